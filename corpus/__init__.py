@@ -1,0 +1,1 @@
+"""The built-in regression cases, by family."""

@@ -1,0 +1,1 @@
+"""NVRTC, and what runs a kernel: the GPU or the PTX emulator."""

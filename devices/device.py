@@ -1,0 +1,64 @@
+"""What every device offers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilefuzz.ir.outcomes import Observation
+
+Dim3 = tuple[int, int, int]
+# One run's values by name: a flat array is a buffer, and a NumPy scalar is passed by value.
+Arguments = Mapping[str, NDArray[Any] | np.generic]
+
+
+@dataclass(frozen=True)
+class Module:
+    """Compiled kernels. The GPU loads `cubin` where there is one, and otherwise the PTX."""
+
+    ptx: str
+    cubin: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel launch. `parameters` names the argument or scratch buffer for each of the entry's."""
+
+    entry: str
+    parameters: tuple[str, ...]
+    grid: Dim3 = (1, 1, 1)
+    block: Dim3 = (1, 1, 1)
+    dynamic_shared_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Job:
+    """One case: its launches, in order, once per run. `scratch` sizes uninitialised global buffers."""
+
+    launches: tuple[Launch, ...]
+    runs: Sequence[Arguments]
+    scratch: Mapping[str, int] = field(default_factory=dict)
+
+
+class Device(Protocol):
+    @property
+    def name(self) -> str:
+        """`gpu` or `emulator`."""
+
+    @property
+    def description(self) -> str:
+        """For people: the card and the driver, say."""
+
+    @property
+    def arch(self) -> str:
+        """The architecture to compile for, such as `sm_90`."""
+
+    def run(self, module: Module, jobs: Sequence[Job]) -> list[list[Observation]]:
+        """Per job, an observation per run, ending early with the first one that has a fault.
+
+        The arguments are left unchanged, and a faulty job never spoils another.
+        """
+
+    def close(self) -> None: ...

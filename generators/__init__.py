@@ -1,0 +1,1 @@
+"""Families of kernels, each a grammar written against one source of choices."""

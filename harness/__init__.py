@@ -1,0 +1,1 @@
+"""Checking, blame, reduction, campaigns, the command line and the pytest plugin."""

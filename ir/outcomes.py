@@ -1,0 +1,65 @@
+"""What came of running a kernel: the words that devices, oracles and targets share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+class Verdict(StrEnum):
+    """Findings come first, each cause before its symptoms."""
+
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    INTERNAL_ERROR = "internal-error"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    MISALIGNED = "misaligned"
+    UNINITIALIZED_READ = "uninitialized-read"
+    RACE = "race"
+    STRAY_WRITE = "stray-write"
+    WRONG_VALUE = "wrong-value"
+    OVER_ALLOCATION = "over-allocation"
+    PASS = "pass"
+    REFUSED = "refused"
+    UNSUPPORTED = "unsupported"
+    INVALID = "invalid"
+    HARNESS_ERROR = "harness-error"
+
+    @property
+    def rank(self) -> int:
+        """Where several verdicts apply, the lowest rank is reported."""
+        return _RANKS[self]
+
+    @property
+    def is_finding(self) -> bool:
+        return self.rank < Verdict.PASS.rank
+
+    @property
+    def is_checked(self) -> bool:
+        return self.rank <= Verdict.PASS.rank
+
+
+_RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a build or a run gave no right result. `quote` is the faulty PTX or statement, if known."""
+
+    verdict: Verdict
+    message: str
+    quote: str = ""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One run: each parameter buffer afterwards, flat. With a fault, the buffers may be missing."""
+
+    buffers: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    fault: Fault | None = None
+
+
+class BrokenEnvironmentError(Exception):
+    """A compiler or a device cannot work here. The message says why, and how to get it."""

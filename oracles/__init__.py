@@ -1,0 +1,1 @@
+"""The interpreter, and the checks that turn two runs into a verdict."""

@@ -1,0 +1,1 @@
+"""A fuzzer for tensor and tile compilers."""
