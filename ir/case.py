@@ -1,0 +1,70 @@
+"""A case: a kernel with its schedule, its inputs, and what is expected of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tilefuzz.ir.dtypes import Number
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.statements import Kernel
+
+FORMAT = 1
+
+# One run's values by parameter name. A buffer's are flat, and exact in its type.
+Run = Mapping[str, Number | tuple[Number, ...]]
+OptionValue = str | int | bool
+Options = Mapping[str, OptionValue]
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """A bare name in a schedule: a loop variable, a buffer, or what an earlier step returned."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A schedule step. `results` names all that it returns, or nothing."""
+
+    op: str
+    args: tuple[Ref | str | int, ...]
+    results: tuple[str, ...] = ()
+    line: int = field(default=0, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class KnownFailure:
+    """On these versions of a target, the case gets one of `verdicts`. An empty `versions` means all."""
+
+    target: str
+    verdicts: tuple[Verdict, ...]
+    versions: str = ""
+    blame: str = ""
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    kernel: Kernel
+    schedule: tuple[Step, ...] = ()
+    inputs: tuple[Run, ...] = ({},)
+    options: Mapping[str, Options] = field(default_factory=dict)
+    doc: str = ""
+    origin: str = ""
+    known: tuple[KnownFailure, ...] = ()
+
+
+class CaseError(Exception):
+    """A case is malformed, ill-typed or invalid. `line` is 0 where the cause has none."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message, line)
+        self.message = message
+        self.line = line
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}" if self.line else self.message
+
+    def at(self, file: object) -> str:
+        """The message as `file:line: cause`."""
+        return f"{file}:{self.line}: {self.message}" if self.line else f"{file}: {self.message}"

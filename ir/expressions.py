@@ -1,0 +1,262 @@
+"""Expression nodes and buffers. They are plain data: what they mean is in the interpreter.
+
+Python's operators build nodes, and a Python number takes the type of the other operand. `==` compares
+structure, so write `a.equals(b)` and `a.differs(b)`. On `bool`, `&`, `|` and `~` build `and`, `or`, `not`.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NoReturn
+
+from tilefuzz.ir.dtypes import BOOL, I32, DType, Number
+
+Scope = Literal["param", "global", "shared", "local"]
+BinaryOp = Literal[
+    "+", "-", "*", "min", "max", "//", "%", "truncdiv", "truncmod", "&", "|", "^", "<<", ">>", "and", "or"
+]
+CompareOp = Literal["<", "<=", ">", ">=", "==", "!="]
+
+
+class Expr:
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def dtype(self) -> DType: ...
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("an expression has no truth value until it is run")
+
+    def like(self, other: Operand) -> Expr:
+        """`other` as an expression; a number takes this one's type."""
+        return other if isinstance(other, Expr) else const(other, self.dtype)
+
+    def __add__(self, other: Operand) -> Expr:
+        return Binary("+", self, self.like(other))
+
+    def __radd__(self, other: Number) -> Expr:
+        return Binary("+", self.like(other), self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return Binary("-", self, self.like(other))
+
+    def __rsub__(self, other: Number) -> Expr:
+        return Binary("-", self.like(other), self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return Binary("*", self, self.like(other))
+
+    def __rmul__(self, other: Number) -> Expr:
+        return Binary("*", self.like(other), self)
+
+    def __floordiv__(self, other: Operand) -> Expr:
+        return Binary("//", self, self.like(other))
+
+    def __mod__(self, other: Operand) -> Expr:
+        return Binary("%", self, self.like(other))
+
+    def __and__(self, other: Operand) -> Expr:
+        return Binary("and" if self.dtype is BOOL else "&", self, self.like(other))
+
+    def __or__(self, other: Operand) -> Expr:
+        return Binary("or" if self.dtype is BOOL else "|", self, self.like(other))
+
+    def __neg__(self) -> Expr:
+        return Unary("-", self)
+
+    def __invert__(self) -> Expr:
+        return Unary("not", self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return Compare("<", self, self.like(other))
+
+    def __le__(self, other: Operand) -> Expr:
+        return Compare("<=", self, self.like(other))
+
+    def __gt__(self, other: Operand) -> Expr:
+        return Compare(">", self, self.like(other))
+
+    def __ge__(self, other: Operand) -> Expr:
+        return Compare(">=", self, self.like(other))
+
+    def equals(self, other: Operand) -> Expr:
+        return Compare("==", self, self.like(other))
+
+    def differs(self, other: Operand) -> Expr:
+        return Compare("!=", self, self.like(other))
+
+
+Operand = Expr | int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """A row-major array. Its name is unique wherever it is in scope."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    scope: Scope = "param"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __getitem__(self, indices: Expr | int | tuple[Expr | int, ...]) -> Load:
+        return Load(self, tuple(map(as_expr, indices if isinstance(indices, tuple) else (indices,))))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Const(Expr):
+    """A value that its type holds exactly: a `bool`, an `int` or a `float`, as the type says."""
+
+    value: Number
+    dtype: DType = I32
+
+    def __eq__(self, other: object) -> bool:
+        # repr tells -0.0 from 0.0, and makes NaN equal to itself.
+        return (
+            isinstance(other, Const) and self.dtype is other.dtype and repr(self.value) == repr(other.value)
+        )
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Var(Expr):
+    """A scalar parameter, a loop or block variable, or a binding. No name shadows another."""
+
+    name: str
+    dtype: DType = I32
+    lanes: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Load(Expr):
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Unary(Expr):
+    op: Literal["-", "not"]
+    value: Expr
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Binary(Expr):
+    """Both operands have one type, and both are evaluated."""
+
+    op: BinaryOp
+    left: Expr
+    right: Expr
+
+    @property
+    def dtype(self) -> DType:
+        return self.left.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Compare(Expr):
+    op: CompareOp
+    left: Expr
+    right: Expr
+
+    @property
+    def dtype(self) -> DType:
+        return BOOL
+
+
+@dataclass(frozen=True, slots=True)
+class Select(Expr):
+    """Chooses an arm. A `lazy` one is `a if c else b`, which evaluates only the chosen arm."""
+
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+    lazy: bool = False
+
+    @property
+    def dtype(self) -> DType:
+        return self.then.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Cast(Expr):
+    dtype: DType
+    value: Expr
+
+
+# The rest occur only in lowered stages. Every operation works lane by lane on vectors, and a scalar
+# operand stands for itself in each lane. A load or a store is as wide as its indices.
+
+
+@dataclass(frozen=True, slots=True)
+class Bitcast(Expr):
+    """The same bits as another type of the same width."""
+
+    dtype: DType
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Ramp(Expr):
+    """The vector `base, base + stride, ...`."""
+
+    base: Expr
+    stride: Expr
+    lanes: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.base.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Pack(Expr):
+    """A vector of scalars."""
+
+    values: tuple[Expr, ...]
+
+    @property
+    def dtype(self) -> DType:
+        return self.values[0].dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Extract(Expr):
+    """One lane of a vector."""
+
+    vector: Expr
+    lane: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.vector.dtype
+
+
+TRUE = Const(True, BOOL)
+FALSE = Const(False, BOOL)
+
+
+def const(value: Number, dtype: DType = I32) -> Const:
+    """A constant, held as the Python type that suits `dtype`."""
+    if dtype.is_float:
+        return Const(float(value), dtype)
+    return Const(bool(value) if dtype is BOOL else int(value), dtype)
+
+
+def as_expr(value: Expr | int) -> Expr:
+    return value if isinstance(value, Expr) else Const(value)

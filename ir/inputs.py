@@ -1,0 +1,38 @@
+"""Turn a case's inputs into arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilefuzz.ir.case import Run
+from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.statements import Kernel
+
+# One run's values by name: a flat array is a buffer, and a NumPy scalar is passed by value.
+Arguments = Mapping[str, NDArray[Any] | np.generic]
+
+# Primes, so that no tile or row size lands on the same value again. The small floats hold few integers.
+_PERIODS = {E5M2: 7, E4M3: 13}
+_PERIOD = 61
+
+
+def default_values(buffer: Buffer, position: int) -> NDArray[Any]:
+    """The pattern of a buffer that a run leaves out. `position` counts the kernel's buffers from 0."""
+    counter = np.arange(buffer.size) + 17 * position
+    values = counter % 2 if buffer.dtype is BOOL else counter % _PERIODS.get(buffer.dtype, _PERIOD) + 1
+    return values.astype(buffer.dtype.numpy)
+
+
+def arguments_of(kernel: Kernel, run: Run) -> Arguments:
+    arguments: dict[str, NDArray[Any] | np.generic] = {
+        scalar.name: scalar.dtype.numpy.type(run[scalar.name]) for scalar in kernel.scalars
+    }
+    for position, buffer in enumerate(kernel.buffers):
+        if buffer.name in run:
+            arguments[buffer.name] = np.array(run[buffer.name], buffer.dtype.numpy)
+        else:
+            arguments[buffer.name] = default_values(buffer, position)
+    return arguments

@@ -1,0 +1,160 @@
+"""Statement nodes, and the kernel that holds them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Var
+from tilefuzz.ir.layouts import Layout
+
+LoopKind = Literal["range", "unrolled", "vectorized", "parallel", "grid", "threads"]
+ORDERED_LOOPS = ("range", "unrolled")
+# Source cases obey the validity rules. Lowered stages may round and wrap anywhere, and their races
+# count once they are synchronized: that is, once the compiler has placed its barriers.
+Level = Literal["source", "lowered", "synchronized"]
+
+
+@dataclass(frozen=True, slots=True)
+class Stmt:
+    line: int = field(default=0, compare=False, repr=False, kw_only=True)
+
+
+Body = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Store(Stmt):
+    """`B[i] += e` is a store of `B[i] + e`. A vector store evaluates all lanes before it writes one."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Let(Stmt):
+    """Binds `var` for the rest of the enclosing body."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Alloc(Stmt):
+    """A fresh, uninitialised buffer for the rest of the enclosing body."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, slots=True)
+class If(Stmt):
+    condition: Expr
+    then: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True, slots=True)
+class For(Stmt):
+    """The bounds have the variable's type, and are evaluated once. `grid` and `threads` count up from 0."""
+
+    var: Var
+    start: Expr
+    stop: Expr
+    step: Expr
+    kind: LoopKind
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier(Stmt):
+    """Waits for all iterations of the directly nested `threads` loops around it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    """A block variable. Its `value` is evaluated in the scope around the block."""
+
+    var: Var
+    extent: int
+    value: Expr
+    kind: Literal["spatial", "reduce"] = "spatial"
+
+
+@dataclass(frozen=True, slots=True)
+class Block(Stmt):
+    name: str
+    axes: tuple[Axis, ...]
+    body: Body
+    where: Expr = TRUE
+    init: Body = ()
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The flattened buffer, seen through a layout."""
+
+    buffer: Buffer
+    offset: Expr
+    layout: Layout
+
+
+@dataclass(frozen=True, slots=True)
+class Copy(Stmt):
+    src: View
+    dst: View
+    pred: View | None = None
+
+
+# The rest occur only in lowered stages.
+
+
+@dataclass(frozen=True, slots=True)
+class Alias(Stmt):
+    """Declares `buffer` as the memory of `base` from byte `offset` on. It has the base's scope."""
+
+    buffer: Buffer
+    base: Buffer
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Strided:
+    """The flattened buffer at `offset + sum(coordinate * stride)`."""
+
+    buffer: Buffer
+    offset: Expr
+    strides: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A mask on one axis: it enables the coordinates from `low` up to, but not including, `high`."""
+
+    low: Expr
+    high: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer(Stmt):
+    """Copies each coordinate of `shape` that all masks enable, in row-major order. One mask per axis."""
+
+    src: Strided
+    dst: Strided
+    shape: tuple[Expr, ...]
+    masks: tuple[Window | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    params: tuple[Buffer | Var, ...]
+    body: Body
+    level: Level = "source"
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(param for param in self.params if isinstance(param, Buffer))
+
+    @property
+    def scalars(self) -> tuple[Var, ...]:
+        return tuple(param for param in self.params if isinstance(param, Var))

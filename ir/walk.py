@@ -1,0 +1,122 @@
+"""The one generic way to walk and rewrite the IR."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from tilefuzz.ir.expressions import Buffer, Const, Expr, Extract, Pack, Ramp, Var
+from tilefuzz.ir.statements import Alias, Alloc, Axis, For, Kernel, Let, Stmt, Strided, View, Window
+
+Node = Expr | Stmt | Kernel | Buffer | Axis | View | Strided | Window
+N = TypeVar("N", bound=Node | tuple[Node, ...])
+T = TypeVar("T")
+# Gives a node's replacement. For a statement, a list or tuple of statements is spliced into its body.
+Rewriter = Callable[[Any], Node | Sequence[Stmt]]
+
+_NODE_TYPES = (Expr, Stmt, Buffer, Axis, View, Strided, Window)
+_PLAIN_FIELDS = {"line", "op", "dtype", "lanes", "lane", "lazy", "kind", "name", "extent", "layout", "level"}
+
+
+@cache
+def _child_fields(kind: type) -> tuple[str, ...]:
+    if kind in (Buffer, Const):
+        return ()
+    return tuple(field.name for field in dataclasses.fields(kind) if field.name not in _PLAIN_FIELDS)
+
+
+def children(node: Node | tuple[Node, ...]) -> list[Node]:
+    """The nodes directly inside a node, declared variables and buffers included."""
+    if isinstance(node, tuple):
+        return list(node)
+    found: list[Node] = []
+    for name in _child_fields(node.__class__):
+        value = getattr(node, name)
+        if isinstance(value, tuple):
+            found += [item for item in value if item is not None]
+        elif isinstance(value, _NODE_TYPES):
+            found.append(value)
+    return found
+
+
+def walk(node: Node | tuple[Node, ...]) -> Iterator[Node]:
+    """Every node, parents first."""
+    stack = list(reversed(node)) if isinstance(node, tuple) else [node]
+    while stack:
+        current = stack.pop()
+        yield current
+        stack += reversed(children(current))
+
+
+def find(node: Node | tuple[Node, ...], kind: type[T]) -> list[T]:
+    """Every node of one class, parents first."""
+    return [found for found in walk(node) if isinstance(found, kind)]
+
+
+def map_children(node: N, function: Rewriter) -> N:
+    """The node with each child replaced. If none changes, the very same object comes back."""
+    if isinstance(node, tuple):
+        return cast(N, _map_items(node, function))
+    changes: dict[str, Any] = {}
+    for name in _child_fields(node.__class__):
+        old = getattr(node, name)
+        if isinstance(old, tuple):
+            new: object = _map_items(old, function)
+        elif isinstance(old, _NODE_TYPES):
+            new = function(old)
+        else:
+            continue
+        if new is not old:
+            changes[name] = new
+    return cast(N, dataclasses.replace(cast(Any, node), **changes)) if changes else node
+
+
+def _map_items(items: tuple[Any, ...], function: Rewriter) -> tuple[Any, ...]:
+    mapped: list[Any] = []
+    changed = False
+    for item in items:
+        new = item if item is None else function(item)
+        changed = changed or new is not item
+        if isinstance(new, tuple | list):
+            mapped += new
+        else:
+            mapped.append(new)
+    return tuple(mapped) if changed else items
+
+
+def rewrite(node: N, function: Rewriter) -> N:
+    """Apply `function` to every node, children first. Pass a body, not a statement, to splice at the top."""
+
+    def visit(inner: Node) -> Node | Sequence[Stmt]:
+        return function(map_children(inner, visit))
+
+    return map_children(node, visit) if isinstance(node, tuple) else cast(N, visit(node))
+
+
+def substitute(node: N, replacements: Mapping[Var, Expr] | Mapping[Buffer, Buffer]) -> N:
+    """Replace variables or buffers, all at once. Their declarations inside `node` are replaced too."""
+    table = cast(Mapping[Node, Node], replacements)
+    return rewrite(node, lambda inner: table.get(inner, inner) if isinstance(inner, Var | Buffer) else inner)
+
+
+def names(node: Node | tuple[Node, ...]) -> set[str]:
+    """The names of all variables and buffers, declared or used."""
+    return {found.name for found in walk(node) if isinstance(found, Var | Buffer)}
+
+
+def declared(node: Node) -> Var | Buffer | None:
+    """The variable or buffer that this very node declares."""
+    if isinstance(node, For | Let | Axis):
+        return node.var
+    return node.buffer if isinstance(node, Alloc | Alias) else None
+
+
+def lanes_of(expr: Expr) -> int:
+    match expr:
+        case Var(lanes=lanes) | Ramp(lanes=lanes):
+            return lanes
+        case Pack(values):
+            return len(values)
+        case Const() | Extract():
+            return 1
+    return max((lanes_of(child) for child in children(expr) if isinstance(child, Expr)), default=1)

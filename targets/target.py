@@ -1,0 +1,143 @@
+"""What every compiler under test offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from tilefuzz.generators.profile import Profile
+from tilefuzz.ir.case import Case, Options, OptionValue
+from tilefuzz.ir.outcomes import Fault, Observation
+from tilefuzz.ir.statements import Kernel
+from tilefuzz.oracles.allocation import Cache
+from tilefuzz.oracles.expected import Expected
+
+DeviceKind = Literal["auto", "gpu", "emulator"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Which compiler to test, and where. `options` override those of each case."""
+
+    target: str = "builtin"
+    python: str | None = None
+    device: DeviceKind = "auto"
+    arch: str | None = None
+    options: Options = field(default_factory=dict)
+    plants: tuple[str, ...] = ()
+    gpu_index: int = 0
+
+
+class UsageError(Exception):
+    """The settings make no sense: an unknown target, option or planted fault, say."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The program after the step or pass `name`. `kernel` is None where it cannot be read back.
+
+    `text` is the stage in the compiler's own language, if that is not ours.
+    """
+
+    name: str
+    kernel: Kernel | None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """What came of one case: a `fault` if it did not build, and otherwise an observation per run."""
+
+    observations: Sequence[Observation] = ()
+    fault: Fault | None = None
+    # The step or pass that raised the fault, if one did.
+    failed_in: str = ""
+    # "gpu", "emulator", or "cpu" for native code.
+    device: str = ""
+    # Interpreted for every case, since native code hides reads out of bounds.
+    last_stage: Stage | None = None
+    caches: Sequence[Cache] = ()
+    # Positions of the schedule steps that `skip_refused` left out.
+    skipped_steps: tuple[int, ...] = ()
+    # The steps and passes that changed the program, where the target can tell cheaply.
+    changed_by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    """A failure, as an export tells it to the compiler's maintainers."""
+
+    case: Case
+    expected: Sequence[Expected]
+    fault: Fault
+    blame: str
+    seen_by: str
+    # The differing elements side by side, and the diff across the guilty stage. Either may be empty.
+    differences: str
+    diff: str
+
+
+class Target(ABC):
+    """An adapter. It reads its own options from `case.options[self.name]`, and nowhere else.
+
+    The constructor raises `BrokenEnvironmentError` where the compiler cannot work.
+    """
+
+    name: ClassVar[str]
+    profile: ClassVar[Profile] = Profile()
+    # A campaign gives each case one value of each option here.
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {}
+    batch_size: ClassVar[int] = 16
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """The build, as a PEP 440 version. A git commit goes in the local part: `0.28.dev0+g1a2b3c4`."""
+
+    @property
+    @abstractmethod
+    def device(self) -> str:
+        """What runs the kernels: "gpu", "emulator" or "cpu". A case's options may choose another."""
+
+    @abstractmethod
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        """Build and run valid cases. With `skip_refused`, a refused step is left out and the rest go on."""
+
+    @abstractmethod
+    def source(self, case: Case) -> str:
+        """The case in the compiler's own language; for the built-in compiler, its CUDA."""
+
+    def stages(self, case: Case) -> Iterator[Stage]:
+        """The program after each step, and after each pass that changed it, until one fails."""
+        return iter(())
+
+    def check_options(self, options: Options) -> None:
+        """Raise `UsageError` for an option that the target does not have, or a value it cannot take."""
+        for key, value in options.items():
+            if key not in self.drawn_options:
+                raise UsageError(f"{self.name} has no option {key!r}; it has {list(self.drawn_options)}")
+            if value not in self.drawn_options[key]:
+                raise UsageError(f"{key} must be one of {list(self.drawn_options[key])}, not {value!r}")
+
+    def export(self, report: Report, stem: str) -> Mapping[str, str]:
+        """Texts by file name: a stand-alone script, a pytest file and an issue text."""
+        raise UsageError(f"{self.name} has no export: the case file itself repeats the failure")
+
+    @property
+    def compiler_cpu_seconds(self) -> float:
+        """The time that the compiler under test has needed for itself so far."""
+        return 0.0
+
+    @property
+    def child_cpu_seconds(self) -> float:
+        """All the time that the target's own child processes, living or dead, have used so far."""
+        return 0.0
+
+    def restart(self) -> None:  # noqa: B027 - a target without a process of its own has nothing to do
+        """Make the next case run in a fresh compiler process."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop the target's processes and remove its files."""
