@@ -1,0 +1,1 @@
+"""What the adapters of outside compilers share."""
