@@ -1,0 +1,241 @@
+"""Read a kernel's parameters and statements."""
+
+import ast
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import cast, get_args
+
+from tilefuzz.ir.build import convert
+from tilefuzz.ir.dtypes import I32, I64
+from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Scope, Var
+from tilefuzz.ir.layouts import Layout
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Level,
+    LoopKind,
+    Stmt,
+    Store,
+    Strided,
+    Transfer,
+    View,
+    Window,
+)
+from tilefuzz.ir.syntax.expressions import buffer_named, element, expression
+from tilefuzz.ir.syntax.literals import (
+    arguments,
+    buffer_type,
+    dtype_named,
+    error,
+    excerpt,
+    int_tree,
+    integer,
+    items,
+    number,
+    string,
+)
+from tilefuzz.ir.walk import lanes_of
+
+Names = ChainMap[str, Var | Buffer]
+SCOPES = ("local", "shared", "global")
+
+
+def kernel(node: ast.FunctionDef, level: Level) -> Kernel:
+    signature = node.args
+    extras = (
+        signature.posonlyargs,
+        signature.kwonlyargs,
+        signature.vararg,
+        signature.kwarg,
+        signature.defaults,
+    )
+    if any(extras) or node.decorator_list:
+        raise error(node, "a kernel has only plain parameters, as in def kernel(A: f32[8], n: i32)")
+    params = tuple(map(parameter, signature.args))
+    return Kernel(params, body(node.body, ChainMap({param.name: param for param in params})), level)
+
+
+def parameter(node: ast.arg) -> Buffer | Var:
+    if node.annotation is None:
+        raise error(node, f"parameter {node.arg} needs a type, such as f32[8] or i32")
+    if isinstance(node.annotation, ast.Subscript):
+        return Buffer(node.arg, *buffer_type(node.annotation))
+    return Var(node.arg, dtype_named(node.annotation))
+
+
+def body(nodes: Sequence[ast.stmt], names: Names) -> Body:
+    inner = names.new_child()
+    return tuple(statement(node, inner) for node in nodes if not is_filler(node))
+
+
+def is_filler(node: ast.stmt) -> bool:
+    match node:
+        case ast.Pass() | ast.Expr(ast.Constant(str())):
+            return True
+    return False
+
+
+def statement(node: ast.stmt, names: Names) -> Stmt:
+    line = node.lineno
+    match node:
+        case ast.Assign([ast.Subscript() as target], value):
+            return assignment(target, value, names)
+        case ast.AugAssign(ast.Subscript() as target, op, value):
+            return assignment(target, ast.copy_location(ast.BinOp(target, op, value), node), names)
+        case ast.Assign([ast.Name(name)], value):
+            return declaration(name, value, names, line)
+        case ast.AugAssign(ast.Name(name)):
+            raise error(node, f"{name} is bound once; to accumulate, use a buffer from alloc(...)")
+        case ast.If(test, then, otherwise):
+            return If(expression(test, names), body(then, names), body(otherwise, names), line=line)
+        case ast.For(ast.Name(name), ast.Call(ast.Name(kind)) as header, inner, []):
+            return loop(name, kind, header, inner, names)
+        case ast.With([ast.withitem(ast.Call(ast.Name("block")) as header, None)], inner):
+            return block(header, inner, names)
+        case ast.With() if is_init(node):
+            raise error(node, "init() belongs directly in a block, once")
+        case ast.Expr(ast.Call(ast.Name("barrier"), [], [])):
+            return Barrier(line=line)
+        case ast.Expr(ast.Call(ast.Name("copy")) as copy):
+            views = arguments(copy, "copy(src, dst, pred=p)", 2, "pred")
+            return Copy(*(view(operand, names) for operand in views), line=line)
+        case ast.Expr(ast.Call(ast.Name("transfer")) as call):
+            return transfer(call, names)
+    raise error(node, f"{excerpt(node)} is not a statement of the case format")
+
+
+def assignment(target: ast.Subscript, value: ast.expr, names: Names) -> Store:
+    stored = element(target, names)
+    return Store(stored.buffer, stored.indices, expression(value, names, stored.dtype), line=target.lineno)
+
+
+def declaration(name: str, value: ast.expr, names: Names, line: int) -> Stmt:
+    match value:
+        case ast.Call(ast.Name("alloc")):
+            written, *rest = arguments(value, 'alloc(f32[8], "local")', 1, "scope")
+            scope = string(rest[0], "a scope") if rest else "local"
+            if scope not in SCOPES:
+                raise error(value, f"unknown scope {scope!r}; the scopes are {', '.join(SCOPES)}")
+            names[name] = buffer = Buffer(name, *buffer_type(written), cast(Scope, scope))
+            return Alloc(buffer, line=line)
+        case ast.Call(ast.Name("alias")):
+            named, written, offset = arguments(value, "alias(A, f32[8], byte_offset)", 3)
+            base = buffer_named(named, names)
+            names[name] = buffer = Buffer(name, *buffer_type(written), base.scope)
+            return Alias(buffer, base, integer(offset, "the byte offset"), line=line)
+        case ast.Call(ast.Name("spatial" | "reduce" as kind)):
+            raise error(value, f"{kind}(...) must come first in a block")
+    bound = expression(value, names)
+    names[name] = var = Var(name, bound.dtype, lanes_of(bound))
+    return Let(var, bound, line=line)
+
+
+def counters(nodes: Sequence[ast.expr], names: Names) -> list[Expr]:
+    """Bounds or bindings. A narrow integer counts as `i32`."""
+    typed = [expression(node, names) for node in nodes if number(node) is None]
+    dtype = I64 if any(value.dtype is I64 for value in typed) else I32
+    values = [expression(node, names, dtype) for node in nodes]
+    return [convert(v, dtype) if v.dtype.is_integer and v.dtype.bits < dtype.bits else v for v in values]
+
+
+def loop(name: str, kind: str, header: ast.Call, inner: Sequence[ast.stmt], names: Names) -> For:
+    if kind not in get_args(LoopKind):
+        raise error(header, f"unknown loop kind {kind}; the kinds are {', '.join(get_args(LoopKind))}")
+    if header.keywords or not 1 <= len(header.args) <= 3:
+        raise error(header, f"{kind}(...) takes a stop, or a start, a stop and an optional step")
+    bounds = counters(header.args, names)
+    var = Var(name, bounds[0].dtype)
+    start, stop = bounds[:2] if len(bounds) > 1 else (var.like(0), bounds[0])
+    step = bounds[2] if len(bounds) == 3 else var.like(1)
+    statements = body(inner, names.new_child({name: var}))
+    return For(var, start, stop, step, cast(LoopKind, kind), statements, line=header.lineno)
+
+
+def is_init(node: ast.stmt) -> bool:
+    match node:
+        case ast.With([ast.withitem(ast.Call(ast.Name("init"), [], []), None)]):
+            return True
+    return False
+
+
+def axis(node: ast.stmt, names: Names) -> Axis | None:
+    match node:
+        case ast.Assign([ast.Name(name)], ast.Call(ast.Name("spatial" | "reduce" as kind)) as call):
+            extent, binding = arguments(call, f"{kind}(extent, value)", 2)
+            value = counters([extent, binding], names)[1]
+            match extent:
+                case ast.Call(ast.Name("i32" | "i64"), [plain]):
+                    extent = plain
+            size = integer(extent, "the extent of a block variable")
+            return Axis(Var(name, value.dtype), size, value, "spatial" if kind == "spatial" else "reduce")
+    return None
+
+
+def block(header: ast.Call, inner: Sequence[ast.stmt], names: Names) -> Block:
+    name, *where = arguments(header, 'block("name", where=condition)', 1, "where")
+    nodes = [node for node in inner if not is_filler(node)]
+    axes: list[Axis] = []
+    while len(axes) < len(nodes) and (found := axis(nodes[len(axes)], names)):
+        axes.append(found)
+    scope = names.new_child({found.var.name: found.var for found in axes})
+    init = next((node for node in nodes if isinstance(node, ast.With) and is_init(node)), None)
+    return Block(
+        string(name, "a block's name"),
+        tuple(axes),
+        body([node for node in nodes[len(axes) :] if node is not init], scope),
+        expression(where[0], names) if where else TRUE,
+        body(init.body, scope) if init else (),
+        line=header.lineno,
+    )
+
+
+def called(node: ast.expr, usage: str, count: int) -> list[ast.expr]:
+    match node:
+        case ast.Call(ast.Name(function)) if function == usage.partition("(")[0]:
+            return arguments(node, usage, count)
+    raise error(node, f"expected {usage}, not {excerpt(node)}")
+
+
+def view(node: ast.expr, names: Names) -> View:
+    buffer, offset, shape, stride = called(node, "view(A, offset, shape, stride)", 4)
+    return View(
+        buffer_named(buffer, names), expression(offset, names), Layout(int_tree(shape), int_tree(stride))
+    )
+
+
+def expressions(node: ast.expr, what: str, names: Names) -> tuple[Expr, ...]:
+    return tuple(expression(item, names) for item in items(node, what))
+
+
+def strided(node: ast.expr, names: Names) -> Strided:
+    buffer, offset, strides = called(node, "strided(A, offset, strides)", 3)
+    return Strided(
+        buffer_named(buffer, names), expression(offset, names), expressions(strides, "strides", names)
+    )
+
+
+def window(node: ast.expr, names: Names) -> Window | None:
+    match node:
+        case ast.Constant(None):
+            return None
+        case ast.Tuple([low, high]):
+            return Window(expression(low, names), expression(high, names))
+    raise error(node, f"a mask is None or (low, high), not {excerpt(node)}")
+
+
+def transfer(call: ast.Call, names: Names) -> Transfer:
+    src, dst, extents, *masks = arguments(call, "transfer(src, dst, shape, masks=m)", 3, "masks")
+    shape = expressions(extents, "the shape", names)
+    windows = (
+        tuple(window(mask, names) for mask in items(masks[0], "masks")) if masks else (None,) * len(shape)
+    )
+    return Transfer(strided(src, names), strided(dst, names), shape, windows, line=call.lineno)

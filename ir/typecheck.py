@@ -1,0 +1,337 @@
+"""Check a kernel's types, scopes and structure. The parser, each pass and the reducer all rely on it."""
+
+import keyword
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from tilefuzz.ir import limits
+from tilefuzz.ir.case import CaseError
+from tilefuzz.ir.dtypes import BOOL, I32, I64, STAGE_TYPES, DType
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
+from tilefuzz.ir.layouts import congruent, leaves, size
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    Store,
+    Transfer,
+    View,
+)
+
+ARITHMETIC = ("+", "-", "*", "min", "max")
+LOGIC = ("and", "or", "not")
+
+
+def verify(kernel: Kernel) -> None:
+    """Raises `CaseError`, with the statement's line where it has one."""
+    checker = Checker(is_source=kernel.level == "source")
+    for param in kernel.params:
+        checker.declare(param)
+    if sum(buffer.size for buffer in kernel.buffers) > limits.TOTAL_ELEMENTS:
+        raise CaseError(f"the parameters have more than the limit of {limits.TOTAL_ELEMENTS} elements")
+    checker.body(kernel.body)
+
+
+def mistyped(message: str) -> CaseError:
+    return CaseError(f"type error: {message}")
+
+
+def same_type(what: str, first: Expr, second: Expr) -> None:
+    if first.dtype is not second.dtype:
+        raise mistyped(f"{what} have the types {first.dtype} and {second.dtype}; cast one of them")
+
+
+def check_operator(op: str, dtype: DType) -> None:
+    if op in LOGIC:
+        if dtype is not BOOL:
+            raise mistyped(f"`{op}` needs bool, not {dtype}")
+    elif not (dtype.is_integer or (dtype.is_float and op in ARITHMETIC)):
+        raise mistyped(f"`{op}` needs {'numbers' if op in ARITHMETIC else 'integers'}, not {dtype}")
+
+
+def common_lanes(counts: Iterable[int]) -> int:
+    wide = set(counts) - {1}
+    if len(wide) > 1:
+        raise mistyped(f"vectors of {sorted(wide)} lanes are mixed")
+    return wide.pop() if wide else 1
+
+
+class Checker:
+    def __init__(self, is_source: bool) -> None:
+        self.is_source = is_source
+        self.names: dict[str, Var | Buffer] = {}
+        # The kind of the nearest independent loop around the statement.
+        self.independent = ""
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        count, independent = len(self.names), self.independent
+        yield
+        self.independent = independent
+        while len(self.names) > count:
+            self.names.popitem()
+
+    def declare(self, named: Var | Buffer) -> None:
+        if named.name in self.names:
+            raise CaseError(
+                f"{named.name} is already defined; a name is bound once, and none may hide another"
+            )
+        if not named.name.isidentifier() or keyword.iskeyword(named.name):
+            raise CaseError(f"{named.name!r} is not a name")
+        self.allow_type(named.dtype)
+        if isinstance(named, Buffer):
+            if not 1 <= len(named.shape) <= limits.BUFFER_AXES or min(named.shape) < 1:
+                raise CaseError(f"{named.name} needs from 1 to {limits.BUFFER_AXES} extents, each at least 1")
+            if self.is_source and named.size > limits.BUFFER_ELEMENTS:
+                raise CaseError(f"{named.name} has more than the limit of {limits.BUFFER_ELEMENTS} elements")
+        self.names[named.name] = named
+
+    def use(self, named: Var | Buffer) -> None:
+        found = self.names.get(named.name)
+        if found is not named and found != named:
+            raise CaseError(
+                f"{named.name} is not defined here" + (f" as {named}" if found is not None else "")
+            )
+
+    def allow_type(self, dtype: DType) -> None:
+        if dtype in STAGE_TYPES:
+            self.stage_only(dtype.name)
+
+    def stage_only(self, what: str) -> None:
+        if self.is_source:
+            raise CaseError(f"{what} occurs only in lowered stages, not in a source case")
+
+    def body(self, body: Body) -> None:
+        with self.scope():
+            for stmt in body:
+                try:
+                    self.statement(stmt)
+                except CaseError as problem:
+                    raise CaseError(problem.message, problem.line or stmt.line) from None
+
+    def statement(self, stmt: Stmt) -> None:
+        match stmt:
+            case Store(buffer, indices, value):
+                lanes = self.access(buffer, indices)
+                if self.lanes(value) not in (1, lanes):
+                    raise mistyped(f"the value stored to {buffer.name} must have {lanes} lanes")
+                if value.dtype is not buffer.dtype:
+                    raise mistyped(f"{buffer.name} holds {buffer.dtype}, not {value.dtype}; cast the value")
+            case For():
+                self.loop(stmt)
+            case If(condition, then, otherwise):
+                self.condition(condition)
+                self.body(then)
+                self.body(otherwise)
+            case Let(var, value):
+                if self.lanes(value) != var.lanes or value.dtype is not var.dtype:
+                    raise mistyped(f"{var.name} and its value differ in type or lanes")
+                self.declare(var)
+            case Alloc(buffer):
+                if buffer.scope == "param":
+                    raise CaseError(f"{buffer.name} is allocated, so it is no parameter")
+                self.declare(buffer)
+            case Block():
+                self.block(stmt)
+            case Barrier():
+                if self.independent != "threads":
+                    raise CaseError("the nearest independent loop around barrier() must be a threads loop")
+            case Copy():
+                self.copy(stmt)
+            case Alias():
+                self.alias(stmt)
+            case Transfer():
+                self.transfer(stmt)
+            case _:
+                raise CaseError(f"a {type(stmt).__name__} is not a statement")
+
+    def loop(self, loop: For) -> None:
+        self.counter(loop.var, loop.start, loop.stop, loop.step)
+        if loop.kind in ("grid", "threads") and (loop.start, loop.step) != (
+            loop.var.like(0),
+            loop.var.like(1),
+        ):
+            raise CaseError(f"{loop.kind}(n) takes one argument")
+        with self.scope():
+            self.declare(loop.var)
+            if loop.kind not in ORDERED_LOOPS:
+                self.independent = loop.kind
+            self.body(loop.body)
+
+    def block(self, block: Block) -> None:
+        self.condition(block.where)
+        for axis in block.axes:
+            self.counter(axis.var, axis.value)
+            if not 1 <= axis.extent <= axis.var.dtype.max:
+                raise CaseError(f"the extent of {axis.var.name} must be at least 1, and fit {axis.var.dtype}")
+        with self.scope():
+            for axis in block.axes:
+                self.declare(axis.var)
+            self.body(block.init)
+            self.body(block.body)
+
+    def counter(self, var: Var, *values: Expr) -> None:
+        for value in values:
+            self.integer(value, f"what {var.name} counts with")
+            same_type(f"{var.name} and what it counts with", var, value)
+        if var.dtype not in (I32, I64):
+            raise mistyped(f"{var.name} must be i32 or i64, not {var.dtype}")
+
+    def view(self, view: View) -> None:
+        self.use(view.buffer)
+        self.integer(view.offset, "a view's offset")
+        shape, stride = view.layout.shape, view.layout.stride
+        if not congruent(shape, stride):
+            raise CaseError(f"the shape {shape} and the stride {stride} differ in structure")
+        if min(leaves(shape)) < 1 or size(shape) > limits.BUFFER_ELEMENTS:
+            raise CaseError(f"a view must have from 1 to {limits.BUFFER_ELEMENTS} elements, unlike {shape}")
+        if max(map(abs, leaves(stride))) > I32.max:
+            raise CaseError(f"the stride {stride} does not fit i32")
+
+    def copy(self, copy: Copy) -> None:
+        self.view(copy.src)
+        self.view(copy.dst)
+        if copy.src.buffer.dtype is not copy.dst.buffer.dtype:
+            raise mistyped(f"copy cannot turn {copy.src.buffer.dtype} into {copy.dst.buffer.dtype}")
+        match shape := copy.src.layout.shape:
+            case ((int(), rest_v), *rest) if shape == copy.dst.layout.shape:
+                allowed = [(rest_v, *rest), ((1, rest_v), *rest)]
+            case _:
+                shapes = f"{shape} and {copy.dst.layout.shape}"
+                raise CaseError(
+                    f"src and dst need one shape of the form ((V, REST_V), REST...), not {shapes}"
+                )
+        if copy.pred is not None:
+            self.view(copy.pred)
+            if copy.pred.buffer.dtype is not BOOL:
+                raise mistyped(f"pred must view a bool buffer, not {copy.pred.buffer.dtype}")
+            if copy.pred.layout.shape not in allowed:
+                raise CaseError(
+                    f"pred needs the shape {allowed[0]} or {allowed[1]}, not {copy.pred.layout.shape}"
+                )
+
+    def alias(self, alias: Alias) -> None:
+        self.stage_only("alias")
+        self.use(alias.base)
+        view, base = alias.buffer, alias.base
+        if view.scope != base.scope or alias.offset < 0:
+            raise CaseError(
+                f"the alias {view.name} needs the scope of {base.name}, and an offset of 0 or more"
+            )
+        if (
+            view.dtype is not base.dtype
+            and BOOL in (view.dtype, base.dtype)
+            and view.dtype.bytes != base.dtype.bytes
+        ):
+            raise mistyped("only a one-byte type can alias bool")
+        self.declare(view)
+
+    def transfer(self, transfer: Transfer) -> None:
+        self.stage_only("transfer")
+        src, dst = transfer.src, transfer.dst
+        self.use(src.buffer)
+        self.use(dst.buffer)
+        if src.buffer.dtype is not dst.buffer.dtype:
+            raise mistyped(f"transfer cannot turn {src.buffer.dtype} into {dst.buffer.dtype}")
+        if not len(transfer.shape) == len(transfer.masks) == len(src.strides) == len(dst.strides):
+            raise CaseError("transfer needs an extent, a mask and two strides for each axis")
+        bounds = [bound for mask in transfer.masks if mask for bound in (mask.low, mask.high)]
+        for value in (src.offset, dst.offset, *src.strides, *dst.strides, *transfer.shape, *bounds):
+            self.integer(value, "each operand of transfer")
+
+    def condition(self, condition: Expr) -> None:
+        if self.lanes(condition) != 1 or condition.dtype is not BOOL:
+            raise mistyped(f"a condition must be one bool, not {condition.dtype}; compare it with something")
+
+    def integer(self, value: Expr, what: str) -> None:
+        if self.lanes(value) != 1 or not value.dtype.is_integer:
+            raise mistyped(f"{what} must be one integer, not {value.dtype}")
+
+    def access(self, buffer: Buffer, indices: tuple[Expr, ...]) -> int:
+        self.use(buffer)
+        if len(indices) != len(buffer.shape):
+            raise mistyped(f"{buffer.name} needs {len(buffer.shape)} indices, not {len(indices)}")
+        lanes = common_lanes(map(self.lanes, indices))
+        for index in indices:
+            if not index.dtype.is_integer:
+                raise mistyped(f"an index of {buffer.name} must be an integer, not {index.dtype}")
+        return lanes
+
+    def lanes(self, expr: Expr) -> int:
+        """Check an expression, and count its lanes."""
+        match expr:
+            case Var():
+                self.use(expr)
+                return expr.lanes
+            case Const(value, dtype):
+                self.allow_type(dtype)
+                if isinstance(value, float) != dtype.is_float or not (
+                    dtype.is_float or dtype.min <= value <= dtype.max
+                ):
+                    raise mistyped(f"{dtype} cannot hold the constant {value}")
+                return 1
+            case Binary(op, left, right) | Compare(op, left, right):
+                lanes = common_lanes((self.lanes(left), self.lanes(right)))
+                same_type(f"the operands of `{op}`", left, right)
+                if isinstance(expr, Binary):
+                    check_operator(op, right.dtype)
+                return lanes
+            case Load(buffer, indices):
+                return self.access(buffer, indices)
+            case Cast(dtype, value):
+                self.allow_type(dtype)
+                return self.lanes(value)
+            case Unary(op, value):
+                check_operator(op, value.dtype)
+                return self.lanes(value)
+            case Select(condition, then, otherwise):
+                lanes = common_lanes(map(self.lanes, (condition, then, otherwise)))
+                if condition.dtype is not BOOL:
+                    raise mistyped(f"a condition must be bool, not {condition.dtype}")
+                same_type("the two arms", then, otherwise)
+                return lanes
+        self.stage_only(type(expr).__name__.lower())
+        return self.stage_lanes(expr)
+
+    def stage_lanes(self, expr: Expr) -> int:
+        match expr:
+            case Bitcast(dtype, value):
+                if dtype.bits != value.dtype.bits:
+                    raise mistyped(f"bitcast cannot turn {value.dtype} into {dtype}")
+                return self.lanes(value)
+            case Ramp(base, stride, lanes) if lanes >= 1:
+                self.integer(base, "a ramp's base")
+                self.integer(stride, "a ramp's stride")
+                same_type("a ramp's base and stride", base, stride)
+                return lanes
+            case Pack(values) if values and all(self.lanes(value) == 1 for value in values):
+                for value in values:
+                    same_type("the lanes of pack", values[0], value)
+                return len(values)
+            case Extract(vector, lane) if 0 <= lane < self.lanes(vector):
+                return 1
+        raise mistyped(f"this {type(expr).__name__.lower()} has the wrong lanes")
