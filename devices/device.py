@@ -35,11 +35,16 @@ class Launch:
 
 @dataclass(frozen=True)
 class Job:
-    """One case: its launches, in order, once per run. `scratch` sizes uninitialised global buffers."""
+    """One case: its launches, in order, once per run.
+
+    `scratch` sizes uninitialised global buffers, in bytes. `steps` is about how many loop steps the longest
+    run takes when interpreted; the lower it is, the sooner the emulator calls a loop endless.
+    """
 
     launches: tuple[Launch, ...]
     runs: Sequence[Arguments]
     scratch: Mapping[str, int] = field(default_factory=dict)
+    steps: int = 10**6
 
 
 class Device(Protocol):

@@ -1,0 +1,15 @@
+"""How the emulator stops a kernel."""
+
+from tilefuzz.ir.outcomes import Fault, Verdict
+
+
+class KernelError(Exception):
+    """The kernel is faulty, or is beyond the emulator."""
+
+    def __init__(self, verdict: Verdict, message: str, *instructions: str) -> None:
+        super().__init__(message)
+        self.fault = Fault(verdict, message, "\n".join(" ".join(text.split()) + ";" for text in instructions))
+
+
+def unsupported(what: str, *instructions: str) -> KernelError:
+    return KernelError(Verdict.UNSUPPORTED, f"the emulator does not support {what}", *instructions)

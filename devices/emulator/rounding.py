@@ -1,0 +1,70 @@
+"""Float formats, and correct rounding into them from float64."""
+
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute
+
+TO_INTEGER: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
+
+
+class Format(NamedTuple):
+    dtype: np.dtype[Any]
+    width: int
+    precision: int
+    min_exponent: int
+    max: float
+
+    def values(self, bits: Bits) -> Bits:
+        return bits.view(self.dtype).astype(np.float64)
+
+    def bits(self, values: Bits) -> Bits:
+        """The values must be exact in this format, or be float32 or narrower, to round only once."""
+        return values.astype(self.dtype).view(UNSIGNED[self.width])
+
+    def round(self, values: Bits, mode: str) -> Bits:
+        """The bits that float64 values round to."""
+        if self.width == 64 or (mode == "rn" and self.dtype.type in (np.float16, np.float32)):
+            return self.bits(values)
+        last_place = np.maximum(np.frexp(values)[1] - 1, self.min_exponent) - (self.precision - 1)
+        rounded = np.ldexp(TO_INTEGER[mode](np.ldexp(values, -last_place)), last_place)
+        # Rounding toward zero never overflows.
+        lowest = -self.max if mode in ("rz", "rp") else -np.inf
+        highest = self.max if mode in ("rz", "rm") else np.inf
+        return self.bits(np.where(np.isinf(values), values, np.clip(rounded, lowest, highest)))
+
+    def flushed(self, bits: Bits) -> Bits:
+        """Subnormals become zeros of the same sign."""
+        sign = 1 << self.width - 1
+        return np.where(bits & sign - 1 < 1 << self.precision - 1, bits & sign, bits)
+
+
+def describe(scalar: Any) -> Format:
+    info = ml_dtypes.finfo(scalar)
+    return Format(np.dtype(scalar), int(info.bits), int(info.nmant) + 1, int(info.minexp), float(info.max))
+
+
+FORMATS = {
+    "f64": describe(np.float64),
+    "f32": describe(np.float32),
+    "f16": describe(np.float16),
+    "bf16": describe(ml_dtypes.bfloat16),
+    "e4m3": describe(ml_dtypes.float8_e4m3fn),
+    "e5m2": describe(ml_dtypes.float8_e5m2),
+}
+
+
+def sum_to_odd(a: Bits, b: Bits) -> Bits:
+    """The float64 sum, with its last bit set if it is inexact, so that rounding it again is harmless."""
+    total = a + b
+    part = total - a
+    error = (a - (total - part)) + (b - part)
+    nudge = (np.abs(error) > 0) & (total.view(np.uint64) & 1 == 0)
+    return np.where(nudge, np.nextafter(total, np.copysign(np.inf, error)), total)
+
+
+def saturated(values: Bits) -> Bits:
+    """`.sat`: clamp to [0, 1], and make NaN zero."""
+    return np.where(values > 0, np.minimum(values, 1.0), 0.0)

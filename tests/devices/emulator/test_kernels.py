@@ -1,0 +1,256 @@
+"""Right kernels, through NVRTC: the emulator gives their values and raises no alarm."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tests.devices.kernels import compiled, job
+from tilefuzz.devices.device import Job, Launch, Module
+from tilefuzz.devices.emulator import machine
+from tilefuzz.devices.emulator.device import Emulator
+
+
+def ints(*values):
+    return np.array(values, np.int32)
+
+
+def zeros(size):
+    return np.zeros(size, np.int32)
+
+
+def results(device, source, *runs, **shape):
+    """Buffer A after each run."""
+    module = source if isinstance(source, Module) else compiled(source)
+    (observations,) = device.run(module, [job(*runs, **shape)])
+    assert [observation.fault for observation in observations] == [None] * len(runs)
+    return [observation.buffers["A"].tolist() for observation in observations]
+
+
+def test_runs_take_their_own_paths_and_leave_the_arguments_unchanged(device):
+    source = "KERNEL k(int* A, int n) { for (int i = 1; i < n; i++) A[i] += A[i - 1]; }"
+    A = ints(1, 2, 3, 4, 5, 6, 7)
+    runs = [{"A": A, "n": np.int32(n)} for n in (7, 0, 3)]
+    assert results(device, source, *runs) == [[1, 3, 6, 10, 15, 21, 28], A.tolist(), [1, 3, 6, 4, 5, 6, 7]]
+    assert A.tolist() == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_runs_may_differ_in_size(device):
+    source = "KERNEL k(int* A) { A[0] += 1; }"
+    assert results(device, source, {"A": ints(1)}, {"A": ints(5, 6)}) == [[2], [6, 6]]
+
+
+def test_threads_leave_a_loop_at_different_times(device):
+    source = """KERNEL k(int* A) {
+        int steps = 0;
+        for (int x = threadIdx.x + 1; x != 1; steps++) x = x % 2 ? 3 * x + 1 : x / 2;
+        A[threadIdx.x] = steps; }"""
+    assert results(device, source, {"A": zeros(9)}, threads=9) == [[0, 1, 7, 2, 5, 8, 16, 3, 19]]
+
+
+def test_indices_count_x_fastest(device):
+    module = compiled("""KERNEL k(int* A) {
+        int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+        int thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+        unsigned lane; asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+        A[block * 42 + thread] = 100 * block + lane; }""")
+    launch = Launch("k", ("A",), grid=(2, 3, 2), block=(7, 2, 3))
+    expected = [100 * block + thread % 32 for block in range(12) for thread in range(42)]
+    for observation in device.run(module, [Job((launch,), [{"A": zeros(504)}] * 2)])[0]:
+        assert observation.buffers["A"].tolist() == expected
+
+
+def test_scalars_of_every_width_arrive(device):
+    source = """KERNEL k(float* A, signed char a, long long b, bool c, __half d, short e, __nv_bfloat16 f) {
+        A[0] = a; A[1] = b >> 32; A[2] = c; A[3] = d; A[4] = e; A[5] = f; }"""
+    scalars = (
+        np.int8(-3),
+        np.int64(-5 << 32),
+        np.True_,
+        np.float16(1.5),
+        np.int16(-300),
+        ml_dtypes.bfloat16(2.5),
+    )
+    run = {"A": np.zeros(6, np.float32), **dict(zip("abcdef", scalars, strict=True))}
+    assert results(device, source, run) == [[-3, -5, 1, 1.5, -300, 2.5]]
+
+
+def test_a_tree_reduction_with_barriers_is_no_race(device):
+    source = """KERNEL k(int* A, int* B) {
+        __shared__ int S[64];
+        int t = threadIdx.x;
+        S[t] = B[blockIdx.x * 64 + t];
+        for (int half = blockDim.x / 2; half; half /= 2) { __syncthreads(); if (t < half) S[t] += S[t + half]; }
+        if (t == 0) A[blockIdx.x] = S[0]; }"""
+    run = {"A": zeros(2), "B": np.arange(128, dtype=np.int32)}
+    assert results(device, source, run, run, threads=64, blocks=2) == [[2016, 6112]] * 2
+
+
+def test_every_name_for_dynamic_shared_memory_is_the_same_memory(device):
+    source = """extern __shared__ int S[]; extern __shared__ unsigned char T[];
+        KERNEL k(int* A) { int t = threadIdx.x; S[t] = 258 * t; __syncthreads(); A[t] = T[4 * (2 - t) + 1]; }"""
+    assert results(device, source, {"A": zeros(3)}, threads=3, shared=12) == [[2, 1, 0]]
+
+
+def test_threads_that_have_returned_hold_up_no_barrier(device):
+    source = """KERNEL k(int* A) {
+        __shared__ int S[3];
+        int t = threadIdx.x;
+        if (t >= 3) return;
+        S[t] = t; __syncthreads(); A[t] = S[2 - t]; }"""
+    assert results(device, source, {"A": zeros(3)}, threads=40) == [[2, 1, 0]]
+
+
+def test_a_named_barrier_waits_only_for_its_count(device):
+    source = """KERNEL k(int* A) {
+        __shared__ int S[64], T[64];
+        int t = threadIdx.x;
+        if (t < 64) { S[t] = t; asm volatile("bar.sync 3, 64;" ::: "memory"); T[t] = S[63 - t]; }
+        __syncthreads();
+        A[t] = T[t % 64]; }"""
+    assert results(device, source, {"A": zeros(96)}, threads=96) == [[63 - t % 64 for t in range(96)]]
+
+
+def test_a_warp_barrier_orders_its_warp(device):
+    source = """KERNEL k(int* A) {
+        __shared__ int S[64]; int t = threadIdx.x; S[t] = t; __syncwarp(); A[t] = S[t ^ 1]; }"""
+    assert results(device, source, {"A": zeros(64)}, threads=64) == [[t ^ 1 for t in range(64)]]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("__shfl_sync(~0u, t, 3)", lambda t: t // 32 * 32 + 3),
+        ("__shfl_sync(~0u, t, 11, 8)", lambda t: t // 8 * 8 + 3),
+        ("__shfl_up_sync(~0u, t, 2, 16)", lambda t: t - 2 if t % 16 >= 2 else t),
+        ("__shfl_down_sync(~0u, t, 5)", lambda t: t + 5 if t % 32 < 27 else t),
+        ("__shfl_xor_sync(~0u, t, 9)", lambda t: t ^ 9),
+        ("__ballot_sync(~0u, t == 1 || t == 4 || t == 34)", lambda t: 18 if t < 32 else 4),
+        ("__any_sync(~0u, t == 40)", lambda t: t >= 32),
+        ("__all_sync(~0u, t != 40)", lambda t: t < 32),
+        ("__uni_sync(~0u, t > 40)", lambda t: t < 32),
+        ("t % 32 < 4 ? __ballot_sync(15, t & 1) : -1", lambda t: 10 if t % 32 < 4 else -1),
+    ],
+)
+def test_lanes_of_a_warp_exchange_values(device, expression, expected):
+    source = f"KERNEL k(int* A) {{ int t = threadIdx.x; A[t] = {expression}; }}"
+    assert results(device, source, {"A": zeros(64)}, threads=64) == [[expected(t) for t in range(64)]]
+
+
+def test_calls_pass_pointers_and_structures_and_read_constant_tables(device):
+    source = """__device__ const int T[4] = {1, 2, -3, 0};
+        __constant__ short C[2] = {100, 200};
+        struct Pair { int a, b; };
+        __device__ __noinline__ Pair f(int* p, int i) { if (i == 3) return {0, 7}; return {p[i] + T[i], C[i & 1]}; }
+        KERNEL k(int* A) {
+            int t = threadIdx.x, L[4] = {10, 20, 30, 40};
+            Pair x = f(L, t), y = f(A, t);
+            A[t] = x.a + x.b + y.a; }"""
+    assert results(device, source, {"A": ints(1000, 2000, 3000, 0)}, threads=4) == [[1112, 2224, 3124, 7]]
+
+
+def test_one_instruction_may_reach_a_different_space_in_each_thread(device):
+    source = """__device__ __noinline__ int bump(int* p) { return ++*p; }
+        KERNEL k(int* A) {
+            __shared__ int S[3];
+            int t = threadIdx.x, local = 30;
+            S[t] = 20;
+            int got = bump(t == 0 ? A + 3 : t == 1 ? S + 1 : &local);
+            A[t] = got + S[t] + local; }"""
+    assert results(device, source, {"A": ints(0, 0, 0, 10)}, threads=3) == [[61, 72, 82, 11]]
+
+
+def test_vectors_move_whole(device):
+    source = """KERNEL k(int4* A) {
+        int4 v = A[threadIdx.x]; A[threadIdx.x] = make_int4(v.w, v.z, v.y, v.x); }"""
+    assert "ld.global.v4" in compiled(source).ptx
+    assert results(device, source, {"A": np.arange(8, dtype=np.int32)}, threads=2) == [
+        [3, 2, 1, 0, 7, 6, 5, 4]
+    ]
+
+
+def test_launches_pass_data_through_scratch(device):
+    module = compiled("""KERNEL first(int* S) { S[blockIdx.x] = 5 + blockIdx.x; }
+        KERNEL second(int* A, int* S) { A[blockIdx.x] = S[1 - blockIdx.x]; }""")
+    launches = Launch("first", ("S",), grid=(2, 1, 1)), Launch("second", ("A", "S"), grid=(2, 1, 1))
+    ((observation,),) = device.run(module, [Job(launches, [{"A": zeros(2)}], {"S": 8})])
+    assert (observation.fault, observation.buffers["A"].tolist()) == (None, [6, 5])
+
+
+def test_threads_may_all_write_the_same_bits_and_read_them_back(device):
+    source = """KERNEL k(int* A, int n) {
+        __shared__ volatile int S[4];
+        for (int i = 0; i < n; i++) S[i] = i + 1;
+        A[threadIdx.x] = S[threadIdx.x % 4]; }"""
+    run = {"A": zeros(6), "n": np.int32(4)}
+    assert results(device, source, run, threads=6, blocks=2) == [[1, 2, 3, 4, 1, 2]]
+
+
+def test_neighbouring_bytes_are_no_race(device):
+    source = """KERNEL k(int* A) {
+        __shared__ int S;
+        ((char*)&S)[threadIdx.x] = threadIdx.x; __syncthreads(); A[threadIdx.x] = S; }"""
+    assert results(device, source, {"A": zeros(4)}, threads=4) == [[0x03020100] * 4]
+
+
+def test_undefined_values_that_reach_nothing_are_harmless(device):
+    source = """KERNEL k(short* A, int n) {
+        __align__(8) __shared__ short S[4], T[4];
+        for (int i = 0; i < n; i++) S[i] = 7 + i;
+        __syncthreads();
+        *(volatile long long*)T = *(volatile long long*)S;
+        int quotient = 12 / (n - 3);
+        __syncthreads();
+        for (int i = 0; i < n; i++) A[i] = n == 3 ? T[i] : quotient; }"""
+    assert results(device, source, {"A": np.zeros(3, np.int16), "n": np.int32(3)}) == [[7, 8, 9]]
+
+
+def ptx(body):
+    """A kernel whose buffer is at %a, and whose thread index is %t."""
+    return Module(f""".version 9.0\n.target sm_90\n.address_size 64
+        .visible .entry k(.param .u64 .ptr .global .align 1 A) {{
+        .reg .b64 %a, %p; .reg .b32 %t, %r<4>; .reg .pred %q;
+        ld.param.u64 %a, [A]; mov.u32 %t, %tid.x; mad.wide.u32 %p, %t, 4, %a;
+        {body}
+        ret; }}""")
+
+
+def test_a_branch_table_sends_each_thread_its_own_way(device):
+    module = ptx("""table: .branchtargets two, one, two;
+        brx.idx %t, table;
+        one: st.global.u32 [%p], 1; exit;
+        two: st.global.u32 [%p], 2;""")
+    assert results(device, module, {"A": zeros(3)}, threads=3) == [[2, 1, 2]]
+
+
+def test_a_guard_leaves_the_other_threads_registers_alone(device):
+    module = ptx("""mov.u32 %r0, 9; setp.eq.u32 %q, %t, 1;
+        @%q ld.global.b32 { %r0 }, [ %p + 0 ];
+        @!%q add.u32 %r0, %r0, %t;
+        { .reg .b32 %r0; mov.u32 %r0, 77; }
+        st.global.u32 [%p], %r0;""")
+    assert results(device, module, {"A": ints(0, 5, 0)}, threads=3) == [[9, 5, 11]]
+
+
+def test_a_racy_read_of_shared_memory_that_is_discarded_is_no_race(device):
+    module = ptx(""".shared .align 4 .b32 S;
+        setp.eq.u32 %q, %t, 0; @%q st.shared.u32 [S], 5;
+        ld.shared.u32 %r0, [S]; selp.u32 %r1, %r0, 1, %q; st.global.u32 [%p], %r1;""")
+    assert results(device, module, {"A": zeros(2)}, threads=2) == [[5, 1]]
+
+
+def test_a_load_may_be_widened_over_elements_that_nothing_uses(device):
+    module = ptx(
+        "ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%a]; add.u32 %r0, %r0, %r2; st.global.u32 [%a], %r0;"
+    )
+    assert results(device, module, {"A": ints(1, 2, 3)}) == [[4, 2, 3]]
+
+
+def test_a_grid_runs_in_waves(monkeypatch):
+    monkeypatch.setattr(machine, "WAVE_LANES", 8)
+    source = """KERNEL k(int* A) {
+        __shared__ int S[4];
+        int t = threadIdx.x, i = blockIdx.x * 4 + t;
+        S[t] = A[i]; __syncthreads(); A[i] = S[3 - t]; }"""
+    runs = [{"A": np.arange(12, dtype=np.int32) + start} for start in (0, 20)]
+    expected = [[(i ^ 3) + start for i in range(12)] for start in (0, 20)]
+    assert results(Emulator(), source, *runs, threads=4, blocks=3) == expected

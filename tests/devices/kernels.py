@@ -1,0 +1,27 @@
+"""Compile CUDA for the tests of the devices, and run it."""
+
+from functools import cache
+
+from tilefuzz.devices.device import Job, Launch, Module
+from tilefuzz.devices.nvrtc import Nvrtc
+
+PRELUDE = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#include <cuda_fp8.h>"
+
+
+@cache
+def nvrtc():
+    return Nvrtc("sm_90", prelude=PRELUDE)
+
+
+@cache
+def compiled(source):
+    (module,) = nvrtc().compile([source.replace("KERNEL", 'extern "C" __global__ void')])
+    assert isinstance(module, Module), module
+    return module
+
+
+def job(*runs, entry="k", threads=1, blocks=1, shared=0, scratch=None, steps=100):
+    """One launch, which takes each run's values in order and then the scratch buffers."""
+    scratch = scratch or {}
+    launch = Launch(entry, (*runs[0], *scratch), (blocks, 1, 1), (threads, 1, 1), shared)
+    return Job((launch,), runs, scratch, steps)
