@@ -1,0 +1,1 @@
+"""What the adapters of TVM and its descendants share."""

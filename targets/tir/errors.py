@@ -1,0 +1,32 @@
+"""Tell the clean refusals of a TVM-based compiler from its internal errors."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from tilefuzz.ir.outcomes import Fault, Verdict
+
+_MESSAGE_LIMIT = 240
+_NOISE = (
+    (r"\x1b\[[0-9;]*m", ""),
+    (r"\[\d\d:\d\d:\d\d\] *", ""),
+    (r"(?:/[\w.+-]+){2,}(?::\d+)?:? *", ""),
+    (r"\b0x[0-9a-f]{6,}\b", "ADDRESS"),
+    (r"\s+", " "),
+)
+
+
+def fault_of(error: Mapping[str, str], refusals: Iterable[str]) -> Fault:
+    """An exception's class says little, so `refusals` lists the messages that are meant for the user.
+
+    `error` is what `runners.tir_passes.reporting_errors` sent.
+    """
+    text = error["message"].strip()
+    full = text if text.startswith(error["kind"]) else f"{error['kind']}: {text}"
+    refused = any(re.search(pattern, full) for pattern in refusals)
+    # Later lines quote the whole program, and the end of a long line often does.
+    message = (
+        " ".join(full.splitlines()[:2]) if full.partition("\n")[0].endswith(":") else full.splitlines()[0]
+    )
+    for pattern, replacement in _NOISE:
+        message = re.sub(pattern, replacement, message)
+    return Fault(Verdict.REFUSED if refused else Verdict.INTERNAL_ERROR, message.strip()[:_MESSAGE_LIMIT])
