@@ -1,8 +1,21 @@
-"""Judge the size of a new cache."""
+"""Judge the size of a new cache against the box that the predicates around its accesses allow.
 
+Where anything is more than a constant bound on one index, there is no judgement.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tilefuzz.ir.statements import Kernel
+from tilefuzz.ir.build import conjuncts
+from tilefuzz.ir.expressions import Binary, Cast, Compare, Const, Expr, Load, Var
+from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.ir.schedules import ROOT
+from tilefuzz.ir.statements import Block, Body, For, If, Kernel, Stmt, Store, View
+from tilefuzz.ir.walk import walk
+
+Bounds = tuple[float, float]
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 @dataclass(frozen=True)
@@ -14,3 +27,136 @@ class Cache:
     block: str
     buffer: str
     elements: int
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known around a statement. Each block variable stands for the loop variable it is bound to."""
+
+    ranges: Mapping[str, Bounds]
+    aliases: Mapping[str, str]
+    bounded: frozenset[str] = frozenset()
+    is_served: bool = False
+
+
+class TooComplexError(Exception):
+    pass
+
+
+def judge_cache(cache: Cache) -> Fault | None:
+    context = Context({}, {}, is_served=cache.block == ROOT)
+    try:
+        boxes = list(accessed_boxes(cache.before.body, cache, context, predicates_count=True))
+    except TooComplexError:
+        return None
+    box = [
+        int(max(high for _, high in axis) - min(low for low, _ in axis) + 1)
+        for axis in zip(*boxes, strict=True)
+    ]
+    if not box or cache.elements <= math.prod(box):
+        return None
+    allowed = f"its predicates allow {math.prod(box)}" + (
+        f" ({' x '.join(map(str, box))})" if len(box) > 1 else ""
+    )
+    message = f"{cache.step} gives {cache.buffer} a cache of {cache.elements} elements, where {allowed}"
+    return Fault(Verdict.OVER_ALLOCATION, message)
+
+
+def own_accesses(body: Body, buffer: str) -> Iterator[Load | Store]:
+    """The accesses of a block's own statements, its children's headers included."""
+    for stmt in body:
+        match stmt:
+            case Block():
+                parts: tuple[Expr | Stmt, ...] = (stmt.where, *(axis.value for axis in stmt.axes))
+            case For():
+                parts = (stmt.start, stmt.stop, stmt.step)
+                yield from own_accesses(stmt.body, buffer)
+            case If():
+                parts = (stmt.condition,)
+                yield from own_accesses(stmt.then + stmt.otherwise, buffer)
+            case _:
+                parts = (stmt,)
+        for node in walk(parts):
+            if isinstance(node, Load | Store | View) and node.buffer.name == buffer:
+                if isinstance(node, View):
+                    raise TooComplexError
+                yield node
+
+
+def accessed_boxes(
+    body: Body, cache: Cache, context: Context, predicates_count: bool
+) -> Iterator[list[Bounds]]:
+    """A box per access in one block. Below the outermost block that accesses, predicates no longer count."""
+    accesses = list(own_accesses(body, cache.buffer)) if context.is_served else []
+    for access in accesses:
+        pairs = zip(access.indices, access.buffer.shape, strict=True)
+        yield [allowed_span(index, extent, context) for index, extent in pairs]
+    for block, around in child_blocks(body, context):
+        counts = predicates_count and not accesses
+        inner = entered(block, around, counts, is_served=context.is_served or block.name == cache.block)
+        yield from accessed_boxes(block.init + block.body, cache, inner, counts)
+
+
+def child_blocks(body: Body, context: Context) -> Iterator[tuple[Block, Context]]:
+    for stmt in body:
+        match stmt:
+            case Block():
+                yield stmt, context
+            case If():
+                yield from child_blocks(stmt.then + stmt.otherwise, context)
+            case For(var, Const(start), Const(stop), Const(1)):
+                ranges = {**context.ranges, var.name: (start, stop - 1)}
+                yield from child_blocks(
+                    stmt.body, Context(ranges, context.aliases, context.bounded, context.is_served)
+                )
+            case For():
+                yield from child_blocks(stmt.body, context)
+
+
+def entered(block: Block, context: Context, predicate_counts: bool, is_served: bool) -> Context:
+    ranges, aliases, bounded = dict(context.ranges), dict(context.aliases), set(context.bounded)
+    for term in conjuncts(block.where):
+        name, (low, high) = constant_bound(term)
+        name = aliases.get(name, name)
+        if predicate_counts and name in ranges:
+            ranges[name] = max(ranges[name][0], low), min(ranges[name][1], high)
+            bounded.add(name)
+    for axis in block.axes:
+        if isinstance(axis.value, Var):
+            aliases[axis.var.name] = aliases.get(axis.value.name, axis.value.name)
+        else:
+            ranges[axis.var.name] = 0, axis.extent - 1
+    return Context(ranges, aliases, frozenset(bounded), is_served)
+
+
+def constant_bound(term: Expr) -> tuple[str, Bounds]:
+    match term:
+        case Compare(op, Const() as left, Var() as right):
+            return constant_bound(Compare(MIRRORED[op], right, left))  # type: ignore[arg-type]
+        case Compare(op, Var(name), Const(int() as c)) if op != "!=":
+            low = {">": c + 1, ">=": c, "==": c}.get(op, -math.inf)
+            return name, (low, {"<": c - 1, "<=": c, "==": c}.get(op, math.inf))
+    raise TooComplexError
+
+
+def allowed_span(index: Expr, extent: int, context: Context) -> Bounds:
+    """The whole axis, unless the index is one bounded variable, perhaps shifted or reversed."""
+    low, high = shifted_range(index, context) or (0, extent - 1)
+    if low > high:
+        raise TooComplexError
+    return (low, high) if low >= 0 and high < extent else (0, extent - 1)
+
+
+def shifted_range(index: Expr, context: Context) -> Sequence[float]:
+    match index:
+        case Var(name) if (root := context.aliases.get(name, name)) in context.bounded:
+            return context.ranges[root]
+        case Cast(dtype, value) if dtype.bits > value.dtype.bits:
+            return shifted_range(value, context)
+        case Binary("+", value, Const(c)) | Binary("+", Const(c), value):
+            return [bound + c for bound in shifted_range(value, context)]
+        case Binary("-", value, Const(c)):
+            return [bound - c for bound in shifted_range(value, context)]
+        case Binary("-", Const(c), value):
+            return [c - bound for bound in reversed(shifted_range(value, context))]
+    return ()

@@ -1,15 +1,26 @@
-"""The right answer of a case."""
+"""The right answer of a case, or the reason that it has none."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefuzz.ir.inputs import Arguments
+from tilefuzz.ir import limits
+from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.expressions import TRUE, Load, Var
+from tilefuzz.ir.inputs import Arguments, arguments_of
+from tilefuzz.ir.layouts import size
+from tilefuzz.ir.statements import Block, Body, Copy, For
+from tilefuzz.ir.walk import walk
+from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
+from tilefuzz.oracles.evaluator import Evaluator
+from tilefuzz.oracles.interpreter import Machine, OutOfStepsError, interpret
+from tilefuzz.oracles.memory import Storage
 
 Mask = NDArray[np.bool_]
+TOO_LONG = f"its runs take more than the limit of {limits.LOOP_STEPS} loop steps"
 
 
 @dataclass(frozen=True)
@@ -22,3 +33,91 @@ class Expected:
     written: Mapping[str, Mask]
     # The zeros that may have either sign.
     any_zero: Mapping[str, Mask]
+    # Whether a cast to an 8-bit float had to saturate.
+    saturated: bool
+    steps: int
+
+
+def expect(case: Case) -> list[Expected]:
+    """The answer of each run. Raises `CaseError` for an invalid case."""
+    if case.kernel.level != "source":
+        raise CaseError("this is a lowered stage, and only a source case has one right answer", 1)
+    refuse_long_loops(case)
+    answers: list[Expected] = []
+    steps_left = limits.LOOP_STEPS
+    for number, run in enumerate(case.inputs, start=1):
+        arguments = arguments_of(case.kernel, run)
+        try:
+            machine = interpret(case.kernel, arguments, steps_left)
+        except ViolationError as violation:
+            cause = TOO_LONG if isinstance(violation, OutOfStepsError) else violation.message
+            where = ", ".join([f"run {number}", *violation.counters])
+            line = violation.statement.line if violation.statement else 0
+            raise CaseError(f"invalid case: {cause} ({where})", line) from None
+        answers.append(answer(machine, arguments, steps_left - machine.steps_left))
+        steps_left = machine.steps_left
+    return answers
+
+
+def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
+    parameters = machine.parameters.items()
+    return Expected(
+        arguments,
+        final_buffers(machine, arguments),
+        {name: mask(storage, storage.read) for name, storage in parameters},
+        {name: mask(storage, storage.written) for name, storage in parameters},
+        {name: mask(s, (i for i, value in s.written.items() if value is ANY_ZERO)) for name, s in parameters},
+        machine.saturated,
+        steps,
+    )
+
+
+def final_buffers(machine: Machine, arguments: Arguments) -> dict[str, NDArray[Any]]:
+    buffers = {}
+    for name, storage in machine.parameters.items():
+        values = buffers[name] = np.array(arguments[name])
+        values[list(storage.written)] = np.array(list(storage.written.values()), values.dtype)
+    return buffers
+
+
+def mask(storage: Storage, indices: Iterable[int]) -> Mask:
+    flags = np.zeros(storage.buffer.size, np.bool_)
+    flags[list(indices)] = True
+    return flags
+
+
+def refuse_long_loops(case: Case) -> None:
+    """Count the steps that are sure to come, so that a case far over the limit is refused at once."""
+    total = 0
+    for run in case.inputs:
+        scalars = Evaluator(strict=True)
+        scalars.variables = {scalar.name: run[scalar.name] for scalar in case.kernel.scalars}
+        for stmt in case.kernel.body:
+            total += sure_steps((stmt,), scalars)
+            if total > limits.LOOP_STEPS:
+                raise CaseError(f"invalid case: {TOO_LONG}", stmt.line)
+
+
+def sure_steps(body: Body, scalars: Evaluator) -> int:
+    total = 0
+    for stmt in body:
+        match stmt:
+            case For():
+                total += sure_extent(stmt, scalars) * (1 + sure_steps(stmt.body, scalars))
+            case Block(where=where) if where == TRUE:
+                total += sure_steps(stmt.body, scalars)
+            case Copy(src):
+                total += size(src.layout.shape)
+    return total
+
+
+def sure_extent(loop: For, scalars: Evaluator) -> int:
+    bounds = loop.start, loop.stop, loop.step
+    for node in walk(bounds):
+        if isinstance(node, Load) or (isinstance(node, Var) and node.name not in scalars.variables):
+            return 0
+    try:
+        start, stop, step = map(scalars.integer, bounds)
+    except ViolationError:
+        return 0
+    return max(0, (stop - start) // step) if step else 0

@@ -1,0 +1,188 @@
+"""What each operator and cast means, on one Python number at a time.
+
+`strict` holds a source case to exactly one right answer. Without it, arithmetic wraps and rounds as
+hardware does, and what has no answer is poison.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, DType, Number
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.statements import Stmt
+
+
+class ViolationError(Exception):
+    """A run broke a rule. It makes a source case invalid, and earns a stage `verdict`."""
+
+    def __init__(self, message: str, verdict: Verdict = Verdict.INVALID) -> None:
+        super().__init__(message)
+        self.message = message
+        self.verdict = verdict
+        self.statement: Stmt | None = None
+        self.counters: list[str] = []
+
+
+@dataclass(frozen=True)
+class Poison:
+    """No value at all. It spreads, and is a fault where it reaches an output, an address or a branch."""
+
+    cause: str
+    verdict: Verdict = Verdict.UNINITIALIZED_READ
+
+
+class AnyZero(float):
+    """A zero that arithmetic produced: it may have either sign."""
+
+
+ANY_ZERO = AnyZero(0.0)
+Value = Number | Poison
+
+
+def truncdiv(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "min": min,
+    "max": max,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "truncdiv": truncdiv,
+    "truncmod": lambda a, b: a - b * truncdiv(a, b),
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "and": operator.and_,
+    "or": operator.or_,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+DIVISIONS = {"//", "%", "truncdiv", "truncmod"}
+SHIFTS = {"<<", ">>"}
+
+
+def undefined(message: str, strict: bool) -> Poison:
+    if strict:
+        raise ViolationError(message)
+    return Poison(message, Verdict.WRONG_VALUE)
+
+
+def shown(op: str, a: Number, b: Number) -> str:
+    return f"{op}({a}, {b})" if op.isalpha() else f"{a} {op} {b}"
+
+
+def binary(op: str, dtype: DType, a: Value, b: Value, strict: bool) -> Value:
+    if isinstance(a, Poison) or isinstance(b, Poison):
+        if op in ("and", "or") and (op == "or") in (a, b):
+            return op == "or"
+        return a if isinstance(a, Poison) else b
+    if dtype.is_float:
+        return float_binary(op, dtype, a, b, strict)
+    if op in DIVISIONS:
+        if b == 0:
+            return undefined(f"{shown(op, a, b)} divides by zero", strict)
+        if strict and b == -1 and a == dtype.min:
+            raise ViolationError(f"{shown(op, a, b)} overflows {dtype}")
+    elif op in SHIFTS and not 0 <= b < dtype.bits:
+        return undefined(
+            f"{shown(op, a, b)} shifts {dtype} by less than 0 or more than {dtype.bits - 1}", strict
+        )
+    result: int = OPERATORS[op](a, b)
+    if dtype.min <= result <= dtype.max:
+        return result
+    if strict:
+        raise ViolationError(f"{shown(op, a, b)} overflows {dtype}")
+    return wrapped(result, dtype)
+
+
+def float_binary(op: str, dtype: DType, a: float, b: float, strict: bool) -> float:
+    result: float = OPERATORS[op](a, b)
+    held = rounded(result, dtype)
+    if not strict:
+        return held
+    require_ordinary(op, dtype, a, b)
+    # A double holds every product exactly, but not every sum.
+    addend = b if op == "+" else -b
+    if held != result or (op in ("+", "-") and (result - a != addend or result - addend != a)):
+        raise ViolationError(f"{shown(op, a, b)} is not exact in {dtype}")
+    return result or ANY_ZERO
+
+
+def require_ordinary(op: str, dtype: DType, a: float, b: float) -> None:
+    for value in (a, b):
+        if value and not dtype.smallest_normal <= abs(value) <= dtype.max:
+            raise ViolationError(f"{shown(op, a, b)} works on NaN, an infinity or a subnormal {dtype}")
+
+
+def compare(op: str, dtype: DType, a: Value, b: Value, strict: bool) -> Value:
+    if isinstance(a, Poison) or isinstance(b, Poison):
+        return a if isinstance(a, Poison) else b
+    if strict and dtype.is_float:
+        require_ordinary(op, dtype, a, b)
+    return bool(OPERATORS[op](a, b))
+
+
+def unary(op: str, dtype: DType, value: Value, strict: bool) -> Value:
+    if isinstance(value, Poison):
+        return value
+    return not value if op == "not" else binary("-", dtype, -0.0 if dtype.is_float else 0, value, strict)
+
+
+def wrapped(value: int, dtype: DType) -> int:
+    low = int(dtype.min)
+    return (value - low) % (1 << dtype.bits) + low
+
+
+def saturates(value: Number, dtype: DType) -> bool:
+    return dtype in (E4M3, E5M2) and abs(value) > dtype.max
+
+
+def rounded(value: Number, dtype: DType) -> float:
+    """To nearest even."""
+    if saturates(value, dtype):
+        return math.copysign(dtype.max, value)
+    if isinstance(value, int) and abs(value) > 2**24:
+        value = rounded_integer(value, dtype.precision)
+    return float(dtype.numpy.type(float(value)))
+
+
+def rounded_integer(value: int, precision: int) -> int:
+    """In one step: going by way of a wider float would round twice."""
+    unit = 1 << (abs(value).bit_length() - precision)
+    units, rest = divmod(value, unit)
+    return (units + (2 * rest + units % 2 > unit)) * unit
+
+
+def cast(value: Value, source: DType, dtype: DType, strict: bool) -> Value:
+    if isinstance(value, Poison) or source is dtype:
+        return value
+    if dtype is BOOL:
+        return value != 0
+    if dtype.is_float:
+        return value if value is ANY_ZERO else rounded(value, dtype)
+    if not source.is_float:
+        return wrapped(int(value), dtype)
+    if math.isfinite(value) and dtype.min <= int(value) <= dtype.max:
+        return int(value)
+    return undefined(f"{dtype} cannot hold {value}", strict)
+
+
+def reinterpreted(values: list[Number], source: DType, dtype: DType) -> list[Number]:
+    """The same bytes as another type."""
+    result: list[Number] = np.array(values, source.numpy).view(dtype.numpy).tolist()
+    return result

@@ -1,0 +1,73 @@
+"""Who may touch an element: independent iterations, and the reach of local and shared buffers."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+# How an iteration touches an element. Any other mode is the operator of an accumulation.
+READ = "read"
+WRITE = "write"
+# A write of the bits that are already there, in a stage.
+REWRITE = "rewrite"
+# A write by a block's `init`: nothing may come before it, and anything after.
+INIT = "init"
+
+
+@dataclass(slots=True)
+class Use:
+    """What one set of iterations has done to one element so far."""
+
+    first: Hashable
+    second: Hashable | None = None
+    writers: tuple[Hashable, ...] = ()
+    changed: bool = False
+    # The operator, while every access has been an accumulation with it.
+    operator: str | None = None
+
+
+@dataclass(slots=True)
+class Iterations:
+    """One execution of an independent loop, or the instances of a block. `variables` names them."""
+
+    kind: str
+    variables: str
+    is_checked: bool = True
+    uses: dict[int, Use] = field(default_factory=dict)
+    seen: set[Hashable] = field(default_factory=set)
+
+    def conflict(self, address: int, who: Hashable, mode: str) -> Hashable | None:
+        """Record an access. Returns the iteration that it conflicts with, if there is one."""
+        use = self.uses.get(address)
+        if use is None:
+            if mode == INIT and self.kind == "reduce":
+                return None
+            use = self.uses[address] = Use(who, operator=mode)
+        other = use.second if use.first == who else use.first
+        if use.first != who:
+            use.second = who
+        if use.operator != mode:
+            use.operator = None
+        if mode == READ:
+            return other if use.changed and who not in use.writers else None
+        commutes = self.kind == "reduce" and use.operator not in (None, WRITE, INIT)
+        if who not in use.writers and not commutes:
+            use.writers += (who,)
+        if mode == REWRITE:
+            return None
+        use.changed = True
+        return None if commutes else other
+
+
+# The independent iterations that a statement runs in, outermost first.
+Place = tuple[tuple[Iterations, Hashable], ...]
+Owner = tuple[tuple[str, Hashable], ...]
+PRIVATE_TO = {"local": ("grid", "threads"), "shared": ("grid",)}
+
+
+def owner(place: Place, scope: str) -> Owner:
+    """The CUDA block or thread whose copy of a buffer this place sees."""
+    return tuple((iterations.kind, who) for iterations, who in place if iterations.kind in PRIVATE_TO[scope])
+
+
+def can_see(reader: Owner, writer: Owner) -> bool:
+    """What is written outside a loop is there for all its iterations."""
+    return reader[: len(writer)] == writer

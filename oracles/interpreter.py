@@ -1,0 +1,257 @@
+"""Run a kernel in order, and hold it to the rules of its level.
+
+Statements run inside generators, which pause at each barrier. A `threads` loop runs each of its threads
+up to the next barrier before any goes on.
+"""
+
+import copy
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tilefuzz.ir.expressions import Buffer, Cast
+from tilefuzz.ir.inputs import Arguments
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    Store,
+    Transfer,
+)
+from tilefuzz.ir.walk import lanes_of
+from tilefuzz.oracles import arithmetic
+from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
+from tilefuzz.oracles.copies import run_copy, run_transfer
+from tilefuzz.oracles.evaluator import Evaluator, rounds
+from tilefuzz.oracles.independence import INIT, WRITE, Iterations
+from tilefuzz.oracles.memory import Aliased, Storage
+from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation
+
+# A pause names the barrier, and in a source case the iterations of the ordered loops around it.
+Pauses = Iterator[Hashable]
+
+
+class OutOfStepsError(ViolationError):
+    pass
+
+
+@dataclass
+class Machine:
+    """What all threads of a run share."""
+
+    level: str
+    steps_left: int
+    next_address: int = 0
+    saturated: bool = False
+    parameters: dict[str, Storage] = field(default_factory=dict)
+    # By the identity of a store, so that it is analysed once.
+    accumulations: dict[int, Accumulation | None] = field(default_factory=dict)
+    lanes: dict[int, int] = field(default_factory=dict)
+
+    def spend(self, steps: int) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise OutOfStepsError("too many loop steps")
+
+    def allocate(self, buffer: Buffer, depth: int) -> Storage:
+        self.next_address += buffer.size
+        return Storage(buffer, self.next_address - buffer.size, depth, self.level)
+
+
+def interpret(kernel: Kernel, arguments: Arguments, steps: int) -> Machine:
+    """Run once, within so many loop steps. Raises `ViolationError`."""
+    machine = Machine(kernel.level, steps)
+    thread = Thread(machine)
+    for buffer in kernel.buffers:
+        storage = machine.parameters[buffer.name] = thread.buffers[buffer.name] = machine.allocate(buffer, 0)
+        storage.initial = arguments[buffer.name].tolist()
+    for scalar in kernel.scalars:
+        thread.variables[scalar.name] = arguments[scalar.name].item()
+    with np.errstate(all="ignore"):
+        list(thread.body(kernel.body))
+    return machine
+
+
+class Thread(Evaluator):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(strict=machine.level == "source")
+        self.machine = machine
+        self.write_mode = WRITE
+        # The instances of each block so far, within this execution of the block around them.
+        self.instances: dict[Hashable, Iterations] = {}
+
+    def body(self, body: Body) -> Pauses:
+        for stmt in body:
+            try:
+                yield from self.statement(stmt)
+            except ViolationError as violation:
+                violation.statement = violation.statement or stmt
+                raise
+
+    def statement(self, stmt: Stmt) -> Pauses | tuple[Hashable, ...]:
+        match stmt:
+            case Store():
+                (self.source_store if self.strict else self.stage_store)(stmt)
+            case If():
+                return self.body(stmt.then if self.number(stmt.condition, "a branch") else stmt.otherwise)
+            case For():
+                return self.loop(stmt)
+            case Let(var, value):
+                lanes = [self.in_lane(lane, value) for lane in range(var.lanes)]
+                self.variables[var.name] = lanes if var.lanes > 1 else lanes[0]
+            case Block():
+                return self.block(stmt)
+            case Alloc(buffer):
+                self.buffers[buffer.name] = self.machine.allocate(buffer, len(self.place))
+            case Alias(buffer, base, offset):
+                self.buffers[buffer.name] = Aliased(buffer, self.buffers[base.name], offset)
+            case Barrier():
+                return (id(stmt),)
+            case Copy():
+                run_copy(self, stmt, self.machine.spend)
+            case Transfer():
+                run_transfer(self, stmt, self.machine.spend)
+        return ()
+
+    def loop(self, loop: For) -> Pauses:
+        start, stop, step = (
+            self.integer(bound, "a loop bound") for bound in (loop.start, loop.stop, loop.step)
+        )
+        if step == 0:
+            raise ViolationError(f"the loop over {loop.var.name} has the step 0", Verdict.TIMEOUT)
+        if self.strict and (stop - start) // step > self.machine.steps_left:
+            raise OutOfStepsError("too many loop steps")
+        values = range(start, stop, step)
+        if loop.kind in ORDERED_LOOPS:
+            for ordinal, value in enumerate(values):
+                for pause in self.iteration(loop, value):
+                    yield (pause, ordinal) if self.strict else pause
+            return
+        is_checked = self.strict or (
+            self.machine.level == "synchronized" and loop.kind in ("grid", "threads")
+        )
+        iterations = Iterations(loop.kind, loop.var.name, is_checked)
+        is_inner = any(outer.kind == "threads" for outer, _ in self.place)
+        threads = (self.fork(iterations, value).iteration(loop, value) for value in values)
+        # A thread that finishes is dropped at once, so a loop without barriers needs no memory.
+        waiting = [(pause, thread) for thread in threads if (pause := next(thread, None)) is not None]
+        while waiting:
+            if len({pause for pause, _ in waiting}) > 1 or (self.strict and len(waiting) < len(values)):
+                raise ViolationError(f"only some threads of {loop.var.name} reach a barrier", Verdict.RACE)
+            if is_inner and self.nearest_loop() == "threads":
+                yield waiting[0][0]
+            iterations.uses.clear()
+            waiting = [(pause, thread) for _, thread in waiting if (pause := next(thread, None)) is not None]
+
+    def nearest_loop(self) -> str:
+        return [outer.kind for outer, _ in self.place if outer.kind not in ("spatial", "reduce")][-1]
+
+    def fork(self, iterations: Iterations, value: int) -> "Thread":
+        thread = copy.copy(self)
+        thread.variables, thread.buffers = dict(self.variables), dict(self.buffers)
+        thread.place = (*self.place, (iterations, value))
+        return thread
+
+    def iteration(self, loop: For, value: int) -> Pauses:
+        self.machine.spend(1)
+        self.variables[loop.var.name] = value
+        try:
+            yield from self.body(loop.body)
+        except ViolationError as violation:
+            violation.counters.insert(0, f"{loop.var.name} = {value}")
+            raise
+
+    def block(self, block: Block) -> Pauses:
+        if not self.number(block.where, "a branch"):
+            return
+        values: dict[str, list[int]] = {"spatial": [], "reduce": []}
+        for axis in block.axes:
+            value = self.variables[axis.var.name] = self.integer(axis.value)
+            if self.strict and not 0 <= value < axis.extent:
+                raise ViolationError(f"{axis.var.name} = {value} is outside its extent of {axis.extent}")
+            values[axis.kind].append(value)
+        outer = self.place, self.instances, self.write_mode
+        if self.strict:
+            self.enter_instance(block, tuple(values["spatial"]), tuple(values["reduce"]))
+        if not any(values["reduce"]):
+            self.write_mode = INIT if values["reduce"] else self.write_mode
+            yield from self.body(block.init)
+            self.write_mode = outer[2]
+        yield from self.body(block.body)
+        self.place, self.instances, self.write_mode = outer
+
+    def enter_instance(self, block: Block, spatial: tuple[int, ...], reduce: tuple[int, ...]) -> None:
+        for kind, key, who in (("spatial", id(block), spatial), ("reduce", (id(block), spatial), reduce)):
+            if not who:
+                continue
+            instances = self.instances.get(key)
+            # A reduce variable that repeats a value has begun its reduction anew.
+            if instances is None or who in instances.seen:
+                variables = ", ".join(axis.var.name for axis in block.axes if axis.kind == kind)
+                instances = self.instances[key] = Iterations(kind, variables)
+            if kind == "reduce":
+                instances.seen.add(who)
+            self.place = (*self.place, (instances, who if len(who) > 1 else who[0]))
+        self.instances = {}
+
+    def stage_store(self, store: Store) -> None:
+        if id(store) not in self.machine.lanes:
+            self.machine.lanes[id(store)] = max(map(lanes_of, store.indices))
+        lanes = []
+        for self.lane in range(self.machine.lanes[id(store)]):
+            lanes.append((self.flat_index(store.buffer, store.indices), self.value(store.value)))
+        self.lane = 0
+        for index, value in lanes:
+            self.buffers[store.buffer.name].store(index, value, self.place, WRITE)
+
+    def source_store(self, store: Store) -> None:
+        storage = self.buffers[store.buffer.name]
+        assert isinstance(storage, Storage)
+        if id(store) not in self.machine.accumulations:
+            self.machine.accumulations[id(store)] = accumulation(store)
+        index = self.flat_index(store.buffer, store.indices)
+        gathers = self.accumulation = self.machine.accumulations[id(store)]
+        if isinstance(store.value, Cast) and store.buffer.scope == "param":
+            # The one place where a cast may round.
+            before = self.number(store.value.value, "a cast")
+            value = arithmetic.cast(before, store.value.value.dtype, store.buffer.dtype, strict=True)
+            self.machine.saturated |= rounds(before, value) and arithmetic.saturates(
+                before, store.buffer.dtype
+            )
+        else:
+            before = value = self.number(store.value, "a store")
+        if gathers and gathers.op in ("+", "*"):
+            self.gather(storage, index, gathers, value, id(store))
+        else:
+            storage.chains.pop(index, None)
+        storage.store(index, value, self.place, gathers.op if gathers else self.write_mode)
+        if rounds(before, value):
+            storage.rounded.add(index)
+
+    def gather(self, storage: Storage, index: int, gathers: Accumulation, new: Value, statement: int) -> None:
+        old = storage.peek(index)
+        assert not (old is None or isinstance(old, Poison) or isinstance(new, Poison))
+        chain = storage.chains.get(index)
+        if chain is None or chain.op != gathers.op:
+            chain = storage.chains[index] = Chain(gathers.op, storage.buffer.dtype)
+            chain.add(old)
+        for term in (
+            [new - old] if gathers.op == "+" else [self.number(term, "a term") for term in gathers.terms]
+        ):
+            chain.add(term)
+        # Only a statement that comes round again is a reduction, which a compiler may reorder.
+        if statement in chain.statements and not chain.is_exact_in_every_order():
+            message = f"the reduction into {storage.describe(index)} is not exact and free of overflow in every order"
+            raise ViolationError(message)
+        chain.statements.add(statement)

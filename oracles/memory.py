@@ -1,0 +1,129 @@
+"""Buffers while a kernel runs: their values, and the rules of each access."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tilefuzz.ir.dtypes import U8, Number
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError, reinterpreted
+from tilefuzz.oracles.independence import PRIVATE_TO, READ, REWRITE, Owner, Place, can_see, owner
+from tilefuzz.oracles.reductions import Chain
+
+CONFLICTS = {
+    "spatial": "spatial instances of a block depend on each other",
+    "reduce": "a reduction depends on its order",
+    "atoms": "atoms of a copy overlap",
+}
+
+
+@dataclass(slots=True)
+class Storage:
+    """One allocation. Its elements have the addresses from `address` on."""
+
+    buffer: Buffer
+    address: int
+    # How many independent iterations were around the allocation. It is private to those.
+    depth: int
+    level: str
+    initial: Sequence[Number] = ()
+    written: dict[int, Value] = field(default_factory=dict)
+    read: set[int] = field(default_factory=set)
+    rounded: set[int] = field(default_factory=set)
+    owners: dict[int, Owner] = field(default_factory=dict)
+    chains: dict[int, Chain] = field(default_factory=dict)
+
+    def describe(self, index: int) -> str:
+        return f"{self.buffer.name}{[int(i) for i in np.unravel_index(index, self.buffer.shape)]}"
+
+    def peek(self, index: int) -> Value | None:
+        return self.written.get(index, self.initial[index] if self.initial else None)
+
+    def load(self, index: int, place: Place, mode: str = READ) -> Value:
+        self.touch(index, place, mode)
+        self.read.add(index)
+        value = self.peek(index)
+        if value is None:
+            cause = f"{self.describe(index)} is read, but nothing wrote it"
+        elif index in self.owners and not can_see(
+            owner(place[self.depth :], self.buffer.scope), self.owners[index]
+        ):
+            between = "threads" if self.buffer.scope == "local" else "CUDA blocks"
+            cause = (
+                f"{self.describe(index)} passes data between {between} through a {self.buffer.scope} buffer"
+            )
+        elif index in self.rounded:
+            cause = f"{self.describe(index)} is read after a cast rounded it"
+        else:
+            if mode == READ:
+                # Someone has seen the result so far, so it is no longer free to be gathered in any order.
+                self.chains.pop(index, None)
+            return value
+        if self.level == "source":
+            raise ViolationError(cause)
+        return Poison(cause)
+
+    def store(self, index: int, value: Value, place: Place, mode: str) -> None:
+        if isinstance(value, Poison) and self.buffer.scope == "param":
+            raise ViolationError(f"{value.cause}, and that reaches {self.describe(index)}", value.verdict)
+        is_rewrite = self.level == "synchronized" and repr(self.peek(index)) == repr(value)
+        self.touch(index, place, REWRITE if is_rewrite else mode)
+        if self.level == "source" and self.buffer.scope in PRIVATE_TO:
+            self.owners[index] = owner(place[self.depth :], self.buffer.scope)
+        self.written[index] = value
+        self.rounded.discard(index)
+
+    def touch(self, index: int, place: Place, mode: str) -> None:
+        for iterations, who in place[self.depth :]:
+            # In a stage, each thread has its own local buffers, and each CUDA block its own shared ones.
+            is_private = self.level != "source" and iterations.kind in PRIVATE_TO.get(self.buffer.scope, ())
+            if iterations.is_checked and not is_private:
+                other = iterations.conflict(self.address + index, who, mode)
+                if other is not None:
+                    rule = CONFLICTS.get(iterations.kind, f"iterations of a {iterations.kind} loop race")
+                    both = f"{iterations.variables} = {other} and {iterations.variables} = {who}"
+                    raise ViolationError(
+                        f"{rule}: {both} touch {self.describe(index)}, and one writes", Verdict.RACE
+                    )
+
+
+@dataclass(slots=True)
+class Aliased:
+    """Another storage's bytes, from `offset` on, as the elements of `buffer`."""
+
+    buffer: Buffer
+    base: "Storage | Aliased"
+    offset: int
+
+    def span(self, index: int) -> tuple[range, int]:
+        """The base's elements that hold this one, and its byte offset within them."""
+        unit, start = self.base.buffer.dtype.bytes, self.offset + index * self.buffer.dtype.bytes
+        elements = range(start // unit, (start + self.buffer.dtype.bytes - 1) // unit + 1)
+        if elements.stop > self.base.buffer.size:
+            message = f"element {index} of {self.buffer.name} lies outside {self.base.buffer.name}"
+            raise ViolationError(message, Verdict.OUT_OF_BOUNDS)
+        return elements, start % unit
+
+    def load(self, index: int, place: Place, mode: str = READ) -> Value:
+        elements, skip = self.span(index)
+        numbers = []
+        for value in [self.base.load(element, place) for element in elements]:
+            if isinstance(value, Poison) or (self.base.buffer.dtype is self.buffer.dtype and not skip):
+                return value
+            numbers.append(value)
+        raw = reinterpreted(numbers, self.base.buffer.dtype, U8)
+        return reinterpreted(raw[skip : skip + self.buffer.dtype.bytes], U8, self.buffer.dtype)[0]
+
+    def store(self, index: int, value: Value, place: Place, mode: str) -> None:
+        elements, skip = self.span(index)
+        dtype, base_dtype = self.buffer.dtype, self.base.buffer.dtype
+        if skip or dtype.bytes % base_dtype.bytes:
+            raise ViolationError(f"{self.buffer.name} stores part of an element", Verdict.UNSUPPORTED)
+        if isinstance(value, Poison) or dtype is base_dtype:
+            parts: Sequence[Value] = [value] * len(elements)
+        else:
+            parts = reinterpreted([value], dtype, base_dtype)
+        for element, part in zip(elements, parts, strict=True):
+            self.base.store(element, part, place, mode)
