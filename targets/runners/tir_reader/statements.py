@@ -1,0 +1,321 @@
+"""Read TIR's statements."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from . import memory
+from .expressions import Expressions, Meaning
+from .lines import (
+    BARRIER,
+    Effect,
+    If,
+    Let,
+    Line,
+    Loop,
+    Names,
+    Storage,
+    Value,
+    compose,
+    convert,
+    effects_of,
+    literal,
+)
+from .memory import Pointer
+from .nodes import (
+    Node,
+    UnreadableError,
+    buffer_of,
+    constant,
+    is_pointer,
+    kind,
+    operator,
+    type_of,
+    variable_of,
+)
+from .threads import Launch
+
+Lines = Sequence[Line]
+
+# Values of TIR's ForKind and IterVarType.
+_PARALLEL, _THREAD_BINDING = 1, 4
+_REDUCTION = 2
+# Attributes that give hints or mark regions, and change no value.
+_HINTS = (
+    "compute_scope",
+    "device_id",
+    "device_scope",
+    "device_type",
+    "lexical_alloc_scope",
+    "pragma_",
+    "storage_alignment",
+    "target",
+    "tl.assume",
+    "volatile_scope",
+)
+_LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
+
+
+class Statements(Expressions):
+    """Reads one program. `kernels` holds the device functions that its host code may launch."""
+
+    def __init__(self, names: Names, kernels: Mapping[str, Node], *, synchronized: bool) -> None:
+        super().__init__(names)
+        self.launched: set[str] = set()
+        self._kernels = kernels
+        self._synchronized = synchronized
+        self._launch: Launch | None = None
+        self._divergent = False
+        # Inside TileLang's kernel, a parallel loop is shared out among the threads.
+        self._tile_level = False
+        self._collective = False
+
+    def bind_parameters(self, function: Node, arguments: Sequence[Meaning]) -> None:
+        buffers = getattr(function, "buffer_map", {})
+        if len(function.params) > len(arguments):
+            raise UnreadableError("a function has more parameters than it is given")
+        for parameter, argument in zip(function.params, arguments, strict=False):
+            self.bind(variable_of(buffers[parameter]) if parameter in buffers else parameter, argument)
+
+    def lines(self, node: Node | None) -> Lines:
+        if node is None:
+            return []
+        match kind(node):
+            case "SeqStmt":
+                return [line for statement in node.seq for line in self.lines(statement)]
+            case "BufferStore" if getattr(node, "predicate", None) is None:
+                return [self._store(node.buffer, list(map(self.value, node.indices)), self.value(node.value))]
+            case "Bind":
+                return self._let(node.var, node.value)
+            case "AllocBuffer" if "tl.local_var_init" not in node.annotations:
+                return self._allocate(node.buffer)
+            case "DeclBuffer":
+                return self._point(node.buffer, node.data) if hasattr(node, "data") else []
+            case "IfThenElse":
+                return [] if _checks_workspace(node) else self._branch(node)
+            case "For":
+                return self._loop(node)
+            case "SBlockRealize" if not node.block.match_buffers:
+                return self._block(node)
+            case "AttrStmt" if node.attr_key == "thread_extent":
+                return self._threads(
+                    node.node.var, node.node.thread_tag, node.value, lambda: self.lines(node.body)
+                )
+            case "AttrStmt" if str(node.attr_key).startswith(_HINTS):
+                return self.lines(node.body)
+            case "Evaluate":
+                return self._evaluate(node.value)
+        raise UnreadableError(f"it uses {getattr(node, 'attr_key', kind(node))}")
+
+    @contextmanager
+    def _within(self, **state: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in state}
+        vars(self).update(state)
+        yield
+        vars(self).update(before)
+
+    def _store(self, buffer: Node, indices: list[Value], value: Value) -> Line:
+        return memory.store(self.pointer(variable_of(buffer)), buffer, indices, value, self.names)
+
+    def _let(self, variable: Node, node: Node) -> Lines:
+        if is_pointer(variable):
+            return self._point(variable, node)
+        value = convert(self.value(node), type_of(variable)[0])
+        name = self.names.fresh(variable.name)
+        varies = Effect.VARIES if self._divergent else value.effects & Effect.VARIES
+        self.bind(variable, replace(value, text=name, effects=varies))
+        return [Let(name, value)]
+
+    def _point(self, variable: Node, node: Node) -> Lines:
+        while operator(node) == "reinterpret":
+            node = node.args[0]
+        if operator(node) != "TVMBackendAllocWorkspace":
+            self.bind(variable, self.pointer(node))
+            return []
+        storage = Storage(self.names.fresh(variable.name), "u8", (constant(node.args[2]),), "global")
+        self.bind(variable, Pointer(storage))
+        return [storage]
+
+    def _allocate(self, buffer: Node) -> Lines:
+        (dtype, lanes), shape, scope = type_of(buffer), memory.shape_of(buffer), str(buffer.scope())
+        if not shape or not memory.is_compact(buffer):
+            spans = (extent * stride for extent, stride in zip(shape, memory.strides_of(buffer), strict=True))
+            shape = (max(spans, default=1) * lanes,)
+        if min(shape) < 1:
+            raise UnreadableError(f"{buffer.name} is empty")
+        storage = Storage(self.names.fresh(buffer.name), dtype, shape, "global")
+        self.bind(variable_of(buffer), Pointer(storage))
+        # Until its layout is applied, a fragment is one tile that all threads hold between them.
+        if scope in ("shared", "shared.dyn", "local.fragment"):
+            storage.on_read, storage.on_write = Effect.READS_SHARED, Effect.WRITES_SHARED
+            if self._launch:
+                storage.scope = "shared"
+                self._launch.shared.append(storage)
+                return []
+        elif scope not in ("local", "global"):
+            raise UnreadableError(f"{buffer.name} has the scope {scope}")
+        elif self._launch:
+            storage.scope, storage.on_read = "local", Effect.VARIES
+        elif scope == "local":
+            storage.on_write = Effect.WRITES_OUTER_LOCAL
+        return [storage]
+
+    def _guard(self, condition: Value) -> Any:
+        return self._within(_divergent=self._divergent or Effect.VARIES in condition.effects)
+
+    def _branch(self, node: Node) -> Lines:
+        condition = convert(self.value(node.condition), "bool")
+        with self._guard(condition):
+            return [If(condition, self.lines(node.then_case), self.lines(node.else_case))]
+
+    def _block(self, realize: Node) -> Lines:
+        block, predicate = realize.block, self.value(realize.predicate)
+        if self._launch and block.iter_vars:
+            self._launch.scheduled = True
+        with (
+            self._guard(predicate),
+            self._within(_tile_level=self._tile_level or block.name_hint == "tilelang_root"),
+        ):
+            lines: list[Line] = []
+            for axis, value in zip(block.iter_vars, realize.iter_values, strict=True):
+                lines += self._let(axis.var, value)
+            for buffer in block.alloc_buffers:
+                lines += self._allocate(buffer)
+            if block.init is not None:
+                lines.append(If(self._starts_reduction(block), self.lines(block.init)))
+            lines += self.lines(block.body)
+        return lines if predicate.text == "True" else [If(predicate, lines)]
+
+    def _starts_reduction(self, block: Node) -> Value:
+        starts = [
+            compose("({} == {})", "bool", self.value(axis.var), self.value(axis.dom.min))
+            for axis in block.iter_vars
+            if axis.iter_type == _REDUCTION
+        ]
+        return reduce(lambda a, b: compose("({} and {})", "bool", a, b), starts or [literal(1, "bool")])
+
+    def _threads(self, variable: Node, tag: str, extent: Node, read: Callable[[], Lines]) -> Lines:
+        """Every thread runs the whole launch, so an axis that is bound further in belongs to all of it."""
+        outermost, launch = self._launch is None, self._launch or Launch(self.names)
+        self.bind(variable, convert(launch.axis(str(tag), constant(extent)), type_of(variable)[0]))
+        with self._within(_launch=launch):
+            body = read()
+        return launch.around(body, synchronized=self._synchronized) if outermost else body
+
+    def _thread_loop(self, loop: Node) -> Lines:
+        """Directly nested thread loops are the axes of one launch."""
+        tag = str(loop.thread_binding.thread_tag)
+
+        def read() -> Lines:
+            inner = _thread_tag(loop.body)
+            is_axis = inner.startswith("threadIdx.") and self._launch and inner not in self._launch.axes
+            return self._thread_loop(loop.body) if is_axis else self.lines(loop.body)
+
+        if constant(loop.min) != 0 or constant(_step(loop)) != 1:
+            raise UnreadableError(f"the loop over {tag} does not count up from 0")
+        return self._threads(loop.loop_var, tag, loop.extent, read)
+
+    def _loop(self, loop: Node) -> Lines:
+        tag, parallel = _thread_tag(loop), loop.kind == _PARALLEL
+        if tag.startswith("threadIdx.") and not self._launch:
+            return self._thread_loop(loop)
+        name, dtype = self.names.fresh(loop.loop_var.name), type_of(loop.loop_var)[0]
+        start, extent = convert(self.value(loop.min), dtype), convert(self.value(loop.extent), dtype)
+        stop = extent if start == literal(0, dtype) else compose("{} + {}", dtype, start, extent)
+        own = effects_of([start, extent])
+        if tag:
+            # Threads do not go round a loop together if it stands for other threads.
+            own |= Effect.VARIES
+        if parallel and self._tile_level and not self._collective:
+            own |= Effect.COLLECTIVE
+        self.bind(loop.loop_var, Value(name, dtype, effects=own & Effect.VARIES))
+        with self._within(_collective=self._collective or parallel):
+            body = self.lines(loop.body)
+        # A vectorised loop that is still a loop runs in order; only real threads can race.
+        word = "parallel" if parallel and not self._launch else "range"
+        step = literal(constant(_step(loop)), dtype)
+        return [Loop(name, f"{word}({start.text}, {stop.text}, {step.text})", body, own)]
+
+    def _evaluate(self, call: Node) -> Lines:
+        name = operator(call)
+        if kind(call) == "IntImm" or name == "assume":
+            return []
+        if name == "tvm_storage_sync" and self._launch and _waits_for_block(call):
+            return [BARRIER]
+        if name == "tl.tileop.copy":
+            return self._copy(*call.args)
+        if name in _LAUNCHES:
+            callee, *arguments = call.args
+            return [] if callee.value == "__tvm_set_device" else self._call_kernel(callee.value, arguments)
+        if kind(call) == "Call" and kind(call.op) == "GlobalVar":
+            return self._call_kernel(call.op.name_hint, list(call.args))
+        raise UnreadableError(f"it uses {name or kind(call)}")
+
+    def _call_kernel(self, name: str, arguments: list[Node]) -> Lines:
+        """The kernel's body in place of its launch. It states its own extents, which end the arguments."""
+        if name not in self._kernels:
+            raise UnreadableError(f"it calls {name}")
+        kernel, lines = self._kernels[name], []
+        meanings = [self.meaning(argument) for argument in arguments[: len(kernel.params)]]
+        for position, meaning in enumerate(meanings):
+            if isinstance(meaning, Value) and Effect.MAY_FAULT in meaning.effects:
+                lines.append(Let(self.names.fresh("argument"), meaning))
+                meanings[position] = Value(lines[-1].name, meaning.dtype)
+        self.launched.add(name)
+        self.bind_parameters(kernel, meanings)
+        return [*lines, *self.lines(kernel.body)]
+
+    def _copy(self, source: Node, target: Node) -> Lines:
+        """`T.copy` pairs off the axes of its regions that are longer than 1, and casts as it goes."""
+        extents = _long_axes(target)
+        if extents != _long_axes(source):
+            raise UnreadableError("the regions of a copy differ in shape")
+        counters = [Value(self.names.fresh("i"), "i32") for _ in extents or [1]]
+        into = buffer_of(target.args[0])
+        value = self.load(buffer_of(source.args[0]), self._region_indices(source, counters))
+        body: Lines = [
+            self._store(into, self._region_indices(target, counters), convert(value, type_of(into)[0]))
+        ]
+        for counter, extent in reversed(list(zip(counters, extents or [1], strict=True))):
+            own = Effect.COLLECTIVE if counter is counters[0] else Effect.NONE
+            body = [Loop(counter.text, f"range({extent})", body, own)]
+        return body
+
+    def _region_indices(self, region: Node, counters: list[Value]) -> list[Value]:
+        corner, _, *extents = region.args
+        remaining = iter(counters)
+        return [
+            start
+            if constant(extent) == 1
+            else compose("({} + {})", start.dtype, start, convert(next(remaining), start.dtype))
+            for start, extent in zip(map(self.value, corner.indices), extents, strict=True)
+        ]
+
+
+def _thread_tag(node: Node) -> str:
+    bound = kind(node) == "For" and node.kind == _THREAD_BINDING
+    return str(node.thread_binding.thread_tag) if bound else ""
+
+
+def _step(loop: Node) -> Node:
+    return 1 if loop.step is None else loop.step
+
+
+def _waits_for_block(call: Node) -> bool:
+    """With more arguments, it is a named barrier for some of the threads."""
+    return len(call.args) == 1 and call.args[0].value in ("shared", "shared.dyn")
+
+
+def _checks_workspace(branch: Node) -> bool:
+    """Whether this only raises the runtime's error if taking or freeing a workspace fails."""
+    then = branch.then_case
+    throws = kind(then) == "Evaluate" and operator(then.value) == "tvm_throw_last_error"
+    return throws and branch.else_case is None
+
+
+def _long_axes(region: Node) -> list[int]:
+    if not operator(region).endswith(".region"):
+        raise UnreadableError("a copy has no region")
+    return [extent for extent in map(constant, list(region.args)[2:]) if extent != 1]
