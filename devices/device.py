@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tilefuzz.ir.outcomes import Observation
 
+DEFAULT_ARCH = "sm_90"
 Dim3 = tuple[int, int, int]
 # One run's values by name: a flat array is a buffer, and a NumPy scalar is passed by value.
 Arguments = Mapping[str, NDArray[Any] | np.generic]

@@ -1,19 +1,44 @@
 """Choose the device that runs kernels."""
 
+from importlib.util import find_spec
 from typing import Literal
 
-from tilefuzz.devices.device import Device
-from tilefuzz.devices.emulator.device import DEFAULT_ARCH, Emulator
+from tilefuzz.devices.device import DEFAULT_ARCH, Device
+from tilefuzz.devices.emulator.device import Emulator
+from tilefuzz.devices.nvrtc import compute_capability
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
-
-
-def gpu_count() -> int:
-    return 0
 
 
 def open_device(
     kind: Literal["auto", "gpu", "emulator"], arch: str | None = None, gpu_index: int = 0
 ) -> Device:
-    if kind == "gpu":
-        raise BrokenEnvironmentError("The GPU device is not built yet.")
+    """`auto` takes the GPU if it is usable. `gpu` never falls back, and says why it is not."""
+    if arch is not None:
+        compute_capability(arch)
+    if kind != "emulator":
+        try:
+            require_pycuda()
+            from tilefuzz.devices.gpu import Gpu
+
+            return Gpu(arch, gpu_index)
+        except BrokenEnvironmentError:
+            if kind == "gpu":
+                raise
     return Emulator(arch or DEFAULT_ARCH)
+
+
+def gpu_count() -> int:
+    """The GPUs that PyCUDA sees. If it is installed, this asks in a process of its own."""
+    try:
+        require_pycuda()
+        from tilefuzz.devices.gpu import count_gpus
+
+        return count_gpus()
+    except BrokenEnvironmentError:
+        return 0
+
+
+def require_pycuda() -> None:
+    if find_spec("pycuda") is None:
+        fix = "pip install '.[gpu]' in tilefuzz's source folder (PyCUDA needs a CUDA toolkit to build)"
+        raise BrokenEnvironmentError(f"PyCUDA is not installed.\nFix: {fix}")

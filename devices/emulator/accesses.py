@@ -100,12 +100,14 @@ class Transfer:
         base = nearest_base(addresses.item(0) + self.offset)
         region = lanes.regions.get(base)
         if region is None or self.space not in (region.space, None):
-            return self.diagnose(lanes)
+            self.diagnose(lanes)
+            return None
         offsets = addresses + (self.offset - base)
         # An offset is in bounds if neither it nor the room after it is negative.
         room = (region.size - self.reach) - offsets
         if np.count_nonzero((offsets | room) < 0) or np.count_nonzero(offsets & self.size - 1):
-            return self.diagnose(lanes)
+            self.diagnose(lanes)
+            return None
         if (starts := lanes.row_starts.get(region)) is None:
             starts = lanes.row_starts[region] = lanes.owners[region.space] * region.stride
         return region, (offsets + lanes.gather(starts)) >> SHIFTS[self.width]

@@ -52,11 +52,11 @@ def compare_integers(test: str, connective: str | None, name: str) -> Operation:
         """Optimisers test a field by comparing its whole word, so ask whether the other bits matter."""
         (a, b), (p, q) = values, poisons
         if test in ("eq", "ne"):
-            undecided: Bits = (p | q != 0) & ((a ^ b) & ~(p | q) == 0)
-            return undecided
-        if signed:
-            a, b = a ^ 1 << width - 1, b ^ 1 << width - 1
-        undecided = function(a & ~p, b | q) != function(a | p, b & ~q)
+            undecided: Bits = ((p | q) != 0) & (((a ^ b) & ~(p | q)) == 0)
+        else:
+            bias = 1 << width - 1 if signed else 0
+            a, b = a ^ bias, b ^ bias
+            undecided = function(a & ~p, b | q) != function(a | p, b & ~q)
         return undecided
 
     compute = (lambda a, b: function(a.view(dtype), b.view(dtype))) if signed else function

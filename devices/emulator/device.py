@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.devices.device import Arguments, Job, Module
+from tilefuzz.devices.device import DEFAULT_ARCH, Arguments, Job, Module
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.kernel import Kernel, decode_kernel
 from tilefuzz.devices.emulator.lanes import Shape
@@ -16,7 +16,6 @@ from tilefuzz.devices.emulator.ptx import PtxModule
 from tilefuzz.devices.emulator.races import Race
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 
-DEFAULT_ARCH = "sm_90"
 Kernels = Callable[[str], Kernel]
 
 

@@ -12,17 +12,20 @@ from tilefuzz.devices.emulator.ptx import Address, Entry, Instruction, Not, Oper
 
 # The position after `ret`. It is the lowest, so that lanes leave before anything waits for them.
 EXIT = -1
-JUMPS = {"bra", "bra.uni", "brx.idx", "brx.idx.uni", "ret", "ret.uni", "exit", "trap"}
+BRANCHES = {"bra", "bra.uni"}
+JUMPS = BRANCHES | {"brx.idx", "brx.idx.uni", "ret", "ret.uni", "exit", "trap"}
 BARRIER = re.compile(r"bar(?:\.cta)?\.sync|barrier(?:\.cta)?\.sync(?:\.aligned)?")
 WARP_BARRIER = "bar.warp.sync"
-WARP_WAITS = (WARP_BARRIER, "shfl.sync", "vote.sync")
+EXCHANGES = ("shfl.sync", "vote.sync")
+# Not PTX: the wait that each exchange implies.
+EXCHANGE_WAIT = "bar.exchange"
 
 
 class Barrier(NamedTuple):
-    """`bar.sync`, as the names of its operands. With no `count`, it waits for the whole CUDA block."""
+    """`bar.sync`, as the names of its operands. With no `threads`, it waits for the whole CUDA block."""
 
     number: str
-    count: str | None
+    threads: str | None
     aligned: bool
 
 
@@ -93,26 +96,22 @@ def decode_kernel(entry: Entry) -> Kernel:
 
 
 def explicit(body: Iterable[Instruction | str]) -> Iterator[Instruction | str]:
-    """Leave guards on branches alone, and put a wait of its own before each exchange within a warp."""
+    """Turn guards into branches, and put a wait before each exchange within a warp."""
     for position, item in enumerate(body):
-        if isinstance(item, str) or (item.guard is None and not item.opcode.startswith(WARP_WAITS[1:])):
+        if isinstance(item, str) or item.opcode in BRANCHES:
             yield item
-        elif item.opcode.startswith("bra"):
-            yield item
-        elif (guard := item.guard) is not None:
-            skip = (
-                Not(guard)
-                if isinstance(guard, Register)
-                else guard.predicate
-                if isinstance(guard, Not)
-                else guard
-            )
-            yield Instruction("bra", [f"after {position}"], skip, item.text)
-            yield from explicit([item._replace(guard=None)])
-            yield f"after {position}"
-        else:
-            yield Instruction("bar.exchange", item.operands[-1:], None, item.text)
-            yield item
+            continue
+        if item.guard is not None:
+            yield Instruction("bra", [f"after {position}"], negated(item.guard), item.text)
+        if item.opcode.startswith(EXCHANGES):
+            yield Instruction(EXCHANGE_WAIT, item.operands[-1:], None, item.text)
+        yield from [item] if item.guard is None else [item._replace(guard=None), f"after {position}"]
+
+
+def negated(guard: Operand) -> Operand:
+    if isinstance(guard, Not):
+        return guard.predicate
+    return Not(guard) if isinstance(guard, Register) else guard
 
 
 def split_blocks(body: Iterable[Instruction | str]) -> tuple[list[Block], dict[str, int]]:
@@ -157,7 +156,7 @@ def decode_jump(block: Block, jump: Instruction, labels: dict[str, int], decoder
 
 
 def decode_wait(block: Block, wait: Instruction, decoder: Decoder) -> None:
-    if not (BARRIER.fullmatch(wait.opcode) or wait.opcode in (WARP_BARRIER, "bar.exchange")):
+    if not (BARRIER.fullmatch(wait.opcode) or wait.opcode in (WARP_BARRIER, EXCHANGE_WAIT)):
         raise unsupported(wait.opcode, wait.text)
     match [decoder.source(operand, 32) for operand in wait.operands]:
         case [members] if not BARRIER.fullmatch(wait.opcode):

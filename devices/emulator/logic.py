@@ -84,8 +84,8 @@ def extract_field(name: str) -> Operation:
         position, length = position & 255, length & 255
         mask = low_ones(length, a)
         if name[0] == "u":
-            field: Bits = a >> position & mask
-            return field
+            unsigned: Bits = a >> position & mask
+            return unsigned
         field = (a.view(SIGNED[width]) >> position).astype(a.dtype) & mask
         negative = (length != 0) & (a >> np.minimum(position + length - 1, width - 1) & 1 != 0)
         return np.where(negative, field | ~mask, field)

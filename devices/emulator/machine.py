@@ -39,7 +39,8 @@ def launch(
     for variable, base in kernel.bases.items():
         if variable.space not in MAX_BYTES:
             initial = np.frombuffer(variable.initial, np.uint8)
-            memory.regions[base] = Region(variable.name, variable.space, sizes[base], shape.runs, initial)
+            region = Region(variable.name, variable.space, sizes[base], shape.runs, initial)
+            memory.regions[base] = memory.variables.setdefault(variable.name, region)
     block_bytes = footprint["shared"] + footprint["local"] * shape.threads
     per_wave = max(1, min(WAVE_LANES // shape.threads, WAVE_BYTES // (block_bytes + 1)))
     blocks, races = range(shape.runs * shape.blocks), list[Race]()
@@ -68,7 +69,7 @@ def check_launch(kernel: Kernel, shape: Shape, arguments: Sequence[Bits], footpr
         )
     limit = min(kernel.max_threads or MAX_THREADS, MAX_THREADS)
     if min(*shape.grid, *shape.block) < 1 or shape.threads > limit:
-        message = f"no GPU launches a grid of {shape.grid} with blocks of {shape.block}; the limit is {limit} threads"
+        message = f"cannot launch {shape.grid} blocks of {shape.block}; a block has 1 to {limit} threads"
         raise KernelError(Verdict.UNSUPPORTED, message)
     for space, size in footprint.items():
         if size > MAX_BYTES[space]:

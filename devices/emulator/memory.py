@@ -63,12 +63,14 @@ def views(rows: Bits) -> dict[int, Bits]:
 
 @dataclass
 class Memory:
-    """What outlives a launch: the global regions by base address, and a count of the logged accesses.
+    """What outlives a launch: global regions by base address, and the module's own also by name.
 
+    `serial` counts the logged accesses.
     `distrusted` makes some loads give poison: by an access's serial, the `read_keys` of its racy bytes.
     """
 
     regions: dict[int, Region] = field(default_factory=dict)
+    variables: dict[str, Region] = field(default_factory=dict)
     distrusted: dict[int, Bits] = field(default_factory=dict)
     serial: int = 0
 

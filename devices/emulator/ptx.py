@@ -15,7 +15,9 @@ from tilefuzz.ir.outcomes import Verdict
 
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 FUNCTION = re.compile(r"\.(entry|func)\s*(?:\(([^)]*)\))?\s*([\w$]+)\s*(?:\(([^)]*)\))?([^{;]*)\{")
-MODULE_VARIABLE = re.compile(r"\n((?:\.(?:visible|extern|weak|common) )*\.(?:global|const|shared) [^;]*);")
+MODULE_VARIABLE = re.compile(
+    r"\n(?:\.(?:visible|extern|weak|common) )*(\.(?:global|const|shared) (?:\.\w+ |\d+ )*([\w$]+)[^;]*);"
+)
 STATEMENT = re.compile(
     r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s[^\n]*|(?:@(!?[\w$%]+)\s+)?([\w.:]+)([^;]*);|;|(\S))"
 )
@@ -115,11 +117,7 @@ class PtxModule:
     def __init__(self, ptx: str) -> None:
         self.text = COMMENT.sub("", ptx)
         self.functions = {match[3]: match for match in FUNCTION.finditer(self.text)}
-        self.declarations = {
-            match["name"]: text
-            for text in MODULE_VARIABLE.findall(self.text)
-            if (match := VARIABLE.search(text))
-        }
+        self.declarations = {name: text for text, name in MODULE_VARIABLE.findall(self.text)}
 
     def entry(self, name: str) -> Entry:
         head = self.functions.get(name)

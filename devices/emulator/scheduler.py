@@ -54,11 +54,10 @@ class Scheduler:
             target = targets[0]
         else:
             selector = lanes.defined(block.selector, "a branch", block.last)
-            if selector.dtype.kind != "b":
-                return self.part(block, position, selector)
             taken = np.count_nonzero(lanes.gather(selector))
-            if 0 < taken < len(lanes.active):
-                return self.part(block, position, selector)
+            if taken and (taken < len(lanes.active) or selector.dtype.kind != "b"):
+                self.part(block, position, selector)
+                return None
             target = targets[1 if taken else 0]
         if EXIT < target <= position:
             self.count_trip(block, None if lanes.everyone else lanes.mask)
@@ -166,18 +165,19 @@ class Scheduler:
         for other, (other_number, _, _) in barriers.items():
             arrived |= self.waiting[other] & (lanes.values[other_number] == number[lanes.block])
         complete = per_block(self.live & ~arrived) == 0
-        if barrier.count:
+        if barrier.threads:
             # A warp counts as 32 threads, once all its live threads have arrived.
             whole = (ballot(lanes, arrived) != 0) & (ballot(lanes, self.live & ~arrived) == 0)
             warps = per_block(whole & (lanes.thread % WARP == 0))
-            complete |= whole & (warps * WARP >= lanes.values[barrier.count])
+            complete |= whole & (warps * WARP >= lanes.values[barrier.threads])
         elif barrier.aligned and (astray := arrived & ~here & (per_block(here) > 0)).any():
             lane = astray.argmax()
             elsewhere = next(self.blocks[other].last for other in barriers if self.waiting[other][lane])
-            message = f"only some threads reach a barrier: {lanes.shape.name(lanes.first + int(lane))} is at another"
+            stray = lanes.shape.name(lanes.first + int(lane))
+            message = f"only some threads reach a barrier: {stray} is at another"
             raise KernelError(Verdict.RACE, message, self.blocks[position].last, elsewhere)
         passing: Bits = here & complete
-        # A barrier for some warps is taken to order the whole block, which can hide a race but not invent one.
+        # A barrier for some warps counts for the whole block, which can hide a race but not invent one.
         lanes.stamps[1:] += per_block(passing) > 0
         return passing
 

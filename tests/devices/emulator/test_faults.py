@@ -7,7 +7,8 @@ from tests.devices.kernels import compiled, job
 from tilefuzz.devices.emulator import machine, scheduler
 from tilefuzz.devices.emulator.device import Emulator
 
-# The body of `k(int* A, int n)`, where A has 8 elements and n is 8; its shape; a part of the message; of the quote.
+# A row has the body of `k(int* A, int n)`, its launch, a part of the message, and a part of the quote.
+# A has 8 elements, and n is 8.
 FAULTS = {
     "out-of-bounds": [
         ("A[0] = A[n];", {}, "reads 4 bytes at byte 32 of global A (32 bytes)", "ld.global"),

@@ -79,7 +79,8 @@ def test_a_tree_reduction_with_barriers_is_no_race(device):
         __shared__ int S[64];
         int t = threadIdx.x;
         S[t] = B[blockIdx.x * 64 + t];
-        for (int half = blockDim.x / 2; half; half /= 2) { __syncthreads(); if (t < half) S[t] += S[t + half]; }
+        for (int half = blockDim.x / 2; half; half /= 2) {
+            __syncthreads(); if (t < half) S[t] += S[t + half]; }
         if (t == 0) A[blockIdx.x] = S[0]; }"""
     run = {"A": zeros(2), "B": np.arange(128, dtype=np.int32)}
     assert results(device, source, run, run, threads=64, blocks=2) == [[2016, 6112]] * 2
@@ -87,7 +88,8 @@ def test_a_tree_reduction_with_barriers_is_no_race(device):
 
 def test_every_name_for_dynamic_shared_memory_is_the_same_memory(device):
     source = """extern __shared__ int S[]; extern __shared__ unsigned char T[];
-        KERNEL k(int* A) { int t = threadIdx.x; S[t] = 258 * t; __syncthreads(); A[t] = T[4 * (2 - t) + 1]; }"""
+        KERNEL k(int* A) {
+            int t = threadIdx.x; S[t] = 258 * t; __syncthreads(); A[t] = T[4 * (2 - t) + 1]; }"""
     assert results(device, source, {"A": zeros(3)}, threads=3, shared=12) == [[2, 1, 0]]
 
 
@@ -140,7 +142,8 @@ def test_calls_pass_pointers_and_structures_and_read_constant_tables(device):
     source = """__device__ const int T[4] = {1, 2, -3, 0};
         __constant__ short C[2] = {100, 200};
         struct Pair { int a, b; };
-        __device__ __noinline__ Pair f(int* p, int i) { if (i == 3) return {0, 7}; return {p[i] + T[i], C[i & 1]}; }
+        __device__ __noinline__ Pair f(int* p, int i) {
+            if (i == 3) return {0, 7}; return {p[i] + T[i], C[i & 1]}; }
         KERNEL k(int* A) {
             int t = threadIdx.x, L[4] = {10, 20, 30, 40};
             Pair x = f(L, t), y = f(A, t);
@@ -168,9 +171,10 @@ def test_vectors_move_whole(device):
     ]
 
 
-def test_launches_pass_data_through_scratch(device):
-    module = compiled("""KERNEL first(int* S) { S[blockIdx.x] = 5 + blockIdx.x; }
-        KERNEL second(int* A, int* S) { A[blockIdx.x] = S[1 - blockIdx.x]; }""")
+def test_launches_pass_data_through_scratch_and_variables(device):
+    module = compiled("""__device__ int V[2];
+        KERNEL first(int* S) { S[blockIdx.x] = 1 + blockIdx.x; V[blockIdx.x] = 4; }
+        KERNEL second(int* A, int* S) { A[blockIdx.x] = S[1 - blockIdx.x] + V[0]; }""")
     launches = Launch("first", ("S",), grid=(2, 1, 1)), Launch("second", ("A", "S"), grid=(2, 1, 1))
     ((observation,),) = device.run(module, [Job(launches, [{"A": zeros(2)}], {"S": 8})])
     assert (observation.fault, observation.buffers["A"].tolist()) == (None, [6, 5])

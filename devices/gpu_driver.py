@@ -1,0 +1,210 @@
+"""The calls to PyCUDA. They run only in the GPU's worker process, which a faulty kernel may ruin."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Sequence, Set
+from functools import cache
+from multiprocessing import parent_process
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilefuzz.devices.device import Arguments, Job, Launch, Module
+from tilefuzz.devices.guards import Arena
+from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
+
+MIN_DRIVER = 13000
+BRACE = re.compile(r"[{}]")
+# A kernel must opt in to more dynamic shared memory than this.
+DEFAULT_SHARED_BYTES = 48 * 1024
+# PyCUDA's errors carry the driver's description and no code. All of these poison the process.
+FATAL_ERRORS = {
+    "illegal memory access": Verdict.OUT_OF_BOUNDS,
+    "not supported on global/shared address space": Verdict.OUT_OF_BOUNDS,
+    "misaligned address": Verdict.MISALIGNED,
+}
+
+
+class Card(NamedTuple):
+    description: str
+    capability: int
+
+
+class Progress(NamedTuple):
+    """The results of the first jobs. If `spoilt`, the last one ruined this process."""
+
+    results: list[list[Observation]]
+    spoilt: bool
+
+
+class SpoiltError(Exception):
+    """A kernel has poisoned the context or still runs. The argument is its fault."""
+
+
+def die_with_parent() -> None:
+    """A worker that outlived a killed parent would hold the GPU for ever."""
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def load_driver() -> Any:
+    try:
+        from pycuda import driver
+    except ImportError as error:
+        cause = "No NVIDIA driver is installed" if "libcuda." in str(error) else "PyCUDA cannot be loaded"
+        raise BrokenEnvironmentError(f"{cause}: {error}") from None
+    try:
+        driver.init()
+    except UnicodeDecodeError:
+        # The stub cannot describe its own error, and PyCUDA decodes whatever the pointer held.
+        message = "libcuda is the toolkit's stub, not a driver.\nFix: take `stubs` out of LD_LIBRARY_PATH"
+        raise BrokenEnvironmentError(message) from None
+    except driver.Error as error:
+        raise BrokenEnvironmentError(f"The NVIDIA driver does not start: {error}") from None
+    return driver
+
+
+@cache
+def connect(index: int) -> tuple[Any, Any, Card]:
+    """The driver, with a current context on one GPU, and a stream."""
+    driver = load_driver()
+    version = driver.get_driver_version()
+    cuda = f"CUDA {version // 1000}.{version % 1000 // 10}"
+    if version < MIN_DRIVER:
+        raise BrokenEnvironmentError(
+            f"The NVIDIA driver supports {cuda}, but NVRTC 13.0's code needs CUDA 13.0.\n"
+            "Fix: install driver 580 or later, or use --device emulator"
+        )
+    if not 0 <= index < (count := driver.Device.count()):
+        raise BrokenEnvironmentError(f"There is no GPU {index}; the driver sees {count}.")
+    try:
+        device = driver.Device(index)
+        major, minor = device.compute_capability()
+        # PyCUDA aborts at a normal exit unless this is popped, but a worker ends by `os._exit` or a signal.
+        device.make_context()
+        return driver, driver.Stream(), Card(f"{device.name()}, driver for {cuda}", 10 * major + minor)
+    except driver.Error as error:
+        raise BrokenEnvironmentError(f"GPU {index} cannot be used: {error}") from None
+
+
+def describe_card(index: int) -> Card:
+    return connect(index)[2]
+
+
+def count_cards() -> int:
+    return int(load_driver().Device.count())
+
+
+def only_kernels(ptx: str, names: Set[str]) -> str:
+    """Cut the other kernels out of a module."""
+    ptx, kept, start = re.sub(r"//[^\n]*", "", ptx), [], 0
+    for head in re.finditer(r"(?:\.\w+\s+)?\.entry\s+([\w$]+)", ptx):
+        if head[1] not in names:
+            kept.append(ptx[start : head.start()])
+            depth = 0
+            for brace in BRACE.finditer(ptx, head.end()):
+                depth, start = depth + (1 if brace[0] == "{" else -1), brace.end()
+                if depth == 0:
+                    break
+    return "".join(kept) + ptx[start:]
+
+
+def load(driver: Any, image: str | bytes) -> Any:
+    """A loaded module, or the fault for which the driver's own compiler rejects it."""
+    try:
+        return driver.module_from_buffer(image.encode() + b"\0" if isinstance(image, str) else image)
+    except driver.Error as error:
+        if "JIT compilation failed" not in str(error):
+            raise BrokenEnvironmentError(f"The driver cannot load compiled code: {error}") from None
+        return Fault(Verdict.UNSUPPORTED if "too much" in str(error) else Verdict.INTERNAL_ERROR, str(error))
+
+
+def run_jobs(index: int, module: Module, jobs: Sequence[Job], kernel_seconds: float) -> Progress:
+    driver, stream, _ = connect(index)
+    batch = load(driver, module.cubin or module.ptx)
+    results: list[list[Observation]] = []
+    for job in jobs:
+        entries = {launch.entry for launch in job.launches}
+        loaded = load(driver, only_kernels(module.ptx, entries)) if isinstance(batch, Fault) else batch
+        if isinstance(loaded, Fault):
+            results.append([Observation(fault=loaded)])
+            continue
+        runner = Runner(driver, stream, loaded, kernel_seconds)
+        results.append(observations := [])
+        for run in job.runs:
+            try:
+                observations.append(runner.observe(job, run))
+            except SpoiltError as error:
+                observations.append(Observation(fault=error.args[0]))
+                return Progress(results, spoilt=True)
+            except driver.Error as error:
+                raise BrokenEnvironmentError(f"GPU {index} failed outside a kernel: {error}") from None
+            if observations[-1].fault:
+                break
+    return Progress(results, spoilt=False)
+
+
+class Runner(NamedTuple):
+    driver: Any
+    stream: Any
+    module: Any
+    kernel_seconds: float
+
+    def observe(self, job: Job, run: Arguments) -> Observation:
+        arena = Arena(run, job.scratch)
+        allocation = self.driver.mem_alloc(arena.image.nbytes)
+        self.driver.memcpy_htod(allocation, arena.image)
+        pointers = {name: np.uint64(int(allocation) + span.start) for name, span in arena.spans.items()}
+        for launch in job.launches:
+            if fault := self.start(launch, {**run, **pointers}):
+                return Observation(fault=fault)
+            self.wait(launch)
+        after = np.empty_like(arena.image)
+        self.driver.memcpy_dtoh(after, allocation)
+        return arena.observe(after)
+
+    def start(self, launch: Launch, values: Arguments) -> Fault | None:
+        if missing := [name for name in launch.parameters if name not in values]:
+            return Fault(Verdict.HARNESS_ERROR, f"{launch.entry} is given no value for {missing[0]!r}")
+        try:
+            function = self.module.get_function(launch.entry)
+        except self.driver.Error:
+            return Fault(Verdict.HARNESS_ERROR, f"the module has no kernel named {launch.entry!r}")
+        try:
+            if launch.dynamic_shared_bytes > DEFAULT_SHARED_BYTES:
+                limit = self.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+                function.set_attribute(limit, launch.dynamic_shared_bytes)
+            # PyCUDA packs a scalar by its NumPy type, and knows no bf16 or fp8.
+            arguments = [values[name].view(f"u{values[name].itemsize}") for name in launch.parameters]
+            function(
+                *arguments,
+                grid=launch.grid,
+                block=launch.block,
+                shared=launch.dynamic_shared_bytes,
+                stream=self.stream,
+            )
+        except self.driver.Error as error:
+            return Fault(Verdict.UNSUPPORTED, f"the GPU cannot launch {launch.entry}: {error}")
+        return None
+
+    def wait(self, launch: Launch) -> None:
+        """Poll, since nothing interrupts a blocking wait."""
+        start = time.monotonic()
+        try:
+            while not self.stream.is_done():
+                if (waited := time.monotonic() - start) > self.kernel_seconds:
+                    message = f"{launch.entry} is still running after {self.kernel_seconds:g} s"
+                    raise SpoiltError(Fault(Verdict.TIMEOUT, message))
+                time.sleep(waited / 10)
+        except self.driver.Error as error:
+            verdict = next(
+                (verdict for text, verdict in FATAL_ERRORS.items() if text in str(error)), Verdict.CRASH
+            )
+            raise SpoiltError(Fault(verdict, f"{launch.entry} died: {error}")) from None

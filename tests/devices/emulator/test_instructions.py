@@ -1,0 +1,148 @@
+"""Each instruction against the PTX ISA, on the emulator and on hardware; and how each passes poison on."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.devices.kernels import job
+from tilefuzz.devices.device import Module
+from tilefuzz.devices.emulator.decoder import FORMS, operation_for
+from tilefuzz.devices.emulator.operation import UNSIGNED
+from tilefuzz.devices.nvrtc import compute_capability
+
+ROWS = re.findall(r"^[a-z].*", Path(__file__).with_name("instructions.txt").read_text(), re.MULTILINE)
+OPCODES = sorted({row.split()[0] for row in ROWS})
+VALUE = re.compile(r"(?<![#\w-])(?:[TF]|[0-9a-f]{4,16})\b")
+
+
+def bits(value):
+    return int(value == "T") if value in "TF" else int(value, 16)
+
+
+def program(row):
+    """A kernel that loads the row's sources from A and stores its results there; A before; A after."""
+    opcode, operands = row.split(" ", 1)
+    values = VALUE.findall(operands)
+    results = len(VALUE.findall(re.match(r"\{.*?\}|[^,]*", operands)[0]))
+    names = iter(range(len(values)))
+    before, after = [], []
+    for i, value in enumerate(values):
+        kind = "pred" if value in "TF" else f"b{4 * len(value)}"
+        before.append(f".reg .{kind} v{i};")
+        slot = f"[a+{8 * i}]"
+        if i >= results and kind == "pred":
+            before.append(f"ld.global.b32 flag, {slot}; setp.ne.b32 v{i}, flag, 0;")
+        elif i >= results:
+            before.append(f"ld.global.{kind} v{i}, {slot};")
+        elif kind == "pred":
+            after.append(f"selp.b32 flag, 1, 0, v{i}; st.global.b32 {slot}, flag;")
+        else:
+            after.append(f"st.global.{kind} {slot}, v{i};")
+    ptx = f""".version 9.0\n.target sm_90\n.address_size 64
+        .visible .entry k(.param .u64 A) {{
+        .reg .b64 a; .reg .b32 flag; ld.param.u64 a, [A];
+        {" ".join(before)}
+        {opcode} {VALUE.sub(lambda _: f"v{next(names)}", operands).replace("#", "")};
+        {" ".join(after)}
+        ret; }}"""
+    expected = [bits(value) for value in values]
+    return Module(ptx), [0] * results + expected[results:], expected
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_an_instruction_gives_what_the_isa_says(device, row):
+    if compute_capability(device.arch) < 90:
+        pytest.skip("the table needs sm_90")
+    module, before, expected = program(row)
+    run = {"A": np.array(before, np.uint64)}
+    for observation in device.run(module, [job(run, run)])[0]:
+        assert observation.fault is None
+        assert [hex(value) for value in observation.buffers["A"]] == [hex(value) for value in expected]
+
+
+def test_every_form_and_every_mnemonic_has_a_row():
+    assert [
+        pattern for pattern in FORMS if not any(re.fullmatch(pattern, opcode) for opcode in OPCODES)
+    ] == []
+    mnemonics = {name for pattern in FORMS for name in re.match(r"\(?([\w|]+)", pattern)[1].split("|")}
+    assert mnemonics == {opcode.split(".")[0] for opcode in OPCODES}
+
+
+@pytest.mark.parametrize(
+    "opcode", ["add.sat.s32", "add.rz.f64", "prmt.b32.f4e", "div.approx.f32", "cvt.rna.tf32.f32"]
+)
+def test_an_unknown_modifier_is_never_ignored(opcode):
+    assert operation_for(opcode) is None
+
+
+def test_undefined_bits_never_change_a_bit_that_is_called_defined():
+    random = np.random.default_rng(0)
+
+    def noise(width, keep=1):
+        """Random bits, of which one in 2**keep is set, and which are small in half the lanes."""
+        words = np.bitwise_and.reduce(random.integers(0, 2**64, (keep, 300), np.uint64))
+        words[::2] &= 63
+        return (words & 1 if width == 1 else words).astype(UNSIGNED[width])
+
+    for opcode in OPCODES:
+        operation = operation_for(opcode)
+        values = [noise(width) for width in operation.sources]
+        poisons = [noise(width, keep=4) for width in operation.sources]
+        if opcode.startswith("lop3"):
+            poisons[-1][:] = 0  # The table is an immediate.
+        others = [
+            v ^ p & noise(width) for v, p, width in zip(values, poisons, operation.sources, strict=True)
+        ]
+        with np.errstate(all="ignore"):
+            changed = operation.compute(*values) ^ operation.compute(*others)
+            poison = operation.poison(values, poisons)
+        assert changed.dtype == poison.dtype == UNSIGNED[operation.result], opcode
+        assert not (changed & ~poison).any(), opcode
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "and.b32 000000?? ???????? 000000ff",
+        "and.pred F ? F",
+        "or.b32 ffff??ff ???????? ffff00ff",
+        "or.pred T ? T",
+        "xor.b16 ?2?1 ?301 01?0",
+        "shl.b32 ??780000 ??????78 00000010",
+        "shr.u32 00000012 12?????? 00000018",
+        "shr.s32 ???????2 ?2000000 00000018",
+        "shl.b32 ???????? 00000001 0000000?",
+        "add.s32 ??????79 ??????78 00000001",
+        "prmt.b32 ??bbaa11 ??????11 bb????aa 00001740",
+        "bfe.u32 00000056 ????56?? 00000008 00000008",
+        "bfi.b32 ????ab?? ??????ab ???????? 00000008 00000008",
+        "lop3.b32 ????5678 ???????? ffff0000 00005678 000000ea",
+        "selp.b32 00000001 00000001 ???????? T",
+        "selp.b32 1234567? 12345670 1234567f ?",
+        "setp.lt.s32 T 80?????? 00000000",
+        "setp.gt.u32 F 00?????? 00ffffff",
+        "setp.gt.u32 ? 00?????? 00fffffe",
+        "setp.eq.s32 F 01?????? 00000000",
+        "setp.eq.s32 ? 00?????? 00000000",
+        "cvt.u16.u32 5678 ????5678",
+        "add.f16x2 ????4000 ???03c00 3c003c00",
+        "cvt.rn.f16x2.f32 ????3c00 ???????? 3f800000",
+        "cvt.rn.f16x2.e4m3x2 ????3c00 ??38",
+        "cvt.rn.satfinite.e4m3x2.f16x2 38?? 3c00????",
+    ],
+)
+def test_poison_spoils_only_the_bits_that_depend_on_it(row):
+    opcode, *operands = row.split()
+
+    def split(text):
+        if len(text) == 1:
+            return np.array([text == "T"]), np.array([text == "?"])
+        value, poison = text.replace("?", "0"), re.sub(r"\w", "0", text).replace("?", "f")
+        return tuple(np.array([int(digits, 16)], UNSIGNED[4 * len(text)]) for digits in (value, poison))
+
+    (result, *values), (spoilt, *poisons) = zip(*map(split, operands), strict=True)
+    operation = operation_for(opcode)
+    assert operation.poison(values, poisons) == spoilt
+    assert operation.compute(*values) & ~spoilt == result

@@ -1,0 +1,1 @@
+"""A stand-in for PyCUDA and the NVIDIA driver, for machines that have neither."""

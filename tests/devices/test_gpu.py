@@ -1,0 +1,102 @@
+"""The GPU device, against the stand-in for the driver and, where there is one, on hardware."""
+
+import subprocess
+import sys
+from contextlib import closing
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tests.devices.kernels import compiled, job
+from tilefuzz.devices.gpu import Gpu
+
+SOURCE = """
+KERNEL k(int* A, int* B, long long n) { A[n] = B[0] + 1; }
+KERNEL wide(int* A, int* B, long long n) { *(int4*)(A + n) = make_int4(1, 2, 3, 4); }
+KERNEL endless(volatile int* A, int* B, long long n) { while (A[0] != n) {} }
+KERNEL traps(int* A, int* B, long long n) { __trap(); }
+KERNEL kills_the_driver(int* A, int* B, long long n) {}
+KERNEL scalars(float* A, bool a, __nv_bfloat16 b, signed char c, float* S) {
+    extern __shared__ volatile float D[];
+    D[15000] = b; S[1] = D[15000]; A[0] = a + S[1] + c + (unsigned long long)S % 256; }
+"""
+
+
+@pytest.fixture(params=["stand-in", pytest.param("hardware", marks=pytest.mark.gpu)])
+def gpu(request):
+    if request.param == "stand-in":
+        request.getfixturevalue("stand_in_driver")
+    with closing(Gpu(kernel_seconds=1)) as device:
+        yield device
+
+
+def store_at(*indices, **shape):
+    buffers = {"A": np.zeros(5, np.int32), "B": np.array([41], np.int32)}
+    return job(*(buffers | {"n": np.int64(n)} for n in indices), **shape)
+
+
+def outcomes(results):
+    """Per job, the verdict or buffer A of each run."""
+    return [
+        [seen.fault.verdict if seen.fault else seen.buffers["A"].tolist() for seen in runs]
+        for runs in results
+    ]
+
+
+GOOD, RIGHT = store_at(4), [[0, 0, 0, 0, 42]]
+
+
+def test_a_write_to_a_guard_zone_ends_its_job_and_names_the_buffer(gpu):
+    results = gpu.run(compiled(SOURCE), [store_at(0, 5, 1), store_at(-1), GOOD])
+    assert outcomes(results) == [[[42, 0, 0, 0, 0], "out-of-bounds"], ["out-of-bounds"], RIGHT]
+    assert "byte 20 of global A (20 bytes)" in results[0][1].fault.message
+    assert "byte -4 of global A" in results[1][0].fault.message
+
+
+def test_jobs_go_on_after_kernels_that_ruin_the_context(gpu):
+    faulty = [
+        store_at(1 << 36),
+        store_at(1, entry="wide"),
+        store_at(1, entry="endless"),
+        store_at(0, entry="traps"),
+    ]
+    results = gpu.run(compiled(SOURCE), [GOOD, *faulty, GOOD])
+    assert outcomes(results) == [RIGHT, ["out-of-bounds"], ["misaligned"], ["timeout"], ["crash"], RIGHT]
+
+
+def test_a_launch_that_cannot_start_spoils_no_other(gpu):
+    results = gpu.run(compiled(SOURCE), [store_at(0, threads=2048), store_at(0, entry="absent"), GOOD])
+    assert outcomes(results) == [["unsupported"], ["harness-error"], RIGHT]
+
+
+def test_a_kernel_that_the_driver_rejects_spoils_no_other_in_its_module(gpu):
+    module = compiled("""
+        KERNEL garbled(int* A, int* B, long long n) { asm volatile("{ not_an_instruction; }"); }
+        KERNEL k(int* A, int* B, long long n) { A[n] = B[0] + 1; }
+        KERNEL greedy(int* A, int* B, long long n) {
+            __shared__ volatile int S[20000]; S[n] = 1; A[0] = S[1]; }""")
+    results = gpu.run(module, [store_at(0, entry="garbled"), GOOD, store_at(1, entry="greedy")])
+    assert outcomes(results) == [["internal-error"], RIGHT, ["unsupported"]]
+
+
+def test_narrow_scalars_aligned_scratch_and_large_shared_memory_reach_the_kernel(gpu):
+    run = {"A": np.zeros(1, np.float32), "a": np.True_, "b": ml_dtypes.bfloat16(0.5), "c": np.int8(-4)}
+    results = gpu.run(compiled(SOURCE), [job(run, entry="scalars", scratch={"S": 8}, shared=60004)])
+    assert outcomes(results) == [[[-2.5]]]
+
+
+def test_only_the_job_that_kills_the_worker_crashes(stand_in_driver):
+    with closing(Gpu()) as gpu:
+        results = gpu.run(compiled(SOURCE), [GOOD, store_at(0, entry="kills_the_driver"), GOOD])
+    assert outcomes(results) == [RIGHT, ["crash"], RIGHT]
+
+
+@pytest.mark.parametrize(("ending", "status"), [("pass", 0), ("os.kill(os.getpid(), 9)", -9)])
+def test_the_worker_ends_with_a_parent_that_never_closed_it(stand_in_driver, ending, status):
+    script = (
+        f"import os\nfrom tilefuzz.devices.gpu import Gpu\ngpu = Gpu()\nprint(gpu.arch, flush=True)\n{ending}"
+    )
+    # The worker inherits the pipes, so this returns only once it has gone too.
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert (finished.returncode, finished.stdout) == (status, "sm_90\n")
