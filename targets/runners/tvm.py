@@ -1,0 +1,211 @@
+"""Schedule, build and run a script in Apache TVM."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import tvm
+
+from .channel import isolated, overhead, running, send
+from .tir_passes import CompilerError, describe, execute, pass_instrument, reporting_errors
+from .tir_reader import StageReader, UnreadableError
+from .tir_reader.nodes import kind, operator, variable_of
+
+GUARD_BYTES = 4096
+GUARD = 0xA5
+ALIGNMENT = 256
+# What these passes are given is the last stage: they add only the calling convention.
+PACKING = ("MakePackedAPI",)
+Json = dict[str, Any]
+
+INSTRUMENT = pass_instrument(tvm)(lambda name, module: None)
+
+
+class Session:
+    """One case on its way through TVM. With `every_stage`, each changed program is sent."""
+
+    def __init__(self, script: Json, signature: list[Any], every_stage: bool) -> None:
+        self.every_stage = every_stage
+        with reporting_errors("parse"):
+            self.names = execute(script["definitions"])
+        self.module = self.unpacked = tvm.IRModule({"main": self.names["main"]})
+        self.reader = StageReader(signature, self.names["main"])
+        self.synchronized = self.packed = False
+        self.shown = ""
+        self.reached("parse", self.module)
+
+    def schedule(self, script: Json, skip: str | None) -> None:
+        """Refusals that match `skip` are passed over, with all the steps that need their results."""
+        with reporting_errors("Schedule"):
+            exec(script["lookups"], self.names)
+        for call in script["calls"]:
+            if all(name in self.names for name in call["needs"]) and self._step(call, skip):
+                self.reached(call["op"], self.names["sch"].mod)
+            else:
+                send(skipped=call["position"])
+
+    def _step(self, call: Json, skip: str | None) -> bool:
+        before = self._allocated() if call["op"].startswith("cache_") else None
+        with reporting_errors(call["op"]):
+            try:
+                exec(call["code"], self.names)
+            except Exception as error:
+                if skip and re.search(skip, "{kind}: {message}".format(**describe(error))):
+                    return False
+                raise
+        if before is not None:
+            sizes = [size for name, size in self._allocated().items() if name not in before]
+            send(cache={"position": call["position"], "elements": sum(sizes)})
+        return True
+
+    def _allocated(self) -> dict[str, int]:
+        blocks = (node for node in _statements(self.names["sch"].mod["main"].body) if kind(node) == "SBlock")
+        return {buffer.name: _elements(buffer) for block in blocks for buffer in block.alloc_buffers}
+
+    def build(self, target: Json) -> Any:
+        INSTRUMENT.watcher = self.reached
+        with reporting_errors("build"), tvm.transform.PassContext(instruments=[INSTRUMENT]):
+            return tvm.tirx.build(self.module, target=target)
+
+    def reached(self, name: str, module: Any) -> None:
+        self.synchronized |= name == "ThreadSync"
+        self.packed |= name in PACKING
+        self.module = module
+        if not self.packed:
+            self.unpacked = module
+        if self.every_stage and len(module.functions):
+            with overhead():
+                text = module.script()
+            if text != self.shown:
+                self.shown = text
+                send(stage={"name": name, "kernel": self.read(module), "text": text})
+
+    def read(self, module: Any) -> str | None:
+        with overhead(), suppress(UnreadableError):
+            return self.reader.read(module, synchronized=self.synchronized)
+        return None
+
+
+def compile_and_run(
+    script: Json, signature: list[Any], target: Json, skip: str | None, runs: list[Json], every_stage: bool
+) -> None:
+    with suppress(CompilerError):
+        session = Session(script, signature, every_stage)
+        if script["calls"]:
+            session.schedule(script, skip)
+            if target["kind"] == "cuda":
+                send(scheduled=session.read(session.module))
+        function = session.names["main"]
+        built = session.build(target)
+        send(last_stage=session.read(session.unpacked))
+        if target["kind"] == "cuda":
+            send(cuda=built.imports[0].inspect_source("cuda") if built.imports else "")
+            send(host=_host_program(session.unpacked))
+        elif runs:
+            with reporting_errors("codegen"):
+                kernel = built["main"]
+            isolated(partial(_run_natively, kernel, _parameter_types(function), runs))
+
+
+def _parameter_types(function: Any) -> list[tuple[list[int], str] | None]:
+    """The shape and type of each buffer, and None for a scalar."""
+    buffers = (getattr(function, "buffer_map", {}).get(var, var) for var in function.params)
+    return [(list(map(int, b.shape)), str(b.dtype)) if hasattr(b, "shape") else None for b in buffers]
+
+
+def _run_natively(kernel: Any, types: list[tuple[list[int], str] | None], runs: list[Json]) -> None:
+    """A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number."""
+    running("run")
+    for run in runs:
+        arguments, zones = [], {}
+        for (name, value), buffer in zip(run.items(), types, strict=True):
+            if buffer:
+                zone = zones[name] = _guarded(bytes.fromhex(value))
+                value = tvm.runtime.from_dlpack(zone[GUARD_BYTES:-GUARD_BYTES])._create_view(*buffer)
+            arguments.append(value)
+        with suppress(CompilerError), reporting_errors("run"):
+            kernel(*arguments)
+            send(run={name: _outcome(zone) for name, zone in zones.items()})
+
+
+def _guarded(data: bytes) -> Any:
+    size = len(data) + 2 * GUARD_BYTES
+    memory = np.full(size + ALIGNMENT, GUARD, np.uint8)
+    zone = memory[-memory.ctypes.data % ALIGNMENT :][:size]
+    zone[GUARD_BYTES:-GUARD_BYTES] = np.frombuffer(data, np.uint8)
+    return zone
+
+
+def _outcome(zone: Any) -> Json:
+    """`trampled` is the offset, from the buffer's start, of the first byte of a guard zone that changed."""
+    changed = zone != GUARD
+    changed[GUARD_BYTES:-GUARD_BYTES] = False
+    trampled = int(changed.argmax()) - GUARD_BYTES if changed.any() else None
+    return {"bytes": zone[GUARD_BYTES:-GUARD_BYTES].tobytes().hex(), "trampled": trampled}
+
+
+def _statements(node: Any) -> Iterator[Any]:
+    yield node
+    for field in _CHILDREN.get(kind(node), ()):
+        child = getattr(node, field)
+        for inner in child if field == "seq" else [child] * (child is not None):
+            yield from _statements(inner)
+
+
+_CHILDREN = {
+    "SeqStmt": ("seq",),
+    "For": ("body",),
+    "AttrStmt": ("body",),
+    "SBlockRealize": ("block",),
+    "SBlock": ("body",),
+    "IfThenElse": ("then_case", "else_case"),
+}
+
+
+def _elements(buffer: Any) -> int:
+    return int(np.prod([int(extent) for extent in buffer.shape]))
+
+
+def _host_program(module: Any) -> Json | None:
+    """The launches and the scratch buffers of a host function, if it does nothing else."""
+    launches, scratch = [], {}
+    for node in _statements(module["main"].body):
+        if kind(node) == "AllocBuffer":
+            scratch[_name(variable_of(node.buffer))] = _elements(node.buffer) * node.buffer.dtype.itemsize
+        elif kind(node) == "Evaluate" and operator(node.value) in ("call_ffi_kernel", "tvm_call_packed"):
+            launches.append(_launch(module, *node.value.args))
+        elif kind(node) not in ("SeqStmt", "AttrStmt", "DeclBuffer", "Evaluate"):
+            return None
+    return {"launches": launches, "scratch": scratch}
+
+
+def _launch(module: Any, entry: Any, *arguments: Any) -> Json:
+    function = module[entry.value]
+    extents = (int(extent) for extent in arguments[len(function.params) :])
+    return {
+        "entry": entry.value,
+        "parameters": [_name(var) for var in function.params],
+        "extents": dict(zip(map(str, function.attrs["tirx.kernel_launch_params"]), extents, strict=True)),
+    }
+
+
+def _name(var: Any) -> str:
+    return str(var.name).removesuffix("_ptr")
+
+
+def warm_up() -> None:
+    """TVM loads its parser and LLVM on first use, and a build without LLVM cannot be tested."""
+    source = (
+        "from tvm.script import tirx as T\n"
+        "@T.prim_func(s_tir=True)\n"
+        'def main(A: T.Buffer((1,), "int32")):\n'
+        "    A[0] = 1\n"
+    )
+    tvm.tirx.build(execute(source)["main"], target="llvm")["main"]
+
+
+HANDLERS = {"compile_and_run": compile_and_run}

@@ -1,0 +1,98 @@
+"""Compile the CUDA C++ that TVM emits, in batches, and run it on a device."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilefuzz.devices.device import Dim3, Job, Launch, Module
+from tilefuzz.devices.nvrtc import Nvrtc
+from tilefuzz.devices.select import open_device
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.outcomes import Fault, Observation
+from tilefuzz.targets.target import Settings
+from tilefuzz.targets.tir.writer import UnsupportedError
+
+# TVM's header takes these from libcu++, which the NVRTC wheels lack.
+_PRELUDE = """
+#include <cuda_fp16.h>
+#include <cuda_bf16.h>
+#include <cuda_fp8.h>
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long uint64_t;
+#define INFINITY __int_as_float(0x7f800000)
+"""
+_LIBCUDACXX = re.compile(r"#ifdef __CUDACC_RTC__\n.*?\n#endif\n", re.DOTALL)
+_FIRST_KERNEL = 'extern "C" __global__'
+
+
+@dataclass(frozen=True)
+class Program:
+    """`header` is TVM's own, and depends only on the types that `kernels` use."""
+
+    header: str
+    kernels: str
+    job: Job
+
+
+def program(
+    case: Case, source: str, host: Mapping[str, Any] | None, names: Mapping[str, str], tag: int
+) -> Program:
+    """`names` has the identifier of each parameter. `tag` keeps the entries of a batch apart."""
+    if host is None:
+        raise UnsupportedError("the host function does more than launch kernels")
+    scratch = {f"scratch {name}": size for name, size in host["scratch"].items()}
+    ours = {name: f"scratch {name}" for name in host["scratch"]} | {new: old for old, new in names.items()}
+    launches = []
+    for launch in host["launches"]:
+        if not ours.keys() >= set(launch["parameters"]):
+            raise UnsupportedError("the host function computes an argument of a kernel")
+        parameters = tuple(ours[name] for name in launch["parameters"])
+        grid, block = (_extents(launch["extents"], axis) for axis in ("blockIdx", "threadIdx"))
+        launches.append(Launch(f"case{tag}_{launch['entry']}", parameters, grid, block))
+    header, first, rest = source.partition(_FIRST_KERNEL)
+    kernels = re.sub(r"\bmain_kernel(?=(_\d+)?\()", f"case{tag}_main_kernel", first + rest)
+    runs = [arguments_of(case.kernel, run) for run in case.inputs]
+    return Program(_LIBCUDACXX.sub("", header, count=1), kernels, Job(tuple(launches), runs, scratch))
+
+
+def _extents(extents: Mapping[str, int], axis: str) -> Dim3:
+    x, y, z = (extents.get(f"{axis}.{letter}", 1) for letter in "xyz")
+    return x, y, z
+
+
+class Bench:
+    def __init__(self, settings: Settings) -> None:
+        self.device = open_device(settings.device, settings.arch, settings.gpu_index)
+        self.nvrtc = Nvrtc(self.device.arch, prelude=_PRELUDE)
+
+    def run(self, programs: Sequence[Program]) -> list[list[Observation] | Fault]:
+        by_header = defaultdict(list)
+        for position, each in enumerate(programs):
+            by_header[each.header].append(position)
+        outcomes: dict[int, list[Observation] | Fault] = {}
+        by_module: dict[Module, list[int]] = defaultdict(list)
+        for header, positions in by_header.items():
+            once = f"#ifndef TVM_HEADER\n#define TVM_HEADER\n{header}\n#endif\n"
+            built = self.nvrtc.compile([once + programs[position].kernels for position in positions])
+            for position, module in zip(positions, built, strict=True):
+                if isinstance(module, Fault):
+                    outcomes[position] = module
+                else:
+                    by_module[module].append(position)
+        for module, positions in by_module.items():
+            observed = self.device.run(module, [programs[position].job for position in positions])
+            outcomes.update(zip(positions, observed, strict=True))
+        return [outcomes[position] for position in range(len(programs))]
+
+    def close(self) -> None:
+        self.nvrtc.close()
+        self.device.close()

@@ -1,0 +1,108 @@
+"""Restate a kernel in the forms that S-TIR has, and turn away what TVM does not promise."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from tilefuzz.ir.build import Names, loop
+from tilefuzz.ir.case import Case, Ref
+from tilefuzz.ir.dtypes import E4M3, E5M2
+from tilefuzz.ir.expressions import Cast, Const, Expr, Var
+from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, LoopKind, Stmt
+from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.tir.writer import UnsupportedError
+
+# CUDA C++ has no longer vectors of most types, and TVM refuses what it cannot spell.
+_CUDA_LANES = (4, 2)
+
+
+def require_no_saturation(case: Case) -> None:
+    narrows = any(cast.dtype in (E4M3, E5M2) for cast in find(case.kernel, Cast))
+    if narrows and any(run.saturated for run in expect(case)):
+        raise UnsupportedError("a cast to an 8-bit float overflows, and TVM does not promise to saturate")
+
+
+def extent(stmt: For) -> int | None:
+    """How often a loop runs, if its bounds are constants."""
+    match stmt.start, stmt.stop, stmt.step:
+        case Const(start), Const(stop), Const(step):
+            return len(range(int(start), int(stop), int(step)))
+    return None
+
+
+def for_cpu(kernel: Kernel) -> Kernel:
+    """The thread pool takes one level of independent loops. The others run in order, which is as right."""
+
+    def visit(node: Node, outermost: bool) -> Node:
+        if isinstance(node, For) and node.kind in ("parallel", "grid", "threads"):
+            node = replace(node, kind="parallel" if outermost else "range")
+        inside = isinstance(node, For) and node.kind in ("parallel", "vectorized")
+        if isinstance(node, Stmt | Kernel):
+            return map_children(node, lambda child: visit(child, outermost and not inside))
+        return node
+
+    return map_children(kernel, lambda child: visit(child, True))
+
+
+def with_kinds(kernel: Kernel, old: Collection[LoopKind], new: LoopKind) -> Kernel:
+    return rewrite(
+        kernel, lambda node: replace(node, kind=new) if isinstance(node, For) and node.kind in old else node
+    )
+
+
+def restate(case: Case, *, cuda: bool) -> Kernel:
+    """Rewrite the loops and allocations that TVM would refuse. Loops that the schedule names stay whole."""
+    kernel = case.kernel
+    fresh = Names(names(kernel) | {block.name for block in find(kernel, Block)})
+    scheduled = {
+        argument.name for step in case.schedule for argument in step.args if isinstance(argument, Ref)
+    }
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, If):
+            return replace(node, then=_scoped(node.then, fresh), otherwise=_scoped(node.otherwise, fresh))
+        if not isinstance(node, For):
+            return node
+        node = _counting_up(node, fresh)
+        if node.kind in ("vectorized", "unrolled") and not extent(node):
+            node = replace(node, kind="range")
+        node = replace(node, body=_scoped(node.body, fresh))
+        if cuda and node.kind == "vectorized" and node.var.name not in scheduled:
+            return _in_short_vectors(node, fresh)
+        return node
+
+    return rewrite(kernel, visit)
+
+
+def _counting_up(stmt: For, fresh: Names) -> For:
+    """TVM's loops need a step that it can prove positive."""
+    if not isinstance(stmt.step, Const):
+        raise UnsupportedError("TVM needs to know the sign of a loop's step")
+    if stmt.step.value > 0:
+        return stmt
+    stride = -stmt.step.value
+    count = extent(stmt)
+    trips = (stmt.start - stmt.stop + (stride - 1)) // stride if count is None else count
+    trip = Var(fresh.fresh("n"), stmt.var.dtype)
+    return loop(trip, trips, (Let(stmt.var, stmt.start - trip * stride), *stmt.body), stmt.kind)
+
+
+def _in_short_vectors(stmt: For, fresh: Names) -> For:
+    count = extent(stmt) or 0
+    if count <= max(_CUDA_LANES):
+        return stmt
+    lanes = next((lanes for lanes in _CUDA_LANES if count % lanes == 0), None)
+    if lanes is None:
+        return replace(stmt, kind="range")
+    vector, lane = (Var(fresh.fresh(hint), stmt.var.dtype) for hint in "ol")
+    value: Expr = stmt.start + (vector * lanes + lane) * stmt.step
+    body = rewrite(stmt.body, lambda node: value if isinstance(node, Var) and node == stmt.var else node)
+    return loop(vector, count // lanes, [loop(lane, lanes, body, "vectorized")])
+
+
+def _scoped(body: Body, fresh: Names) -> Body:
+    """In S-TIR a buffer that blocks use belongs to a block, so one inside a loop or a branch gets its own."""
+    for position, stmt in enumerate(body):
+        if isinstance(stmt, Alloc) and find(body[position:], Block):
+            return (*body[:position], Block(fresh.fresh("scope"), (), body[position:]))
+    return body

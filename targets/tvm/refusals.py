@@ -1,0 +1,17 @@
+"""The messages with which TVM declines a program on purpose. Every other exception is an internal error."""
+
+# Patterns for `Class: message`.
+REFUSALS = (
+    r"ScheduleError",
+    # A block does not access the buffer that a step is to cache; the script's own lookup says so.
+    r"^ValueError: '\w+' is not in list",
+    # An earlier step removed the loop or the block.
+    r"The (block|loop) no longer exists in the IRModule",
+    r"is not allowed to be (nested|parallel)|Nested parallel loop is not supported",
+    r"Cannot insert syncs inside condition",
+    r"Cannot allocate global memory when targeting CUDA",
+    r"Memory verification failed",
+    r"Cannot convert type \w+ to CUDA type",
+    r"Ramp of more than 4 lanes is not allowed",
+    r"All loops that are bound to .* should have the same extent",
+)

@@ -1,0 +1,246 @@
+"""Apache TVM: S-TIR and its schedule steps, through LLVM on the CPU or through CUDA on a device."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.ir.case import Case, CaseError, Options, OptionValue, Ref
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.outcomes import Fault, Observation, Verdict
+from tilefuzz.ir.parser import parse
+from tilefuzz.ir.schedules import ROOT, without_steps
+from tilefuzz.ir.statements import Barrier, Block, Kernel
+from tilefuzz.ir.walk import find
+from tilefuzz.oracles.allocation import Cache
+from tilefuzz.oracles.compare import judge_stage
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.outside.target import OutsideTarget
+from tilefuzz.targets.target import Result, Settings, Stage, UsageError
+from tilefuzz.targets.tir.errors import fault_of
+from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.tvm import cuda, dialect, threads
+from tilefuzz.targets.tvm.refusals import REFUSALS
+from tilefuzz.targets.tvm.script import Script, write
+
+BACKENDS = ("llvm", "cuda")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One request to the runner. `skipped` has the positions of the steps that were left out."""
+
+    script: Script
+    reply: Reply
+    skipped: frozenset[int]
+
+    @property
+    def fault(self) -> Fault | None:
+        error = self.reply.last("error")
+        return self.reply.fault or (fault_of(error, REFUSALS) if error else None)
+
+
+class TvmTarget(OutsideTarget):
+    name = "tvm"
+    compiler = Compiler(
+        title="TVM",
+        module="tvm",
+        oldest="0.25",
+        install='pip install "tilefuzz[tvm]"',
+        runner=RUNNERS / "tvm.py",
+        # One thread makes runs repeatable, and a backtrace costs more than the rest of a refused step.
+        environment={"TVM_NUM_THREADS": "1", "TVM_BIND_THREADS": "0", "TVM_TRACEBACK_LIMIT": "0"},
+    )
+    profile = Profile(without=frozenset({Construct.COPIES, Construct.FP8_OVERFLOW}))
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {"backend": ("llvm", "llvm", "cuda")}
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._bench: cuda.Bench | None = None
+
+    @property
+    def bench(self) -> cuda.Bench:
+        self._bench = self._bench or cuda.Bench(self.settings)
+        return self._bench
+
+    @property
+    def device(self) -> str:
+        return self.bench.device.name if self.settings.options.get("backend") == "cuda" else "cpu"
+
+    def check_options(self, options: Options) -> None:
+        if options.get("backend", "llvm") not in BACKENDS:
+            raise UsageError(f"backend must be one of {list(BACKENDS)}, not {options['backend']!r}")
+        super().check_options(options)
+
+    def uses_cuda(self, case: Case) -> bool:
+        """The CPU has no barriers."""
+        return self.option(case, "backend", "llvm") == "cuda" or bool(find(case.kernel, Barrier))
+
+    def backend(self, case: Case) -> dict[str, str]:
+        """What TVM calls the target."""
+        return {"kind": "cuda", "arch": self.bench.device.arch} if self.uses_cuda(case) else {"kind": "llvm"}
+
+    def script(self, case: Case, dropped: Collection[int] = ()) -> Script:
+        on_cuda = self.uses_cuda(case)
+        case = threads.for_cuda(case) if on_cuda else replace(case, kernel=dialect.for_cpu(case.kernel))
+        kept = set(map(id, without_steps(case.schedule, dropped)))
+        steps = {position: step for position, step in enumerate(case.schedule) if id(step) in kept}
+        return write(dialect.restate(case, cuda=on_cuda), steps, cuda=on_cuda)
+
+    def source(self, case: Case) -> str:
+        try:
+            return self.script(case).text
+        except UnsupportedError as error:
+            return f"# TVM cannot express this case: {error}\n"
+
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        results, programs = [], {}
+        for position, case in enumerate(cases):
+            try:
+                attempt = self._best_attempt(case, skip_refused)
+                result = _result(case, attempt)
+                if self.uses_cuda(case) and not result.fault:
+                    source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
+                    programs[position] = cuda.program(case, source, host, attempt.script.parameters, position)
+            except UnsupportedError as error:
+                result = Result(fault=Fault(Verdict.UNSUPPORTED, str(error)))
+            results.append(replace(result, device=self.bench.device.name if self.uses_cuda(case) else "cpu"))
+        outcomes = self.bench.run(list(programs.values())) if programs else []
+        for position, outcome in zip(programs, outcomes, strict=True):
+            if isinstance(outcome, Fault):
+                results[position] = replace(results[position], fault=outcome, failed_in="codegen")
+            else:
+                results[position] = replace(results[position], observations=outcome)
+        return results
+
+    def stages(self, case: Case) -> Iterator[Stage]:
+        try:
+            reply = self._attempt(case, every_stage=True).reply
+        except UnsupportedError:
+            return
+        for stage in reply.all("stage"):
+            yield Stage(stage["name"], _kernel(stage["kernel"]), stage["text"])
+
+    def _best_attempt(self, case: Case, skip_refused: bool) -> Attempt:
+        """CUDA can turn down a vector or a binding that the schedule took. Then those steps can go too."""
+        dialect.require_no_saturation(case)
+        risky = [n for n, step in enumerate(case.schedule) if step.op in ("bind", "vectorize")]
+        if not (skip_refused and risky):
+            return self._attempt(case, skip_refused)
+        try:
+            attempt = self._attempt(case, skip_refused)
+            if not attempt.fault or attempt.fault.verdict is not Verdict.REFUSED:
+                return attempt
+        except UnsupportedError:
+            pass
+        return self._attempt(case, skip_refused, dropped=risky)
+
+    def _attempt(
+        self, case: Case, skip_refused: bool = False, dropped: Collection[int] = (), every_stage: bool = False
+    ) -> Attempt:
+        script = self.script(case, dropped)
+        if script.unwritten and not skip_refused:
+            raise UnsupportedError(next(iter(script.unwritten.values())))
+        on_cuda = self.uses_cuda(case)
+        reply = self.runner.request(
+            "compile_and_run",
+            script=asdict(script),
+            signature=[
+                (p.name, p.dtype.name, p.shape if isinstance(p, Buffer) else None) for p in case.kernel.params
+            ],
+            target=self.backend(case),
+            skip="|".join(REFUSALS) if skip_refused else None,
+            runs=[] if on_cuda or every_stage else [_encoded(case.kernel, run) for run in case.inputs],
+            every_stage=every_stage,
+        )
+        taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
+        if reply.all("scheduled") and not every_stage:
+            _require_sound_mapping(case, _kernel(reply.last("scheduled")))
+        return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken)
+
+    @property
+    def compiler_cpu_seconds(self) -> float:
+        return super().compiler_cpu_seconds + (self._bench.nvrtc.cpu_seconds if self._bench else 0.0)
+
+    def close(self) -> None:
+        super().close()
+        if self._bench:
+            self._bench.close()
+
+
+def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
+    """A schedule can spread a kernel over threads in a way for which TVM promises nothing."""
+    if scheduled is None:
+        raise UnsupportedError("the scheduled kernel cannot be read, so its thread mapping cannot be checked")
+    if threads.is_one_thread(scheduled):
+        return
+    expected = expect(case)
+    # If the schedule itself went wrong, that is TVM's fault whatever the mapping.
+    if (problem := threads.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
+        raise UnsupportedError(problem)
+
+
+def _kernel(text: str | None) -> Kernel | None:
+    try:
+        return parse(text).kernel if text else None
+    except CaseError:
+        return None
+
+
+def _encoded(kernel: Kernel, run: Any) -> dict[str, Any]:
+    arguments = arguments_of(kernel, run)
+    values = ((parameter, arguments[parameter.name]) for parameter in kernel.params)
+    return {p.name: value.tobytes().hex() if isinstance(p, Buffer) else value.item() for p, value in values}
+
+
+def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
+    buffers = {
+        b.name: np.frombuffer(bytes.fromhex(run[b.name]["bytes"]), b.dtype.numpy) for b in kernel.buffers
+    }
+    for buffer in kernel.buffers:
+        if (offset := run[buffer.name]["trampled"]) is not None:
+            message = f"{buffer.name}.flat[{offset // buffer.dtype.bytes}] was written, outside the buffer"
+            return Observation(buffers, Fault(Verdict.OUT_OF_BOUNDS, message))
+    return Observation(buffers)
+
+
+def _result(case: Case, attempt: Attempt) -> Result:
+    reply, fault = attempt.reply, attempt.fault
+    observations = [_observation(case.kernel, run) for run in reply.all("run")]
+    if fault and reply.running == "run":
+        # The kernel died, not the compiler. Its last stage may say why.
+        observations, fault = [*observations, Observation(fault=fault)], None
+    last = _kernel(reply.last("last_stage"))
+    return Result(
+        observations,
+        fault,
+        failed_in=reply.running if fault else "",
+        last_stage=Stage("SplitHostDevice", last) if last else None,
+        caches=list(_caches(case, attempt)),
+        skipped_steps=tuple(sorted(attempt.skipped)),
+    )
+
+
+def _caches(case: Case, attempt: Attempt) -> Iterator[Cache]:
+    """The caches for which the source still says who uses the buffer: those before any other kind of step."""
+    sizes = {cache["position"]: cache["elements"] for cache in attempt.reply.all("cache")}
+    cached = set()
+    for position, step in enumerate(case.schedule):
+        if position in attempt.skipped:
+            continue
+        match step.args:
+            case (str(block), Ref(buffer), _) if position in sizes and buffer not in cached:
+                cached.add(buffer)
+                # TVM makes every block in the scope use the cache, not just the one that the step names.
+                yield Cache(step.op, case.kernel, _scope_of(case.kernel, block), buffer, sizes[position])
+            case _:
+                return
+
+
+def _scope_of(kernel: Kernel, name: str) -> str:
+    around = [block for block in find(kernel, Block) if any(b.name == name for b in find(block.body, Block))]
+    return around[-1].name if around else ROOT

@@ -1,0 +1,180 @@
+"""Map a kernel to CUDA threads, and decide whether TVM promises anything about a mapping.
+
+TVM makes each outermost loop nest a launch, and replaces its bound loops by `blockIdx` and `threadIdx`.
+It adds barriers for shared buffers only, and keeps local buffers per thread. It does not check that the
+result still means the same: that is left to its user.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tilefuzz.ir.build import Names, convert, loop
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.expressions import Buffer, Const, Load, Var
+from tilefuzz.ir.statements import Alloc, Barrier, Block, Body, For, Kernel, Let, Stmt, Store
+from tilefuzz.ir.walk import Node, children, find, names, rewrite
+from tilefuzz.oracles.compare import judge_stage
+from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.tvm.dialect import extent, with_kinds
+
+BOUND = ("grid", "threads")
+MAX_THREADS = 1024
+Path = tuple[For, ...]
+
+
+def for_cuda(case: Case) -> Case:
+    """The case on as many threads as it asks for if that is sound, and otherwise on one."""
+    kernel = case.kernel
+    problem = None
+    parallel = any(isinstance(stmt, For) and stmt.kind == "parallel" for stmt in kernel.body)
+    if _bound_loops(kernel) or (parallel and not case.schedule):
+        mapped = _on_threads(kernel)
+        if not (problem := mapping_problem(mapped, expect(case))):
+            return replace(case, kernel=mapped)
+    if find(kernel, Barrier):
+        raise UnsupportedError(problem)
+    return _on_one_thread(case)
+
+
+def is_one_thread(kernel: Kernel) -> bool:
+    nests = [stmt for stmt in kernel.body if not isinstance(stmt, Alloc)]
+    bound = _bound_loops(kernel)
+    return len(nests) == 1 and nests[0] in bound and all(extent(stmt) == 1 for stmt in bound)
+
+
+def _on_threads(kernel: Kernel) -> Kernel:
+    """Outermost `parallel` loops become threads, and each other nest without bindings gets one thread."""
+    fresh = Names(names(kernel))
+
+    def launch(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Alloc) or _bound_loops(stmt):
+            return stmt
+        if isinstance(stmt, For) and stmt.kind == "parallel" and _counts_from_zero(stmt):
+            return replace(stmt, kind="threads")
+        return loop(Var(fresh.fresh("b")), 1, [stmt], "grid")
+
+    return with_kinds(replace(kernel, body=tuple(map(launch, kernel.body))), ["parallel"], "range")
+
+
+def _on_one_thread(case: Case) -> Case:
+    """Run every loop in order, in one launch. That cannot allocate global buffers, so they become local."""
+
+    def localized(node: Node) -> Node:
+        return replace(node, scope="local") if isinstance(node, Buffer) and node.scope == "global" else node
+
+    kernel = rewrite(with_kinds(case.kernel, ["parallel", *BOUND], "range"), localized)
+    blocks = [block.name for block in find(kernel, Block)]
+    fresh = Names([*names(kernel), *blocks])
+    # A step puts what it adds in the enclosing block, which has to be inside the launch.
+    body = (Block(fresh.fresh("launch"), (), kernel.body),) if blocks else kernel.body
+    schedule = tuple(
+        replace(step, args=(*step.args[:2], "local")) if step.args[2:] == ("global",) else step
+        for step in case.schedule
+    )
+    launch = loop(Var(fresh.fresh("b")), 1, body, "grid")
+    return replace(case, kernel=replace(kernel, body=(launch,)), schedule=schedule)
+
+
+def mapping_problem(kernel: Kernel, expected: Sequence[Expected]) -> str | None:
+    """Why a right kernel would no longer be right as CUDA launches, through no fault of TVM's."""
+    if any(isinstance(stmt, Let) for stmt in kernel.body):
+        return "a value is computed outside every launch"
+    nests = [stmt for stmt in kernel.body if not isinstance(stmt, Alloc)]
+    if problem := next(filter(None, map(_shape_problem, nests)), None):
+        return problem
+    buffers = [stmt.buffer for stmt in kernel.body if isinstance(stmt, Alloc)]
+    fresh = Names(names(kernel))
+    body = [*_allocs(buffers, "global"), *(_as_launched(nest, buffers, fresh) for nest in nests)]
+    fault = judge_stage(expected, Kernel(kernel.params, tuple(body), "synchronized"))
+    return f"threads would depend on an order that TVM does not arrange ({fault.message})" if fault else None
+
+
+def _counts_from_zero(stmt: For) -> bool:
+    zero, one = (Const(value, stmt.var.dtype) for value in (0, 1))
+    return (stmt.start, stmt.step) == (zero, one) and 0 < (extent(stmt) or 0) <= MAX_THREADS
+
+
+def _bound_loops(node: Node) -> list[For]:
+    return [found for found in find(node, For) if found.kind in BOUND]
+
+
+def _paths(node: Node, path: Path = ()) -> Iterator[tuple[Store | Load | Alloc, Path]]:
+    """Every access and allocation, with the loops around it that run more than once."""
+    if isinstance(node, Store | Load | Alloc):
+        yield node, path
+    inner = (*path, node) if isinstance(node, For) and extent(node) != 1 else path
+    for child in children(node):
+        yield from _paths(child, inner)
+
+
+def _bindings(path: Path) -> tuple[tuple[str, int | None], ...]:
+    return tuple((outer.kind, extent(outer)) for outer in path if outer.kind in BOUND)
+
+
+def _shape_problem(nest: Stmt) -> str | None:
+    bound = _bound_loops(nest)
+    if not bound:
+        return "a loop nest is bound to no thread"
+    if not all(map(_counts_from_zero, bound)):
+        return f"a bound loop does not have a constant extent of 1 to {MAX_THREADS}"
+    paths = list(_paths(nest))
+    shapes = {_bindings(path) for node, path in paths if isinstance(node, Store)}
+    shape = _bindings(tuple(stmt for stmt in bound if extent(stmt) != 1))
+    if len(shapes) > 1 or any(set(found) != set(shape) for found in shapes):
+        return "some stores of a launch lie outside its bound loops, so that every thread would do them"
+    if any(len(found) != len(dict(found)) for found in shapes):
+        return "two nested loops are bound to one axis"
+    for node, path in paths:
+        if isinstance(node, Alloc) and node.buffer.scope != "local" and "threads" in dict(_bindings(path)):
+            return "each thread would need a shared or global buffer of its own"
+    return _hidden_order(paths) if _uses_shared(nest) else None
+
+
+def _uses_shared(nest: Stmt) -> bool:
+    return any(buffer.scope == "shared" for buffer in find(nest, Buffer))
+
+
+def _hidden_order(paths: list[tuple[Store | Load | Alloc, Path]]) -> str | None:
+    """The barriers of `_as_launched` order global buffers too, but TVM would not place them for that."""
+    for buffer in {node.buffer for node, _ in paths if isinstance(node, Store)}:
+        uses = [path for node, path in paths if node.buffer == buffer and not isinstance(node, Alloc)]
+        around = {tuple(map(id, _up_to_threads(path))) for path in uses}
+        repeated = any(outer.kind not in BOUND for outer in _up_to_threads(uses[0]))
+        if buffer.scope in ("param", "global") and (len(around) > 1 or repeated):
+            return f"several thread loops use {buffer.name}, and TVM orders shared buffers only"
+    return None
+
+
+def _up_to_threads(path: Path) -> Path:
+    return next((path[: depth + 1] for depth, outer in enumerate(path) if outer.kind == "threads"), ())
+
+
+def _allocs(buffers: Sequence[Buffer], scope: str) -> list[Stmt]:
+    return [Alloc(buffer) for buffer in buffers if buffer.scope == scope]
+
+
+def _as_launched(nest: Stmt, outer_buffers: Sequence[Buffer], fresh: Names) -> Stmt:
+    """The nest as CUDA runs it: every thread runs all of it, with its own local buffers."""
+    index = {kind: Var(fresh.fresh(kind)) for kind in BOUND}
+    extents = dict.fromkeys(BOUND, 1) | {s.kind: extent(s) or 1 for s in _bound_loops(nest) if extent(s) != 1}
+    shared = [stmt.buffer for stmt in find(nest, Alloc) if stmt.buffer.scope == "shared"]
+    wait: Body = (Barrier(),) if _uses_shared(nest) else ()
+
+    def unbind(node: Node) -> Node | Body:
+        if isinstance(node, Alloc) and node.buffer in shared:
+            return ()
+        if not (isinstance(node, For) and node.kind in BOUND):
+            return node
+        if extent(node) == 1:
+            return replace(node, kind="range")
+        start = convert(index[node.kind], node.var.dtype)
+        once = replace(node, start=start, stop=start + 1, kind="range")
+        return (*wait, once, *wait) if node.kind == "threads" else once
+
+    thread = [*_allocs(outer_buffers, "local"), *rewrite((nest,), unbind)]
+    block = [
+        *_allocs([*outer_buffers, *dict.fromkeys(shared)], "shared"),
+        loop(index["threads"], extents["threads"], thread, "threads"),
+    ]
+    return loop(index["grid"], extents["grid"], block, "grid")
