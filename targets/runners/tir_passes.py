@@ -8,6 +8,8 @@ from typing import Any
 from .channel import running, send
 
 SOURCE_FILE = "<case>"
+# These only run other passes, or only pick out the host or the device functions.
+CONTAINERS = ("sequential", "_pipeline", "Filter")
 Watcher = Callable[[str, Any], None]
 
 
@@ -44,18 +46,22 @@ def pass_instrument(tvm: Any) -> Callable[[Watcher], Any]:
     class Instrument:
         def __init__(self, watcher: Watcher) -> None:
             self.watcher = watcher
-            self.started = ""
+            self.stack: list[str] = []
+
+        def enter_pass_ctx(self) -> None:
+            self.stack.clear()
 
         def run_before_pass(self, module: Any, info: Any) -> None:
-            self.started = str(info.name)
-            running(self.started.rpartition(".")[2])
+            self.stack.append(str(info.name).rpartition(".")[2])
+            running(self.stack[-1])
 
         def run_after_pass(self, module: Any, info: Any) -> None:
-            # A pass that holds others has no result of its own.
-            if info.name == self.started:
-                self.watcher(self.started.rpartition(".")[2], module)
-            self.started = ""
-            running("codegen")
+            name = self.stack.pop()
+            if name not in CONTAINERS:
+                self.watcher(name, module)
+            # A pass may run others and then go on.
+            if not self.stack or self.stack[-1] not in CONTAINERS:
+                running(self.stack[-1] if self.stack else "codegen")
 
     instrument: Callable[[Watcher], Any] = tvm.instrument.pass_instrument(Instrument)
     return instrument
