@@ -55,6 +55,14 @@ _HINTS = (
     "tl.assume",
     "volatile_scope",
 )
+# Until its layout is applied, a fragment is one tile that all threads hold between them.
+_SCOPES = {
+    "global": "global",
+    "local": "local",
+    "shared": "shared",
+    "shared.dyn": "shared",
+    "local.fragment": "shared",
+}
 _LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
 
 
@@ -83,6 +91,10 @@ class Statements(Expressions):
         if node is None:
             return []
         match kind(node):
+            case "SeqStmt" if _binds_thread(node.seq[0]):
+                return self._tile_launch(
+                    list(node.seq), list(node.seq[-1].block.annotations["tl.launch_threads"])
+                )
             case "SeqStmt":
                 return [line for statement in node.seq for line in self.lines(statement)]
             case "BufferStore" if getattr(node, "predicate", None) is None:
@@ -143,22 +155,18 @@ class Statements(Expressions):
         if not shape or not memory.is_compact(buffer):
             spans = (extent * stride for extent, stride in zip(shape, memory.strides_of(buffer), strict=True))
             shape = (max(spans, default=1) * lanes,)
-        if min(shape) < 1:
-            raise UnreadableError(f"{buffer.name} is empty")
-        storage = Storage(self.names.fresh(buffer.name), dtype, shape, "global")
+        if min(shape) < 1 or scope not in _SCOPES:
+            raise UnreadableError(f"{buffer.name} has the shape {shape} and the scope {scope}")
+        storage = Storage(self.names.fresh(buffer.name), dtype, shape, _SCOPES[scope])
         self.bind(variable_of(buffer), Pointer(storage))
-        # Until its layout is applied, a fragment is one tile that all threads hold between them.
-        if scope in ("shared", "shared.dyn", "local.fragment"):
+        if storage.scope == "shared":
             storage.on_read, storage.on_write = Effect.READS_SHARED, Effect.WRITES_SHARED
             if self._launch:
-                storage.scope = "shared"
                 self._launch.shared.append(storage)
                 return []
-        elif scope not in ("local", "global"):
-            raise UnreadableError(f"{buffer.name} has the scope {scope}")
         elif self._launch:
-            storage.scope, storage.on_read = "local", Effect.VARIES
-        elif scope == "local":
+            storage.on_read = Effect.VARIES
+        elif storage.scope == "local":
             storage.on_write = Effect.WRITES_OUTER_LOCAL
         return [storage]
 
@@ -204,6 +212,16 @@ class Statements(Expressions):
             body = read()
         return launch.around(body, synchronized=self._synchronized) if outermost else body
 
+    def _tile_launch(self, statements: list[Node], extents: list[Node]) -> Lines:
+        """`T.Kernel` binds its threads' indices first, and notes their extents on the block that follows."""
+        first, *rest = statements
+        if not _binds_thread(first):
+            return [line for statement in statements for line in self.lines(statement)]
+        axis = constant(first.value.args[0])
+        return self._threads(
+            first.var, f"threadIdx.{'xyz'[axis]}", extents[axis], lambda: self._tile_launch(rest, extents)
+        )
+
     def _thread_loop(self, loop: Node) -> Lines:
         """Directly nested thread loops are the axes of one launch."""
         tag = str(loop.thread_binding.thread_tag)
@@ -225,7 +243,7 @@ class Statements(Expressions):
         start, extent = convert(self.value(loop.min), dtype), convert(self.value(loop.extent), dtype)
         stop = extent if start == literal(0, dtype) else compose("{} + {}", dtype, start, extent)
         own = effects_of([start, extent])
-        if tag:
+        if tag and self._launch:
             # Threads do not go round a loop together if it stands for other threads.
             own |= Effect.VARIES
         if parallel and self._tile_level and not self._collective:
@@ -233,6 +251,10 @@ class Statements(Expressions):
         self.bind(loop.loop_var, Value(name, dtype, effects=own & Effect.VARIES))
         with self._within(_collective=self._collective or parallel):
             body = self.lines(loop.body)
+        if tag.startswith(("blockIdx.", "threadIdx.")) and stop is extent and constant(_step(loop)) == 1:
+            if self._launch and Effect.WAITS in effects_of(body):
+                raise UnreadableError(f"a barrier lies in a second loop over {tag}")
+            return [Loop(name, f"{'grid' if tag.startswith('block') else 'threads'}({stop.text})", body, own)]
         # A vectorised loop that is still a loop runs in order; only real threads can race.
         word = "parallel" if parallel and not self._launch else "range"
         step = literal(constant(_step(loop)), dtype)
@@ -297,6 +319,10 @@ class Statements(Expressions):
 def _thread_tag(node: Node) -> str:
     bound = kind(node) == "For" and node.kind == _THREAD_BINDING
     return str(node.thread_binding.thread_tag) if bound else ""
+
+
+def _binds_thread(node: Node) -> bool:
+    return kind(node) == "Bind" and operator(node.value) == "tl.launch_thread_idx"
 
 
 def _step(loop: Node) -> Node:

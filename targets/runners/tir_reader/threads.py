@@ -32,6 +32,8 @@ class Launch:
         name, known = self.axes.setdefault(tag, (self.names.fresh(tag), extent))
         if known != extent:
             raise UnreadableError(f"{tag} has two extents")
+        if extent == 1:
+            return literal(0)
         return Value(name, "i32", effects=Effect.VARIES if tag.startswith("thread") else Effect.NONE)
 
     def around(self, body: Sequence[Line], *, synchronized: bool) -> Sequence[Line]:
@@ -51,7 +53,7 @@ class Launch:
         return body
 
     def _axes(self, prefix: str) -> list[tuple[str, int]]:
-        return [axis for tag, axis in sorted(self.axes.items()) if tag.startswith(prefix)]
+        return [axis for tag, axis in sorted(self.axes.items()) if tag.startswith(prefix) and axis[1] != 1]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,111 @@
+"""Lower TileLang to CUDA with no GPU, and read its stages back."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+import tilelang
+from tilelang import tvm
+
+from .channel import overhead, send
+from .tir_passes import CompilerError, execute, pass_instrument, reporting_errors
+from .tir_reader import StageReader, UnreadableError
+
+Instrument = pass_instrument(tvm)
+# TMA needs descriptors that only a driver can make.
+PASS_CONFIG = {"tl.disable_tma_lower": True}
+# It uses every header that a kernel of ours can need.
+SAMPLE = """
+import tilelang.language as T
+
+@T.prim_func
+def main(A: T.Tensor((64,), "bfloat16"), B: T.Tensor((64,), "float8_e4m3fn")):
+    with T.Kernel(1, threads=32):
+        for i in T.Parallel(64):
+            B[i] = T.Cast("float8_e4m3fn", A[i])
+"""
+
+
+class Stages:
+    """Watches one compilation. With `every`, it sends each stage that differs from the one before."""
+
+    def __init__(self, parameters: list[Any], function: Any, *, every: bool) -> None:
+        self._reader = StageReader(parameters, function)
+        self._every = every
+        self._synchronized = False
+        self._sent = ""
+        self.after("frontend", function)
+
+    def after(self, name: str, program: Any) -> None:
+        # It only takes host and device code apart.
+        if name == "Filter":
+            return
+        self._synchronized |= name == "ThreadSync"
+        # A pass that is written in Python has no name of its own, and only this one follows the barriers.
+        self._name = "HoistBroadcastValues" if name == "pass_fn" and self._synchronized else name
+        self._program = program
+        with overhead():
+            self._kernels = self._reader.see(program)[1]
+            if self._every:
+                self.send()
+
+    def send(self) -> None:
+        try:
+            text = self._reader.read(self._program, synchronized=self._synchronized)
+        except UnreadableError as error:
+            text, script = None, f"# This stage cannot be read back: {error}\n{self._script()}"
+        else:
+            script = self._script() if self._every and text != self._sent else ""
+        if self._sent != (text or script):
+            self._sent = text or script
+            send(stage={"name": self._name, "text": text, "script": script})
+
+    def _script(self) -> str:
+        """Once there is host code, it only checks arguments, at great length."""
+        return "\n".join(function.script() for function in self._kernels.values() or [self._program])
+
+
+def lower(function: Any, arch: str, instruments: list[Any]) -> Any:
+    target = tvm.target.Target({"kind": "cuda", "arch": arch})
+    with target, tvm.transform.PassContext(opt_level=3, config=PASS_CONFIG, instruments=instruments):
+        return tilelang.lower(function, target=target)
+
+
+def launch_of(kernel: Any, source: Any) -> dict[str, Any]:
+    """`parameters` holds positions in the source's signature: TileLang sorts them, and drops unused ones."""
+    names = [str((source.buffer_map[p].data if p in source.buffer_map else p).name) for p in source.params]
+    extents = {str(tag): int(extent) for tag, extent in kernel.attrs["thread_extent"].items()}
+    return {
+        "entry": str(kernel.attrs["global_symbol"]),
+        "parameters": [names.index(str(parameter.name)) for parameter in kernel.params],
+        "grid": [extents.get(f"blockIdx.{axis}", 1) for axis in "xyz"],
+        "block": [extents.get(f"threadIdx.{axis}", 1) for axis in "xyz"],
+        "shared_bytes": int(kernel.attrs.get("dyn_shared_memory_buf", 0)),
+    }
+
+
+def build(source: str, parameters: list[Any], arch: str, every_stage: bool) -> None:
+    with suppress(CompilerError):
+        with reporting_errors("frontend"):
+            function = execute(source)["main"]
+        stages = Stages(parameters, function, every=every_stage)
+        with reporting_errors("lower"):
+            artifact = lower(function, arch, [Instrument(stages.after)])
+        with overhead():
+            stages.send()
+        launches = [launch_of(kernel, function) for kernel in artifact.device_mod.functions.values()]
+        send(cuda=str(artifact.kernel_source), launches=launches)
+
+
+def headers(arch: str) -> None:
+    sample = str(lower(execute(SAMPLE)["main"], arch, []).kernel_source)
+    directories = [tilelang.env.TILELANG_TEMPLATE_PATH, tilelang.env.CUTLASS_INCLUDE_DIR]
+    send(prelude=sample.partition('extern "C"')[0], directories=directories)
+
+
+def warm_up() -> None:
+    logging.disable(logging.CRITICAL)
+    lower(execute(SAMPLE)["main"], "sm_90", [])
+
+
+HANDLERS = {"build": build, "headers": headers}

@@ -1,0 +1,1 @@
+"""TileLang, tested through the CUDA that it emits."""

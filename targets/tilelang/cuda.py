@@ -1,0 +1,49 @@
+"""Make the CUDA C++ that TileLang emits fit for a batch, and find the headers that it needs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilefuzz.devices.device import Job, Launch
+from tilefuzz.devices.nvrtc import Nvrtc, header_directory
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
+
+INSTALL = "pip install 'nvidia-cuda-cccl==13.0.*'"
+_DYNAMIC_SHARED = re.compile(r"extern __shared__ .* (\w+)\[\];")
+
+
+def compiler_for(arch: str, prelude: str, directories: Sequence[str]) -> Nvrtc:
+    """The flags and the first header are those of TileLang's own NVRTC path."""
+    cccl = header_directory() / "cccl"
+    if not cccl.is_dir():
+        raise BrokenEnvironmentError(f"TileLang's headers need libcu++ beside tilefuzz.\nFix: {INSTALL}")
+    includes = [f"--include-path={directory}" for directory in (*directories, cccl)]
+    return Nvrtc(
+        arch,
+        prelude=f"#include <tl_templates/cuda/nvrtc_std.h>\n{prelude}",
+        options=["-std=c++20", "-default-device", "-D__CUDACC_VER_MAJOR__=13", *includes],
+    )
+
+
+def batched(case: Case, code: str, launches: Sequence[Mapping[str, Any]], tag: int) -> tuple[str, Job]:
+    """The code with `tag` on each name that has linkage, and the job that runs it."""
+    linked = [launch["entry"] for launch in launches] + _DYNAMIC_SHARED.findall(code)
+    header, first, rest = code.partition('extern "C"')
+    lines = [header, *(f"#define {name} {name}_case{tag}" for name in linked), first + rest]
+    lines += [f"#undef {name}" for name in linked]
+    job = Job(
+        tuple(
+            Launch(
+                f"{launch['entry']}_case{tag}",
+                tuple(case.kernel.params[position].name for position in launch["parameters"]),
+                tuple(launch["grid"]),
+                tuple(launch["block"]),
+                launch["shared_bytes"],
+            )
+            for launch in launches
+        ),
+        [arguments_of(case.kernel, run) for run in case.inputs],
+    )
+    return "\n".join(lines), job

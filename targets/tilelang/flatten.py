@@ -1,0 +1,85 @@
+"""Rewrite what TileLang has no words for: blocks, names that recur, and loops that do not count from 0."""
+
+from dataclasses import replace
+
+from tilefuzz.ir.build import Names, all_of, loop, maximum
+from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, Var
+from tilefuzz.ir.statements import ORDERED_LOOPS, Block, Body, For, If, Let, Stmt, Store
+from tilefuzz.ir.walk import Node, declared, find, map_children, rewrite, substitute
+
+
+def flatten(body: Body, names: Names) -> Body:
+    """The same program without blocks. Each name is declared once, as every buffer moves to the top."""
+
+    def lower(node: Node) -> Node | Body:
+        match node:
+            case Block():
+                return _unblocked(node)
+            case For():
+                return _plain_loop(node, names)
+        return node
+
+    return rewrite(_renamed(body, names), lower)
+
+
+def constant_trips(nest: For) -> int | None:
+    match nest.start, nest.stop, nest.step:
+        case Const(start), Const(stop), Const(step) if step:
+            return len(range(int(start), int(stop), int(step)))
+    return None
+
+
+def perfect_nest(outer: For, kinds: tuple[str, ...]) -> list[For]:
+    """`outer`, and the loops of these kinds that are each the whole body of the one before."""
+    match outer.body:
+        case (For(kind=kind) as inner,) if kind in kinds:
+            return [outer, *perfect_nest(inner, kinds)]
+    return [outer]
+
+
+def _renamed(body: Body, names: Names) -> Body:
+    current: dict[Var | Buffer, Var | Buffer] = {}
+    seen: set[str] = set()
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, Var | Buffer):
+            return current.get(node, node)
+        if (named := declared(node)) is not None:
+            current[named] = replace(named, name=names.fresh(named.name)) if named.name in seen else named
+            seen.add(named.name)
+        return map_children(node, visit)
+
+    return map_children(body, visit)
+
+
+def _unblocked(block: Block) -> Body:
+    body: Body = tuple(Let(axis.var, axis.value) for axis in block.axes)
+    if block.init:
+        first = all_of(axis.var.equals(0) for axis in block.axes if axis.kind == "reduce")
+        body += block.init if first == TRUE else (If(first, block.init),)
+    body += block.body
+    return body if block.where == TRUE else (If(block.where, body),)
+
+
+def _plain_loop(old: For, names: Names) -> Body:
+    """`T.serial` and `T.unroll` take a start and a constant step. The other loops take an extent alone."""
+    written = {store.buffer for store in find(old.body, Store)}
+    bindings: list[Stmt] = []
+
+    def once(bound: Expr) -> Expr:
+        # C evaluates a loop's end at every turn.
+        if written.isdisjoint(load.buffer for load in find(bound, Load)):
+            return bound
+        bindings.append(Let(variable := Var(names.fresh("end"), bound.dtype), bound))
+        return variable
+
+    new = replace(old, start=once(old.start), stop=once(old.stop), step=once(old.step))
+    counts = (new.start, new.step) == (new.var.like(0), new.var.like(1))
+    if counts or (new.kind in ORDERED_LOOPS and isinstance(new.step, Const)):
+        return (*bindings, new)
+    trips = constant_trips(new)
+    extent = maximum(-((new.start - new.stop) // new.step), 0) if trips is None else trips
+    counter = Var(names.fresh(new.var.name), new.var.dtype)
+    scaled = counter if new.step == counter.like(1) else counter * new.step
+    value = scaled if new.start == counter.like(0) else scaled + new.start
+    return (*bindings, loop(counter, extent, substitute(new.body, {new.var: value}), new.kind))

@@ -1,0 +1,279 @@
+"""Map a kernel, which means what running it in order means, to one that every thread of a block runs.
+
+TileLang shares out the iterations of `T.Parallel`, and runs all other statements on every thread. So what
+must run once goes under `if tx == 0`. TileLang orders accesses to shared memory itself, but not those to
+global memory, which get a barrier here.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal
+
+from tilefuzz.ir.build import Names, convert
+from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
+from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
+from tilefuzz.targets.tilelang.flatten import constant_trips, flatten, perfect_nest
+from tilefuzz.targets.tilelang.tiles import can_be_fragment, copied_regions, staged
+from tilefuzz.targets.tir.writer import UnsupportedError
+
+MAX_THREADS = 1024
+MAX_BLOCKS = 65535
+MAX_BYTES = {"shared": 48 * 1024, "local": 256 * 1024}
+Storage = Literal["local", "shared", "fragment"]
+
+
+@dataclass(frozen=True)
+class Style:
+    """Choices that a TileLang programmer has, none of which changes the answer."""
+
+    threads: int = 32
+    copies: bool = False
+    fragments: bool = False
+    staged: bool = False
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """The inside of `T.Kernel`. Its `parallel` loops are perfect nests, and it has no allocations left."""
+
+    grid: dict[Var, int]
+    thread: Var
+    threads: int
+    buffers: dict[Buffer, Storage]
+    body: Body
+
+
+@dataclass(frozen=True)
+class _Access:
+    buffer: Buffer
+    writes: bool
+    first_thread: bool
+
+    def races_with(self, other: "_Access") -> bool:
+        same = self.buffer == other.buffer and self.buffer.scope == "param"
+        return same and (self.writes or other.writes) and not (self.first_thread and other.first_thread)
+
+
+def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
+    fresh = Names(names(kernel))
+    grid, body = _peel_grid(flatten(kernel.body, fresh))
+    threads = _thread_count(body)
+    body = _LoopKinds(threads or 0, style.copies).block_level(body)
+    if style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
+        body = staged(body, kernel.buffers, fresh)
+    threads = threads or (style.threads if _is_collective(body) else 1)
+    block = _Block(Var(fresh.fresh("tx")), threads)
+    buffers = {alloc.buffer: _storage(alloc.buffer) for alloc in find(body, Alloc)}
+    private = {alloc.buffer for nest in find(body, For) if _shares_out(nest) for alloc in find(nest, Alloc)}
+    body = rewrite(body, lambda node: () if isinstance(node, Alloc) else node)
+    spread = block.body(body)
+    for buffer in buffers:
+        if buffer in private:
+            buffers[buffer] = "local"
+        elif buffer in block.reached_by_all:
+            buffers[buffer] = "fragment" if style.fragments and can_be_fragment(buffer, body) else "shared"
+    _check_sizes(buffers)
+    return Mapped(grid, block.thread, threads, buffers, spread)
+
+
+def _storage(buffer: Buffer) -> Storage:
+    return "shared" if buffer.scope == "shared" else "local"
+
+
+def _check_sizes(buffers: dict[Buffer, Storage]) -> None:
+    for storage, limit in MAX_BYTES.items():
+        size = sum(buffer.size * buffer.dtype.bytes for buffer, kind in buffers.items() if kind == storage)
+        if size > limit:
+            raise UnsupportedError(f"its temporaries need {size} bytes of {storage} memory; {limit} fit")
+
+
+def _peel_grid(body: Body) -> tuple[dict[Var, int], Body]:
+    """Grid loops around the whole kernel become the launch's. Any others will run in order."""
+    grid: dict[Var, int] = {}
+    while len(grid) < 3:
+        match [stmt for stmt in body if not isinstance(stmt, Alloc)]:
+            case [For(kind="grid") as only] if 0 < (blocks := constant_trips(only) or 0) <= MAX_BLOCKS:
+                grid[only.var] = blocks
+                body = tuple(stmt for stmt in body if stmt is not only) + only.body
+            case _:
+                break
+    return grid, body
+
+
+def _width(outer: For) -> int:
+    """The threads that a nest of `threads` loops needs; 0 if no launch can have them."""
+    width = math.prod(constant_trips(inner) or 0 for inner in perfect_nest(outer, ("threads",)))
+    return width if width <= MAX_THREADS else 0
+
+
+def _thread_count(body: Body) -> int:
+    """What the case's own `threads` loops ask for. All threads must reach a barrier, so its loop decides."""
+    nests = list(_outermost_shared_out(body))
+    widths = [(bool(find(nest, Barrier)), _width(nest)) for nest in nests if nest.kind == "threads"]
+    return max(widths, default=(False, 0))[1]
+
+
+def _outermost_shared_out(body: Body) -> Iterator[For]:
+    for stmt in body:
+        match stmt:
+            case For() if _shares_out(stmt):
+                yield stmt
+            case For(body=inner):
+                yield from _outermost_shared_out(inner)
+            case If(_, then, otherwise):
+                yield from _outermost_shared_out(then + otherwise)
+
+
+def _shares_out(nest: For) -> bool:
+    return nest.kind in ("parallel", "threads")
+
+
+def _is_collective(body: Body) -> bool:
+    return any(_outermost_shared_out(body))
+
+
+@dataclass(frozen=True)
+class _LoopKinds:
+    """Gives each loop a kind that TileLang allows where it stands. Running in order is always right."""
+
+    threads: int
+    copies: bool
+
+    def block_level(self, body: Body) -> Body:
+        return map_children(body, self._at_block_level)
+
+    def _at_block_level(self, node: Node) -> Node:
+        match node:
+            case For(kind="threads") if 0 < _width(node) <= self.threads:
+                return self._bound(node)
+            case For() if self.copies and copied_regions(node):
+                return self._shared_out(perfect_nest(node, ("range", "unrolled", "vectorized", "parallel")))
+            case For() if _shares_out(node):
+                return self._shared_out(perfect_nest(node, ("parallel",)))
+            case For():
+                inner = self.block_level(node.body)
+                return _in_one_thread(replace(node, body=inner))
+            case If():
+                return map_children(node, self._at_block_level)
+        return node
+
+    def _bound(self, outer: For) -> For:
+        nest = perfect_nest(outer, ("threads",))
+        if find(outer, Barrier) and _width(outer) != self.threads:
+            raise UnsupportedError("barriers in `threads` loops of different extents need several launches")
+        return _nested(nest, "threads")
+
+    def _shared_out(self, nest: list[For]) -> For:
+        if find(nest[0], Barrier):
+            raise UnsupportedError("a barrier's `threads` loop is not one that a launch can have")
+        # T.Parallel takes all its extents at once, so none may depend on another's variable.
+        variables = {inner.var for inner in nest}
+        depth = next(
+            (k for k, inner in enumerate(nest) if not variables.isdisjoint(find(inner.stop, Var))), None
+        )
+        return _nested(nest[:depth], "parallel")
+
+
+def _nested(nest: list[For], kind: Literal["parallel", "threads"]) -> For:
+    body = rewrite(nest[-1].body, lambda node: _in_one_thread(node) if isinstance(node, For) else node)
+    for inner in reversed(nest):
+        outer = replace(inner, kind=kind, body=body)
+        body = (outer,)
+    return outer
+
+
+def _in_one_thread(nest: For) -> For:
+    if nest.kind == "threads" and find(nest, Barrier):
+        raise UnsupportedError("a barrier's `threads` loop lies inside another independent loop")
+    if nest.kind == "vectorized":
+        # Buffers move to the top of the kernel, where all lanes would share them.
+        alone = all(inner.kind in ("range", "unrolled") for inner in find(nest.body, For))
+        if alone and constant_trips(nest) and not find(nest.body, Alloc):
+            return nest
+    return nest if nest.kind == "unrolled" else replace(nest, kind="range")
+
+
+def _accesses(node: Node | Body, *, first_thread: bool = False) -> set[_Access]:
+    reads = {_Access(load.buffer, False, first_thread) for load in find(node, Load)}
+    return reads | {_Access(store.buffer, True, first_thread) for store in find(node, Store)}
+
+
+class _Block:
+    """Writes the code of one CUDA block. `pending` holds the accesses since the last barrier."""
+
+    def __init__(self, thread: Var, threads: int) -> None:
+        self.thread = thread
+        self.threads = threads
+        self.reached_by_all: set[Buffer] = set()
+        self._pending: set[_Access] = set()
+
+    def body(self, body: Body) -> Body:
+        result: Body = ()
+        for by_all, run in groupby(zip(_run_by_all(body), body, strict=True), key=lambda pair: pair[0]):
+            statements = tuple(stmt for _, stmt in run)
+            if by_all:
+                result += tuple(new for stmt in statements for new in self._by_all(stmt))
+            else:
+                result += self._order(_accesses(statements, first_thread=True))
+                result += self._when(self.thread.equals(0), statements, needed=self.threads > 1)
+        return result
+
+    def _by_all(self, stmt: Stmt) -> Body:
+        match stmt:
+            case For(kind="threads"):
+                return self._order(_accesses(stmt)) + self._threads(stmt)
+            case For(_, start, stop, step, kind) if kind != "parallel":
+                barrier = self._order(_accesses((start, stop, step)))
+                # Each turn follows the one before, and there may be none.
+                before = self._pending = self._pending | _accesses(stmt.body)
+                body = self.body(stmt.body)
+                self._pending = before
+                return (*barrier, replace(stmt, body=body))
+            case If(condition, then, otherwise):
+                barrier = self._order(_accesses(condition))
+                before = self._pending
+                then = self.body(then)
+                after, self._pending = self._pending, before
+                otherwise = self.body(otherwise)
+                self._pending = self._pending | after
+                return (*barrier, If(condition, then, otherwise))
+        return (*self._order(_accesses(stmt)), stmt)
+
+    def _order(self, accesses: set[_Access]) -> Body:
+        self.reached_by_all |= {access.buffer for access in accesses if not access.first_thread}
+        races = self.threads > 1 and any(new.races_with(old) for new in accesses for old in self._pending)
+        self._pending = accesses if races else self._pending | accesses
+        return (Barrier(),) if races else ()
+
+    def _threads(self, outer: For) -> Body:
+        nest, width = perfect_nest(outer, ("threads",)), _width(outer)
+        bindings: Body = ()
+        stride = width
+        for inner in nest:
+            extent = constant_trips(inner) or 1
+            stride //= extent
+            index: Expr = self.thread if stride == 1 else self.thread // stride
+            bindings += (
+                Let(inner.var, convert(index if inner is outer else index % extent, inner.var.dtype)),
+            )
+        return self._when(self.thread < width, bindings + nest[-1].body, needed=width < self.threads)
+
+    @staticmethod
+    def _when(condition: Expr, body: Body, *, needed: bool) -> Body:
+        return (If(condition, body),) if needed else body
+
+
+def _run_by_all(body: Body) -> list[bool]:
+    """Per statement, whether all threads run it: it shares out work, or binds what is needed after that."""
+    flags: list[bool] = []
+    later: set[str] = set()
+    needed: set[str] = set()
+    for stmt in reversed(body):
+        flags.append(_is_collective((stmt,)) or (isinstance(stmt, Let) and stmt.var.name in needed))
+        later |= names(stmt)
+        if flags[-1]:
+            needed = set(later)
+    return flags[::-1]

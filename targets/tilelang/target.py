@@ -1,0 +1,141 @@
+"""TileLang: lowered to CUDA in its own process, and then compiled and run by us."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, ClassVar
+
+from tilefuzz.devices.device import Job
+from tilefuzz.devices.nvrtc import Nvrtc
+from tilefuzz.devices.select import open_device
+from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
+from tilefuzz.targets.outside.cuda import build_and_run
+from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.outside.target import OutsideTarget
+from tilefuzz.targets.target import Result, Settings, Stage
+from tilefuzz.targets.tilelang import cuda
+from tilefuzz.targets.tilelang.mapping import Style
+from tilefuzz.targets.tilelang.refusals import REFUSALS
+from tilefuzz.targets.tilelang.writer import write
+from tilefuzz.targets.tir.errors import fault_of
+from tilefuzz.targets.tir.stages import signature, stage_kernel
+from tilefuzz.targets.tir.writer import UnsupportedError
+
+
+class TileLangTarget(OutsideTarget):
+    name = "tilelang"
+    compiler = Compiler(
+        title="TileLang",
+        module="tilelang",
+        oldest="0.1.12",
+        install='pip install "tilefuzz[tilelang]"',
+        runner=RUNNERS / "tilelang.py",
+        environment={"TILELANG_DISABLE_CACHE": "1", "TVM_TRACEBACK_LIMIT": "0"},
+    )
+    profile = Profile(without=frozenset({Construct.SCHEDULES, Construct.COPIES}))
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
+        "threads": (32, 8, 48, 64, 128),
+        "copies": (False, True),
+        "fragments": (False, True),
+        "staged": (False, True),
+    }
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._nvrtc: Nvrtc | None = None
+        try:
+            self._device = open_device(settings.device, settings.arch, settings.gpu_index)
+        except BaseException:
+            super().close()
+            raise
+
+    @property
+    def device(self) -> str:
+        return self._device.name
+
+    @property
+    def nvrtc(self) -> Nvrtc:
+        if self._nvrtc is None:
+            reply = self.runner.request("headers", arch=self._device.arch)
+            if reply.fault:
+                cause = reply.fault.message.strip().splitlines()[-1]
+                raise BrokenEnvironmentError(f"TileLang cannot lower for {self._device.arch}: {cause}")
+            self._nvrtc = cuda.compiler_for(
+                self._device.arch, reply.last("prelude"), reply.last("directories")
+            )
+        return self._nvrtc
+
+    def style(self, case: Case) -> Style:
+        chosen: dict[str, Any] = {
+            key: self.option(case, key, value) for key, value in asdict(Style()).items()
+        }
+        return Style(**chosen)
+
+    def source(self, case: Case) -> str:
+        try:
+            return write(case, self.style(case))
+        except UnsupportedError as error:
+            return f"# TileLang cannot express this case: {error}\n"
+
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        nvrtc = self.nvrtc
+        results: list[Result] = []
+        sources: dict[int, str] = {}
+        jobs: list[Job] = []
+        for position, case in enumerate(cases):
+            try:
+                reply = self._lower(case, every_stage=False)
+            except UnsupportedError as error:
+                results.append(Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device))
+                continue
+            results.append(self._lowered(reply))
+            if not results[-1].fault:
+                sources[position], job = cuda.batched(
+                    case, reply.last("cuda"), reply.last("launches"), position
+                )
+                jobs.append(job)
+        outcomes = build_and_run(nvrtc, self._device, list(sources.values()), jobs)
+        for position, outcome in zip(sources, outcomes, strict=True):
+            if isinstance(outcome, Fault):
+                results[position] = replace(results[position], fault=outcome, failed_in="codegen")
+            else:
+                results[position] = replace(results[position], observations=outcome)
+        return results
+
+    def stages(self, case: Case) -> Iterator[Stage]:
+        try:
+            reply = self._lower(case, every_stage=True)
+        except UnsupportedError:
+            return iter(())
+        return map(_stage, reply.all("stage"))
+
+    def _lower(self, case: Case, *, every_stage: bool) -> Reply:
+        return self.runner.request(
+            "build",
+            source=write(case, self.style(case)),
+            parameters=signature(case.kernel),
+            arch=self._device.arch,
+            every_stage=every_stage,
+        )
+
+    def _lowered(self, reply: Reply) -> Result:
+        error = reply.last("error")
+        if fault := reply.fault or (fault_of(error, REFUSALS) if error else None):
+            return Result(fault=fault, failed_in=reply.running, device=self.device)
+        last = _stage(reply.last("stage"))
+        return Result(device=self.device, last_stage=last if last.kernel else None)
+
+    @property
+    def compiler_cpu_seconds(self) -> float:
+        return super().compiler_cpu_seconds + (self._nvrtc.cpu_seconds if self._nvrtc else 0.0)
+
+    def close(self) -> None:
+        super().close()
+        self._device.close()
+        if self._nvrtc:
+            self._nvrtc.close()
+
+
+def _stage(sent: Mapping[str, Any]) -> Stage:
+    return Stage(sent["name"], stage_kernel(sent["text"]), sent["script"])

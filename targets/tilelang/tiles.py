@@ -1,0 +1,102 @@
+"""Recognise what TileLang says at the level of tiles: copies between regions, and fragments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilefuzz.ir.build import Names, loop
+from tilefuzz.ir.dtypes import I32
+from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Var
+from tilefuzz.ir.statements import Alloc, Body, For, Store
+from tilefuzz.ir.walk import Node, children, find, substitute
+from tilefuzz.targets.tilelang.flatten import constant_trips, perfect_nest
+
+STAGED_BYTES = 4096
+_COPY_LOOPS = ("range", "unrolled", "vectorized", "parallel")
+
+
+@dataclass(frozen=True)
+class Region:
+    """Per axis, a first index, and an extent or None for a single index."""
+
+    buffer: Buffer
+    axes: tuple[tuple[Expr, int | None], ...]
+
+
+def copied_regions(outer: For) -> tuple[Region, Region] | None:
+    """The source and the destination, if the nest only copies one box to another, perhaps with a cast."""
+    nest = perfect_nest(outer, _COPY_LOOPS)
+    match nest[-1].body:
+        case (Store(target, into, Load(source, start) | Cast(_, Load(source, start))),) if source != target:
+            regions = _region(source, start, nest), _region(target, into, nest)
+            if regions[0] and regions[1] and outer.kind in _COPY_LOOPS:
+                return regions[0], regions[1]
+    return None
+
+
+def _region(buffer: Buffer, indices: Sequence[Expr], nest: Sequence[For]) -> Region | None:
+    """`T.copy` pairs off the axes in order, so each loop in turn must slide along one of them."""
+    waiting, variables = list(nest), {inner.var for inner in nest}
+    axes: list[tuple[Expr, int | None]] = []
+    for index in indices:
+        start = _offset(index, waiting[0].var) if waiting else None
+        if start is None:
+            axes.append((index, None))
+            continue
+        sliding = waiting.pop(0)
+        trips = constant_trips(sliding)
+        if not trips or trips == 1 or (sliding.start, sliding.step) != (Const(0), Const(1)):
+            return None
+        axes.append((start, trips))
+    fixed = all(variables.isdisjoint(find(start, Var)) and not find(start, Load) for start, _ in axes)
+    return Region(buffer, tuple(axes)) if fixed and not waiting else None
+
+
+def _offset(index: Expr, variable: Var) -> Expr | None:
+    match index:
+        case Var() if index == variable:
+            return variable.like(0)
+        case Binary("+", left, right) if variable in (left, right):
+            return right if left == variable else left
+    return None
+
+
+def staged(body: Body, parameters: Sequence[Buffer], names: Names) -> Body:
+    """The same program, but each small input is first copied into a tile and then read from there."""
+    inputs = {load.buffer for load in find(body, Load)} - {store.buffer for store in find(body, Store)}
+    tiles = {
+        buffer: Buffer(names.fresh(buffer.name), buffer.dtype, buffer.shape, "shared")
+        for buffer in parameters
+        if buffer in inputs and buffer.size * buffer.dtype.bytes <= STAGED_BYTES
+    }
+    copies: Body = ()
+    for buffer, tile in tiles.items():
+        indices = tuple(Var(names.fresh("c"), I32) for _ in buffer.shape)
+        nest: Body = (Store(tile, indices, buffer[indices]),)
+        for index, extent in reversed(list(zip(indices, buffer.shape, strict=True))):
+            nest = (loop(index, extent, nest, "parallel"),)
+        copies += (Alloc(tile), *nest)
+    return copies + substitute(body, tiles)
+
+
+def can_be_fragment(buffer: Buffer, body: Body) -> bool:
+    """Whether `T.Parallel` loops alone touch the buffer, and only in ways that a layout can follow.
+
+    Each axis is indexed by a loop of the nest that has the axis's extent. A store has an axis for every loop,
+    and a load may leave some out, which broadcasts it.
+    """
+
+    def fits(node: Node, extents: dict[Expr, int | None]) -> bool:
+        if isinstance(node, For) and node.kind == "parallel":
+            extents = extents | {node.var: constant_trips(node)}
+        if isinstance(node, Load | Store) and node.buffer == buffer:
+            axes = zip(node.indices, buffer.shape, strict=True)
+            follows = all(extents.get(index) == extent for index, extent in axes)
+            whole = isinstance(node, Load) or len(node.indices) == len(extents)
+            if (
+                not (follows and whole and len(set(node.indices)) == len(node.indices))
+                or None in extents.values()
+            ):
+                return False
+        return all(fits(child, extents) for child in children(node))
+
+    return all(fits(statement, {}) for statement in body)

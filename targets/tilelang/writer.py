@@ -1,0 +1,94 @@
+"""Write a case as a TileLang module. It defines the PrimFunc `main`."""
+
+from tilefuzz.ir.build import convert
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import I32, DType
+from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
+from tilefuzz.ir.statements import Barrier, For, Stmt
+from tilefuzz.ir.walk import names, substitute
+from tilefuzz.targets.tilelang.flatten import perfect_nest
+from tilefuzz.targets.tilelang.mapping import Mapped, Style, map_to_threads
+from tilefuzz.targets.tilelang.tiles import Region, copied_regions
+from tilefuzz.targets.tir.writer import TirWriter, UnsupportedError, indent, type_name
+
+IMPORT = "import tilelang.language as T"
+_LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
+
+
+def write(case: Case, style: Style) -> str:
+    """Raises `UnsupportedError`."""
+    if case.schedule:
+        raise UnsupportedError("TileLang has no schedule steps")
+    mapped = map_to_threads(case.kernel, style)
+    writer = TileLangWriter(mapped, copies=style.copies)
+    signature = ", ".join(map(writer.parameter, case.kernel.params))
+    return "\n".join(
+        [IMPORT, "", "", "@T.prim_func", f"def main({signature}):", *indent(writer.kernel()), ""]
+    )
+
+
+class TileLangWriter(TirWriter):
+    def __init__(self, mapped: Mapped, *, copies: bool) -> None:
+        super().__init__()
+        self.mapped = mapped
+        self.copies = copies
+
+    def parameter(self, parameter: Buffer | Var) -> str:
+        dtype = type_name(parameter.dtype)
+        kind = f'T.Tensor({parameter.shape}, "{dtype}")' if isinstance(parameter, Buffer) else f"T.{dtype}"
+        return f"{self.name(parameter.name)}: {kind}"
+
+    def kernel(self) -> list[str]:
+        mapped = self.mapped
+        blocks = [self.name(var.name) for var in mapped.grid]
+        header = f"with T.Kernel({', '.join(map(str, mapped.grid.values())) or 1}, threads={mapped.threads})"
+        if blocks:
+            header += f" as {blocks[0]}" if len(blocks) == 1 else f" as ({', '.join(blocks)})"
+        lines = [
+            f'{self.name(buffer.name)} = T.alloc_{storage}({buffer.shape}, "{type_name(buffer.dtype)}")'
+            for buffer, storage in mapped.buffers.items()
+        ]
+        if mapped.thread.name in names(mapped.body):
+            lines.append(f"{self.name(mapped.thread.name)} = T.get_thread_binding()")
+        # A block's index is an int32, whatever the type of its loop.
+        body = substitute(mapped.body, {var: convert(Var(var.name, I32), var.dtype) for var in mapped.grid})
+        return [f"{header}:", *indent(lines), *self.suite(body)]
+
+    def binding(self, name: str, dtype: DType, value: str) -> str:
+        return f"{name} = {value}"
+
+    def statement(self, stmt: Stmt) -> list[str]:
+        match stmt:
+            case Barrier():
+                return ["T.sync_threads()"]
+            case For(kind="parallel"):
+                return self._parallel(stmt)
+            case For(var, start, stop, step, kind, body):
+                bounds = [start, stop, step]
+                if step == var.like(1):
+                    bounds = [stop] if start == var.like(0) else [start, stop]
+                over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, bounds))})"
+                return [f"for {self.name(var.name)} in {over}:", *self.suite(body)]
+        return super().statement(stmt)
+
+    def _parallel(self, outer: For) -> list[str]:
+        regions = copied_regions(outer) if self.copies else None
+        nest = perfect_nest(outer, ("parallel",))
+        # A local buffer is one thread's own, and so is no tile.
+        if regions and all(self.mapped.buffers.get(region.buffer) != "local" for region in regions):
+            return [f"T.copy({', '.join(map(self._region, regions))})"]
+        variables = ", ".join(self.name(inner.var.name) for inner in nest)
+        extents = ", ".join(self.plain(inner.stop) for inner in nest)
+        return [f"for {variables} in T.Parallel({extents}):", *self.suite(nest[-1].body)]
+
+    def _region(self, region: Region) -> str:
+        name = self.name(region.buffer.name)
+        if region.axes == tuple((Const(0), extent) for extent in region.buffer.shape):
+            return name
+        return f"{name}[{', '.join(self._slice(start, extent) for start, extent in region.axes)}]"
+
+    def _slice(self, start: Expr, extent: int | None) -> str:
+        if extent is None:
+            return self.plain(start)
+        stop = start.like(start.value + extent) if isinstance(start, Const) else start + extent
+        return f"{self.plain(start)}:{self.plain(stop)}"

@@ -1,0 +1,18 @@
+"""Our side of the TIR reader: what it needs to know of a case, and what to make of its text."""
+
+from tilefuzz.ir.case import CaseError
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.parser import parse
+from tilefuzz.ir.statements import Kernel
+
+
+def signature(kernel: Kernel) -> list[tuple[str, str, tuple[int, ...] | None]]:
+    return [(p.name, p.dtype.name, p.shape if isinstance(p, Buffer) else None) for p in kernel.params]
+
+
+def stage_kernel(text: str | None) -> Kernel | None:
+    """TIR is laxer about types and scopes than our IR, so text that does not parse is an unreadable stage."""
+    try:
+        return parse(text).kernel if text else None
+    except CaseError:
+        return None
