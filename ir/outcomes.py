@@ -33,6 +33,15 @@ class Verdict(StrEnum):
         return _RANKS[self]
 
     @property
+    def kind(self) -> str:
+        """The class of a finding, which reduction keeps: `error`, `wrong code` or `allocation`."""
+        if self.rank <= Verdict.INTERNAL_ERROR.rank:
+            return "error"
+        if self.rank <= Verdict.WRONG_VALUE.rank:
+            return "wrong code"
+        return "allocation" if self is Verdict.OVER_ALLOCATION else self.value
+
+    @property
     def is_finding(self) -> bool:
         return self.rank < Verdict.PASS.rank
 

@@ -15,7 +15,7 @@ from tilefuzz.ir.typecheck import verify
 
 FUNCTIONS = ("kernel", "schedule")
 VALUES = ("format", "level", "inputs", "options", "origin", "known")
-TOO_DEEP = f"nested too deeply: the limits are {limits.STATEMENT_DEPTH} for statements and {limits.TREE_DEPTH} in all"
+TOO_DEEP = f"nested too deeply: the limit is {limits.STATEMENT_DEPTH} statements, {limits.TREE_DEPTH} in all"
 
 
 def read_case(path: Path | str) -> Case:

@@ -175,7 +175,8 @@ def statement(stmt: Stmt, indent: str) -> Iterator[str]:
             yield f"{indent}for {var.name} in {kind}({listed(bounds)}):"
             yield from body(statements, inner)
         case Block(name, axes, statements, where, init):
-            yield f"{indent}with block({quoted(name)}{'' if where == TRUE else f', where={print_expr(where)}'}):"
+            predicate = "" if where == TRUE else f", where={print_expr(where)}"
+            yield f"{indent}with block({quoted(name)}{predicate}):"
             for axis in axes:
                 extent = axis.extent if axis.extent <= I32.max else f"i64({axis.extent})"
                 yield f"{inner}{axis.var.name} = {axis.kind}({extent}, {print_expr(axis.value)})"
@@ -211,7 +212,8 @@ def simple_statement(stmt: Stmt) -> str:
 
 
 def view(viewed: View) -> str:
-    return f"view({viewed.buffer.name}, {print_expr(viewed.offset)}, {viewed.layout.shape}, {viewed.layout.stride})"
+    layout = viewed.layout
+    return f"view({viewed.buffer.name}, {print_expr(viewed.offset)}, {layout.shape}, {layout.stride})"
 
 
 def strided(access: Strided) -> str:
@@ -282,10 +284,8 @@ def expression(expr: Expr, hint: DType | None) -> tuple[str, int]:
         case Select(condition, then, otherwise, lazy):
             hint = shared_hint(then, otherwise, hint)
             if lazy:
-                return (
-                    f"{operand(then, hint, 1)} if {operand(condition, None, 1)} else {print_expr(otherwise, hint)}",
-                    0,
-                )
+                chosen = f"{operand(then, hint, 1)} if {operand(condition, None, 1)}"
+                return f"{chosen} else {print_expr(otherwise, hint)}", 0
             return (
                 f"select({print_expr(condition)}, {print_expr(then, hint)}, {print_expr(otherwise, hint)})",
                 ATOM,

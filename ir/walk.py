@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any, TypeVar, cast
 
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Extract, Pack, Ramp, Var
@@ -18,11 +17,15 @@ _NODE_TYPES = (Expr, Stmt, Buffer, Axis, View, Strided, Window)
 _PLAIN_FIELDS = {"line", "op", "dtype", "lanes", "lane", "lazy", "kind", "name", "extent", "layout", "level"}
 
 
-@cache
-def _child_fields(kind: type) -> tuple[str, ...]:
-    if kind in (Buffer, Const):
-        return ()
-    return tuple(field.name for field in dataclasses.fields(kind) if field.name not in _PLAIN_FIELDS)
+class _ChildFields(dict[type, tuple[str, ...]]):
+    def __missing__(self, kind: type) -> tuple[str, ...]:
+        self[kind] = tuple(
+            field.name for field in dataclasses.fields(kind) if field.name not in _PLAIN_FIELDS
+        )
+        return self[kind]
+
+
+_CHILD_FIELDS = _ChildFields({Buffer: (), Const: (), Var: ()})
 
 
 def children(node: Node | tuple[Node, ...]) -> list[Node]:
@@ -30,7 +33,7 @@ def children(node: Node | tuple[Node, ...]) -> list[Node]:
     if isinstance(node, tuple):
         return list(node)
     found: list[Node] = []
-    for name in _child_fields(node.__class__):
+    for name in _CHILD_FIELDS[node.__class__]:
         value = getattr(node, name)
         if isinstance(value, tuple):
             found += [item for item in value if item is not None]
@@ -58,7 +61,7 @@ def map_children(node: N, function: Rewriter) -> N:
     if isinstance(node, tuple):
         return cast(N, _map_items(node, function))
     changes: dict[str, Any] = {}
-    for name in _child_fields(node.__class__):
+    for name in _CHILD_FIELDS[node.__class__]:
         old = getattr(node, name)
         if isinstance(old, tuple):
             new: object = _map_items(old, function)

@@ -5,17 +5,17 @@ Where anything is more than a constant bound on one index, there is no judgement
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilefuzz.ir.build import conjuncts
-from tilefuzz.ir.expressions import Binary, Cast, Compare, Const, Expr, Load, Var
+from tilefuzz.ir.expressions import Binary, Cast, Compare, CompareOp, Const, Expr, Load, Var
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.ir.schedules import ROOT
 from tilefuzz.ir.statements import Block, Body, For, If, Kernel, Stmt, Store, View
 from tilefuzz.ir.walk import walk
 
 Bounds = tuple[float, float]
-MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+MIRRORED: dict[CompareOp, CompareOp] = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Context:
     aliases: Mapping[str, str]
     bounded: frozenset[str] = frozenset()
     is_served: bool = False
+    is_complex: bool = False
 
 
 class TooComplexError(Exception):
@@ -88,6 +89,8 @@ def accessed_boxes(
 ) -> Iterator[list[Bounds]]:
     """A box per access in one block. Below the outermost block that accesses, predicates no longer count."""
     accesses = list(own_accesses(body, cache.buffer)) if context.is_served else []
+    if accesses and context.is_complex:
+        raise TooComplexError
     for access in accesses:
         pairs = zip(access.indices, access.buffer.shape, strict=True)
         yield [allowed_span(index, extent, context) for index, extent in pairs]
@@ -106,19 +109,16 @@ def child_blocks(body: Body, context: Context) -> Iterator[tuple[Block, Context]
                 yield from child_blocks(stmt.then + stmt.otherwise, context)
             case For(var, Const(start), Const(stop), Const(1)):
                 ranges = {**context.ranges, var.name: (start, stop - 1)}
-                yield from child_blocks(
-                    stmt.body, Context(ranges, context.aliases, context.bounded, context.is_served)
-                )
+                yield from child_blocks(stmt.body, replace(context, ranges=ranges))
             case For():
                 yield from child_blocks(stmt.body, context)
 
 
 def entered(block: Block, context: Context, predicate_counts: bool, is_served: bool) -> Context:
     ranges, aliases, bounded = dict(context.ranges), dict(context.aliases), set(context.bounded)
-    for term in conjuncts(block.where):
-        name, (low, high) = constant_bound(term)
-        name = aliases.get(name, name)
-        if predicate_counts and name in ranges:
+    bounds = [constant_bound(term) for term in conjuncts(block.where) if predicate_counts]
+    for written, (low, high) in filter(None, bounds):
+        if (name := aliases.get(written, written)) in ranges:
             ranges[name] = max(ranges[name][0], low), min(ranges[name][1], high)
             bounded.add(name)
     for axis in block.axes:
@@ -126,17 +126,17 @@ def entered(block: Block, context: Context, predicate_counts: bool, is_served: b
             aliases[axis.var.name] = aliases.get(axis.value.name, axis.value.name)
         else:
             ranges[axis.var.name] = 0, axis.extent - 1
-    return Context(ranges, aliases, frozenset(bounded), is_served)
+    return Context(ranges, aliases, frozenset(bounded), is_served, context.is_complex or None in bounds)
 
 
-def constant_bound(term: Expr) -> tuple[str, Bounds]:
+def constant_bound(term: Expr) -> tuple[str, Bounds] | None:
     match term:
         case Compare(op, Const() as left, Var() as right):
-            return constant_bound(Compare(MIRRORED[op], right, left))  # type: ignore[arg-type]
+            return constant_bound(Compare(MIRRORED[op], right, left))
         case Compare(op, Var(name), Const(int() as c)) if op != "!=":
             low = {">": c + 1, ">=": c, "==": c}.get(op, -math.inf)
             return name, (low, {"<": c - 1, "<=": c, "==": c}.get(op, math.inf))
-    raise TooComplexError
+    return None
 
 
 def allowed_span(index: Expr, extent: int, context: Context) -> Bounds:

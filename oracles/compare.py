@@ -81,7 +81,7 @@ def fault_of(wrong: Difference) -> Fault:
 
 def observe_stage(expected: Sequence[Expected], kernel: Kernel) -> list[Observation]:
     """Interpret a stage as a device would run it. Where we cannot, the fault is `unsupported`."""
-    observations = []
+    observations: list[Observation] = []
     for right in expected:
         try:
             machine = interpret(kernel, right.arguments, STAGE_STEPS + STAGE_STEPS_PER_STEP * right.steps)

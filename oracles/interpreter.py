@@ -31,7 +31,7 @@ from tilefuzz.ir.statements import (
 )
 from tilefuzz.ir.walk import lanes_of
 from tilefuzz.oracles import arithmetic
-from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
+from tilefuzz.oracles.arithmetic import Value, ViolationError
 from tilefuzz.oracles.copies import run_copy, run_transfer
 from tilefuzz.oracles.evaluator import Evaluator, rounds
 from tilefuzz.oracles.independence import INIT, WRITE, Iterations
@@ -209,7 +209,8 @@ class Thread(Evaluator):
         if id(store) not in self.machine.lanes:
             self.machine.lanes[id(store)] = max(map(lanes_of, store.indices))
         lanes = []
-        for self.lane in range(self.machine.lanes[id(store)]):
+        for lane in range(self.machine.lanes[id(store)]):
+            self.lane = lane
             lanes.append((self.flat_index(store.buffer, store.indices), self.value(store.value)))
         self.lane = 0
         for index, value in lanes:
@@ -241,7 +242,8 @@ class Thread(Evaluator):
 
     def gather(self, storage: Storage, index: int, gathers: Accumulation, new: Value, statement: int) -> None:
         old = storage.peek(index)
-        assert not (old is None or isinstance(old, Poison) or isinstance(new, Poison))
+        assert isinstance(old, int | float)
+        assert isinstance(new, int | float)
         chain = storage.chains.get(index)
         if chain is None or chain.op != gathers.op:
             chain = storage.chains[index] = Chain(gathers.op, storage.buffer.dtype)
@@ -252,6 +254,6 @@ class Thread(Evaluator):
             chain.add(term)
         # Only a statement that comes round again is a reduction, which a compiler may reorder.
         if statement in chain.statements and not chain.is_exact_in_every_order():
-            message = f"the reduction into {storage.describe(index)} is not exact and free of overflow in every order"
-            raise ViolationError(message)
+            element = storage.describe(index)
+            raise ViolationError(f"the reduction into {element} rounds or overflows in some order")
         chain.statements.add(statement)

@@ -67,8 +67,8 @@ class Chain:
             self.negative += min(term, 0)
             self.unit = min(self.unit, lowest_bit(term))
         elif term:
-            self.largest_product *= max(1, abs(Fraction(term)))
-            self.smallest_product *= min(1, abs(Fraction(term)))
+            self.largest_product *= Fraction(max(1, abs(term)))
+            self.smallest_product *= Fraction(min(1, abs(term)))
             self.mantissa *= int(abs(term) / lowest_bit(term))
 
     def is_exact_in_every_order(self) -> bool:

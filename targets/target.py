@@ -88,6 +88,8 @@ class Target(ABC):
     # A campaign gives each case one value of each option here.
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {}
     batch_size: ClassVar[int] = 16
+    # Whether the compiler has a process of its own. If not, a crash or a hang of ours is taken for its.
+    is_isolated: ClassVar[bool] = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -136,8 +138,5 @@ class Target(ABC):
         """All the time that the target's own child processes, living or dead, have used so far."""
         return 0.0
 
-    def restart(self) -> None:  # noqa: B027 - a target without a process of its own has nothing to do
-        """Make the next case run in a fresh compiler process."""
-
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:  # noqa: B027 - most targets have nothing to stop
         """Stop the target's processes and remove its files."""

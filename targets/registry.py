@@ -1,0 +1,35 @@
+"""Find a target by name: ours, and those that other packages add through an entry point."""
+
+from importlib.metadata import EntryPoint, entry_points
+
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
+from tilefuzz.targets.target import Target, UsageError
+
+GROUP = "tilefuzz.targets"
+OWN = {
+    "builtin": "tilefuzz.targets.builtin:BuiltinTarget",
+    "tvm": "tilefuzz.targets.tvm.target:TvmTarget",
+    "tilelang": "tilefuzz.targets.tilelang.target:TileLangTarget",
+}
+
+
+def target_names() -> list[str]:
+    return [*OWN, *sorted(entry_points(group=GROUP).names - OWN.keys())]
+
+
+def target_class(name: str) -> type[Target]:
+    if name in OWN:
+        entry = EntryPoint(name, OWN[name], GROUP)
+    elif name in target_names():
+        entry = entry_points(group=GROUP)[name]
+    else:
+        raise UsageError(f"there is no target {name!r}; the targets are {', '.join(target_names())}")
+    try:
+        found = entry.load()
+    except Exception as error:  # Another package's import may raise anything.
+        raise BrokenEnvironmentError(
+            f"The target {name} ({entry.value}) cannot be loaded: {error}"
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, Target) and getattr(found, "name", "") == name):
+        raise BrokenEnvironmentError(f"{entry.value} must be a subclass of Target whose name is {name!r}.")
+    return found
