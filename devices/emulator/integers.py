@@ -93,6 +93,30 @@ def count_leading_zeros(name: str) -> Operation:
     return Operation(compute, 32, (width_of(name),))
 
 
+def find_top_bit(as_shift: str | None, name: str) -> Operation:
+    """The position of the highest bit that is not a sign bit, or all ones if there is none."""
+    width, count = width_of(name), count_leading_zeros(name).compute
+
+    def compute(a: Bits) -> Bits:
+        zeros = count(np.where(a.view(integer_type(name)) < 0, ~a, a))
+        return np.where(zeros == width, np.uint32(0xFFFFFFFF), zeros if as_shift else width - 1 - zeros)
+
+    return Operation(compute, 32, (width,))
+
+
+def dot_product(terms: int, half: str, a_sign: str, b_sign: str) -> Operation:
+    """`dp4a` multiplies four bytes by four bytes, and `dp2a` two halves by two bytes."""
+    first = 2 if half == "hi" else 0
+    a_type, b_type = integer_type(f"{a_sign}{32 // terms}"), integer_type(f"{b_sign}8")
+
+    def compute(a: Bits, b: Bits, c: Bits) -> Bits:
+        factors = b.view(b_type).reshape(-1, 4)[:, first : first + terms].astype(np.int64)
+        total: Bits = (a.view(a_type).reshape(-1, terms) * factors).sum(axis=1).astype(np.uint32) + c
+        return total
+
+    return Operation(compute, 32, (32, 32, 32))
+
+
 FORMS: Forms = {
     rf"add\.{INTEGER}": lambda name: wrapping(np.add, 2, name),
     r"add\.([su]16)x2": lambda name: paired(wrapping(np.add, 2, name)),
@@ -106,4 +130,7 @@ FORMS: Forms = {
     rf"(div|rem)\.{INTEGER}": divide,
     r"popc\.(b32|b64)": count_ones,
     r"clz\.(b32|b64)": count_leading_zeros,
+    r"bfind(\.shiftamt)?\.([su](?:32|64))": find_top_bit,
+    r"dp4a\.([su])32\.([su])32": lambda *signs: dot_product(4, "lo", *signs),
+    r"dp2a\.(lo|hi)\.([su])32\.([su])32": lambda *modifiers: dot_product(2, *modifiers),
 }

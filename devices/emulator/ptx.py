@@ -19,12 +19,12 @@ MODULE_VARIABLE = re.compile(
     r"\n(?:\.(?:visible|extern|weak|common) )*(\.(?:global|const|shared) (?:\.\w+ |\d+ )*([\w$]+)[^;]*);"
 )
 STATEMENT = re.compile(
-    r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s[^\n]*|(?:@(!?[\w$%]+)\s+)?([\w.:]+)([^;]*);|;|(\S))"
+    r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s[^\n]*|(?:@(!?[\w$%]+)\s+)?(\.\w+|[\w.:]+)([^;]*);|;|(\S))"
 )
 OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+?\s*(-?\w+)\s*)?\]")
 VARIABLE = re.compile(
-    r"\.(?P<space>global|const|shared|local|param)\s+(?:\.align\s+\d+\s+)?\.[a-z]+(?P<bits>\d+)\s+"
+    r"\.(?P<space>global|const|shared|local|param)\s*(?:\.align\s+\d+\s*)?\.[a-z]+(?P<bits>\d+)\s+"
     r"(?:\.\w+\s+|\d+\s+)*(?P<name>[\w$]+)\s*(?P<shape>(?:\[\d*\])*)\s*(?:=(?P<initial>.*))?$",
     re.DOTALL,
 )

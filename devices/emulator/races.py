@@ -40,7 +40,10 @@ def find_races(region: Region, shape: Shape) -> Iterator[Race]:
         return
     for group, agent in rivalries(table, shape, region.space):
         order = np.lexsort((table[SERIAL], agent, group))
-        if conflict := find_conflict(table[:, order], group[order], agent[order]):
+        ordered = table[:, order]
+        conflict = find_conflict(ordered, group[order], agent[order])
+        table[CHANGES, order] = ordered[CHANGES]
+        if conflict:
             access, write, reads = conflict
             keys = read_keys(reads[CELL] * cell, cell, reads[THREAD])
             by_serial = {serial: keys[reads[SERIAL] == serial] for serial in set(reads[SERIAL].tolist())}
@@ -114,6 +117,9 @@ def find_conflict(table: Bits, group: Bits, agent: Bits) -> tuple[Bits, Bits, Bi
     changed = np.logical_or.reduceat(writes & (table[CHANGES] != 0), starts)[number]
     turn_start = np.maximum.accumulate(np.where(opens | (agent != np.roll(agent, 1)), columns, 0))
     has_written = np.maximum.accumulate(np.where(writes, columns, -1)) >= turn_start
+    # Any agent might have gone first, so narrower rivalries take each one's first write for the change.
+    is_first = writes & ((turn_start == columns) | ~np.roll(has_written, 1))
+    table[CHANGES] |= is_first & changed & (first_writer < last_writer)
     racy = changed & ~has_written & ((first_writer != agent) | (last_writer != agent))
     if not racy.any():
         return None
