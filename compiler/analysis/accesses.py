@@ -1,0 +1,229 @@
+"""List a kernel's reads and writes, each with linear forms for its indices and for what guards it.
+
+Forms are in exact arithmetic. That is sound because no evaluated expression of a valid case overflows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import cast
+
+from tilefuzz.compiler.analysis.affine import linearize
+from tilefuzz.compiler.analysis.constraints import (
+    SMALL,
+    Form,
+    Unknown,
+    between,
+    equal,
+    express,
+    is_expressible,
+    reach,
+)
+from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_interval
+from tilefuzz.compiler.analysis.places import Place
+from tilefuzz.ir.dtypes import I32
+from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
+from tilefuzz.ir.statements import Alloc, Block, Copy, For, If, Let, Stmt, Store
+from tilefuzz.ir.walk import children, find
+
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """Facts that hold inside the statement at `place`. A predicate is a block's `where`."""
+
+    place: Place[Stmt]
+    facts: list[Form]
+    is_predicate: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Access:
+    """Accesses are numbered in program order. `home` is the buffer's `Alloc`, or the root for a parameter.
+
+    A load in a loop's bounds, a condition or a block's header is at the place of that statement, not in it.
+    """
+
+    number: int
+    buffer: Buffer
+    home: Place[Stmt]
+    indices: tuple[Form, ...]
+    writes: bool
+    place: Place[Stmt]
+    guards: tuple[Guard, ...]
+
+    @property
+    def facts(self) -> list[Form]:
+        return [fact for guard in self.guards for fact in guard.facts]
+
+    def shares_buffer(self, other: Access) -> bool:
+        return self.home is other.home and self.buffer.name == other.buffer.name
+
+
+class Survey:
+    """The accesses of a kernel. `order` gives each loop a form that grows from iteration to iteration."""
+
+    def __init__(self, root: Place[Stmt]) -> None:
+        self.accesses: list[Access] = []
+        self.order: dict[Place[Stmt], Form] = {}
+        self.loop_of: dict[Unknown, Place[For]] = {}
+        # No name shadows another, so one table serves all scopes.
+        self._values: dict[str, Form] = {}
+        self._homes: dict[str, Place[Stmt]] = {}
+        self._quotients: dict[object, Form] = {}
+        self._root = root
+        self._visit(root, ())
+
+    def at(self, places: Iterable[Place[Stmt]]) -> list[Access]:
+        """The accesses by these statements and by all inside them."""
+        wanted = set(places)
+        return [access for access in self.accesses if not wanted.isdisjoint(access.place.path)]
+
+    def inside(self, place: Place[Stmt]) -> list[Access]:
+        return [access for access in self.accesses if place.encloses(access.place)]
+
+    def of_buffer(self, access: Access) -> list[Access]:
+        return [other for other in self.accesses if access.shares_buffer(other)]
+
+    def _visit(self, place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
+        depth = place.depth - 1
+        inner = dict.fromkeys(place.bodies, guards)
+        match place.stmt:
+            case Store(buffer, indices, value):
+                self._reads((*indices, value), place, guards)
+                self._record(buffer, [self._form(index, depth) for index in indices], True, place, guards)
+            case Let(var, value):
+                self._reads([value], place, guards)
+                if var.dtype.is_integer:
+                    self._values[var.name] = self._form(value, depth)
+            case Alloc(buffer):
+                self._homes[buffer.name] = place
+            case Copy(src, dst, pred):
+                for view, writes in [(src, False), *([(pred, False)] if pred else []), (dst, True)]:
+                    self._reads([view.offset], place, guards)
+                    anywhere = [Unknown(Interval(0, size - 1), depth + 1).form for size in view.buffer.shape]
+                    self._record(view.buffer, anywhere, writes, place, guards)
+            case If(condition):
+                self._reads([condition], place, guards)
+                for name, holds in (("then", True), ("otherwise", False)):
+                    inner[name] = (*guards, Guard(place, self._facts(condition, holds, depth)))
+            case For() as loop:
+                self._reads((loop.start, loop.stop, loop.step), place, guards)
+                self._enter_loop(loop, place)
+            case Block() as block:
+                self._reads([block.where], place, guards)
+                gated = (*guards, Guard(place, self._facts(block.where, True, depth), is_predicate=True))
+                self._reads([axis.value for axis in block.axes], place, gated)
+                inner = dict.fromkeys(place.bodies, (*gated, self._bind_axes(block, place)))
+        for name, places in place.bodies.items():
+            for child in places:
+                self._visit(child, inner[name])
+
+    def _enter_loop(self, loop: For, place: Place[Stmt]) -> None:
+        start, stop, step = (
+            self._form(bound, place.depth - 1) for bound in (loop.start, loop.stop, loop.step)
+        )
+        interval = loop_interval(loop, self._ranges((loop.start, loop.stop, loop.step)))
+        var = Unknown(interval, place.depth, loop.var)
+        counter = Unknown(Interval(0, interval.size), place.depth).form
+        self.order[place] = counter
+        if not step.terms:
+            direction = 1 if step.constant > 0 else -1
+            self.order[place] = var.form * direction
+            var.facts += _informative([(var.form - start) * direction, (stop - var.form) * direction - 1])
+            if abs(step.constant) > 1:
+                var.facts += equal(var.form, start + counter * step.constant)
+        self.loop_of[var] = cast(Place[For], place)
+        self._values[loop.var.name] = var.form
+
+    def _bind_axes(self, block: Block, place: Place[Stmt]) -> Guard:
+        facts = []
+        for axis in block.axes:
+            form = self._values[axis.var.name] = self._form(axis.value, place.depth - 1)
+            facts += between(form, Interval(0, axis.extent - 1))
+        return Guard(place, _informative(facts))
+
+    def _reads(self, exprs: Iterable[object], place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
+        depth = place.depth - 1
+        for expr in exprs:
+            match expr:
+                case Load(buffer, indices):
+                    self._reads(indices, place, guards)
+                    self._record(
+                        buffer, [self._form(index, depth) for index in indices], False, place, guards
+                    )
+                case Select(condition, then, otherwise, lazy=True):
+                    self._reads([condition], place, guards)
+                    for arm, holds in ((then, True), (otherwise, False)):
+                        self._reads(
+                            [arm], place, (*guards, Guard(place, self._facts(condition, holds, depth)))
+                        )
+                case Binary() | Compare() | Unary() | Cast() | Select():
+                    self._reads(children(expr), place, guards)
+
+    def _record(
+        self, buffer: Buffer, indices: list[Form], writes: bool, place: Place[Stmt], guards: tuple[Guard, ...]
+    ) -> None:
+        home = self._homes.get(buffer.name, self._root)
+        self.accesses.append(Access(len(self.accesses), buffer, home, tuple(indices), writes, place, guards))
+
+    def _facts(self, condition: Expr, holds: bool, depth: int) -> list[Form]:
+        """What follows from a condition's being true, or false. What is not linear is left out."""
+        match condition:
+            case Unary("not", operand):
+                return self._facts(operand, not holds, depth)
+            case Binary(op, left, right) if op == ("and" if holds else "or"):
+                return self._facts(left, holds, depth) + self._facts(right, holds, depth)
+            case Compare(relation, left, right) if left.dtype.is_integer:
+                above = self._form(left, depth) - self._form(right, depth)
+                below = above * -1
+                facts = {
+                    "<": [below - 1],
+                    "<=": [below],
+                    ">": [above - 1],
+                    ">=": [above],
+                    "==": [above, below],
+                }
+                return _informative(facts.get(relation if holds else _OPPOSITES[relation], []))
+        return []
+
+    def _form(self, expr: Expr, depth: int) -> Form:
+        return linearize(expr, lambda atom: self._form_of_atom(atom, depth))
+
+    def _form_of_atom(self, atom: Expr, depth: int) -> Form:
+        match atom:
+            case Var(name, dtype):
+                return self._values.get(name) or self._values.setdefault(
+                    name, Unknown(Interval.of_type(dtype), 0).form
+                )
+            case Cast(dtype, operand) if operand.dtype.is_integer:
+                form = self._form(operand, depth)
+                if reach(form).intersect(Interval.of_type(operand.dtype)).within(Interval.of_type(dtype)):
+                    return form
+            case Binary("//" | "%" as op, operand, Const(divisor)) if divisor > 0:
+                form = self._form(operand, depth)
+                quotient = self._quotient(form, int(divisor))
+                return quotient if op == "//" else form - quotient * int(divisor)
+        return Unknown(interval_of(atom, self._ranges((atom,))), depth).form
+
+    def _quotient(self, form: Form, divisor: int) -> Form:
+        """`x // d` and `x % d` share one unknown, so that together they determine `x`."""
+        key = (frozenset(form.terms.items()), form.constant, divisor)
+        if key not in self._quotients:
+            span = reach(form)
+            depth = max((unknown.depth for unknown in form.terms), default=0)
+            expr = express(form, I32) // divisor if divisor <= SMALL and is_expressible(form, depth) else None
+            quotient = Unknown(Interval(span.low // divisor, span.high // divisor), depth, expr)
+            quotient.facts += between(form - quotient.form * divisor, Interval(0, divisor - 1))
+            self._quotients[key] = quotient.form
+        return self._quotients[key]
+
+    def _ranges(self, exprs: tuple[Expr, ...]) -> dict[Var, Interval]:
+        variables = [var for var in find(exprs, Var) if var.dtype.is_integer]
+        return {var: reach(self._form(var, 0)).intersect(Interval.of_type(var.dtype)) for var in variables}
+
+
+def _informative(facts: list[Form]) -> list[Form]:
+    return [fact for fact in facts if reach(fact).low < 0]

@@ -1,0 +1,118 @@
+"""Which elements a group of accesses touches: in all, as a box, or in one iteration, as windows."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+from tilefuzz.compiler.analysis.accesses import Access, Guard, Survey
+from tilefuzz.compiler.analysis.constraints import ZERO, Form, bounds, is_expressible
+from tilefuzz.compiler.analysis.dependence import carried_buffer
+from tilefuzz.compiler.analysis.intervals import Interval
+from tilefuzz.compiler.analysis.places import Place, of_kind, trip_count
+from tilefuzz.ir.expressions import TRUE
+from tilefuzz.ir.statements import Block, For, Stmt
+
+# One interval for each axis of a buffer.
+Box = tuple[Interval, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """`extent` consecutive indices, from a start that may move with the loops around them."""
+
+    low: Form
+    extent: int
+
+
+def region(accesses: Sequence[Access], block: Place[Stmt]) -> Box:
+    """The box around all that these accesses, of one buffer and inside `block`, can ever touch."""
+
+    def of_block(current: Place[Stmt], members: Sequence[Access]) -> Box:
+        own: list[Box] = []
+        nested: dict[Place[Stmt], list[Access]] = {}
+        for access in members:
+            if deeper := of_kind(access.place.ancestors[current.depth + 1 :], Block):
+                nested.setdefault(deeper[0], []).append(access)
+            else:
+                own.append(box_under(access, guarding_predicates(access, block)))
+        children = [of_block(child, inner) for child, inner in nested.items()]
+        return union([*own, join_siblings(children)] if children else own)
+
+    return of_block(block, accesses)
+
+
+def guarding_predicates(access: Access, block: Place[Stmt]) -> list[Guard]:
+    """The predicates that bound an access: those of `block` and around it, and those of the blocks in it."""
+    return [guard for guard in access.guards if guard.is_predicate and guard.facts]
+
+
+def box_under(access: Access, predicates: Sequence[Guard]) -> Box:
+    """What an access can touch. A parent's predicate gates its children, so all hold at once."""
+    guards = [guard for guard in access.guards if not guard.is_predicate] + list(predicates)
+    facts = [fact for guard in guards for fact in guard.facts]
+    axes = zip(access.indices, access.buffer.shape, strict=True)
+    box = tuple((bounds(index, facts) or Interval(0, -1)).intersect(Interval(0, n - 1)) for index, n in axes)
+    # This empty box leaves every hull as it is.
+    return box if all(axis.size for axis in box) else tuple(Interval(n, -1) for n in access.buffer.shape)
+
+
+def join_siblings(boxes: Sequence[Box]) -> Box:
+    """Any one of several sibling blocks may run without the others."""
+    return union(boxes)
+
+
+def union(boxes: Iterable[Box]) -> Box:
+    return tuple(reduce(Interval.hull, axis) for axis in zip(*boxes, strict=True))
+
+
+def moving_part(indices: Sequence[Form], depth: int) -> Form:
+    """What all these indices take from the loops down to nesting `depth`, or 0 if they differ in that."""
+    first, *others = (index.part(lambda unknown: is_expressible(unknown.form, depth)) for index in indices)
+    return first if is_expressible(first, depth) and all(other == first for other in others) else ZERO
+
+
+def windows(accesses: Sequence[Access], depth: int) -> list[Window]:
+    """Axis by axis, what these accesses of one buffer can touch in one run of a body at `depth`."""
+    found = []
+    for axis, size in enumerate(accesses[0].buffer.shape):
+        base = moving_part([access.indices[axis] for access in accesses], depth)
+        spans = [span for access in accesses if (span := bounds(access.indices[axis] - base, access.facts))]
+        span = reduce(Interval.hull, spans) if spans else Interval(0, 0)
+        useful = span.size < size and is_expressible(base + span.low, depth)
+        found.append(Window(base + span.low, span.size) if useful else Window(ZERO, size))
+    return found
+
+
+def instances(path: Sequence[Place[Stmt]]) -> int | None:
+    """How often the last place runs each time that the first does, if nothing on the way is conditional."""
+    count = 1
+    for outer, inner in pairwise(path):
+        match outer.stmt:
+            case For() as loop if trips := trip_count(loop):
+                count *= trips
+            case Block(where=where) if where == TRUE and inner.siblings is outer.bodies["body"]:
+                pass
+            case _:
+                return None
+    return count
+
+
+def filled_windows(survey: Survey, write: Access, site: Place[Stmt]) -> list[Window] | None:
+    """The windows of a write, if each run of the statement at `site` is sure to write all of them.
+
+    It does if the write never repeats an element, and runs as many times as they have elements.
+    """
+    path = write.place.path[site.depth :]
+    found = windows([write], site.depth - 1)
+    full = instances(path) == math.prod(window.extent for window in found)
+    return found if full and not carried_buffer(survey, [write], of_kind(path, For)) else None
+
+
+def stays_within(access: Access, limits: Sequence[Window]) -> bool:
+    for index, window in zip(access.indices, limits, strict=True):
+        span = bounds(index - window.low, access.facts)
+        if span and not span.within(Interval(0, window.extent - 1)):
+            return False
+    return True

@@ -1,0 +1,94 @@
+"""The rules that several steps must keep: about threads, barriers, scopes and lifetimes."""
+
+from collections.abc import Iterable, Sequence
+
+from tilefuzz.compiler.analysis.accesses import Access, Survey
+from tilefuzz.compiler.analysis.dependence import carried_buffer, overlap, pairs
+from tilefuzz.compiler.analysis.places import Place, of_kind, root_of
+from tilefuzz.compiler.errors import RefusedError, require
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, Let, Stmt
+from tilefuzz.ir.walk import names
+
+# The kinds of loop that each kind may not enclose.
+_NEVER_INSIDE = {
+    "vectorized": ("vectorized", "parallel", "grid", "threads"),
+    "parallel": ("grid", "threads"),
+    "threads": ("grid", "parallel"),
+}
+# The kinds of loop whose iterations do not see one and the same buffer of each scope.
+_NOT_SHARED_BY = {"local": ("threads", "parallel", "grid"), "shared": ("parallel", "grid")}
+
+
+def require_independent(survey: Survey, loop: Place[For], accesses: Sequence[Access]) -> None:
+    """These accesses, inside a loop of independent iterations, must allow it its kind."""
+    name, kind = loop.stmt.var.name, loop.stmt.kind
+    for access in accesses:
+        buffer = access.buffer
+        if kind in _NOT_SHARED_BY.get(buffer.scope, ()) and not loop.encloses(access.home):
+            raise RefusedError(
+                f"the {buffer.scope} buffer {buffer.name} would be shared by the {kind} loop {name}"
+            )
+    if dependent := carried_buffer(survey, accesses, [loop]):
+        raise RefusedError(f"the iterations of {name} may depend on each other through {dependent.name}")
+
+
+def require_nesting(place: Place[Stmt]) -> None:
+    """The loops at and inside `place` must be of kinds that can stand there."""
+    for inner in of_kind(place.walk(), For):
+        for outer in of_kind(inner.ancestors, For):
+            if inner.stmt.kind in _NEVER_INSIDE.get(outer.stmt.kind, ()):
+                raise RefusedError(
+                    f"the {outer.stmt.kind} loop {outer.stmt.var.name} cannot enclose "
+                    f"the {inner.stmt.kind} loop {inner.stmt.var.name}"
+                )
+
+
+def still_independent(body: Body, changed: Iterable[Buffer]) -> Body:
+    """A step's result, once its independent loops are known to allow the new uses of these buffers."""
+    root = root_of(body)
+    loops = [loop for loop in of_kind(root.walk(), For) if loop.stmt.kind not in ORDERED_LOOPS]
+    if loops:
+        survey = Survey(root)
+        buffers = {buffer.name for buffer in changed}
+        for loop in loops:
+            require_independent(survey, loop, [a for a in survey.inside(loop) if a.buffer.name in buffers])
+    return body
+
+
+def span(first: Place[Stmt], last: Place[Stmt]) -> list[Place[Stmt]]:
+    """The siblings from `first` to `last`. Dependences assume program order, which a barrier would change."""
+    places = first.siblings[first.index : last.index + 1]
+    require(not any(of_kind(place.walk(), Barrier) for place in places), "a barrier is in the way")
+    return places
+
+
+def require_apart(moved: Sequence[Access], passed: Sequence[Access], depth: int) -> None:
+    """Accesses may move past others in a body at `depth` only if they have no element in common."""
+    for pair in pairs(moved, passed):
+        require(not overlap(pair, depth), f"the accesses to {pair[0].buffer.name} would change their order")
+
+
+def require_fresh(survey: Survey, write: Access, nest: Place[Stmt]) -> None:
+    """A temporary must hold nothing of use from an earlier run of the body in which `nest` stands."""
+    name = write.buffer.name
+    require(write.buffer.scope != "param", f"{name} is a parameter, so all of it must be written")
+    loops = of_kind(nest.ancestors[write.home.depth :], For)
+    require(
+        not carried_buffer(survey, survey.of_buffer(write), loops),
+        f"an outer loop may carry values in {name}",
+    )
+
+
+def require_in_scope(nest: Place[Stmt], passed: Iterable[Place[Stmt]]) -> None:
+    """A nest that moves up past statements must use nothing that they declare."""
+    late = sorted(names(nest.stmt) & bound_names(passed))
+    require(not late, f"{', '.join(late)} would be used before its declaration")
+
+
+def bound_names(places: Iterable[Place[Stmt]]) -> set[str]:
+    """The names that these statements declare for the rest of their body."""
+    stmts = [place.stmt for place in places]
+    return {s.var.name for s in stmts if isinstance(s, Let)} | {
+        s.buffer.name for s in stmts if isinstance(s, Alloc)
+    }
