@@ -17,7 +17,7 @@ IMPORTS = "import tvm\nfrom tvm.script import tirx as T\n"
 _LOOPS = {"range": "T.serial", "unrolled": "T.unroll", "vectorized": "T.vectorized", "parallel": "T.parallel"}
 _AXES = {"grid": "blockIdx.x", "threads": "threadIdx.x"}
 # The steps take the position of a buffer among a block's regions, which earlier steps can change.
-_POSITION = '''
+_POSITION = '''\
 def position(name, regions):
     """Where a buffer comes among those that a block reads or writes."""
     buffers = [region.source if hasattr(region, "source") else region.buffer for region in regions]
@@ -37,15 +37,20 @@ class Call:
 
 @dataclass(frozen=True)
 class Script:
-    """`definitions` defines `main`, `lookups` defines `sch` and names its parts, and `calls` schedule it."""
+    """`function` defines `main`, `lookups` defines `sch` and names its parts, and `calls` schedule it."""
 
-    definitions: str
+    function: str
+    helpers: str
     lookups: str
     calls: tuple[Call, ...]
     # The steps that have no call, and why.
     unwritten: dict[int, str]
     # The identifier of each parameter.
     parameters: dict[str, str]
+
+    @property
+    def definitions(self) -> str:
+        return "\n\n".join(filter(None, (IMPORTS, self.function, self.helpers)))
 
     @property
     def text(self) -> str:
@@ -208,7 +213,7 @@ def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool) -> Script:
     """`steps` are by their position in the case's schedule."""
     kernel = _with_unique_blocks(kernel)
     writer = StirWriter()
-    definitions = f"{IMPORTS}\n\n{writer.function(kernel)}"
+    function = writer.function(kernel)
     scheduler = _ScheduleWriter(kernel, writer, cuda)
     calls, unwritten = [], {}
     for position, step in steps.items():
@@ -216,9 +221,8 @@ def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool) -> Script:
             calls.append(scheduler.call(position, step))
         except UnsupportedError as error:
             unwritten[position] = f"{step.op}: {error}"
-    if any(call.op.startswith("cache_") for call in calls):
-        definitions += f"\n{_POSITION}"
+    helpers = _POSITION if any(call.op.startswith("cache_") for call in calls) else ""
     lookups = ['sch = tvm.s_tir.Schedule(main, error_render_level="fast")']
     lookups += [f"{variable} = {lookup}" for variable, lookup in scheduler.lookups.items()]
     parameters = {parameter.name: writer.name(parameter.name) for parameter in kernel.params}
-    return Script(definitions, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters)
+    return Script(function, helpers, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters)

@@ -20,10 +20,11 @@ from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
-from tilefuzz.targets.target import Result, Settings, Stage, UsageError
+from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
 from tilefuzz.targets.tir.errors import fault_of
 from tilefuzz.targets.tir.writer import UnsupportedError
 from tilefuzz.targets.tvm import cuda, dialect, threads
+from tilefuzz.targets.tvm.export import export
 from tilefuzz.targets.tvm.refusals import REFUSALS
 from tilefuzz.targets.tvm.script import Script, write
 
@@ -125,6 +126,9 @@ class TvmTarget(OutsideTarget):
         for stage in reply.all("stage"):
             yield Stage(stage["name"], _kernel(stage["kernel"]), stage["text"])
 
+    def export(self, report: Report, stem: str) -> Mapping[str, str]:
+        return export(self, report, stem)
+
     def _best_attempt(self, case: Case, skip_refused: bool) -> Attempt:
         """CUDA can turn down a vector or a binding that the schedule took. Then those steps can go too."""
         dialect.require_no_saturation(case)
@@ -148,7 +152,7 @@ class TvmTarget(OutsideTarget):
         on_cuda = self.uses_cuda(case)
         reply = self.runner.request(
             "compile_and_run",
-            script=asdict(script),
+            script=asdict(script) | {"definitions": script.definitions},
             signature=[
                 (p.name, p.dtype.name, p.shape if isinstance(p, Buffer) else None) for p in case.kernel.params
             ],

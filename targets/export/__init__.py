@@ -1,0 +1,1 @@
+"""Turn a finding into files for the maintainers of an outside compiler."""

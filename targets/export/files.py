@@ -1,0 +1,89 @@
+"""Fill a target's templates, which extend the ones in this folder."""
+
+import platform
+import re
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.targets.target import Report
+
+WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Values:
+    """One run, as Python expressions by identifier. `either_sign` has the positions of unsigned zeros."""
+
+    arguments: dict[str, str]
+    expected: dict[str, str]
+    either_sign: dict[str, list[int]]
+
+
+def export_files(
+    templates: Path, report: Report, stem: str, names: Mapping[str, str], **context: Any
+) -> dict[str, str]:
+    """Render `script.py.jinja`, as a script and as a test, and `issue.md.jinja`, from the folder `templates`.
+
+    `names` has the identifier of each parameter. The context must hold `compiler` and `version`.
+    """
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([templates, Path(__file__).parent]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(comment=_comment, fenced=_fenced, repr=repr)
+    name = re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_") or "case"
+    context |= {"report": report, "runs": _runs(report, names), "name": name, "system": platform.system()}
+    template = environment.get_template("script.py.jinja")
+    script, test = (template.render(context, as_test=as_test) for as_test in (False, True))
+    issue = environment.get_template("issue.md.jinja").render(context | {"script": script})
+    # A script called `tvm.py` would hide the compiler from itself.
+    return {f"repro_{name}.py": script, f"test_{name}.py": test, f"issue_{name}.md": issue}
+
+
+def _runs(report: Report, names: Mapping[str, str]) -> list[Values]:
+    runs = []
+    for run in report.expected:
+        values = Values({}, {}, {})
+        for parameter in report.case.kernel.params:
+            name, given = names[parameter.name], run.arguments[parameter.name]
+            if not isinstance(parameter, Buffer):
+                values.arguments[name] = repr(given.item())
+                continue
+            values.arguments[name] = _array(np.asarray(given), parameter)
+            if run.written[parameter.name].any():
+                values.expected[name] = _array(run.buffers[parameter.name], parameter)
+            if run.any_zero[parameter.name].any():
+                values.either_sign[name] = np.flatnonzero(run.any_zero[parameter.name]).tolist()
+        runs.append(values)
+    return runs
+
+
+def _array(values: NDArray[Any], buffer: Buffer) -> str:
+    items = ", ".join(map(repr, values.tolist()))
+    if len(items) > WIDTH // 2:
+        items = "\n".join(["", *(f"    {line}" for line in textwrap.wrap(items, WIDTH - 20)), ""])
+    reshape = f".reshape{buffer.shape}" if len(buffer.shape) > 1 else ""
+    return f'np.array([{items}], "{values.dtype.name}"){reshape}'
+
+
+def _comment(text: str) -> str:
+    """Whatever the text holds, it stays a comment."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(printable, WIDTH, initial_indent="# ", subsequent_indent="# ")
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
