@@ -1,0 +1,311 @@
+"""The ranges and probabilities of the generators.
+
+A tuple is drawn from evenly, so a repeated entry is more likely. A dict gives weights. In both, the
+simplest entry comes first.
+"""
+
+from dataclasses import dataclass
+
+from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8
+from tilefuzz.ir.expressions import BinaryOp, CompareOp, Scope
+from tilefuzz.ir.statements import LoopKind
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A share of the `cases` turns the feature on. Those use it at a share of the `places` it could go.
+
+    With most features off in any one case, rare ones meet and common bugs do not hide the rest.
+    """
+
+    cases: float
+    places: float = 1.0
+
+
+# The share of a family's cases that turn on each of the features it favours.
+FAVOURED = 0.65
+
+# Sizes
+
+RUNS = (3, 3, 3, 4)  # input sets per case
+# 1, primes, powers of two and their neighbours; by the rank of the nest.
+EXTENTS = {
+    1: (4, 8, 8, 16, 16, 1, 2, 3, 5, 6, 7, 9, 10, 12, 13, 15, 17, 24, 31, 32, 33),
+    2: (2, 4, 4, 8, 8, 1, 3, 3, 5, 6, 7, 9),
+    3: (2, 2, 4, 1, 3, 3, 5),
+}
+RANKS = (1, 1, 1, 1, 2, 2, 2, 3)
+LARGE = Feature(0.06)  # a nest with more iterations than a CUDA block usually has threads
+LARGE_EXTENTS = (64, 128, 128, 256, 512, 63, 65, 96, 127, 129, 200, 257)
+LARGE_ROWS = (2, 4, 8, 16, 3)  # a large nest of rank 2 has this many rows, and as many elements in all
+INNER_EXTENTS = (2, 4, 1, 3, 3, 5, 8)  # of a loop inside a nest
+MAX_WORK = 160  # a statement that already runs this often gets no further loop around it
+OTHER_EXTENTS = Feature(0.35, 0.6)  # a later nest has other extents than the one before
+WIDE_INDICES = Feature(0.12)  # loop variables and run-time scalars are i64
+
+# Types and data
+
+DTYPE_WEIGHTS = {I32: 10, F32: 8, F16: 4, BF16: 2, I8: 2, U8: 2, I16: 2, I64: 3, E4M3: 1, E5M2: 1, BOOL: 1}
+MIXED_TYPES = Feature(0.25, 0.5)  # a buffer or a calculation has another type than the case's main one
+# Inputs are small, to leave room for exact arithmetic.
+INPUT_RANGES = {
+    BOOL: (0, 1),
+    I8: (-20, 20),
+    U8: (0, 40),
+    I16: (-60, 60),
+    I32: (-99, 99),
+    I64: (-99, 99),
+    F16: (-30, 30),
+    BF16: (-15, 15),
+    F32: (-99, 99),
+    E4M3: (0, 8),
+    E5M2: (0, 8),
+}
+DATA_SEEDS = 2**16  # a buffer's values grow from one choice, so that a case needs few
+
+# Values
+
+OPERATION_COUNTS = (0, 1, 1, 1, 2, 2, 3)  # per stored value
+FLOAT_OPERATORS: tuple[BinaryOp, ...] = ("+", "+", "+", "-", "-", "*", "*", "min", "max")
+INTEGER_OPERATORS: tuple[BinaryOp, ...] = (*FLOAT_OPERATORS, "^", "&", "|")
+DIVISIONS: tuple[BinaryOp, ...] = ("//", "%", "//", "%", "truncdiv", "truncmod")
+OPERANDS = {"constant": 4, "load": 5, "binding": 3, "variable": 1}
+CONSTANTS = (1, 2, 3, 4, 5, 7, 8)  # exact in every type
+SELECTS = Feature(0.15, 0.3)
+EAGER_SELECT = Feature(1, 0.4)  # `select(c, a, b)` for `a if c else b`
+NEGATIONS = Feature(0.2, 0.2)
+DATA_DIVISIONS = Feature(0.15, 0.3)  # division and remainder of loaded integers
+SCALAR_OPERANDS = Feature(0.12, 0.4)  # a run-time scalar of the data's type stands for a constant
+UPDATES = Feature(1, 0.65)  # a store to an element that has a value starts from that value
+CONSTANT_STORES = Feature(0.4, 0.15)
+
+# Indices
+
+SHIFTS = Feature(0.35, 0.45)
+REVERSALS = Feature(0.25, 0.4)
+STRIDES = Feature(0.15, 0.4)
+CONSTANT_INDICES = Feature(0.25, 0.4)  # also gives new buffers an axis that no loop runs along
+TRANSPOSES = Feature(0.3, 0.5)
+BROADCASTS = Feature(0.2, 0.4)  # an input lacks one of the nest's axes
+WINDOWS = Feature(0.2, 0.5)  # an index adds two variables, as a stencil's does
+FLAT_BUFFERS = Feature(0.12, 0.7)  # two loops run along one axis
+PADDING = Feature(0.25, 0.5)  # an axis is longer than what is accessed
+MARGINS = (1, 2, 3, 4, 8)  # shifts and padding
+INDIRECT_INDICES = Feature(0.05, 0.3)
+WILD_INDICES = Feature(0.05, 0.5)  # an index or a condition is any integer expression
+RUNTIME_OFFSETS = Feature(0.1, 0.4)
+
+# Integer expressions
+
+INTEGER_DEPTHS = (1, 2, 2, 3, 3, 4)
+INTEGER_FORMS = {"affine": 5, "division": 6, "binary": 3, "extremum": 2, "recombined": 1}
+BASES = (2, 4, 4, 8, 3, 5, 6, 16)  # most constants of a case are multiples of one base, or next to one
+MULTIPLES = (1, 1, 1, 2, 2, 3, 4)
+UNRELATED_CONSTANTS = Feature(1, 0.3)
+NEGATIVE_CONSTANTS = Feature(0.6, 0.3)
+NEGATIVE_DIVISORS = Feature(0.2, 0.3)
+VARIABLE_DIVISORS = Feature(0.25, 0.3)
+BIT_OPERATIONS = Feature(0.3, 0.3)
+NEAR_OVERFLOW = Feature(0.15, 0.25)
+MIXED_WIDTHS = Feature(0.2, 0.25)
+INTEGER_SELECTS = Feature(0.2, 0.2)
+RUNTIME_SCALARS = Feature(0.25, 0.3)
+SCALAR_RANGE = (-20, 20)
+REPEATED_TERMS = Feature(0.6, 0.25)  # a subexpression comes back, which rewrite rules look for
+
+# Guards
+
+COMPARISONS: tuple[CompareOp, ...] = ("<", ">=", "<=", ">", "==", "!=")
+BOUND_FORMS = {"upper": 5, "lower": 4, "both": 2, "equal": 1}
+RESPELLED_BOUNDS = Feature(0.5, 0.5)  # `v <= 3` or `4 > v` for `v < 4`
+RUNTIME_BOUNDS = Feature(0.25, 0.5)
+INDEX_CONDITIONS = Feature(0.35, 0.45)  # parity, `!=`, and relations between two variables
+DATA_CONDITIONS = Feature(0.12, 0.5)
+FLAGS = Feature(1, 0.2)  # a condition on data reads a bool buffer or scalar
+COMPOUND_CONDITIONS = Feature(0.3, 0.35)
+CONNECTIVES = ("and", "and", "or", "or", "not")
+LOOK_ALIKES = Feature(0.1, 0.5)  # a guard repeats an earlier one, or nearly
+ELSE = Feature(0.7, 0.45)
+
+# Statements and nests
+
+BODY_LENGTHS = (1, 1, 1, 2, 2, 3)
+MAX_STORES = 7  # once a kernel has this many, what remains of it takes the shortest form
+MAX_DEPTH = 3  # of guards and loops inside a nest
+GUARDS = Feature(0.6, 0.45)
+BINDINGS = Feature(0.2, 0.35)
+INNER_LOOPS = Feature(0.2, 0.3)
+SCRATCH = Feature(0.12, 0.3)  # a local array inside a nest
+LOOP_STARTS = Feature(0.15, 0.5)
+LOOP_STEPS = Feature(0.15, 0.5)
+STEPS = (2, -1, 3, -2, 4)
+VARIABLE_TRIPS = Feature(0.15, 0.5)  # a loop ends at a run-time scalar, or at an outer variable
+IN_PLACE = Feature(0.25, 0.7)  # an output starts with data that the kernel reads
+REWRITES = Feature(0.25, 0.5)  # a nest writes a buffer that an earlier one read or wrote
+SECOND_INPUTS = Feature(1, 0.35)
+SECOND_OUTPUTS = Feature(0.3, 0.6)
+SCALAR_STATEMENTS = Feature(0.12, 0.6)  # statements outside every loop
+STAGE_COUNTS = (1, 1, 1, 2, 2, 3)
+ORDERED_KINDS: tuple[LoopKind, ...] = ("range", "range", "unrolled")
+MAX_UNROLLED = 8
+OUTER_KINDS: dict[LoopKind, int] = {"range": 3, "parallel": 5, "threads": 2, "grid": 2}
+INNER_KINDS: dict[LoopKind, int] = {"range": 3, "parallel": 5, "vectorized": 4, "unrolled": 1, "threads": 2}
+RESULT_SCOPES: dict[Scope, int] = {"global": 4, "shared": 3, "param": 2}
+GRIDS_IN_CHAINS = Feature(0.06)
+ROWS = Feature(0.25, 0.7)  # each lane owns a row of an output, for inner loops to work on
+INTEGER_BINDINGS = Feature(1, 0.3)  # a binding is an index, not data
+INDEPENDENT_INNER_LOOPS = Feature(1, 0.35)
+
+# Threads that pass data through shared memory
+
+COOPERATION = Feature(0.25)
+PHASE_COUNTS = (2, 2, 2, 3)
+GRIDS = Feature(0.4)
+ROUNDS = Feature(0.35)  # the phases repeat in a loop, and so reuse their buffers
+OUTER_EXTENTS = (2, 3, 2, 1)  # of grids and rounds
+EXPLICIT_BARRIERS = Feature(0.4)
+PARALLEL_PHASES = Feature(0.5)  # `parallel` loops for `threads`
+STAGED_COPIES = Feature(0.5, 0.7)  # a phase is a plain element-wise copy
+FRAGMENTS = Feature(0.5, 0.7)  # `parallel` phases keep their elements in a local buffer
+SHUFFLES = Feature(0.85, 0.8)  # a thread reads what another wrote
+
+# nested-predicates
+
+BLOCK_STAGE_COUNTS = (1, 1, 2, 2, 2, 3)
+MAX_BLOCK_DEPTH = 4
+CHILD_COUNTS = (1, 1, 2, 2, 2, 3)
+PLAIN_BLOCKS = Feature(0.9, 0.65)  # in a chain, a block is one store and so can be inlined
+OUTER_PREDICATES = Feature(0.7, 0.5)
+CHILD_PREDICATES = Feature(1, 0.9)
+DIRECT_ACCESSES = Feature(0.5, 0.6)  # a block with children has a store of its own
+LATE_ACCESSES = Feature(0.3, 0.5)  # it has one after its children
+BLOCK_RESULT_SCOPES: dict[Scope, int] = {"global": 12, "local": 2, "shared": 1, "param": 1}
+GRANDCHILDREN = Feature(0.6, 0.45)
+CHILD_LOOPS = Feature(0.25, 0.6)
+REBINDINGS = Feature(0.3, 0.5)  # a child has variables of its own, bound to its parent's
+TILED_BINDINGS = Feature(0.15, 0.5)  # two loops make one block variable
+REVERSED_BINDINGS = Feature(0.06, 0.5)
+IFS_IN_BLOCKS = Feature(0.12, 0.4)
+
+# Schedules
+
+STEP_COUNTS = (0, 1, 2, 3, 3, 4, 4, 4, 5, 5, 5, 6, 6, 7, 8)
+# Among the steps that have somewhere to go. Those that seldom have weigh more.
+STEP_WEIGHTS = {
+    "split": 4,
+    "cache_read": 6,
+    "cache_write": 4,
+    "fuse": 4,
+    "reorder": 4,
+    "vectorize": 2,
+    "unroll": 1,
+    "bind": 2,
+    "compute_at": 9,
+    "reverse_compute_at": 9,
+    "compute_inline": 5,
+    "reverse_compute_inline": 5,
+}
+DOUBTFUL_STEPS = Feature(0.4, 0.25)  # a step takes any arguments, since accepting an illegal one is a bug
+SPLIT_FACTORS = (2, 2, 4, 4, 3, 3, 1, 5, 8, 16)
+CACHE_SCOPES: dict[Scope, int] = {"local": 3, "shared": 2, "global": 2}
+ROOT_CACHES = Feature(0.3, 0.4)
+INNER_CACHES = Feature(0.5, 0.5)  # the block of a cache step may be a nested one
+
+# guarded-casts
+
+VECTOR_WIDTHS = (4, 4, 8, 8, 8, 16, 16, 16, 2, 32, 3, 6, 7, 12, 17)
+CAST_ROWS = (1, 1, 1, 2, 3, 4, 5, 8)
+CAST_OUTER_KINDS: dict[LoopKind, int] = {"range": 3, "parallel": 2, "threads": 4, "grid": 1}
+CAST_KINDS: dict[LoopKind, int] = {"vectorized": 12, "parallel": 3, "unrolled": 1, "range": 1}
+CAST_ROUTES = {"direct": 5, "from-local": 2, "to-local": 2, "local-to-local": 1}
+SHARED_STAGING = Feature(0.2)  # the staging buffer is shared for local
+GUARD_DEPTHS = (0, 1, 1, 1, 2, 2, 2, 2, 3)
+TAILS = Feature(0.3)  # the rows are tiles of one flat buffer, and the last is partial
+SEVERAL_STORES = Feature(0.35, 0.5)
+CAST_ARITHMETIC = Feature(0.3)  # small values and calculation, for ties and special values
+CAST_FILLS = Feature(0.25, 0.4)  # a constant is stored or selected
+CAST_CHAINS = Feature(0.2, 0.6)  # the value passes through a third type
+
+# wraparound
+
+MODULI = {1: (4, 8, 16, 3, 5, 7, 10, 12, 13, 32, 1, 48), 2: (4, 8, 2, 3, 5, 6, 7, 10, 1)}  # by rank
+WRAP_RANKS = (1, 1, 2, 2, 2)
+WRAP_USES = {"load": 5, "store": 3, "both": 1, "reduce": 2}
+WRAPPED_AXES = Feature(1, 0.62)  # the others are plainly strided
+WRAP_KINDS: dict[LoopKind, int] = {"parallel": 7, "range": 3, "vectorized": 1}
+UNIT_STRIDES = Feature(1, 0.3)
+RUNTIME_STRIDES = Feature(0.8, 0.8)
+RUNTIME_STARTS = Feature(0.8, 0.75)
+RUNTIME_MODULI = Feature(0.4, 0.8)
+STRIDE_FORMS = {"small": 3, "one": 2, "zero": 2, "negative": 2, "large": 2}
+PLAIN_STRIDES = (1, 2, 1, 3, -1, 0, -2)  # of an axis that does not wrap
+TRUNCATED_WRAPS = Feature(0.2)  # `truncmod` for `%`
+ALIGNED_WRAPS = Feature(0.1)  # starts and moduli are multiples of ALIGNMENT, which launchers specialise on
+ALIGNMENT = 16
+ALIGNED_EXTENTS = (16, 32, 64, 128, 256, 512, 512)  # long, so that each thread gets several lanes
+ALIGNED_MODULI = (1, 2, 3, 3, 4, 5)  # in units of ALIGNMENT
+POINTER_ARITHMETIC = Feature(0.5)  # a tile lies in a flat buffer, with a pitch for each axis
+RUNTIME_PITCHES = Feature(0.5, 0.7)
+MASKS = Feature(0.8, 0.65)  # per axis
+MASK_FORMS = {"upper": 6, "lower": 1, "both": 2}
+RUNTIME_MASKS = Feature(1, 0.6)
+FILLS = Feature(1, 0.45)  # `x if mask else fill` for a guard
+NESTED_MASKS = Feature(1, 0.3)  # one `if` for each axis
+FLAT_WRAPS = Feature(0.1)  # one remainder wraps the sum of both axes
+GATHERS = Feature(0.15, 0.6)  # an axis goes through a table of indices
+WRAP_ARITHMETIC = Feature(0.25)
+WRAP_TILES = Feature(0.15)  # an outer loop moves the tile along
+
+# copy-layouts
+
+ATOM_BYTES = (1, 2, 4, 8, 16)
+MODE_EXTENTS = (2, 2, 2, 1, 1, 3, 4)
+MODE_RANKS = (2, 2, 2, 3, 1)
+HIERARCHY = Feature(0.9, 0.5)  # a mode has modes inside it
+MAX_HIERARCHY = 3
+REST_COUNTS = (1, 1, 2, 2, 0)
+MAX_ATOMS = 12  # per thread
+MAX_COPIED = 512  # elements, over all threads
+THREAD_EXTENTS = (4, 2, 1, 3, 5, 8, 16, 32, 33)
+THREAD_LAYOUTS = Feature(0.4)  # the thread index is two coordinates
+COPY_KINDS: dict[LoopKind, int] = {"threads": 8, "parallel": 1, "range": 1}
+COPY_TILES = Feature(0.2)
+COPY_ROUTES = {"direct": 3, "local": 5, "shared": 2}
+PERMUTED_MODES = Feature(0.8, 0.8)
+PADDED_MODES = Feature(0.3, 0.3)
+NEGATIVE_MODES = Feature(0.12, 0.3)
+BROADCAST_MODES = Feature(0.15, 0.3)  # a source or a predicate has stride 0
+PREDICATES = {"none": 2, "reduced": 5, "full": 3}
+PREDICATE_SOURCES = {"bounds": 3, "mask": 2}  # computed for a partial tile, or a parameter
+SAME_LAYOUT = Feature(0.5)  # for source and destination
+CLEARED_REGISTERS = Feature(0.35)  # the staging buffer is filled first, and written back whole
+SPECIAL_COPIES = Feature(0.2)  # the data are NaN, infinities, subnormals and extremes
+REGISTER_ARITHMETIC = Feature(0.2)
+
+# index-arithmetic
+
+INTEGER_DATA = Feature(0.7)  # the main type is that of the indices, so a result can be stored whole
+INTEGER_USES = {"value": 4, "index": 4, "guard": 2, "scatter": 1}
+
+# reductions
+
+REDUCE_EXTENTS = (4, 2, 8, 1, 3, 5, 7, 9, 16)
+REDUCE_RANKS = (1, 1, 1, 2)
+KEPT_RANKS = (1, 1, 1, 2, 0)
+REDUCERS: tuple[BinaryOp, ...] = ("+", "+", "+", "+", "max", "min")
+BIT_REDUCERS: tuple[BinaryOp, ...] = ("|", "^", "&")
+BLOCK_REDUCTIONS = Feature(0.6)
+REDUCE_LOOPS_OUTSIDE = Feature(0.35)  # reduce loops need not be the innermost
+MISSING_INITS = Feature(0.2)  # the output's own values start the reduction
+MASKED_REDUCTIONS = Feature(0.35, 0.8)
+REDUCE_PREDICATES = Feature(0.15)  # a block ends its reduction early
+PRODUCERS = Feature(0.35)  # an element-wise nest feeds the reduction
+CONSUMERS = Feature(0.4)
+ACCUMULATORS = {"local": 5, "output": 3, "scan": 2, "argmax": 1, "tree": 2}
+TREE_WIDTHS = (4, 8, 16, 2, 32, 64)
+
+# mixed
+
+LEADING_RESULTS = Feature(0.5)  # a first nest leaves a result for the parts to read
+
+PART_COUNTS = (2, 2, 2, 3)

@@ -1,0 +1,25 @@
+"""Guards that read what their bodies write, look-alike guards, bindings, selects and irregular loops."""
+
+from tilefuzz.generators import config
+from tilefuzz.generators.context import Context
+from tilefuzz.generators.cooperation import cooperation
+from tilefuzz.generators.nests import chain
+
+FAVOURED = (
+    config.BINDINGS,
+    config.DATA_CONDITIONS,
+    config.IN_PLACE,
+    config.INNER_LOOPS,
+    config.LOOK_ALIKES,
+    config.LOOP_STARTS,
+    config.LOOP_STEPS,
+    config.SELECTS,
+)
+
+
+def control_flow(context: Context) -> None:
+    context.draft.turn_on(config.GUARDS)
+    if context.draft.maybe(config.COOPERATION):
+        cooperation(context)
+    else:
+        chain(context)

@@ -1,0 +1,96 @@
+"""Indices that stay in bounds, and the loads that use them."""
+
+from collections.abc import Sequence
+
+from tilefuzz.generators import config
+from tilefuzz.generators.context import Context, Place
+from tilefuzz.generators.integers import integer
+from tilefuzz.generators.terms import Term, clamp, confine, limits, literal
+from tilefuzz.ir.build import convert
+from tilefuzz.ir.dtypes import I32
+from tilefuzz.ir.expressions import Expr
+
+
+def load(context: Context, among: Sequence[Place] = ()) -> Term:
+    """Read an element. What nothing has read yet comes first, so that no result goes unused."""
+    places = among or context.sources
+    unread = [place for place in places if not place.tensor.loads]
+    results = [place for place in unread if place.tensor.stores and not place.writable]
+    place = context.choices.pick(results or unread or places[::-1])
+    return context.read(place.tensor, indices_of(context, place))
+
+
+def indices_of(context: Context, place: Place) -> list[Expr]:
+    """Give each free axis an index, usually along a variable of its own that has the same extent."""
+    spare = list(context.variables)
+    if len(spare) > 1 and context.draft.maybe(config.TRANSPOSES):
+        spare = context.choices.shuffled(spare)
+    indices = list(place.indices)
+    along: dict[int, Term] = {}
+    free = [axis for axis in reversed(range(len(indices))) if indices[axis] is None]
+    for matching in (True, False):
+        for axis in free:
+            extent = place.tensor.buffer.shape[axis]
+            options = [term for term in spare if (term.span == extent if matching else extent > 1)]
+            if options and axis not in along:
+                along[axis] = options[-1]
+                spare.remove(options[-1])
+    return [
+        index_between(context, *place.tensor.box[axis], along.get(axis)).expr if index is None else index
+        for axis, index in enumerate(indices)
+    ]
+
+
+def index_between(context: Context, low: int, high: int, variable: Term | None) -> Term:
+    draft, choices = context.draft, context.choices
+    extent = high - low + 1
+    if (
+        variable is None
+        or extent == 1 < variable.span
+        or (draft.maybe(config.CONSTANT_INDICES) and choices.boolean())
+    ):
+        return literal(choices.integer(low, high), I32)
+    if extent > 1 and draft.maybe(config.WILD_INDICES):
+        return wild_index(context, low, high)
+    if extent > 1 and draft.maybe(config.INDIRECT_INDICES):
+        return table_lookup(context, variable, low, high)
+    index = variable
+    if 2 * index.span - 1 <= extent and draft.maybe(config.STRIDES):
+        index *= 2
+    others = [term for term in context.variables if term is not variable and term.span > 1]
+    if others and draft.maybe(config.WINDOWS):
+        other = choices.pick(others)
+        index = choices.pick((index + other, index - other, other * index.span + index))
+    if index.span < extent and draft.maybe(config.RUNTIME_OFFSETS):
+        index += draft.scalar_between("offset", 0, extent - index.span)
+    if index.span > extent:
+        return _folded(context, index, low, high)
+    return context.slide(index, low, high)
+
+
+def wild_index(context: Context, low: int, high: int) -> Term:
+    return _folded(context, integer(context), low, high)
+
+
+def _folded(context: Context, index: Term, low: int, high: int) -> Term:
+    """Bring an index of any range into bounds, by a shift, a remainder, a clamp or a quotient."""
+    extent = high - low + 1
+    if index.magnitude < limits(index.dtype)[1] // 4:
+        if index.span <= extent:
+            return context.slide(index, low, high)
+        if index.span <= 4 * extent and context.choices.boolean():
+            if index.low < high and low < index.high and context.choices.boolean():
+                return clamp(index, low, high)
+            return (index - index.low) // -(-index.span // extent) + low
+    return confine(index, low, high)
+
+
+def table_lookup(context: Context, variable: Term, low: int, high: int) -> Term:
+    """An index from a new table. No entry repeats if there are three values or more, and enough for all."""
+    draft = context.draft
+    dtypes = [each for each in draft.profile.dtypes if each.is_integer and high <= each.max]
+    if not dtypes:
+        return confine(variable, low, high)
+    table = draft.input(draft.any_type(dtypes), (variable.span,), (low, high), "Index")
+    entry = context.read(table, [(variable - variable.low).expr])
+    return Term(convert(entry.expr, draft.index_type), low, high)

@@ -1,0 +1,75 @@
+"""Chains of nested blocks under predicates, for schedules whose region analysis must respect them."""
+
+from collections.abc import Sequence
+
+from tilefuzz.generators import config
+from tilefuzz.generators.blocks import spatial_block
+from tilefuzz.generators.buffers import add_inputs, add_output, add_result, reopen
+from tilefuzz.generators.context import Context, whole
+from tilefuzz.generators.guards import bound, guard
+from tilefuzz.generators.statements import branch, store
+from tilefuzz.generators.values import assign
+
+FAVOURED = (config.CONSTANT_INDICES,)
+
+
+def nested_predicates(context: Context) -> None:
+    draft, choices = context.draft, context.choices
+    count = choices.pick(config.BLOCK_STAGE_COUNTS)
+    extents = draft.extents(choices.pick(config.RANKS))
+    for stage in range(count):
+        is_plain = count > 1 and draft.maybe(config.PLAIN_BLOCKS)
+        block_stage(context, extents, is_plain, is_last=stage == count - 1)
+        if draft.maybe(config.OTHER_EXTENTS):
+            extents = draft.extents(choices.pick((len(extents), *config.RANKS)))
+
+
+def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_last: bool) -> None:
+    """One outermost block. All but the last of a chain leave a result for those that follow."""
+    draft = context.draft
+    add_inputs(context, extents)
+    outer = context.nested()
+    if not is_plain:
+        reopen(outer)
+    # A result is known to be written only under constant bounds.
+    is_guarded = max(extents) > 1 and draft.maybe(config.OUTER_PREDICATES)
+    predicate = (guard if is_last else bound) if is_guarded else None
+    with spatial_block(outer, extents, predicate) as inner:
+        if is_last:
+            row = context.choices.pick(config.INNER_EXTENTS) if draft.maybe(config.CHILD_LOOPS) else 0
+            place = add_output(inner, row)
+        else:
+            place = add_result(inner, context, draft.allowed(config.BLOCK_RESULT_SCOPES))
+        if is_plain or not is_last or draft.maybe(config.DIRECT_ACCESSES):
+            assign(inner, place)
+        if not is_plain:
+            if draft.maybe(config.SECOND_OUTPUTS):
+                add_output(inner)
+            _children(inner, depth=2)
+    context.emit(*outer.body)
+    if place.readable or not is_last:
+        context.places.append(whole(place.tensor))
+
+
+def _children(context: Context, depth: int) -> None:
+    draft, choices = context.draft, context.choices
+    for _ in range(1 if draft.is_full else choices.pick(config.CHILD_COUNTS)):
+        rows = [place.tensor.buffer.shape[-1] for place in context.targets if place.indices[-1] is None]
+        extents = rows[:1] if rows and choices.boolean(config.FAVOURED) else []
+        with spatial_block(
+            context, extents, guard if draft.maybe(config.CHILD_PREDICATES) else None
+        ) as inner:
+            has_children = depth < config.MAX_BLOCK_DEPTH and draft.maybe(config.GRANDCHILDREN)
+            if not has_children or draft.maybe(config.DIRECT_ACCESSES):
+                _store(inner)
+            if has_children:
+                _children(inner, depth + 1)
+    if any(place.readable for place in context.targets) and draft.maybe(config.LATE_ACCESSES):
+        _store(context)
+
+
+def _store(context: Context) -> None:
+    if context.draft.maybe(config.IFS_IN_BLOCKS):
+        branch(context, guard(context), store)
+    else:
+        store(context)
