@@ -1,7 +1,7 @@
 """Loads and stores, with their checks of bounds, alignment and poison."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,7 +11,13 @@ from tilefuzz.devices.emulator.memory import Access, Region, nearest_base, read_
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
 from tilefuzz.ir.outcomes import Verdict
 
-SHIFTS: dict[int, Any] = {8 << shift: np.array(shift) for shift in range(4)}
+SIGN = -(1 << 63)
+
+
+@lru_cache(maxsize=4096)
+def scalar(value: int) -> Bits:
+    """NumPy takes longer to convert a Python integer than to add it to a short array."""
+    return np.array(value, np.int64)
 
 
 class Transfer:
@@ -34,7 +40,7 @@ class Transfer:
         self.base, self.offset = address
         self.size = count * width // 8
         self.reach = (registers[-1][0] + 1) * width // 8
-        self.verb = "writes" if instruction.split(".")[0].endswith("st") else "reads"
+        self.bad_bits, self.shift = scalar(SIGN | self.size - 1), scalar(width.bit_length() - 4)
 
     def load(self, lanes: Lanes) -> None:
         if not (found := self.locate(lanes)):
@@ -102,15 +108,15 @@ class Transfer:
         if region is None or self.space not in (region.space, None):
             self.diagnose(lanes)
             return None
-        offsets = addresses + (self.offset - base)
-        # An offset is in bounds if neither it nor the room after it is negative.
-        room = (region.size - self.reach) - offsets
-        if np.count_nonzero((offsets | room) < 0) or np.count_nonzero(offsets & self.size - 1):
+        offsets = addresses + scalar(self.offset - base)
+        # Both the offset and its distance from the last good one must be aligned and not negative.
+        room = scalar((region.size - self.reach) & -self.size) - offsets
+        if np.count_nonzero((offsets | room) & self.bad_bits):
             self.diagnose(lanes)
             return None
         if (starts := lanes.row_starts.get(region)) is None:
             starts = lanes.row_starts[region] = lanes.owners[region.space] * region.stride
-        return region, (offsets + lanes.gather(starts)) >> SHIFTS[self.width]
+        return region, (offsets + lanes.gather(starts)) >> self.shift
 
     def diagnose(self, lanes: Lanes) -> None:
         """Raise the fault of the lowest rank, if any lane has one."""
@@ -129,7 +135,8 @@ class Transfer:
             faults.append((verdict.rank, position, verdict, place))
         if faults:
             _, position, verdict, place = min(faults)
-            message = f"{lanes.who(position)} {self.verb} {self.size} bytes at {place}"
+            verb = "writes" if self.instruction.partition(".")[0].endswith("st") else "reads"
+            message = f"{lanes.who(position)} {verb} {self.size} bytes at {place}"
             raise KernelError(verdict, message, self.instruction)
 
     def parts(self, lanes: Lanes) -> list[Bits]:

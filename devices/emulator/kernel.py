@@ -1,4 +1,4 @@
-"""Decode a kernel into basic blocks, and find the registers that are live at the start of each."""
+"""Decode a kernel into basic blocks."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tilefuzz.devices.emulator.decoder import Decoder, OperandError, listed
 from tilefuzz.devices.emulator.faults import unsupported
 from tilefuzz.devices.emulator.lanes import Step
-from tilefuzz.devices.emulator.ptx import Address, Entry, Instruction, Not, Operand, Register, Variable
+from tilefuzz.devices.emulator.liveness import Liveness
+from tilefuzz.devices.emulator.ptx import Entry, Instruction, Not, Operand, Register, Variable
 
 # The position after `ret`. It is the lowest, so that lanes leave before anything waits for them.
 EXIT = -1
@@ -49,26 +50,22 @@ class Block:
     selector: str | None = None
     wait: Barrier | Rendezvous | None = None
     last: str = ""
-    live: frozenset[str] = frozenset()
 
 
 class Kernel(NamedTuple):
-    """`undefined` gives the width of each register that may be read before it is written."""
-
     parameters: list[Variable]
     max_threads: int | None
     blocks: list[Block]
     constants: dict[str, tuple[int, int]]
     specials: set[str]
     bases: dict[Variable, int]
-    undefined: dict[str, int]
+    liveness: Liveness
 
 
 def decode_kernel(entry: Entry) -> Kernel:
     blocks, labels = split_blocks(entry.body)
-    widths: dict[str, int] = {}
-    effects = [reads_and_writes(block, widths) for block in blocks]
-    decoder = Decoder(entry.parameters, widths.keys())
+    liveness = Liveness([block.instructions for block in blocks])
+    decoder = Decoder(entry.parameters, liveness.widths.keys())
     for position, block in enumerate(blocks):
         decoder.steps, block.targets = block.steps, [position + 1 if position + 1 < len(blocks) else EXIT]
         for instruction in block.instructions:
@@ -82,8 +79,7 @@ def decode_kernel(entry: Entry) -> Kernel:
             except OperandError:
                 raise unsupported(f"these operands of {instruction.opcode}", instruction.text) from None
     shorten_exits(blocks)
-    find_live_registers(blocks, effects)
-    undefined = {name: widths[name] for name in blocks[0].live}
+    liveness.solve([[target for target in block.targets if target != EXIT] for block in blocks])
     return Kernel(
         entry.parameters,
         entry.max_threads,
@@ -91,7 +87,7 @@ def decode_kernel(entry: Entry) -> Kernel:
         decoder.constants,
         decoder.specials,
         decoder.bases,
-        undefined,
+        liveness,
     )
 
 
@@ -176,39 +172,3 @@ def shorten_exits(blocks: list[Block]) -> None:
             exits.add(position)
     for block in blocks:
         block.targets = [EXIT if target in exits else target for target in block.targets]
-
-
-def registers_in(operands: Iterable[Operand | None]) -> Iterator[Register]:
-    for operand in operands:
-        if isinstance(operand, Register):
-            yield operand
-        elif isinstance(operand, Address | Not | list):
-            yield from registers_in(operand)
-
-
-def reads_and_writes(block: Block, widths: dict[str, int]) -> tuple[set[str], set[str]]:
-    """What a block reads before writing it, and what it writes. `widths` gains all that it reads."""
-    reads: set[str] = set()
-    writes: set[str] = set()
-    for opcode, operands, guard, _ in block.instructions:
-        results = 0 if opcode.startswith(("st.", "bar", "br")) and not opcode.startswith("brev") else 1
-        for name, width in registers_in([guard, *operands[results:]]):
-            widths[name] = width
-            if name not in writes:
-                reads.add(name)
-        for name, _ in registers_in(operands[:results]):
-            writes.add(name)
-    return reads, writes
-
-
-def find_live_registers(blocks: list[Block], effects: list[tuple[set[str], set[str]]]) -> None:
-    changed = True
-    while changed:
-        changed = False
-        for block, (reads, writes) in zip(reversed(blocks), reversed(effects), strict=True):
-            after = frozenset[str]().union(
-                *(blocks[target].live for target in block.targets if target != EXIT)
-            )
-            live = after - writes | reads
-            changed |= len(live) != len(block.live)
-            block.live = live

@@ -48,14 +48,11 @@ def shift(mnemonic: str, name: str) -> Operation:
     function = np.left_shift if mnemonic == "shl" else np.right_shift
 
     # NumPy, like PTX, shifts everything out when the amount is the width or more.
-    def compute(a: Bits, amount: Bits) -> Bits:
-        if dtype.kind == "u" and width >= 32:
-            shifted: Bits = function(a, amount)
-        else:
-            shifted = function(a.view(dtype), amount).astype(a.dtype)
-        return shifted
+    def widened(a: Bits, amount: Bits) -> Bits:
+        shifted: Bits = function(a.view(dtype), amount)
+        return shifted.astype(a.dtype)
 
-    return moving(compute, width, (width, 32), 1)
+    return moving(function if dtype.kind == "u" and width >= 32 else widened, width, (width, 32), 1)
 
 
 def joined(low: Bits, high: Bits) -> Bits:

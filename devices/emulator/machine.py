@@ -83,11 +83,11 @@ def run_wave(kernel: Kernel, lanes: Lanes, max_trips: int) -> None:
         lanes.values[name] = np.array([value], UNSIGNED[width]).repeat(lanes.size)
     for name in kernel.specials:
         lanes.values[name] = lanes.special(name)
-    for name, width in kernel.undefined.items():
-        zeros = np.zeros(lanes.size, UNSIGNED[width])
+    for name in kernel.liveness.at([0]):
+        zeros = np.zeros(lanes.size, UNSIGNED[kernel.liveness.widths[name]])
         lanes.assign(name, zeros, ~zeros)
     could_race = lanes.can_race
     with np.errstate(all="ignore"):
-        Scheduler(kernel.blocks, lanes, max_trips).run()
+        Scheduler(kernel, lanes, max_trips).run()
     if could_race and not lanes.can_race:
         raise unsupported("a launch with too many accesses to check for races")

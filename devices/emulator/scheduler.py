@@ -6,7 +6,7 @@ The lanes at the earliest block run first, so lanes that a branch has parted mee
 import numpy as np
 
 from tilefuzz.devices.emulator.faults import KernelError, unsupported
-from tilefuzz.devices.emulator.kernel import EXIT, Barrier, Block, Rendezvous
+from tilefuzz.devices.emulator.kernel import EXIT, Barrier, Block, Kernel, Rendezvous
 from tilefuzz.devices.emulator.lanes import WARP, Lanes
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.warps import ballot
@@ -20,8 +20,9 @@ MAX_LOGGED = 12_000_000
 class Scheduler:
     """`ready` holds the lanes that can start at each block, and `waiting` those that wait at its end."""
 
-    def __init__(self, blocks: list[Block], lanes: Lanes, max_trips: int) -> None:
-        self.blocks, self.lanes, self.max_trips = blocks, lanes, max_trips
+    def __init__(self, kernel: Kernel, lanes: Lanes, max_trips: int) -> None:
+        self.blocks, self.liveness = kernel.blocks, kernel.liveness
+        self.lanes, self.max_trips = lanes, max_trips
         self.ready: dict[int, Bits] = {}
         self.waiting: dict[int, Bits] = {}
         self.live = lanes.mask
@@ -43,7 +44,7 @@ class Scheduler:
                     join(ready, target, lanes.mask)
                 position = self.switch()
             if lanes.poison and position != EXIT:
-                self.forget_dead_poison(self.blocks[position])
+                self.forget_dead_poison(position)
 
     def branch(self, block: Block, position: int) -> int | None:
         """Where all the active lanes go, or None if they part."""
@@ -101,27 +102,27 @@ class Scheduler:
             self.release()
         position = min(self.ready)
         self.lanes.activate(self.ready.pop(position))
-        others = [self.blocks[other].live for other in self.ready]
-        others += [self.needs_after(self.blocks[other]) for other in self.waiting]
-        self.lanes.kept = others[0] if len(others) == 1 else frozenset[str]().union(*others)
+        self.lanes.kept = self.needed_by_others()
         return position
 
-    def needs_after(self, block: Block) -> frozenset[str]:
-        """The registers that lanes which wait at the end of a block will read."""
-        operands = frozenset(name for name in block.wait or () if isinstance(name, str))
-        return operands if block.targets == [EXIT] else operands | self.blocks[block.targets[0]].live
+    def needed_by_others(self) -> frozenset[str]:
+        """The registers that the lanes which are not active will read."""
+        waits = [self.blocks[position] for position in self.waiting]
+        live = self.liveness.at(
+            [*self.ready, *(block.targets[0] for block in waits if block.targets != [EXIT])]
+        )
+        return live.union(*map(operands_of_wait, waits)) if waits else live
 
-    def forget_dead_poison(self, block: Block) -> None:
+    def forget_dead_poison(self, position: int) -> None:
         """Steps are quickest when no register holds poison."""
-        lanes = self.lanes
+        lanes, live = self.lanes, self.liveness.at([position])
         lanes.poison = {
-            name: bits for name, bits in lanes.poison.items() if name in block.live or name in lanes.kept
+            name: bits for name, bits in lanes.poison.items() if name in live or name in lanes.kept
         }
 
     def wait(self, block: Block, position: int) -> int | None:
-        for name in block.wait or ():
-            if isinstance(name, str):
-                self.lanes.defined(name, "a barrier", block.last)
+        for name in operands_of_wait(block):
+            self.lanes.defined(name, "a barrier", block.last)
         join(self.waiting, position, self.lanes.mask)
         return None
 
@@ -188,6 +189,10 @@ class Scheduler:
         return KernelError(
             Verdict.TIMEOUT, "threads wait for ever at a barrier that others do not reach", *quotes
         )
+
+
+def operands_of_wait(block: Block) -> list[str]:
+    return [name for name in block.wait or () if isinstance(name, str)]
 
 
 def join(groups: dict[int, Bits], position: int, mask: Bits) -> None:
