@@ -1,0 +1,195 @@
+"""Write expressions as C++, one lane at a time. The helpers that they call are in the prelude."""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from tilefuzz.compiler.analysis.intervals import Interval, interval_of
+from tilefuzz.compiler.cuda.identifiers import Identifiers
+from tilefuzz.compiler.lowering.folding import never_wraps
+from tilefuzz.ir.dtypes import BF16, BOOL, F32, I32, I64, U32, U64, DType
+from tilefuzz.ir.expressions import Binary, Cast, Compare, Const, Expr, Load, Ramp, Select, Unary, Var
+
+
+class Binding(IntEnum):
+    """How tightly code holds together. Bit operations count as loose, so that they get parentheses."""
+
+    LOOSE = 0
+    LOGIC = 1
+    COMPARISON = 2
+    SUM = 3
+    PRODUCT = 4
+    PREFIX = 5
+    ATOM = 6
+
+
+class Code(NamedTuple):
+    text: str
+    binding: Binding = Binding.ATOM
+
+    def within(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+BINDINGS = {
+    "+": Binding.SUM,
+    "-": Binding.SUM,
+    "*": Binding.PRODUCT,
+    "/": Binding.PRODUCT,
+    "%": Binding.PRODUCT,
+}
+SYMBOLS = {"and": "&&", "or": "||", "//": "/", "truncdiv": "/", "truncmod": "%"}
+WRAPPING = {"+": "add", "-": "sub", "*": "mul", "<<": "shl"}
+FLOORING = {"//": "floordiv", "%": "floormod"}
+SUFFIXES = {I64: "LL", U32: "U", U64: "ULL"}
+
+
+def call(function: str, *arguments: Code) -> Code:
+    return Code(f"{function}({', '.join(argument.text for argument in arguments)})")
+
+
+def prefix(operator: str, operand: Code) -> Code:
+    return Code(operator + operand.within(Binding.ATOM), Binding.PREFIX)
+
+
+def infix(operator: str, left: Code, right: Code) -> Code:
+    if operator in BINDINGS:
+        binding = BINDINGS[operator]
+        return Code(f"{left.within(binding)} {operator} {right.within(binding + 1)}", binding)
+    if operator in ("&&", "||"):
+        return Code(
+            f"{left.within(Binding.COMPARISON)} {operator} {right.within(Binding.COMPARISON)}", Binding.LOGIC
+        )
+    is_comparison = operator in ("<", "<=", ">", ">=", "==", "!=")
+    tight = Binding.SUM if is_comparison else Binding.PREFIX
+    text = f"{left.within(tight)} {operator} {right.within(tight)}"
+    return Code(text, Binding.COMPARISON if is_comparison else Binding.LOOSE)
+
+
+def is_small_float(dtype: DType) -> bool:
+    return dtype.is_float and dtype is not F32
+
+
+def narrowed(code: Code, dtype: DType) -> Code:
+    """C++ computes in `int` what is narrower than that."""
+    return prefix(f"({dtype})", code) if dtype.bits < 32 else code
+
+
+def from_f32(code: Code, dtype: DType) -> Code:
+    return code if dtype is F32 else call(f"to_{dtype}", code)
+
+
+def literal(value: float, dtype: DType) -> Code:
+    if dtype is BOOL:
+        return Code("true" if value else "false")
+    if is_small_float(dtype) or not math.isfinite(value):
+        bits = np.array(value, dtype.numpy).view(f"u{dtype.bytes}")
+        text = f"{int(bits):#x} /* {value} */"
+        return call("__uint_as_float", Code(text)) if dtype is F32 else Code(text)
+    suffix = "f" if dtype is F32 else SUFFIXES.get(dtype, "")
+    if dtype in (I32, I64) and value == dtype.min:
+        # Its digits alone would not fit the type.
+        return Code(f"{value + 1}{suffix} - 1", Binding.SUM)
+    return Code(f"{value}{suffix}", Binding.PREFIX if math.copysign(1, value) < 0 else Binding.ATOM)
+
+
+class ExpressionWriter:
+    def __init__(self, identifiers: Identifiers) -> None:
+        self.identifiers = identifiers
+        self.ranges: dict[Var, Interval] = {}
+        # The lane of a vector statement that is being written, and the variables that hold its wide loads.
+        self.lane = 0
+        self.loaded: dict[Load, str] = {}
+
+    def text(self, expr: Expr, lane: int = 0) -> str:
+        self.lane = lane
+        return self.code(expr).text
+
+    def code(self, expr: Expr) -> Code:
+        match expr:
+            case Const(value, dtype):
+                return literal(value, dtype)
+            case Var(name, _, lanes):
+                return Code(self.identifiers.of(name) + (f".lane[{self.lane}]" if lanes > 1 else ""))
+            case Load(_, (Ramp(),)):
+                return Code(f"{self.loaded[expr]}.lane[{self.lane}]")
+            case Load(buffer, (index,)):
+                return Code(f"{self.identifiers.of(buffer.name)}[{self.code(index).text}]")
+            case Binary():
+                return self.float_binary(expr) if expr.dtype.is_float else self.binary(expr)
+            case Compare(op, left, right):
+                return infix(op, self.number(left), self.number(right))
+            case Cast(dtype, value):
+                return self.cast(dtype, value)
+            case Unary(op, value):
+                return prefix("!", self.code(value)) if op == "not" else self.negation(value)
+            case Select(condition, then, otherwise):
+                parts = (self.code(part).within(Binding.LOGIC) for part in (condition, then, otherwise))
+                return narrowed(Code("{} ? {} : {}".format(*parts), Binding.LOOSE), expr.dtype)
+        assert isinstance(expr, Ramp), f"no pass leaves a {type(expr).__name__}"
+        return self.code(expr.base + self.lane if self.lane else expr.base)
+
+    def number(self, expr: Expr) -> Code:
+        """The value in a type that C++ can compute with: a small float becomes an f32."""
+        if not is_small_float(expr.dtype):
+            return self.code(expr)
+        return (
+            literal(expr.value, F32)
+            if isinstance(expr, Const)
+            else call(f"from_{expr.dtype}", self.code(expr))
+        )
+
+    def negation(self, value: Expr) -> Code:
+        if value.dtype.is_float:
+            return from_f32(prefix("-", self.number(value)), value.dtype)
+        return self.code(0 - value)
+
+    def float_binary(self, expr: Binary) -> Code:
+        left, right = self.number(expr.left), self.number(expr.right)
+        result = (
+            call(f"f{expr.op}f", left, right) if expr.op in ("min", "max") else infix(expr.op, left, right)
+        )
+        return from_f32(result, expr.dtype)
+
+    def binary(self, expr: Binary) -> Code:
+        left, right = self.code(expr.left), self.code(expr.right)
+        if expr.dtype is BOOL:
+            return infix(SYMBOLS[expr.op], left, right)
+        helper = self.helper_for(expr)
+        result = call(helper, left, right) if helper else infix(SYMBOLS.get(expr.op, expr.op), left, right)
+        return narrowed(result, expr.dtype)
+
+    def helper_for(self, expr: Binary) -> str | None:
+        """The function that an integer operation needs, where the C++ operator would not do."""
+        op, dtype = expr.op, expr.dtype
+        if op in ("min", "max"):
+            return op
+        if dtype.kind == "uint":
+            return None
+        if op in WRAPPING:
+            return (
+                WRAPPING[op]
+                if op == "<<" or (dtype.bits >= 32 and not never_wraps(expr, self.ranges))
+                else None
+            )
+        if op in FLOORING:
+            is_natural = all(interval_of(side, self.ranges).low >= 0 for side in (expr.left, expr.right))
+            return None if is_natural else f"{FLOORING[op]}<{I64 if dtype is I64 else I32}>"
+        return None
+
+    def cast(self, dtype: DType, value: Expr) -> Code:
+        source = value.dtype
+        if source is dtype:
+            return self.code(value)
+        if dtype is BOOL:
+            return infix("!=", self.number(value), Code("0"))
+        if not dtype.is_float:
+            return prefix(f"({dtype})", self.number(value))
+        if source.is_float:
+            return from_f32(self.number(value), dtype)
+        # An integer that an f32 cannot hold overflows every small float but bf16.
+        if dtype is BF16 and source.bits >= 32:
+            return from_f32(call("sticky_f32", self.code(value)), dtype)
+        return from_f32(prefix("(f32)", self.code(value)), dtype)

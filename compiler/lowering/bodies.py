@@ -1,0 +1,107 @@
+"""Walk, rewrite and cut up bodies, without looking into their expressions."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from tilefuzz.ir.build import Names
+from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Var
+from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, Stmt
+from tilefuzz.ir.walk import Node, declared, map_children, names
+
+Replacement = Stmt | Sequence[Stmt]
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """Every statement at any depth, parents first."""
+    stack = list(reversed(body))
+    while stack:
+        stmt = stack.pop()
+        yield stmt
+        if isinstance(stmt, For):
+            stack += reversed(stmt.body)
+        elif isinstance(stmt, If):
+            stack += reversed(stmt.then + stmt.otherwise)
+        elif isinstance(stmt, Block):
+            stack += reversed(stmt.init + stmt.body)
+
+
+def contains(body: Body, wanted: Callable[[Stmt], bool]) -> bool:
+    return any(map(wanted, statements(body)))
+
+
+def rewrite_statements(body: Body, function: Callable[[Stmt], Replacement]) -> Body:
+    """Apply `function` to every statement, children first."""
+
+    def visit(node: Node) -> Node | Replacement:
+        if isinstance(node, For | If | Block):
+            return function(map_children(node, visit))
+        return function(node) if isinstance(node, Stmt) else node
+
+    return map_children(body, visit)
+
+
+def guarded(conditions: Sequence[Expr], body: Iterable[Stmt]) -> Body:
+    """One `if` for each condition: `and` evaluates both sides, and an inner guard may rely on an outer."""
+    nest = tuple(body)
+    for condition in reversed(conditions):
+        nest = nest if condition == TRUE else (If(condition, nest),)
+    return nest
+
+
+def declared_names(kernel: Kernel) -> list[str]:
+    found = [param.name for param in kernel.params]
+    for stmt in statements(kernel.body):
+        if isinstance(stmt, Block):
+            found += [axis.var.name for axis in stmt.axes]
+        elif (symbol := declared(stmt)) is not None:
+            found.append(symbol.name)
+    return found
+
+
+def unused_names(kernel: Kernel) -> Names:
+    return Names(declared_names(kernel))
+
+
+def with_unique_names(kernel: Kernel) -> Kernel:
+    """No two declarations share a name, so that any body can be spliced into the one around it."""
+    taken = declared_names(kernel)
+    if len(set(taken)) == len(taken):
+        return kernel
+    unused = Names(taken)
+    # Nothing shadows, so a name means its latest declaration.
+    latest: dict[str, Var | Buffer] = {}
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, Var | Buffer):
+            return latest.get(node.name, node)
+        if (symbol := declared(node)) is not None:
+            is_repeat = symbol.name in latest
+            latest[symbol.name] = replace(symbol, name=unused.fresh(symbol.name)) if is_repeat else symbol
+        return map_children(node, visit)
+
+    return map_children(kernel, visit)
+
+
+def partition(body: Body, stands_alone: Callable[[Stmt], bool]) -> list[Stmt | Body]:
+    """The statements that stand alone, and the runs between them, each of which can be a scope of its own.
+
+    So a binding or an allocation stands alone too, if it is used beyond its run.
+    """
+    if not any(isinstance(stmt, Let | Alloc) for stmt in body):
+        names_in: Callable[[Body], set[str]] = lambda _: set()  # noqa: E731
+    else:
+        names_in = names
+    pieces: list[Stmt | Body] = []
+    allocations: list[Stmt | Body] = []
+    run: list[Stmt] = []
+    used_later: set[str] = set()
+    for stmt in reversed(body):
+        if isinstance(stmt, Alloc) and stmt.buffer.name in used_later:
+            allocations.append(stmt)
+        elif stands_alone(stmt) or (isinstance(stmt, Let) and stmt.var.name in used_later):
+            used_later |= names_in((stmt, *run))
+            pieces += [tuple(reversed(run)), stmt]
+            run = []
+        else:
+            run.append(stmt)
+    return [piece for piece in reversed([*pieces, tuple(reversed(run)), *allocations]) if piece != ()]

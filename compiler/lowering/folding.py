@@ -1,0 +1,129 @@
+"""Simplify expressions. Every rule holds where arithmetic wraps, too."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Never
+
+from tilefuzz.compiler.analysis.affine import Affine, affine_of, expr_of, linearize
+from tilefuzz.compiler.analysis.intervals import Interval, Ranges, interval_of
+from tilefuzz.ir.dtypes import BOOL
+from tilefuzz.ir.expressions import (
+    FALSE,
+    TRUE,
+    Binary,
+    Cast,
+    Compare,
+    CompareOp,
+    Const,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    const,
+)
+from tilefuzz.ir.walk import Node, map_children
+
+OPPOSITES: Mapping[CompareOp, CompareOp] = {
+    "<": ">=",
+    "<=": ">",
+    ">": "<=",
+    ">=": "<",
+    "==": "!=",
+    "!=": "==",
+}
+NOTHING: Mapping[Var, Never] = MappingProxyType({})
+
+
+def fold(expr: Expr, values: Mapping[Var, Expr] = NOTHING, ranges: Ranges = NOTHING) -> Expr:
+    """The expression, simplified, with `values` in place of their variables."""
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, Var):
+            return values.get(node, node)
+        if isinstance(node, Const) or not isinstance(node, Expr):
+            return node
+        if is_sum(node):
+            return expr_of(linearize(node, lambda atom: affine_of(fold_atom(atom))), node.dtype)
+        return fold_atom(node)
+
+    def fold_atom(atom: Expr) -> Expr:
+        if isinstance(atom, Var):
+            return values.get(atom, atom)
+        return folded(map_children(atom, visit), ranges)
+
+    result = visit(expr)
+    assert isinstance(result, Expr)
+    return result
+
+
+def is_sum(expr: Expr) -> bool:
+    return isinstance(expr, Binary | Unary) and expr.op in ("+", "-", "*") and expr.dtype.is_integer
+
+
+def never_wraps(expr: Expr, ranges: Ranges) -> bool:
+    return interval_of(expr, ranges) != Interval.of_type(expr.dtype)
+
+
+def folded(expr: Expr, ranges: Ranges) -> Expr:
+    """One step, on an expression whose operands are already simple."""
+    match expr:
+        case Binary("and" | "or" as op, Const(value), other) | Binary(
+            "and" | "or" as op, other, Const(value)
+        ):
+            return other if value == (op == "and") else const(value, BOOL)
+        case Binary("//" | "%" | "truncdiv" | "truncmod", _, Const(divisor)) if divisor > 0:
+            return divided(expr, int(divisor), ranges)
+        case Binary("min" | "max" as op, left, right) if left.dtype.is_integer:
+            match compared(left <= right, ranges), compared(left >= right, ranges):
+                case (Const(True), _):
+                    return left if op == "min" else right
+                case (_, Const(True)):
+                    return right if op == "min" else left
+        case Compare(_, left) if left.dtype.is_integer:
+            return compared(expr, ranges)
+        case Unary("not", Const(value)):
+            return FALSE if value else TRUE
+        case Unary("not", Compare(comparison, left, right)) if not left.dtype.is_float:
+            return Compare(OPPOSITES[comparison], left, right)
+        case Select(Const(value), then, otherwise):
+            return then if value else otherwise
+        case Cast(dtype, Const(value) as operand) if dtype.is_integer and operand.dtype.is_integer:
+            return expr_of(Affine({}, int(value)), dtype)
+        case Cast(dtype, operand) if operand.dtype is dtype:
+            return operand
+        case Cast(dtype, Cast(wide, operand)) if (
+            operand.dtype is dtype and dtype.is_integer and wide.is_integer
+        ):
+            return operand if wide.bits > dtype.bits else expr
+    return expr
+
+
+def compared(comparison: Expr, ranges: Ranges) -> Expr:
+    assert isinstance(comparison, Compare)
+    gap = interval_of(comparison.left, ranges) + -interval_of(comparison.right, ranges)
+    proved = {
+        "<": gap.high < 0,
+        "<=": gap.high <= 0,
+        ">": gap.low > 0,
+        ">=": gap.low >= 0,
+        "==": gap.low == gap.high == 0,
+        "!=": gap.low > 0 or gap.high < 0,
+    }
+    return TRUE if proved[comparison.op] else FALSE if proved[OPPOSITES[comparison.op]] else comparison
+
+
+def divided(division: Binary, divisor: int, ranges: Ranges) -> Expr:
+    """`(q * d + r) // d` is `q`, and the remainder is `r`, where `0 <= r < d`."""
+    dividend, is_quotient = division.left, division.op in ("//", "truncdiv")
+    if divisor == 1:
+        return dividend if is_quotient else dividend.like(0)
+    is_floor = division.op in ("//", "%") or interval_of(dividend, ranges).low >= 0
+    if not (is_floor and never_wraps(dividend, ranges)):
+        return division
+    form = affine_of(dividend)
+    whole = {atom: factor // divisor for atom, factor in form.terms.items() if factor % divisor == 0}
+    quotient = Affine(whole, form.constant // divisor)
+    remainder = expr_of(form - quotient * divisor, dividend.dtype)
+    if not interval_of(remainder, ranges).within(Interval(0, divisor - 1)):
+        return division
+    return expr_of(quotient, dividend.dtype) if is_quotient else remainder

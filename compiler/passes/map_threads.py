@@ -1,0 +1,129 @@
+"""Decide which thread of a CUDA block runs each statement.
+
+Afterwards a launch holds `threads` loops of constant extents that fit a block, all with one variable and none
+inside another. Around them are only ordered loops, branches and bindings, which all threads take alike.
+"""
+
+from dataclasses import replace
+
+from tilefuzz.compiler.lowering.bodies import (
+    Replacement,
+    contains,
+    partition,
+    rewrite_statements,
+    statements,
+    unused_names,
+)
+from tilefuzz.compiler.lowering.fission import split_at_barriers
+from tilefuzz.compiler.lowering.loops import (
+    bound_once,
+    collapsed,
+    constant_extent,
+    has_barrier,
+    is_threads_loop,
+    strip_body,
+    strip_count,
+)
+from tilefuzz.ir.build import Names, loop
+from tilefuzz.ir.expressions import Var
+from tilefuzz.ir.statements import Body, For, If, Kernel, Let, Stmt
+
+MOST_THREADS = 1024
+DEFAULT_THREADS = 128
+
+
+def map_threads(kernel: Kernel, threads: int = DEFAULT_THREADS) -> Kernel:
+    """`threads` is how many a `parallel` loop gets at most."""
+    names = unused_names(kernel)
+
+    def map_launch(launch: For) -> For:
+        body = with_flat_barrier_loops(launch.body, names)
+        mapper = Mapper(Var(names.fresh("thread")), block_limit(body), threads, names)
+        return replace(launch, body=mapper.body(body))
+
+    return replace(kernel, body=tuple(map_launch(s) if isinstance(s, For) else s for s in kernel.body))
+
+
+def is_independent(stmt: Stmt) -> bool:
+    return isinstance(stmt, For) and stmt.kind in ("parallel", "grid", "threads")
+
+
+def is_mapped(loop: For) -> bool:
+    """Whether the loop, if none around it is, goes to threads. A `threads` loop has the first claim."""
+    return loop.kind == "threads" or (is_independent(loop) and not contains(loop.body, is_threads_loop))
+
+
+def with_flat_barrier_loops(body: Body, names: Names, is_nested: bool = False) -> Body:
+    """No `threads` loop with a barrier lies in another. The barriers of an inner one pass to the outer."""
+
+    def flat(stmt: Stmt) -> Body:
+        match stmt:
+            case For(kind="threads") if has_barrier(stmt):
+                whole = collapsed(stmt, names)
+                whole = replace(whole, body=with_flat_barrier_loops(whole.body, names, is_nested=True))
+                return split_at_barriers(whole, names, keep_barriers=True) if is_nested else (whole,)
+            case For() if has_barrier(stmt):
+                return (
+                    replace(stmt, kind="range", body=with_flat_barrier_loops(stmt.body, names, is_nested)),
+                )
+            case If(condition, then, otherwise):
+                return (
+                    If(condition, *(with_flat_barrier_loops(s, names, is_nested) for s in (then, otherwise))),
+                )
+        return (stmt,)
+
+    return tuple(new for stmt in body for new in flat(stmt))
+
+
+def block_limit(body: Body) -> int:
+    """A barrier waits for the whole CUDA block, so a loop that has one sets the block's size if it can."""
+    loops = (stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.kind == "threads")
+    extents = (constant_extent(loop) or 0 for loop in loops if has_barrier(loop))
+    return max((extent for extent in extents if 0 < extent <= MOST_THREADS), default=MOST_THREADS)
+
+
+def in_order(body: Body) -> Body:
+    """For one thread, independent loops are plain loops."""
+
+    def order(stmt: Stmt) -> Replacement:
+        return replace(stmt, kind="range") if isinstance(stmt, For) and is_independent(stmt) else stmt
+
+    return rewrite_statements(body, order)
+
+
+class Mapper:
+    def __init__(self, thread: Var, limit: int, parallel_threads: int, names: Names) -> None:
+        self.thread = thread
+        self.limit = limit
+        self.parallel_threads = min(parallel_threads, limit)
+        self.names = names
+
+    def body(self, body: Body) -> Body:
+        pieces = partition(body, lambda stmt: contains((stmt,), is_independent))
+        return tuple(new for piece in pieces for new in self.piece(piece))
+
+    def piece(self, piece: Stmt | Body) -> Body:
+        match piece:
+            case tuple():
+                return (loop(self.thread, 1, piece, "threads"),)
+            case For() if is_mapped(piece):
+                return self.spread(collapsed(piece, self.names))
+            case For(body=body):
+                return (replace(piece, kind="range", body=self.body(body)),)
+            case If(condition, then, otherwise):
+                return (If(condition, self.body(then), self.body(otherwise)),)
+        return (piece,)
+
+    def spread(self, whole: For) -> Body:
+        extent = constant_extent(whole)
+        if extent != self.limit and has_barrier(whole):
+            return self.body(split_at_barriers(whole, self.names, keep_barriers=False))
+        width = self.limit if whole.kind == "threads" and extent else self.parallel_threads
+        body = in_order(whole.body)
+        if extent and extent <= width:
+            return (loop(self.thread, extent, (Let(whole.var, self.thread), *body), "threads"),)
+        binding, stop = bound_once(whole.stop, "extent", self.names)
+        whole = replace(whole, stop=stop, body=body)
+        turn = Var(self.names.fresh("turn"))
+        turns = loop(turn, strip_count(whole, width), strip_body(whole, turn, self.thread, width))
+        return (*binding, loop(self.thread, width, [turns], "threads"))
