@@ -7,7 +7,7 @@ from typing import Literal
 
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
-from tilefuzz.generators.guards import Guard, bound
+from tilefuzz.generators.guards import Guard, bound, repeatable
 from tilefuzz.generators.loops import counting, wrap
 from tilefuzz.generators.terms import Term
 from tilefuzz.ir.build import all_of
@@ -67,7 +67,8 @@ def spatial_block(context: Context, extents: Sequence[int], predicate: Predicate
         # Both sides of `and` are evaluated, so a partial tile's predicate could not protect a load.
         drawn = bound(inner) if frame.conditions else predicate(inner)
         frame.add_predicate(drawn.condition)
-        inner = inner.nested(drawn.then)
+        inner = inner.guarded(drawn.then)
+        inner.conditions = repeatable(inner, drawn)
     yield inner
     context.emit(*frame.around(name, inner.body))
 

@@ -50,7 +50,7 @@ def _along(context: Context, index: Term, extent: int, dense: bool) -> tuple[Ter
 def add_inputs(context: Context, extents: Sequence[int]) -> None:
     """Give a nest something to read, unless it has an earlier result waiting."""
     draft, choices = context.draft, context.choices
-    waiting = any(place.tensor.stores and not place.tensor.loads for place in context.sources)
+    waiting = any(place.tensor.awaited for place in context.sources)
     for _ in range((not waiting) + draft.maybe(config.SECOND_INPUTS)):
         shape = [extent + draft.margin(config.SHIFTS) + draft.margin(config.PADDING) for extent in extents]
         if shape and draft.maybe(config.STRIDES):
@@ -93,9 +93,10 @@ def allocate(home: Context, dtype: DType, shape: Sequence[int], scope: Scope, hi
     return tensor
 
 
-def reopen(context: Context) -> None:
+def reopen(context: Context, is_last: bool) -> None:
     """Perhaps let the next nest write a buffer that an earlier one has read or written."""
     used = [place for place in context.sources if place.tensor.loads or place.tensor.stores]
-    if used and not context.lanes and context.draft.maybe(config.REWRITES):
+    used = [place for place in used if place.tensor.buffer.scope == "param" or not is_last]
+    if used and context.draft.maybe(config.REWRITES):
         place = context.choices.pick(used)
         context.replace(place, whole(place.tensor, writable=True))

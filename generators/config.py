@@ -76,7 +76,7 @@ EAGER_SELECT = Feature(1, 0.4)  # `select(c, a, b)` for `a if c else b`
 NEGATIONS = Feature(0.2, 0.2)
 DATA_DIVISIONS = Feature(0.15, 0.3)  # division and remainder of loaded integers
 SCALAR_OPERANDS = Feature(0.12, 0.4)  # a run-time scalar of the data's type stands for a constant
-UPDATES = Feature(1, 0.65)  # a store to an element that has a value starts from that value
+UPDATES = Feature(1, 0.55)  # a store to an element that has a value starts from that value
 CONSTANT_STORES = Feature(0.4, 0.15)
 
 # Indices
@@ -111,26 +111,29 @@ MIXED_WIDTHS = Feature(0.2, 0.25)
 INTEGER_SELECTS = Feature(0.2, 0.2)
 RUNTIME_SCALARS = Feature(0.25, 0.3)
 SCALAR_RANGE = (-20, 20)
+REUSED_SCALARS = Feature(1, 0.6)
 REPEATED_TERMS = Feature(0.6, 0.25)  # a subexpression comes back, which rewrite rules look for
 
 # Guards
 
 COMPARISONS: tuple[CompareOp, ...] = ("<", ">=", "<=", ">", "==", "!=")
-BOUND_FORMS = {"upper": 5, "lower": 4, "both": 2, "equal": 1}
+BOUND_FORMS = {"upper": 8, "lower": 7, "both": 3, "equal": 1}
 RESPELLED_BOUNDS = Feature(0.5, 0.5)  # `v <= 3` or `4 > v` for `v < 4`
 RUNTIME_BOUNDS = Feature(0.25, 0.5)
 INDEX_CONDITIONS = Feature(0.35, 0.45)  # parity, `!=`, and relations between two variables
 DATA_CONDITIONS = Feature(0.12, 0.5)
+SELF_CONDITIONS = Feature(1, 0.65)  # a condition on data reads what its body may write
 FLAGS = Feature(1, 0.2)  # a condition on data reads a bool buffer or scalar
 COMPOUND_CONDITIONS = Feature(0.3, 0.35)
 CONNECTIVES = ("and", "and", "or", "or", "not")
 LOOK_ALIKES = Feature(0.1, 0.5)  # a guard repeats an earlier one, or nearly
+REDUNDANT_GUARDS = Feature(0.3, 0.5)  # a look-alike is nested in its model, which has decided it
 ELSE = Feature(0.7, 0.45)
 
 # Statements and nests
 
 BODY_LENGTHS = (1, 1, 1, 2, 2, 3)
-MAX_STORES = 7  # once a kernel has this many, what remains of it takes the shortest form
+MAX_STORES = 6  # once a kernel has this many, what remains of it takes the shortest form
 MAX_DEPTH = 3  # of guards and loops inside a nest
 GUARDS = Feature(0.6, 0.45)
 BINDINGS = Feature(0.2, 0.35)
@@ -219,6 +222,7 @@ CAST_OUTER_KINDS: dict[LoopKind, int] = {"range": 3, "parallel": 2, "threads": 4
 CAST_KINDS: dict[LoopKind, int] = {"vectorized": 12, "parallel": 3, "unrolled": 1, "range": 1}
 CAST_ROUTES = {"direct": 5, "from-local": 2, "to-local": 2, "local-to-local": 1}
 SHARED_STAGING = Feature(0.2)  # the staging buffer is shared for local
+MAX_CASTS = 4
 GUARD_DEPTHS = (0, 1, 1, 1, 2, 2, 2, 2, 3)
 TAILS = Feature(0.3)  # the rows are tiles of one flat buffer, and the last is partial
 SEVERAL_STORES = Feature(0.35, 0.5)
@@ -260,12 +264,12 @@ WRAP_TILES = Feature(0.15)  # an outer loop moves the tile along
 
 ATOM_BYTES = (1, 2, 4, 8, 16)
 MODE_EXTENTS = (2, 2, 2, 1, 1, 3, 4)
-MODE_RANKS = (2, 2, 2, 3, 1)
+MODE_RANKS = (2, 2, 2, 2, 2, 3, 3, 1)
 HIERARCHY = Feature(0.9, 0.5)  # a mode has modes inside it
 MAX_HIERARCHY = 3
 REST_COUNTS = (1, 1, 2, 2, 0)
 MAX_ATOMS = 12  # per thread
-MAX_COPIED = 512  # elements, over all threads
+MAX_COPIED = 320  # elements, over all threads
 THREAD_EXTENTS = (4, 2, 1, 3, 5, 8, 16, 32, 33)
 THREAD_LAYOUTS = Feature(0.4)  # the thread index is two coordinates
 COPY_KINDS: dict[LoopKind, int] = {"threads": 8, "parallel": 1, "range": 1}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tilefuzz.generators import config
@@ -40,6 +40,8 @@ class Context:
     lanes: list[Term] = field(default_factory=list)  # the variables whose iterations are independent
     bindings: list[Term] = field(default_factory=list)
     conditions: list[Expr] = field(default_factory=list)  # of earlier guards
+    # How many stores each target had when the innermost guard began. Any since then could be overwritten.
+    settled: Mapping[Tensor, int] = field(default_factory=dict)
     repeats: int = 1  # how often one lane runs a statement here
     work: int = 1  # how often all lanes together do
     statements: list[Stmt] = field(default_factory=list)
@@ -59,6 +61,11 @@ class Context:
     @property
     def targets(self) -> list[Place]:
         return [place for place in self.places if place.writable]
+
+    @property
+    def varying(self) -> list[Term]:
+        """The variables that a guard could still divide, innermost first."""
+        return [term for term in self.variables[::-1] if term.span > 1]
 
     def target(self) -> Place:
         """Somewhere to write: first of all what nothing has written yet."""
@@ -80,9 +87,25 @@ class Context:
             list(self.lanes),
             list(self.bindings),
             list(self.conditions),
+            self.settled,
             self.repeats,
             self.work,
         )
+
+    def guarded(self, narrowed: Iterable[Term]) -> Context:
+        """The same as `nested`, for a body that only some iterations run."""
+        inner = self.nested(narrowed)
+        inner.settled = {place.tensor: place.tensor.stores for place in self.targets}
+        return inner
+
+    def overwrites(self, place: Place) -> bool:
+        """Whether a store here would wipe out what an earlier statement has left."""
+        return None not in place.indices and place.tensor.stores > self.settled.get(place.tensor, 0)
+
+    def publish(self, tensor: Tensor) -> None:
+        """Offer a finished nest's result to those that follow."""
+        tensor.awaited = True
+        self.places.append(whole(tensor))
 
     def current(self, variable: Term) -> Term:
         return next(known for known in self.variables if known.expr is variable.expr)
@@ -126,6 +149,7 @@ class Context:
 
     def read(self, tensor: Tensor, indices: Iterable[Expr]) -> Term:
         tensor.loads += 1
+        tensor.awaited = False
         if self.repeats > 1 and not tensor.room:
             tensor.room = tensor.low, tensor.high
         return Term(Load(tensor.buffer, tuple(indices)), tensor.low, tensor.high)

@@ -82,9 +82,7 @@ class _Phases:
         phase.places.append(
             Place(tensor, tuple(lane.expr for lane in lanes)) if is_fragment else whole(tensor)
         )
-        if tensor.buffer.shape != tuple(self.extents) or tensor.box != tuple(
-            (0, lane.high) for lane in lanes
-        ):
+        if tensor.box != tuple((0, lane.high) for lane in lanes):
             return load(phase, [whole(tensor)])
         stays = is_fragment or is_copy or not self.draft.maybe(config.SHUFFLES)
         return phase.read(tensor, [(lane if stays else _neighbour(phase, lane)).expr for lane in lanes])

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -30,13 +30,13 @@ _NEEDS = {
     "global": Construct.GLOBAL_TEMPORARIES,
 }
 _ALPHABETS = {
-    "param": "ABCDEFGH",
+    "param": "ABCDEFGHJKLMN",
     "global": "UVW",
     "shared": ("S", "S1", "S2"),
-    "local": ("R", "R1", "R2"),
-    "loop": "ijklpq",
+    "local": ("R", "R1", "R2", "R3"),
+    "loop": "ijklpqruo",
     "binding": "xyzw",
-    "block": "abcdefgh",
+    "block": "abcefgh",
 }
 
 
@@ -50,6 +50,7 @@ class Tensor:
     high: int = 0
     # Once code that will run again has read the tensor, later stores must stay within what it assumed.
     room: Bounds | None = None
+    awaited: bool = False  # it holds a result that nothing has read yet
     loads: int = 0
     stores: int = 0
 
@@ -64,6 +65,7 @@ class Draft:
         self._letters: dict[str, int] = {}
         self._buffers: dict[Tensor, Sequence[Values] | None] = {}
         self._scalars: dict[Var, Values] = {}
+        self._reusable: dict[Hashable, Term] = {}
         self._lacking = {word for word, construct in _NEEDS.items() if not profile.allows(construct)}
         self.stores = 0
         self.runs = choices.pick(config.RUNS)
@@ -146,7 +148,12 @@ class Draft:
         return Term(var, min(values), max(values))
 
     def scalar_between(self, hint: str, low: int, high: int, dtype: DType | None = None) -> Term:
-        return self.scalar(hint, [self.choices.integer(low, high) for _ in range(self.runs)], dtype)
+        """A run-time scalar, which may be one that was drawn for the same purpose before."""
+        purpose = hint, low, high, dtype
+        if purpose not in self._reusable or not self.maybe(config.REUSED_SCALARS):
+            values = [self.choices.integer(low, high) for _ in range(self.runs)]
+            self._reusable[purpose] = self.scalar(hint, values, dtype)
+        return self._reusable[purpose]
 
     def tensor(self, dtype: DType, shape: Sequence[int], scope: Scope = "param", hint: str = "") -> Tensor:
         """A buffer with nothing to read yet. As a parameter, it starts with sentinels."""

@@ -131,15 +131,15 @@ class _Row:
 
     def _guarded(self, context: Context, depth: int) -> None:
         draft = self.draft
-        if depth:
+        if depth and context.varying:
             inside = partial(self._guarded, depth=depth - 1)
-            has_else = not draft.is_full and draft.maybe(config.ELSE)
+            has_else = draft.stores < config.MAX_CASTS and draft.maybe(config.ELSE)
             otherwise = partial(self._guarded, depth=self.choices.below(depth)) if has_else else None
             branch(context, guard(context), inside, otherwise)
         else:
             self._cast(context, self.choices.pick(list(self.sources)))
-        if not draft.is_full and draft.maybe(config.SEVERAL_STORES):
-            if self.choices.boolean():
+        if draft.stores < config.MAX_CASTS and draft.maybe(config.SEVERAL_STORES):
+            if not context.varying or self.choices.boolean():
                 self._cast(context, self._add_output(context))
             else:
                 branch(context, guard(context), partial(self._guarded, depth=0))

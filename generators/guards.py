@@ -8,7 +8,8 @@ from tilefuzz.generators.indices import load
 from tilefuzz.generators.integers import compare, integer
 from tilefuzz.generators.terms import Term, has_arithmetic
 from tilefuzz.ir.dtypes import BOOL
-from tilefuzz.ir.expressions import Compare, Expr
+from tilefuzz.ir.expressions import Compare, Expr, Load
+from tilefuzz.ir.walk import find
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +20,6 @@ class Guard:
     then: tuple[Term, ...] = ()
     otherwise: tuple[Term, ...] = ()
 
-    def negated(self) -> "Guard":
-        return Guard(~self.condition, self.otherwise, self.then)
-
 
 def guard(context: Context) -> Guard:
     draft, choices = context.draft, context.choices
@@ -29,33 +27,43 @@ def guard(context: Context) -> Guard:
         return Guard(_look_alike(context, choices.pick(context.conditions[::-1])))
     drawn = _simple(context)
     if draft.maybe(config.COMPOUND_CONDITIONS):
-        match choices.pick(config.CONNECTIVES):
-            case "and":
-                # Both sides are evaluated, so only a bound, which loads nothing, may rely on the first.
-                second = (
-                    bound(context.nested(drawn.then))
-                    if choices.boolean()
-                    else Guard(_simple(context).condition)
-                )
-                drawn = Guard(drawn.condition & second.condition, drawn.then + second.then)
-            case "or":
-                second = bound(context.nested(drawn.otherwise))
-                drawn = Guard(drawn.condition | second.condition, (), drawn.otherwise + second.otherwise)
-            case "not":
-                drawn = drawn.negated()
+        drawn = _compound(context, drawn)
     context.conditions.append(drawn.condition)
     return drawn
 
 
+def repeatable(context: Context, drawn: Guard) -> list[Expr]:
+    """The conditions for look-alikes under a guard. Its own is decided there, unless it reads memory."""
+    if find(drawn.condition, Load) or context.draft.maybe(config.REDUNDANT_GUARDS):
+        return list(context.conditions)
+    return []
+
+
+def _compound(context: Context, first: Guard) -> Guard:
+    connective = context.choices.pick(config.CONNECTIVES)
+    if connective == "not":
+        return Guard(~first.condition, first.otherwise, first.then)
+    rest = context.nested(first.then if connective == "and" else first.otherwise)
+    if not rest.varying:
+        return first
+    # Both sides are evaluated, so only what loads nothing may rely on the first.
+    second = _on_variable(rest) if context.choices.boolean() else Guard(_simple(context).condition)
+    if connective == "and":
+        return Guard(first.condition & second.condition, first.then + second.then)
+    return Guard(first.condition | second.condition, (), first.otherwise + second.otherwise)
+
+
 def _simple(context: Context) -> Guard:
-    draft = context.draft
-    if draft.maybe(config.DATA_CONDITIONS):
+    draft, choices = context.draft, context.choices
+    if draft.maybe(config.DATA_CONDITIONS) or (not context.varying and choices.boolean()):
         return Guard(_on_data(context))
     if draft.maybe(config.WILD_INDICES):
-        return Guard(
-            compare(context, integer(context), integer(context) if context.choices.boolean() else None)
-        )
-    variable = _variable(context)
+        return Guard(compare(context, integer(context), integer(context) if choices.boolean() else None))
+    return _on_variable(context)
+
+
+def _on_variable(context: Context) -> Guard:
+    draft, variable = context.draft, _variable(context)
     if variable.span > 2 and draft.maybe(config.INDEX_CONDITIONS):
         return Guard(_on_indices(context, variable))
     if draft.maybe(config.RUNTIME_BOUNDS):
@@ -66,7 +74,7 @@ def _simple(context: Context) -> Guard:
 
 def _variable(context: Context) -> Term:
     """The inner variables are the likelier."""
-    varying = [term for term in context.variables[::-1] if term.span > 1]
+    varying = context.varying
     if not varying:
         return context.draft.scalar("n", context.choices.shuffled(range(context.draft.runs)))
     return context.choices.pick([varying[0], *varying])
@@ -79,17 +87,19 @@ def bound(context: Context, variable: Term | None = None, form: str = "") -> Gua
     low, high = variable.low, variable.high
     if low == high:
         return Guard(_below(context, variable, high + 1))
-    cut = choices.integer(low + 1, high)
+    form = form or choices.weighted(config.BOUND_FORMS)
+    # Of two cuts, the one that lets more through, so that there is something left for inner guards to divide.
+    first, last = sorted(choices.integer(low + 1, high) for _ in range(2))
+    cut = last if form == "upper" else first
     head, tail = variable.bounded(low, cut - 1), variable.bounded(cut, high)
-    match form or choices.weighted(config.BOUND_FORMS):
+    match form:
         case "upper":
             return Guard(_below(context, variable, cut), (head,), (tail,))
         case "equal":
             return Guard(variable.expr.equals(cut), (variable.bounded(cut, cut),))
-        case "both" if cut < high:
-            end = choices.integer(cut + 1, high)
-            condition = _from(context, variable, cut) & _below(context, variable, end)
-            return Guard(condition, (variable.bounded(cut, end - 1),))
+        case "both" if first < last:
+            condition = _from(context, variable, cut) & _below(context, variable, last)
+            return Guard(condition, (variable.bounded(cut, last - 1),))
     return Guard(_from(context, variable, cut), (tail,), (head,))
 
 
@@ -135,7 +145,7 @@ def _on_data(context: Context) -> Expr:
     if numbers and not draft.maybe(config.FLAGS):
         # A condition that the body can change is the one that a compiler must not move or merge.
         changing = [place for place in numbers if place.writable]
-        left = load(context, changing if choices.boolean(config.FAVOURED) and changing else numbers)
+        left = load(context, changing if changing and draft.maybe(config.SELF_CONDITIONS) else numbers)
         alike = [place for place in numbers if place.tensor.buffer.dtype is left.dtype]
         right = load(context, alike) if choices.boolean() else None
         if right and right != left:

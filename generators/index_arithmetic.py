@@ -7,7 +7,7 @@ from tilefuzz.generators.context import Context
 from tilefuzz.generators.guards import Guard
 from tilefuzz.generators.indices import wild_index
 from tilefuzz.generators.integers import compare, integer
-from tilefuzz.generators.nests import chain
+from tilefuzz.generators.nests import final_nest
 from tilefuzz.generators.statements import bind, branch, store
 from tilefuzz.generators.values import put, value
 
@@ -24,7 +24,7 @@ def index_arithmetic(context: Context) -> None:
     draft.turn_on(config.WILD_INDICES)
     if draft.index_type in draft.profile.dtypes and draft.on(config.INTEGER_DATA):
         draft.main_type = draft.index_type
-    chain(context, _uses)
+    final_nest(context, draft.extents(context.choices.pick(config.RANKS)), _uses)
 
 
 def _uses(context: Context) -> None:
@@ -45,7 +45,7 @@ def _use(context: Context, use: str) -> None:
             otherwise = store if draft.maybe(config.ELSE) else None
             branch(context, Guard(compare(context, integer(context))), partial(_use, use="index"), otherwise)
         case "index":
-            shape = draft.extents(choices.pick((1, 1, 2)))
+            shape = [max(2, extent) for extent in draft.extents(choices.pick((1, 1, 2)))]
             table = draft.input(draft.main_type, shape)
             store(context, context.read(table, [wild_index(context, 0, extent - 1).expr for extent in shape]))
         case "scatter":

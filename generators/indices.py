@@ -15,7 +15,7 @@ def load(context: Context, among: Sequence[Place] = ()) -> Term:
     """Read an element. What nothing has read yet comes first, so that no result goes unused."""
     places = among or context.sources
     unread = [place for place in places if not place.tensor.loads]
-    results = [place for place in unread if place.tensor.stores and not place.writable]
+    results = [place for place in places if place.tensor.awaited]
     place = context.choices.pick(results or unread or places[::-1])
     return context.read(place.tensor, indices_of(context, place))
 
@@ -58,7 +58,7 @@ def index_between(context: Context, low: int, high: int, variable: Term | None) 
     if 2 * index.span - 1 <= extent and draft.maybe(config.STRIDES):
         index *= 2
     others = [term for term in context.variables if term is not variable and term.span > 1]
-    if others and draft.maybe(config.WINDOWS):
+    if others and extent > 1 and draft.maybe(config.WINDOWS):
         other = choices.pick(others)
         index = choices.pick((index + other, index - other, other * index.span + index))
     if index.span < extent and draft.maybe(config.RUNTIME_OFFSETS):

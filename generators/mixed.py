@@ -21,5 +21,5 @@ def mixed(context: Context, parts: Sequence[Filler]) -> None:
         choices.pick([*parts, cooperation])(context)
         # A later part may run on other threads.
         context.places = [place for place in context.places if place.tensor.buffer.scope != "local"]
-    if any(place.tensor.buffer.scope != "param" and not place.tensor.loads for place in context.places):
+    if any(place.tensor.awaited and place.tensor.buffer.scope != "param" for place in context.places):
         final_nest(context, extents)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tilefuzz.generators import config
 from tilefuzz.generators.blocks import spatial_block
 from tilefuzz.generators.buffers import add_inputs, add_output, add_result, reopen
-from tilefuzz.generators.context import Context, whole
+from tilefuzz.generators.context import Context
 from tilefuzz.generators.guards import bound, guard
 from tilefuzz.generators.statements import branch, store
 from tilefuzz.generators.values import assign
@@ -30,7 +30,7 @@ def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_las
     add_inputs(context, extents)
     outer = context.nested()
     if not is_plain:
-        reopen(outer)
+        reopen(outer, is_last)
     # A result is known to be written only under constant bounds.
     is_guarded = max(extents) > 1 and draft.maybe(config.OUTER_PREDICATES)
     predicate = (guard if is_last else bound) if is_guarded else None
@@ -48,24 +48,27 @@ def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_las
             _children(inner, depth=2)
     context.emit(*outer.body)
     if place.readable or not is_last:
-        context.places.append(whole(place.tensor))
+        context.publish(place.tensor)
 
 
 def _children(context: Context, depth: int) -> None:
     draft, choices = context.draft, context.choices
-    for _ in range(1 if draft.is_full else choices.pick(config.CHILD_COUNTS)):
+    for position in range(choices.pick(config.CHILD_COUNTS)):
+        if position and draft.is_full:
+            break
         rows = [place.tensor.buffer.shape[-1] for place in context.targets if place.indices[-1] is None]
-        extents = rows[:1] if rows and choices.boolean(config.FAVOURED) else []
-        with spatial_block(
-            context, extents, guard if draft.maybe(config.CHILD_PREDICATES) else None
-        ) as inner:
-            has_children = depth < config.MAX_BLOCK_DEPTH and draft.maybe(config.GRANDCHILDREN)
+        extents = rows[:1] if rows and draft.maybe(config.CHILD_LOOPS) else []
+        is_guarded = position or (context.varying and draft.maybe(config.CHILD_PREDICATES))
+        with spatial_block(context, extents, guard if is_guarded else None) as inner:
+            has_room = depth < config.MAX_BLOCK_DEPTH and inner.varying and not draft.is_full
+            has_children = has_room and draft.maybe(config.GRANDCHILDREN)
             if not has_children or draft.maybe(config.DIRECT_ACCESSES):
                 _store(inner)
             if has_children:
                 _children(inner, depth + 1)
-    if any(place.readable for place in context.targets) and draft.maybe(config.LATE_ACCESSES):
-        _store(context)
+    updatable = [place for place in context.targets if place.readable]
+    if updatable and draft.maybe(config.LATE_ACCESSES):
+        assign(context, choices.pick(updatable))
 
 
 def _store(context: Context) -> None:

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from tilefuzz.generators import config
 from tilefuzz.generators.buffers import add_inputs, add_output, add_result, reopen
-from tilefuzz.generators.context import Context, whole
+from tilefuzz.generators.context import Context
 from tilefuzz.generators.loops import counting, independent, irregular, nest_kinds
 from tilefuzz.generators.statements import Filler, inner_loop, statements
 from tilefuzz.generators.values import assign
 
 
-def chain(context: Context, fill: Filler = statements) -> None:
-    """`fill` draws the body of the last nest."""
+def chain(context: Context) -> None:
     draft, choices = context.draft, context.choices
     count = choices.pick(config.STAGE_COUNTS)
     if count > 1:
@@ -22,7 +22,7 @@ def chain(context: Context, fill: Filler = statements) -> None:
         producer_nest(context, () if draft.maybe(config.SCALAR_STATEMENTS) else extents)
         if draft.maybe(config.OTHER_EXTENTS):
             extents = draft.extents(choices.pick(config.RANKS))
-    final_nest(context, () if draft.maybe(config.SCALAR_STATEMENTS) else extents, fill)
+    final_nest(context, () if draft.maybe(config.SCALAR_STATEMENTS) else extents)
 
 
 def producer_nest(context: Context, extents: Sequence[int]) -> None:
@@ -30,7 +30,7 @@ def producer_nest(context: Context, extents: Sequence[int]) -> None:
     draft = context.draft
     add_inputs(context, extents)
     outer = context.nested()
-    reopen(outer)
+    reopen(outer, is_last=False)
     kinds = nest_kinds(context, extents)
     headers = [counting(draft.counter(extent), kind) for extent, kind in zip(extents, kinds, strict=True)]
     with independent(outer, headers) as inner:
@@ -41,7 +41,7 @@ def producer_nest(context: Context, extents: Sequence[int]) -> None:
         if len(inner.targets) > 1 or context.choices.boolean():
             statements(inner, depth=1)
     context.emit(*outer.body)
-    context.places.append(whole(place.tensor))
+    context.publish(place.tensor)
 
 
 def final_nest(context: Context, extents: Sequence[int], fill: Filler = statements) -> None:
@@ -49,18 +49,18 @@ def final_nest(context: Context, extents: Sequence[int], fill: Filler = statemen
     draft, choices = context.draft, context.choices
     kinds = nest_kinds(context, extents)
     headers = [irregular(context, extent, kind) for extent, kind in zip(extents, kinds, strict=True)]
-    row = choices.pick(config.INNER_EXTENTS if extents else config.EXTENTS[1])
+    row = max(2, choices.pick(config.INNER_EXTENTS if extents else config.EXTENTS[1]))
     has_row = not extents or (math.prod(extents) * row < config.MAX_WORK and draft.maybe(config.ROWS))
     add_inputs(context, [header.variable.high + 1 for header in headers] + [row] * has_row)
     outer = context.nested()
-    reopen(outer)
+    reopen(outer, is_last=True)
+    loop = partial(inner_loop, fill=fill)
     with independent(outer, headers) as inner:
         place = add_output(inner, row * has_row)
         if draft.maybe(config.SECOND_OUTPUTS):
             add_output(inner)
-        fill(inner)
-        if has_row:
-            inner_loop(inner, depth=1)
+        for part in choices.pick(((loop,), (fill, loop), (loop, fill))) if has_row else (fill,):
+            part(inner)
     context.emit(*outer.body)
     if place.readable:
-        context.places.append(whole(place.tensor))
+        context.publish(place.tensor)

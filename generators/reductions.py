@@ -7,7 +7,7 @@ from functools import partial
 from tilefuzz.generators import config
 from tilefuzz.generators.blocks import Frame
 from tilefuzz.generators.buffers import add_inputs, add_output, add_result, allocate
-from tilefuzz.generators.context import Context, Place, whole
+from tilefuzz.generators.context import Context, Place
 from tilefuzz.generators.draft import Tensor
 from tilefuzz.generators.guards import Guard, bound, guard
 from tilefuzz.generators.indices import indices_of, load
@@ -111,7 +111,7 @@ def _reduction_block(context: Context, kept: Sequence[int], reduced: Sequence[in
         frame.loops = context.choices.shuffled(frame.loops)
     context.emit(*frame.around(draft.letter("block"), inner.body, init.body))
     if not is_last:
-        context.places.append(whole(place.tensor))
+        context.publish(place.tensor)
 
 
 def _where(context: Context, frame: Frame, drawn: Guard) -> Context:

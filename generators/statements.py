@@ -6,7 +6,7 @@ from functools import partial
 from tilefuzz.generators import config
 from tilefuzz.generators.buffers import allocate
 from tilefuzz.generators.context import Context, Place, whole
-from tilefuzz.generators.guards import Guard, guard
+from tilefuzz.generators.guards import Guard, guard, repeatable
 from tilefuzz.generators.indices import load
 from tilefuzz.generators.integers import integer
 from tilefuzz.generators.loops import counting, independent, irregular, ordered, ordered_kind
@@ -20,11 +20,17 @@ Filler = Callable[[Context], None]
 
 
 def store(context: Context, first: Term | None = None) -> None:
-    assign(context, context.target(), first)
+    """Where a store would make an earlier one dead, it builds on that one or gets a guard."""
+    place = context.target()
+    if context.overwrites(place) and not place.readable:
+        branch(context, guard(context), partial(assign, place=place, first=first))
+    else:
+        assign(context, place, first)
 
 
 def branch(context: Context, drawn: Guard, then: Filler, otherwise: Filler | None = None) -> None:
-    taken, other = context.nested(drawn.then), context.nested(drawn.otherwise)
+    taken, other = context.guarded(drawn.then), context.guarded(drawn.otherwise)
+    taken.conditions, other.conditions = repeatable(context, drawn), repeatable(context, drawn)
     then(taken)
     if otherwise:
         otherwise(other)
@@ -46,12 +52,12 @@ def statements(context: Context, depth: int = 0, first: Term | None = None) -> N
 def _statement(context: Context, depth: int, first: Term | None) -> None:
     draft = context.draft
     if depth < config.MAX_DEPTH and not draft.is_full:
-        if draft.maybe(config.GUARDS):
+        if (context.varying or not depth) and draft.maybe(config.GUARDS):
             then = partial(statements, depth=depth + 1, first=first)
             otherwise = partial(statements, depth=depth + 1) if draft.maybe(config.ELSE) else None
             return branch(context, guard(context), then, otherwise)
         if context.work < config.MAX_WORK and draft.maybe(config.INNER_LOOPS):
-            return inner_loop(context, depth, first)
+            return inner_loop(context, partial(statements, depth=depth + 1, first=first))
         if context.work < config.MAX_WORK and draft.maybe(config.SCRATCH):
             return _scratch(context, depth, first)
     return store(context, first)
@@ -76,7 +82,7 @@ def bind(context: Context, first: Term | None) -> Term | None:
     return bound
 
 
-def inner_loop(context: Context, depth: int, first: Term | None = None) -> None:
+def inner_loop(context: Context, fill: Filler) -> None:
     draft, choices = context.draft, context.choices
     rows = [
         high - low + 1
@@ -90,7 +96,7 @@ def inner_loop(context: Context, depth: int, first: Term | None = None) -> None:
     else:
         loop = ordered(context, [irregular(context, trips, ordered_kind(context, trips))])
     with loop as inner:
-        statements(inner, depth + 1, first)
+        fill(inner)
 
 
 def _scratch(context: Context, depth: int, first: Term | None) -> None:

@@ -18,7 +18,7 @@ from tilefuzz.generators.terms import (
     select,
 )
 from tilefuzz.ir.dtypes import BOOL, DType
-from tilefuzz.ir.expressions import BinaryOp, Cast, Expr
+from tilefuzz.ir.expressions import BinaryOp, Cast, Expr, Unary
 
 
 def assign(context: Context, place: Place, first: Term | None = None) -> None:
@@ -26,11 +26,15 @@ def assign(context: Context, place: Place, first: Term | None = None) -> None:
     draft, tensor = context.draft, place.tensor
     dtype = tensor.buffer.dtype
     indices = indices_of(context, place)
-    if place.readable and has_arithmetic(dtype) and draft.maybe(config.UPDATES):
+    is_update = place.readable and (context.overwrites(place) or draft.maybe(config.UPDATES))
+    if is_update and has_arithmetic(dtype):
+        first = first or load(context, [other for other in context.sources if other.tensor is not tensor])
         # Along a free axis, the old value may be a neighbour's: a recurrence.
         old = indices_of(context, place) if context.choices.boolean() else indices
         op = context.choices.pick(config.REDUCERS)
         accumulate(context, tensor, indices, op, value(context, dtype, first), old)
+    elif is_update:
+        put(context, tensor, indices, value(context, dtype, first or context.read(tensor, indices)))
     elif tensor.stores and not first and draft.maybe(config.CONSTANT_STORES):
         put(context, tensor, indices, constant(context, dtype))
     else:
@@ -61,6 +65,9 @@ def accumulate(
         low = previous.low + context.repeats * min(term.low, 0)
         high = previous.high + context.repeats * max(term.high, 0)
         context.write(tensor, indices, (previous + term).bounded(low, high))
+        return
+    if not is_free and term.dtype.is_integer and combine(op, previous, term).is_exact:
+        put(context, tensor, indices, combine(op, previous, term))
         return
     if not is_free and tensor.room:
         term = confine(term, *tensor.room)
@@ -93,7 +100,7 @@ def _operate(context: Context, term: Term) -> Term:
         # A lazy arm may rely on its condition, as a load that would otherwise be out of bounds does.
         other = _operand(context.nested(drawn.then) if lazy else context, term.dtype)
         return select(drawn.condition, other, term, lazy)
-    if draft.maybe(config.NEGATIONS):
+    if not isinstance(term.expr, Unary) and draft.maybe(config.NEGATIONS):
         return -term
     if term.dtype.is_integer and draft.maybe(config.DATA_DIVISIONS):
         return combine(choices.pick(config.DIVISIONS), term, choices.pick(config.CONSTANTS[1:]))
@@ -139,5 +146,5 @@ def converted(context: Context, term: Term, dtype: DType, room: Bounds | None = 
     if not room and dtype.kind == term.dtype.kind == "int" and not term.within(low, high):
         wrapped = Term(Cast(dtype, term.expr), int(dtype.min), int(dtype.max))
         # Halving removes the most negative value, which has no negation.
-        return combine(">>", wrapped, 1) if dtype.bits < term.dtype.bits else confine(term, low, high)
+        return combine(">>", wrapped, 1)
     return cast(confine(term, low, high), dtype)
