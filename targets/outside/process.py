@@ -82,11 +82,6 @@ class Runner:
             self.close()
             raise
 
-    def refresh(self) -> None:
-        """Serve the next request from a process that has seen no other."""
-        if self._alive:
-            self._write({})
-
     def close(self) -> None:
         self._alive = False
         self._resources.close()

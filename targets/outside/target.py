@@ -11,6 +11,7 @@ class OutsideTarget(Target):
     """A subclass names its `compiler`, and calls that runner's handlers through `self.runner.request`."""
 
     compiler: ClassVar[Compiler]
+    is_isolated = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -32,9 +33,6 @@ class OutsideTarget(Target):
     @property
     def child_cpu_seconds(self) -> float:
         return self.runner.cpu_seconds
-
-    def restart(self) -> None:
-        self.runner.refresh()
 
     def close(self) -> None:
         self.runner.close()

@@ -71,9 +71,8 @@ def _cpu_seconds() -> float:
 
 
 def _work(requests: int, handlers: Handlers, spent: float) -> None:
-    """Serve until an empty request asks for a fresh worker."""
     with open(requests, "rb", closefd=False) as lines:
-        while request := json.loads(lines.readline()):
+        for request in map(json.loads, lines):
             post(began=True)
             state.overhead_seconds = 0.0
             set_deadline(state.step_seconds)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import tvm_ffi
 
 import tvm
 
@@ -18,8 +19,6 @@ from .tir_reader.nodes import kind, operator, variable_of
 GUARD_BYTES = 4096
 GUARD = 0xA5
 ALIGNMENT = 256
-# What these passes are given is the last stage: they add only the calling convention.
-PACKING = ("MakePackedAPI",)
 Json = dict[str, Any]
 
 INSTRUMENT = pass_instrument(tvm)(lambda name, module: None)
@@ -32,14 +31,16 @@ class Session:
         self.every_stage = every_stage
         with reporting_errors("parse"):
             self.names = execute(script["definitions"])
-        self.module = self.unpacked = tvm.IRModule({"main": self.names["main"]})
+        self.module = self.split = tvm.IRModule({"main": self.names["main"]})
         self.reader = StageReader(signature, self.names["main"])
-        self.synchronized = self.packed = False
-        self.shown = ""
+        self.synchronized = False
+        self.shown: Any = None
         self.reached("parse", self.module)
 
     def schedule(self, script: Json, skip: str | None) -> None:
         """Refusals that match `skip` are passed over, with all the steps that need their results."""
+        if not script["calls"]:
+            return
         with reporting_errors("Schedule"):
             exec(script["lookups"], self.names)
         for call in script["calls"]:
@@ -58,13 +59,14 @@ class Session:
                     return False
                 raise
         if before is not None:
-            sizes = [size for name, size in self._allocated().items() if name not in before]
-            send(cache={"position": call["position"], "elements": sum(sizes)})
+            for name, buffer in self._allocated().items():
+                if name not in before and all(kind(extent) == "IntImm" for extent in buffer.shape):
+                    send(cache={"position": call["position"], "elements": _elements(buffer)})
         return True
 
-    def _allocated(self) -> dict[str, int]:
+    def _allocated(self) -> dict[str, Any]:
         blocks = (node for node in _statements(self.names["sch"].mod["main"].body) if kind(node) == "SBlock")
-        return {buffer.name: _elements(buffer) for block in blocks for buffer in block.alloc_buffers}
+        return {buffer.name: buffer for block in blocks for buffer in block.alloc_buffers}
 
     def build(self, target: Json) -> Any:
         INSTRUMENT.watcher = self.reached
@@ -73,16 +75,26 @@ class Session:
 
     def reached(self, name: str, module: Any) -> None:
         self.synchronized |= name == "ThreadSync"
-        self.packed |= name in PACKING
-        self.module = module
-        if not self.packed:
-            self.unpacked = module
+        self.module, self.stage = module, name
+        if name == "SplitHostDevice":
+            self.split = module.clone()
+            self.reader.see(module)
         if self.every_stage and len(module.functions):
-            with overhead():
-                text = module.script()
-            if text != self.shown:
-                self.shown = text
-                send(stage={"name": name, "kernel": self.read(module), "text": text})
+            self._show(name, module)
+
+    def _show(self, name: str, module: Any) -> None:
+        with overhead():
+            if self.shown is not None and tvm_ffi.structural_equal(module, self.shown):
+                return
+            # Passes change a module in place.
+            self.shown = module.clone()
+            text = module.script()
+        send(stage={"name": name, "kernel": self.read(module), "text": text})
+
+    def last_stage(self) -> Json:
+        if text := self.read(self.module):
+            return {"name": self.stage, "kernel": text}
+        return {"name": "SplitHostDevice", "kernel": self.read(self.split)}
 
     def read(self, module: Any) -> str | None:
         with overhead(), suppress(UnreadableError):
@@ -90,22 +102,31 @@ class Session:
         return None
 
 
+def stages(script: Json, signature: list[Any], target: Json | None) -> None:
+    """The stages of the schedule or, given a target, those of lowering."""
+    with suppress(CompilerError):
+        session = Session(script, signature, every_stage=not target)
+        session.schedule(script, None)
+        if target:
+            session.every_stage, session.shown = True, session.module.clone()
+            session.build(target)
+
+
 def compile_and_run(
-    script: Json, signature: list[Any], target: Json, skip: str | None, runs: list[Json], every_stage: bool
+    script: Json, signature: list[Any], target: Json, skip: str | None, runs: list[Json]
 ) -> None:
     with suppress(CompilerError):
-        session = Session(script, signature, every_stage)
-        if script["calls"]:
-            session.schedule(script, skip)
-            if target["kind"] == "cuda":
-                send(scheduled=session.read(session.module))
+        session = Session(script, signature, every_stage=False)
+        session.schedule(script, skip)
+        if script["may_unmap"]:
+            send(scheduled=session.read(session.module))
         function = session.names["main"]
         built = session.build(target)
-        send(last_stage=session.read(session.unpacked))
+        send(last_stage=session.last_stage())
         if target["kind"] == "cuda":
             send(cuda=built.imports[0].inspect_source("cuda") if built.imports else "")
-            send(host=_host_program(session.unpacked))
-        elif runs:
+            send(host=_host_program(session.split))
+        else:
             with reporting_errors("codegen"):
                 kernel = built["main"]
             isolated(partial(_run_natively, kernel, _parameter_types(function), runs))
@@ -208,4 +229,4 @@ def warm_up() -> None:
     tvm.tirx.build(execute(source)["main"], target="llvm")["main"]
 
 
-HANDLERS = {"compile_and_run": compile_and_run}
+HANDLERS = {"compile_and_run": compile_and_run, "stages": stages}

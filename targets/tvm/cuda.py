@@ -6,31 +6,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilefuzz.devices.device import Dim3, Job, Launch, Module
-from tilefuzz.devices.nvrtc import Nvrtc
+from tilefuzz.devices.device import Dim3, Job, Launch
+from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.devices.select import open_device
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.outcomes import Fault, Observation
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.outside.cuda import build_and_run
 from tilefuzz.targets.target import Settings
 from tilefuzz.targets.tir.writer import UnsupportedError
 
-# TVM's header takes these from libcu++, which the NVRTC wheels lack.
+# What TVM's header and its own NVRTC driver include, so that it is precompiled.
 _PRELUDE = """
+#include <cuda/std/cstdint>
+#include <cuda/std/limits>
+#include <cuda/std/type_traits>
 #include <cuda_fp16.h>
 #include <cuda_bf16.h>
 #include <cuda_fp8.h>
-typedef signed char int8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef long int64_t;
-typedef unsigned char uint8_t;
-typedef unsigned short uint16_t;
-typedef unsigned int uint32_t;
-typedef unsigned long uint64_t;
-#define INFINITY __int_as_float(0x7f800000)
+#define INFINITY (::cuda::std::numeric_limits<float>::infinity())
 """
-_LIBCUDACXX = re.compile(r"#ifdef __CUDACC_RTC__\n.*?\n#endif\n", re.DOTALL)
 _FIRST_KERNEL = 'extern "C" __global__'
 
 
@@ -60,8 +55,9 @@ def program(
         launches.append(Launch(f"case{tag}_{launch['entry']}", parameters, grid, block))
     header, first, rest = source.partition(_FIRST_KERNEL)
     kernels = re.sub(r"\bmain_kernel(?=(_\d+)?\()", f"case{tag}_main_kernel", first + rest)
-    runs = [arguments_of(case.kernel, run) for run in case.inputs]
-    return Program(_LIBCUDACXX.sub("", header, count=1), kernels, Job(tuple(launches), runs, scratch))
+    expected = expect(case)
+    runs, steps = [run.arguments for run in expected], max(run.steps for run in expected)
+    return Program(header, kernels, Job(tuple(launches), runs, scratch, steps))
 
 
 def _extents(extents: Mapping[str, int], axis: str) -> Dim3:
@@ -72,25 +68,20 @@ def _extents(extents: Mapping[str, int], axis: str) -> Dim3:
 class Bench:
     def __init__(self, settings: Settings) -> None:
         self.device = open_device(settings.device, settings.arch, settings.gpu_index)
-        self.nvrtc = Nvrtc(self.device.arch, prelude=_PRELUDE)
+        self.nvrtc = Nvrtc(self.device.arch, prelude=_PRELUDE, options=[f"-I{header_directory() / 'cccl'}"])
 
     def run(self, programs: Sequence[Program]) -> list[list[Observation] | Fault]:
         by_header = defaultdict(list)
         for position, each in enumerate(programs):
             by_header[each.header].append(position)
         outcomes: dict[int, list[Observation] | Fault] = {}
-        by_module: dict[Module, list[int]] = defaultdict(list)
         for header, positions in by_header.items():
             once = f"#ifndef TVM_HEADER\n#define TVM_HEADER\n{header}\n#endif\n"
-            built = self.nvrtc.compile([once + programs[position].kernels for position in positions])
-            for position, module in zip(positions, built, strict=True):
-                if isinstance(module, Fault):
-                    outcomes[position] = module
-                else:
-                    by_module[module].append(position)
-        for module, positions in by_module.items():
-            observed = self.device.run(module, [programs[position].job for position in positions])
-            outcomes.update(zip(positions, observed, strict=True))
+            sources = [once + programs[position].kernels for position in positions]
+            jobs = [programs[position].job for position in positions]
+            outcomes.update(
+                zip(positions, build_and_run(self.nvrtc, self.device, sources, jobs), strict=True)
+            )
         return [outcomes[position] for position in range(len(programs))]
 
     def close(self) -> None:

@@ -69,7 +69,9 @@ def _up_to_large_cache(case: Case, result: Result) -> tuple[Case, int]:
     """The case up to the step whose cache is too large, and the most elements that cache may have."""
     # A result has the caches of the leading steps.
     position, cache = next((n, cache) for n, cache in enumerate(result.caches) if judge_cache(cache))
-    too_many = bisect_left(range(cache.elements), True, key=lambda n: bool(judge_cache(replace(cache, elements=n))))
+    too_many = bisect_left(
+        range(cache.elements), True, key=lambda n: bool(judge_cache(replace(cache, elements=n)))
+    )
     taken = [*names(case.kernel), *(name for step in case.schedule for name in step.results)]
     last = replace(case.schedule[position], results=(Names(taken).fresh("cache"),))
     return replace(case, schedule=(*case.schedule[:position], last)), too_many - 1

@@ -7,11 +7,12 @@ REFUSALS = (
     r"^ValueError: '\w+' is not in list",
     # An earlier step removed the loop or the block.
     r"The (block|loop) no longer exists in the IRModule",
-    r"is not allowed to be (nested|parallel)|Nested parallel loop is not supported",
+    r"Nested parallel loop is not supported",
     r"Cannot insert syncs inside condition",
     r"Cannot allocate global memory when targeting CUDA",
     r"Memory verification failed",
-    r"Cannot convert type \w+ to CUDA type",
+    r"Cannot convert type \S+ to CUDA type",
+    r"[Oo]nly support (an )?even (number of )?lanes?",
     r"Ramp of more than 4 lanes is not allowed",
     r"All loops that are bound to .* should have the same extent",
 )

@@ -12,6 +12,7 @@ from tilefuzz.ir.statements import Alloc, Axis, Barrier, Block, Body, For, Kerne
 from tilefuzz.ir.walk import Node, children, find, rewrite
 from tilefuzz.targets.tir.writer import Identifiers, TirWriter, UnsupportedError, indent, type_name
 from tilefuzz.targets.tvm.dialect import extent
+from tilefuzz.targets.tvm.threads import is_one_thread
 
 IMPORTS = "import tvm\nfrom tvm.script import tirx as T\n"
 _LOOPS = {"range": "T.serial", "unrolled": "T.unroll", "vectorized": "T.vectorized", "parallel": "T.parallel"}
@@ -47,6 +48,8 @@ class Script:
     unwritten: dict[int, str]
     # The identifier of each parameter.
     parameters: dict[str, str]
+    # Whether the schedule could spread the kernel over CUDA threads in a way that is not sound.
+    may_unmap: bool
 
     @property
     def definitions(self) -> str:
@@ -225,4 +228,7 @@ def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool) -> Script:
     lookups = ['sch = tvm.s_tir.Schedule(main, error_render_level="fast")']
     lookups += [f"{variable} = {lookup}" for variable, lookup in scheduler.lookups.items()]
     parameters = {parameter.name: writer.name(parameter.name) for parameter in kernel.params}
-    return Script(function, helpers, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters)
+    may_unmap = cuda and bool(calls) and (not is_one_thread(kernel) or any(c.op == "bind" for c in calls))
+    return Script(
+        function, helpers, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters, may_unmap
+    )

@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.ir.case import Case, CaseError, Options, OptionValue, Ref
+from tilefuzz.ir.case import Case, Options, OptionValue, Ref
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
-from tilefuzz.ir.parser import parse
 from tilefuzz.ir.schedules import ROOT, without_steps
 from tilefuzz.ir.statements import Barrier, Block, Kernel
 from tilefuzz.ir.walk import find
@@ -22,6 +21,7 @@ from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
 from tilefuzz.targets.tir.errors import fault_of
+from tilefuzz.targets.tir.stages import signature, stage_kernel
 from tilefuzz.targets.tir.writer import UnsupportedError
 from tilefuzz.targets.tvm import cuda, dialect, threads
 from tilefuzz.targets.tvm.export import export
@@ -120,11 +120,16 @@ class TvmTarget(OutsideTarget):
 
     def stages(self, case: Case) -> Iterator[Stage]:
         try:
-            reply = self._attempt(case, every_stage=True).reply
+            program = _program(case, self.script(case))
         except UnsupportedError:
             return
-        for stage in reply.all("stage"):
-            yield Stage(stage["name"], _kernel(stage["kernel"]), stage["text"])
+        # A caller that stops at a schedule step does not pay for lowering.
+        for target in (None, self.backend(case)):
+            reply = self.runner.request("stages", **program, target=target)
+            for stage in reply.all("stage"):
+                yield Stage(stage["name"], stage_kernel(stage["kernel"]), stage["text"])
+            if reply.fault or reply.all("error"):
+                return
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         return export(self, report, stem)
@@ -143,27 +148,21 @@ class TvmTarget(OutsideTarget):
             pass
         return self._attempt(case, skip_refused, dropped=risky)
 
-    def _attempt(
-        self, case: Case, skip_refused: bool = False, dropped: Collection[int] = (), every_stage: bool = False
-    ) -> Attempt:
+    def _attempt(self, case: Case, skip_refused: bool = False, dropped: Collection[int] = ()) -> Attempt:
         script = self.script(case, dropped)
         if script.unwritten and not skip_refused:
             raise UnsupportedError(next(iter(script.unwritten.values())))
         on_cuda = self.uses_cuda(case)
         reply = self.runner.request(
             "compile_and_run",
-            script=asdict(script) | {"definitions": script.definitions},
-            signature=[
-                (p.name, p.dtype.name, p.shape if isinstance(p, Buffer) else None) for p in case.kernel.params
-            ],
+            **_program(case, script),
             target=self.backend(case),
             skip="|".join(REFUSALS) if skip_refused else None,
-            runs=[] if on_cuda or every_stage else [_encoded(case.kernel, run) for run in case.inputs],
-            every_stage=every_stage,
+            runs=[] if on_cuda else [_encoded(case.kernel, run) for run in case.inputs],
         )
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
-        if reply.all("scheduled") and not every_stage:
-            _require_sound_mapping(case, _kernel(reply.last("scheduled")))
+        if reply.all("scheduled"):
+            _require_sound_mapping(case, stage_kernel(reply.last("scheduled")))
         return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken)
 
     @property
@@ -176,23 +175,21 @@ class TvmTarget(OutsideTarget):
             self._bench.close()
 
 
+def _program(case: Case, script: Script) -> dict[str, Any]:
+    return {
+        "script": asdict(script) | {"definitions": script.definitions},
+        "signature": signature(case.kernel),
+    }
+
+
 def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
     """A schedule can spread a kernel over threads in a way for which TVM promises nothing."""
     if scheduled is None:
         raise UnsupportedError("the scheduled kernel cannot be read, so its thread mapping cannot be checked")
-    if threads.is_one_thread(scheduled):
-        return
     expected = expect(case)
     # If the schedule itself went wrong, that is TVM's fault whatever the mapping.
     if (problem := threads.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
         raise UnsupportedError(problem)
-
-
-def _kernel(text: str | None) -> Kernel | None:
-    try:
-        return parse(text).kernel if text else None
-    except CaseError:
-        return None
 
 
 def _encoded(kernel: Kernel, run: Any) -> dict[str, Any]:
@@ -218,12 +215,12 @@ def _result(case: Case, attempt: Attempt) -> Result:
     if fault and reply.running == "run":
         # The kernel died, not the compiler. Its last stage may say why.
         observations, fault = [*observations, Observation(fault=fault)], None
-    last = _kernel(reply.last("last_stage"))
+    last = reply.last("last_stage")
     return Result(
         observations,
         fault,
         failed_in=reply.running if fault else "",
-        last_stage=Stage("SplitHostDevice", last) if last else None,
+        last_stage=Stage(last["name"], stage_kernel(last["kernel"])) if last else None,
         caches=list(_caches(case, attempt)),
         skipped_steps=tuple(sorted(attempt.skipped)),
     )

@@ -38,9 +38,11 @@ def for_cuda(case: Case) -> Case:
 
 
 def is_one_thread(kernel: Kernel) -> bool:
-    nests = [stmt for stmt in kernel.body if not isinstance(stmt, Alloc)]
-    bound = _bound_loops(kernel)
-    return len(nests) == 1 and nests[0] in bound and all(extent(stmt) == 1 for stmt in bound)
+    """Whether it is one launch of one thread, and a schedule adds nothing outside that."""
+    match kernel.body:
+        case (For(kind="grid", body=(Block(),)),):
+            return all(extent(stmt) == 1 for stmt in _bound_loops(kernel))
+    return False
 
 
 def _on_threads(kernel: Kernel) -> Kernel:

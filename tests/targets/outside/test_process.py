@@ -139,13 +139,6 @@ def test_memory_that_isolated_code_corrupts_is_gone_afterwards(runner):
     assert runner.request("echo", value=0).last("memory") == "clean"
 
 
-def test_a_refreshed_runner_has_forgotten_earlier_requests(runner):
-    runner.request("corrupt")
-    assert runner.request("echo", value=0).last("memory") == "dirty"
-    runner.refresh()
-    assert runner.request("echo", value=0).last("memory") == "clean"
-
-
 def test_a_worker_that_dies_while_idle_fails_no_request(runner):
     worker = runner.request("echo", value=0).last("pid")
     os.kill(worker, signal.SIGKILL)
