@@ -1,9 +1,10 @@
 """What every compiler under test offers."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, Options, OptionValue
@@ -25,7 +26,34 @@ class Settings:
     arch: str | None = None
     options: Options = field(default_factory=dict)
     plants: tuple[str, ...] = ()
+    # Counted round the GPUs that there are.
     gpu_index: int = 0
+
+    @classmethod
+    def from_words(
+        cls,
+        target: str,
+        python: str | None,
+        device: str,
+        arch: str | None,
+        options: Sequence[str],
+        plants: Sequence[str],
+    ) -> "Settings":
+        """As typed on a command line: each option is `KEY=VALUE`."""
+        if arch is not None and not re.fullmatch(r"sm_[0-9]{2,3}[af]?", arch):
+            raise UsageError(f"{arch!r} is not a CUDA architecture; write it like sm_90")
+        return cls(
+            target, python, cast(DeviceKind, str(device)), arch, dict(map(option, options)), tuple(plants)
+        )
+
+
+def option(text: str) -> tuple[str, OptionValue]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise UsageError(f"an option is written KEY=VALUE, not {text!r}")
+    if re.fullmatch(r"-?[0-9]{1,18}", value):
+        return key, int(value)
+    return key, {"true": True, "false": False}.get(value.lower(), value)
 
 
 class UsageError(Exception):

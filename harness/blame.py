@@ -1,0 +1,81 @@
+"""Name the schedule step or pass after which a program goes wrong, by interpreting each stage."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tilefuzz.harness.judge import Outcome
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.printer import print_kernel
+from tilefuzz.oracles.compare import judge_stage
+from tilefuzz.oracles.expected import Expected
+from tilefuzz.targets.target import Stage, Target
+
+# Code generation or below: every stage is right, and yet the kernel is wrong.
+CODEGEN = "codegen"
+RANGE = ".."
+
+
+def all_stages(target: Target, case: Case) -> Iterator[Stage]:
+    yield Stage("source", case.kernel)
+    yield from target.stages(case)
+
+
+def is_wrong(stage: Stage, expected: Sequence[Expected]) -> bool | None:
+    """None where the stage cannot be read or interpreted."""
+    if stage.kernel is None:
+        return None
+    fault = None if stage.kernel.level == "source" else judge_stage(expected, stage.kernel)
+    return fault is not None and (fault.verdict.is_finding or None)
+
+
+def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Outcome) -> Outcome:
+    """The outcome with its blame, and the diff across the guilty stage."""
+    if not outcome.verdict.is_finding or "compiler" in outcome.seen_by:
+        return outcome
+    stages = list(all_stages(target, case))
+    if outcome.verdict is Verdict.OVER_ALLOCATION:
+        steps = [n for n, stage in enumerate(stages) if stage.name == outcome.blame]
+        return replace(outcome, diff="".join(diff(stages[n - 1], stages[n]) for n in steps))
+    # From the end, since a stage that a later one puts right again is not why the kernel fails.
+    wrong = len(stages)
+    for right in reversed(range(len(stages))):
+        verdict = is_wrong(stages[right], expected)
+        if verdict is False:
+            break
+        wrong = right if verdict else wrong
+    names = [*(stage.name for stage in stages), CODEGEN]
+    blame = names[wrong] if wrong == right + 1 else f"{names[right + 1]}{RANGE}{names[wrong]}"
+    return replace(
+        outcome, blame=blame, diff=diff(stages[right], stages[wrong]) if wrong < len(stages) else ""
+    )
+
+
+def goes_wrong_in(target: Target, case: Case, expected: Sequence[Expected], name: str) -> bool:
+    """Whether a stage called `name` is wrong after a right one. It compiles no further than it must."""
+    steps = [step.op for step in case.schedule]
+    stages = all_stages(target, case)
+    before = next(stages)
+    for stage in stages:
+        if stage.name == name:
+            if is_wrong(stage, expected):
+                return is_wrong(before, expected) is False
+            if name in steps:
+                steps.remove(name)
+                if name not in steps:
+                    break
+        before = stage
+    return False
+
+
+def stage_text(stage: Stage) -> str:
+    return stage.text or (print_kernel(stage.kernel) if stage.kernel else "")
+
+
+def diff(before: Stage, after: Stage) -> str:
+    if not (before.text and after.text):
+        before, after = replace(before, text=""), replace(after, text="")
+    old, new = (stage_text(stage).splitlines() for stage in (before, after))
+    lines = difflib.unified_diff(old, new, f"before {after.name}", f"after {after.name}", lineterm="", n=6)
+    return "".join(f"{line}\n" for line in lines)

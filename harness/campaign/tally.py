@@ -1,0 +1,76 @@
+"""Count what a campaign has drawn and checked."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from tilefuzz.harness.campaign.explore import Record
+from tilefuzz.ir.outcomes import Verdict
+
+REASONS_SHOWN = 10
+REASONS_KEPT = 1000
+
+
+@dataclass
+class FamilyTally:
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    digests: set[bytes] = field(default_factory=set)
+    changed_by: Counter[str] = field(default_factory=Counter)
+    with_blocks: int = 0
+    with_two_steps: int = 0
+
+    @property
+    def cases(self) -> int:
+        return self.verdicts.total()
+
+    @property
+    def checked(self) -> int:
+        return sum(count for verdict, count in self.verdicts.items() if verdict.is_checked)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "cases": self.cases,
+            "checked": self.checked,
+            "distinct": len(self.digests),
+            "verdicts": dict(self.verdicts),
+            "changed_by": dict(sorted(self.changed_by.items())),
+            "with_blocks": self.with_blocks,
+            "with_two_steps": self.with_two_steps,
+        }
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.families: defaultdict[str, FamilyTally] = defaultdict(FamilyTally)
+        self.verdicts = Counter[Verdict]()
+        self.devices = Counter[str]()
+        # Why cases went unchecked.
+        self.reasons = Counter[str]()
+
+    def add(self, family: str, record: Record) -> None:
+        own, outcome = self.families[family], record.outcome
+        own.verdicts[outcome.verdict] += 1
+        own.digests.add(record.digest)
+        own.changed_by.update(set(outcome.changed_by))
+        own.with_blocks += record.steps is not None
+        own.with_two_steps += (record.steps or 0) >= 2
+        self.verdicts[outcome.verdict] += 1
+        if outcome.verdict.is_checked and outcome.device:
+            self.devices[outcome.device] += 1
+        reason = str(outcome).partition("\n")[0][:120]
+        if not outcome.verdict.is_checked and (reason in self.reasons or len(self.reasons) < REASONS_KEPT):
+            self.reasons[reason] += 1
+
+    @property
+    def checked(self) -> int:
+        return sum(count for verdict, count in self.verdicts.items() if verdict.is_checked)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "cases": self.verdicts.total(),
+            "checked": self.checked,
+            "verdicts": dict(self.verdicts),
+            "devices": dict(self.devices),
+            "families": {name: family.as_json() for name, family in self.families.items()},
+            "unchecked_because": dict(self.reasons.most_common(REASONS_SHOWN)),
+        }

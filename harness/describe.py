@@ -1,0 +1,75 @@
+"""Tell an outcome to people, and to programs."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilefuzz.harness.judge import DIFFERENCES_KEPT, Outcome
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import Number
+from tilefuzz.oracles.compare import Difference
+
+DIFFERENCES_SHOWN = 16
+WITNESSES = {
+    "gpu": "the GPU",
+    "cpu": "native code on the CPU",
+    "emulator": "the emulator",
+    "stage": "an interpreted stage",
+    "compiler": "the compiler",
+}
+
+
+def json_number(value: Number) -> Number | str:
+    return value if math.isfinite(value) else str(value)
+
+
+def differences_table(case: Case, differences: Sequence[Difference]) -> str:
+    if not differences:
+        return ""
+    shapes = {buffer.name: buffer.shape for buffer in case.kernel.buffers}
+    rows = [("run", "element", "expected", "actual", "")]
+    for wrong in differences[:DIFFERENCES_SHOWN]:
+        element = f"{wrong.buffer}{[int(i) for i in np.unravel_index(wrong.index, shapes[wrong.buffer])]}"
+        note = "stray write" if wrong.is_stray else ""
+        rows.append((str(wrong.run), element, str(wrong.expected), str(wrong.actual), note))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if (more := len(differences) - DIFFERENCES_SHOWN) > 0:
+        lines.append(f"and {'at least ' * (len(differences) == DIFFERENCES_KEPT)}{more} more")
+    return "\n".join(lines)
+
+
+def describe(case: Case, outcome: Outcome) -> str:
+    """The verdict on one line, and under it all the evidence."""
+    witnesses = " and ".join(WITNESSES.get(witness, witness) for witness in outcome.seen_by)
+    evidence = [
+        f"Seen by {witnesses}." if witnesses else "",
+        "Every stage is right, so the fault is in code generation or below."
+        if outcome.blame == "codegen" and "compiler" not in outcome.seen_by
+        else "",
+        outcome.quote,
+        differences_table(case, outcome.differences),
+        outcome.diff,
+    ]
+    details = "\n\n".join(part.rstrip() for part in evidence if part)
+    return f"{outcome}\n{textwrap.indent(details, '    ')}".rstrip()
+
+
+def outcome_json(outcome: Outcome) -> dict[str, Any]:
+    differences = [
+        vars(wrong) | {"expected": json_number(wrong.expected), "actual": json_number(wrong.actual)}
+        for wrong in outcome.differences[:DIFFERENCES_SHOWN]
+    ]
+    return {
+        **({"device": outcome.device} if outcome.device else {}),
+        "verdict": outcome.verdict,
+        "blame": outcome.blame or None,
+        "message": outcome.message,
+        "seen_by": outcome.seen_by,
+        "quote": outcome.quote,
+        "differences": differences,
+        "diff": outcome.diff,
+    }

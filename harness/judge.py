@@ -1,0 +1,100 @@
+"""Give cases their verdicts: run them on a target, and hold all that comes back to the right answer."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
+from tilefuzz.oracles.allocation import judge_cache
+from tilefuzz.oracles.compare import Difference, differences, judge_runs, observe_stage
+from tilefuzz.oracles.expected import Expected
+from tilefuzz.targets.target import Result, Settings, Target, UsageError
+
+# These two are our own code, and could be wrong themselves.
+SIMULATED = ("emulator", "stage")
+DIFFERENCES_KEPT = 1000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a case earned."""
+
+    verdict: Verdict
+    message: str = ""
+    # The faulty PTX or statement, or the traceback of a harness error.
+    quote: str = ""
+    device: str = ""
+    # Of "gpu", "cpu", "emulator", "stage", and "compiler" for a build that failed.
+    seen_by: tuple[str, ...] = ()
+    blame: str = ""
+    # Across the guilty stage.
+    diff: str = ""
+    differences: tuple[Difference, ...] = ()
+    skipped_steps: tuple[int, ...] = ()
+    changed_by: tuple[str, ...] = ()
+
+    @property
+    def is_only_simulated(self) -> bool:
+        return bool(self.seen_by) and set(self.seen_by) <= set(SIMULATED)
+
+    def __str__(self) -> str:
+        blame = f" in {self.blame}" if self.blame else ""
+        return f"{self.verdict}{blame}" + (f": {self.message}" if self.message else "")
+
+
+def harness_error(error: BaseException) -> Outcome:
+    trace = "".join(traceback.format_exception(error))
+    return Outcome(Verdict.HARNESS_ERROR, f"{type(error).__name__}: {error}", trace)
+
+
+def with_options(case: Case, settings: Settings) -> Case:
+    """The case with the user's options written in, so that a stored finding repeats without them."""
+    own = {**case.options.get(settings.target, {}), **settings.options}
+    return replace(case, options={**case.options, settings.target: own}) if own else case
+
+
+def judge_batch(
+    target: Target, cases: Sequence[Case], answers: Sequence[Sequence[Expected]], skip_refused: bool = False
+) -> list[Outcome]:
+    """An error of ours costs only the case that provokes it."""
+    try:
+        results = target.run(cases, skip_refused=skip_refused) if cases else []
+        return [judge(expected, result) for expected, result in zip(answers, results, strict=True)]
+    except (BrokenEnvironmentError, UsageError):
+        raise
+    except Exception as error:
+        if len(cases) == 1:
+            return [harness_error(error)]
+    pairs = zip(cases, answers, strict=True)
+    return [judge_batch(target, [case], [expected], skip_refused)[0] for case, expected in pairs]
+
+
+def judge(expected: Sequence[Expected], result: Result) -> Outcome:
+    passed = Outcome(
+        Verdict.PASS, device=result.device, skipped_steps=result.skipped_steps, changed_by=result.changed_by
+    )
+    if result.fault:
+        seen_by = ("compiler",) if result.fault.verdict.is_finding else ()
+        return replace(earned(passed, result.fault), blame=result.failed_in, seen_by=seen_by)
+    witnesses: dict[str, Sequence[Observation]] = {result.device: result.observations}
+    if result.last_stage and result.last_stage.kernel:
+        witnesses["stage"] = observe_stage(expected, result.last_stage.kernel)
+    faults = {witness: judge_runs(expected, observations) for witness, observations in witnesses.items()}
+    findings = {witness: fault for witness, fault in faults.items() if fault and fault.verdict.is_finding}
+    if findings:
+        # A kernel that dies is only a symptom of what the stage shows.
+        cause = min(findings.values(), key=lambda fault: (fault.verdict.kind == "error", fault.verdict.rank))
+        wrong = islice(differences(expected, witnesses[next(iter(findings))]), DIFFERENCES_KEPT)
+        return replace(earned(passed, cause), seen_by=tuple(findings), differences=tuple(wrong))
+    if unchecked := faults[result.device]:
+        return earned(passed, unchecked)
+    for cache in result.caches:
+        if fault := judge_cache(cache):
+            return replace(earned(passed, fault), blame=cache.step, seen_by=("stage",))
+    return passed
+
+
+def earned(outcome: Outcome, fault: Fault) -> Outcome:
+    return replace(outcome, verdict=fault.verdict, message=fault.message, quote=fault.quote)

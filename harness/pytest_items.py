@@ -1,0 +1,86 @@
+"""A `.tile` file as a pytest item. Kernels run in a worker process, never in pytest's own."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from tilefuzz.harness.checker import CASE_SECONDS, Checker
+from tilefuzz.harness.corpus import Status, expectation, status_of
+from tilefuzz.harness.describe import describe
+from tilefuzz.ir.case import CaseError
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
+from tilefuzz.ir.parser import read_case
+from tilefuzz.targets.target import Settings, UsageError
+
+# The process's checker, or why there can be none.
+CHECKER = pytest.StashKey[Checker | str]()
+
+
+def open_checker(config: pytest.Config) -> Checker:
+    words = (
+        config.getoption(f"tilefuzz_{name}")
+        for name in ("target", "python", "device", "arch", "option", "plant")
+    )
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    settings = replace(Settings.from_words(*words), gpu_index=worker)
+    checker = Checker(settings, config.getoption("tilefuzz_timeout") or CASE_SECONDS)
+    config.add_cleanup(checker.close)
+    checker.worker.start()
+    return checker
+
+
+class TileFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        item = TileItem.from_parent(self, name="replay")
+        item.add_marker("tile")
+        yield item
+
+
+class TileItem(pytest.Item):
+    checker: Checker
+
+    def setup(self) -> None:
+        if CHECKER not in self.config.stash:
+            try:
+                self.config.stash[CHECKER] = open_checker(self.config)
+            except (UsageError, BrokenEnvironmentError) as error:
+                self.config.stash[CHECKER] = f"tilefuzz: {error}"
+        checker = self.config.stash[CHECKER]
+        if isinstance(checker, str):
+            pytest.fail(checker, pytrace=False)
+        self.checker = checker
+
+    def runtest(self) -> None:
+        case = read_case(self.path)
+        outcome, identity = self.checker.check(case), self.checker.identity
+        self.user_properties += [
+            ("verdict", str(outcome.verdict)),
+            ("device", outcome.device or identity.device),
+        ]
+        expected = expectation(case, identity)
+        match status_of(case, identity, outcome):
+            case Status.KNOWN:
+                pytest.xfail(f"known with {identity.target} {identity.version}: {expected}")
+            case Status.FIXED:
+                advice = "Narrow the versions of its known failure."
+                pytest.fail(
+                    f"[XPASS(strict)] With {identity}, it no longer gives {expected}. {advice}", pytrace=False
+                )
+            case Status.SKIPPED:
+                pytest.skip(str(outcome))
+            case Status.REGRESSION | Status.ERROR:
+                pytest.fail(
+                    f"With {identity}, expected {expected}, got {describe(case, outcome)}", pytrace=False
+                )
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, CaseError):
+            return excinfo.value.at(self.path)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.path.name

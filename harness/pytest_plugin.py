@@ -1,0 +1,62 @@
+"""Collect `.tile` files as tests. Until it meets one, this imports nothing but pytest."""
+
+import argparse
+import re
+import zlib
+from pathlib import Path
+
+import pytest
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"expected K/N with K from 1 to N, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("tilefuzz", "replay .tile files").addoption
+    add("--tilefuzz-target", default="builtin", metavar="NAME", help="the compiler (default: builtin)")
+    add("--tilefuzz-python", metavar="PATH", help="the Python that has the outside compiler")
+    add(
+        "--tilefuzz-device",
+        default="auto",
+        choices=["auto", "gpu", "emulator"],
+        help="what runs CUDA kernels",
+    )
+    add("--tilefuzz-arch", metavar="sm_NN", help="the CUDA architecture to compile for")
+    add("--tilefuzz-option", action="append", default=[], metavar="KEY=VALUE", help="a target's setting")
+    add("--tilefuzz-plant", action="append", default=[], metavar="FAULT", help="a fault to plant in builtin")
+    add("--tilefuzz-shard", type=shard, metavar="K/N", help="run only the K-th of N parts of the .tile files")
+    add("--tilefuzz-timeout", type=float, metavar="SECONDS", help="when a small case counts as hung")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "tile: a .tile file that tilefuzz replays")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
+    if file_path.suffix != ".tile":
+        return None
+    # A campaign's raw findings are no tests until someone keeps them.
+    is_finding = file_path.parent.parent.name in ("findings", "harness-errors")
+    if is_finding and file_path.with_name("report.txt").exists() and not parent.session.isinitpath(file_path):
+        return None
+    from tilefuzz.harness.pytest_items import TileFile
+
+    return TileFile.from_parent(parent, path=file_path)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if chosen := config.getoption("tilefuzz_shard"):
+        part, parts = chosen
+
+        def is_ours(item: pytest.Item) -> bool:
+            # By name, so that a case keeps its shard when others are added or the order changes.
+            return (
+                not item.get_closest_marker("tile") or zlib.crc32(item.path.name.encode()) % parts == part - 1
+            )
+
+        config.hook.pytest_deselected(items=[item for item in items if not is_ours(item)])
+        items[:] = filter(is_ours, items)

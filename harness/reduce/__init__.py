@@ -1,0 +1,1 @@
+"""Shrink a failing case until nothing more can go."""

@@ -1,0 +1,78 @@
+"""Decide whether a candidate fails as the original does. This runs in the worker's process."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilefuzz.harness.blame import blamed, goes_wrong_in
+from tilefuzz.harness.checker import received
+from tilefuzz.harness.judge import Outcome, judge_batch
+from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.dtypes import DTYPES
+from tilefuzz.ir.statements import Block
+from tilefuzz.ir.walk import find, names
+from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.target import Target
+
+# Compiling several at once is cheaper for each, but all after the first that fails alike are wasted.
+BATCH = 4
+ERROR_WORDS = 16
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What failures with one cause share, and what reduction keeps."""
+
+    kind: str
+    blame: str
+    error: str
+
+
+def signature(case: Case, outcome: Outcome) -> Signature:
+    is_error = outcome.verdict.kind == "error"
+    error = f"{outcome.verdict}: {normalised(outcome.message, case)}" if is_error else ""
+    return Signature(outcome.verdict.kind, outcome.blame, error)
+
+
+def normalised(message: str, case: Case) -> str:
+    """The words of an error that do not come from the case: no numbers, types, names or quoted code."""
+    own = names(case.kernel) | {block.name for block in find(case.kernel, Block)} | DTYPES.keys()
+    plain = re.sub(r"\"[^\"]*\"|'[^']*'|`[^`]*`|\[.*\]", " ", message.strip().partition("\n")[0])
+    words = [
+        word for word in re.findall(r"\w+", plain) if word.isalpha() and len(word) > 2 and word not in own
+    ]
+    return " ".join(list(dict.fromkeys(words))[:ERROR_WORDS])
+
+
+def first_alike(target: Target, texts: Sequence[str], goal: Signature, by_stages: bool) -> int | None:
+    """The position of the first valid candidate that fails with this signature."""
+    batch: list[tuple[int, Case, list[Expected]]] = []
+    for position, text in enumerate(texts):
+        try:
+            case = received(target, text)
+            expected = expect(case)
+        except CaseError:
+            continue
+        if by_stages:
+            if goes_wrong_in(target, case, expected, goal.blame):
+                return position
+            continue
+        batch.append((position, case, expected))
+        if len(batch) == BATCH:
+            if (found := first_in_batch(target, batch, goal)) is not None:
+                return found
+            batch.clear()
+    return first_in_batch(target, batch, goal)
+
+
+def first_in_batch(
+    target: Target, batch: Sequence[tuple[int, Case, list[Expected]]], goal: Signature
+) -> int | None:
+    outcomes = judge_batch(target, [case for _, case, _ in batch], [expected for _, _, expected in batch])
+    for (position, case, expected), outcome in zip(batch, outcomes, strict=True):
+        if (
+            outcome.verdict.kind == goal.kind
+            and signature(case, blamed(target, case, expected, outcome)) == goal
+        ):
+            return position
+    return None

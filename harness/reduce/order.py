@@ -1,0 +1,67 @@
+"""What "simpler" means. Every accepted candidate is strictly simpler, so reduction ends."""
+
+import math
+
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
+from tilefuzz.ir.expressions import Buffer, Const, Select, Var
+from tilefuzz.ir.layouts import leaves
+from tilefuzz.ir.statements import Axis, Block, For, Stmt, View
+from tilefuzz.ir.walk import Node, walk
+
+PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
+PLAINEST_LOOPS = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
+PLAINEST_SCOPES = ("param", "global", "local", "shared")
+
+
+def complexity(case: Case) -> tuple[float, ...]:
+    nodes = list(walk(case.kernel))
+    given = [value for run in case.inputs for value in run.values()]
+    numbers = [n for value in given for n in (value if isinstance(value, tuple) else (value,))]
+    return (
+        len(case.inputs),
+        len(case.schedule) + sum(isinstance(node, Stmt | Axis) for node in nodes),
+        len(nodes) + sum(len(repr(node.layout.shape).split(",")) for node in nodes if isinstance(node, View)),
+        sum(map(oddness, nodes)) + sum(map(len, case.options.values())),
+        sum(map(bulk, nodes)) + sum(a for step in case.schedule for a in step.args if isinstance(a, int)),
+        len(numbers),
+        sum(map(magnitude, numbers)),
+    )
+
+
+def oddness(node: Node) -> int:
+    match node:
+        case Buffer():
+            return PLAINEST_TYPES.index(node.dtype) + PLAINEST_SCOPES.index(node.scope) + len(node.shape)
+        case Var():
+            return 1 + PLAINEST_TYPES.index(node.dtype)
+        case Const():
+            return PLAINEST_TYPES.index(node.dtype)
+        case For():
+            return PLAINEST_LOOPS.index(node.kind)
+        case Select():
+            return node.lazy
+        case Block():
+            return sum(axis.kind == "reduce" for axis in node.axes)
+    return 0
+
+
+def bulk(node: Node) -> float:
+    match node:
+        case Buffer():
+            return node.size
+        case Axis():
+            return node.extent
+        case Const():
+            return magnitude(node.value)
+        case View():
+            return sum(leaves(node.layout.shape)) + sum(map(magnitude, leaves(node.layout.stride)))
+    return 0
+
+
+def magnitude(value: Number) -> float:
+    """Small whole numbers come first, and the positive one before the negative."""
+    if not math.isfinite(value):
+        return 2**20
+    size = abs(value) if abs(value) < 4096 else 4096 + math.log2(abs(value))
+    return size + (math.copysign(1, value) < 0) / 2 + 8 * (value != int(value))

@@ -1,0 +1,154 @@
+"""Try the passes' candidates, and keep each simpler one that fails the same way."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from tilefuzz.harness.blame import CODEGEN, RANGE
+from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.judge import Outcome
+from tilefuzz.harness.reduce import expressions, sizes, structure
+from tilefuzz.harness.reduce.oracle import first_alike, signature
+from tilefuzz.harness.reduce.order import complexity
+from tilefuzz.harness.worker import WorkerLostError
+from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.parser import parse
+from tilefuzz.ir.printer import print_case
+
+Pass = Callable[[Case], Iterator[Case]]
+
+# What makes every later try cheaper comes first: fewer runs, steps and statements.
+COARSE: tuple[Pass, ...] = (
+    sizes.drop_runs,
+    structure.drop_steps,
+    structure.drop_statements,
+    structure.drop_buffers,
+    structure.promote_temporaries,
+    structure.unwrap,
+    structure.inline_bindings,
+)
+# These free more statements to go, so they alternate with the coarse ones.
+MEDIUM: tuple[Pass, ...] = (
+    sizes.drop_options,
+    expressions.plain_statements,
+    expressions.prune_expressions,
+    structure.merge_buffers,
+    structure.retarget_steps,
+    expressions.plain_types,
+    expressions.fix_scalars,
+    expressions.fold_constants,
+    sizes.shrink_layouts,
+    sizes.shrink_extents,
+)
+# These only make numbers smaller, and cost the most tries.
+FINE: tuple[Pass, ...] = (
+    expressions.shrink_constants,
+    sizes.shrink_buffers,
+    sizes.shrink_factors,
+    sizes.plain_inputs,
+)
+CANDIDATES_PER_CALL = 8
+
+
+class Reducer:
+    """`case` and `outcome` are the best so far, also after an interrupt and a call of `settle`."""
+
+    def __init__(self, checker: Checker, case: Case, outcome: Outcome) -> None:
+        self.checker, self.case, self.outcome = checker, case, outcome
+        self.goal = signature(case, outcome)
+        # Whether only numbers were left to shrink when the time ran out.
+        self.is_minimal = False
+        self._deadline = 0.0
+        self._tried: set[str] = set()
+        # Ever simpler candidates since `case` was last checked in full.
+        self._accepted: list[Case] = []
+        # Where one stage is to blame, interpreting it is much cheaper than building the kernel.
+        self._by_stages = (
+            self.goal.kind == "wrong code" and outcome.blame != CODEGEN and RANGE not in outcome.blame
+        )
+
+    def run(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+        self._shrink()
+        if not self.settle():
+            # The stage is wrong in a way that no longer reaches the kernel's results.
+            self._by_stages = self.is_minimal = False
+            self._tried.clear()
+            self._shrink()
+            self.settle()
+
+    def settle(self) -> bool:
+        """Move `case` to the simplest accepted candidate that holds up in full. True if that is the last."""
+        accepted, self._accepted = self._accepted, []
+        low, high = -1, len(accepted)
+        while high - low > 1:
+            probe = high - 1 if high == len(accepted) else (low + high) // 2
+            outcome = self.checker.check(accepted[probe])
+            if signature(accepted[probe], outcome) == self.goal:
+                low, self.case, self.outcome = probe, accepted[probe], outcome
+            else:
+                high = probe
+        return high == len(accepted)
+
+    @property
+    def _best(self) -> Case:
+        return self._accepted[-1] if self._accepted else self.case
+
+    @property
+    def _has_time(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    def _shrink(self) -> None:
+        while self._has_time:
+            if self._round(COARSE) or self._round(MEDIUM):
+                continue
+            self.is_minimal = self.is_minimal or self._has_time
+            if not self._round(FINE):
+                break
+
+    def _round(self, passes: Sequence[Pass]) -> bool:
+        before = len(self._accepted)
+        for reduction in passes:
+            # After a success the pass goes on from the same position, as what came before has just failed.
+            position: int | None = 0
+            while position is not None:
+                position = self._improve(reduction, position)
+        return len(self._accepted) > before
+
+    def _improve(self, reduction: Pass, start: int) -> int | None:
+        candidates = self._candidates(reduction, start)
+        while batch := list(islice(candidates, CANDIDATES_PER_CALL)):
+            found = self._first_alike([text for _, text, _ in batch])
+            self._tried.update(text for _, text, _ in batch[:found])
+            if found is not None:
+                self._accepted.append(batch[found][2])
+                return batch[found][0]
+        return None
+
+    def _candidates(self, reduction: Pass, start: int) -> Iterator[tuple[int, str, Case]]:
+        bound = complexity(self._best)
+        for position, candidate in islice(enumerate(reduction(self._best)), start, None):
+            if not self._has_time:
+                return
+            text = print_case(structure.tidied(replace(candidate, known=())))
+            if text in self._tried:
+                continue
+            try:
+                # Reading the text back checks its types, and is what a user of the result will do.
+                case = parse(text)
+            except CaseError:
+                self._tried.add(text)
+                continue
+            if complexity(case) < bound:
+                yield position, text, case
+
+    def _first_alike(self, texts: Sequence[str]) -> int | None:
+        seconds = self.checker.seconds_for(texts[0], [])
+        try:
+            return self.checker.worker.call(seconds, first_alike, texts, self.goal, self._by_stages)
+        except WorkerLostError as lost:
+            if len(texts) == 1:
+                return 0 if signature(self.case, lost.outcome) == self.goal else None
+        alike = (n for n, text in enumerate(texts) if self._has_time and self._first_alike([text]) == 0)
+        return next(alike, None)

@@ -1,0 +1,165 @@
+"""Passes that shrink extents, buffers, layouts and inputs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tilefuzz.harness.reduce.edits import Replacement, edited, smaller
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.expressions import Buffer, Const, Load, const
+from tilefuzz.ir.layouts import IntTree, Layout, leaves
+from tilefuzz.ir.statements import Axis, Copy, For, Store, View
+from tilefuzz.ir.walk import Node, find, rewrite, substitute
+
+# Where a mode lies in a nested shape.
+Path = tuple[int, ...]
+
+
+def drop_runs(case: Case) -> Iterator[Case]:
+    for run in case.inputs:
+        yield replace(case, inputs=(run,))
+
+
+def resized(case: Case, shapes: Mapping[Buffer, tuple[int, ...]]) -> Case:
+    """Each buffer keeps the corner of its inputs that fits its new shape."""
+    inputs = [dict(run) for run in case.inputs]
+    for buffer, shape in shapes.items():
+        for run in inputs:
+            if buffer.name in run:
+                values = np.array(run[buffer.name], object).reshape(buffer.shape)
+                run[buffer.name] = tuple(values[tuple(map(slice, shape))].flat)
+    kernel = substitute(
+        case.kernel, {buffer: replace(buffer, shape=shape) for buffer, shape in shapes.items()}
+    )
+    return replace(case, kernel=kernel, inputs=tuple(inputs))
+
+
+def shrink_extents(case: Case) -> Iterator[Case]:
+    """Shrink one extent wherever it occurs, since a loop, its axis and its buffers have to agree."""
+    buffers = list(dict.fromkeys(find(case.kernel, Buffer)))
+    stops = [int(loop.stop.value) for loop in find(case.kernel, For) if isinstance(loop.stop, Const)]
+    for old in sorted({*stops, *(extent for buffer in buffers for extent in buffer.shape)}, reverse=True):
+        for new in smaller(old, least=1):
+            shapes = {b: tuple(new if extent == old else extent for extent in b.shape) for b in buffers}
+            shrunk = resized(case, shapes)
+            yield replace(shrunk, kernel=rewrite(shrunk.kernel, lambda n, o=old, w=new: with_extent(n, o, w)))
+
+
+def with_extent(node: Node, old: int, new: int) -> Node:
+    match node:
+        case Axis(extent=extent) if extent == old:
+            return replace(node, extent=new)
+        # A reversed index counts down from the extent less one.
+        case Const(value, dtype) if dtype.is_integer and value > 1 and value in (old, old - 1):
+            return const(value - old + new, dtype)
+    return node
+
+
+def shrink_buffers(case: Case) -> Iterator[Case]:
+    for buffer in dict.fromkeys(find(case.kernel, Buffer)):
+        for axis, extent in enumerate(buffer.shape):
+            if len(buffer.shape) > 1:
+                yield without_axis(case, buffer, axis)
+            for new in smaller(extent, least=1):
+                yield resized(case, {buffer: (*buffer.shape[:axis], new, *buffer.shape[axis + 1 :])})
+
+
+def without_axis(case: Case, buffer: Buffer, axis: int) -> Case:
+    thin = replace(buffer, shape=(*buffer.shape[:axis], 1, *buffer.shape[axis + 1 :]))
+    flat = replace(buffer, shape=buffer.shape[:axis] + buffer.shape[axis + 1 :])
+
+    def edit(node: Node) -> Node:
+        if isinstance(node, Load | Store) and node.buffer == flat:
+            return replace(node, indices=node.indices[:axis] + node.indices[axis + 1 :])
+        return flat if node == thin else node
+
+    thinned = resized(case, {buffer: thin.shape})
+    return replace(thinned, kernel=rewrite(thinned.kernel, edit))
+
+
+def shrink_factors(case: Case) -> Iterator[Case]:
+    for position, step in enumerate(case.schedule):
+        if isinstance(factor := step.args[-1], int):
+            for new in smaller(factor, least=1):
+                changed = replace(step, args=(*step.args[:-1], new))
+                yield replace(
+                    case, schedule=(*case.schedule[:position], changed, *case.schedule[position + 1 :])
+                )
+
+
+def shrink_layouts(case: Case) -> Iterator[Case]:
+    """Shrink or remove one mode in all views of a copy, or give one view a smaller stride."""
+
+    def edit(node: Node) -> Iterator[Replacement]:
+        if isinstance(node, Copy):
+            yield replace(node, pred=None)
+            for path, mode in modes(node.src.layout.shape):
+                for new in [None, *smaller(mode, least=1)] if isinstance(mode, int) else [None, 1]:
+                    yield with_mode(node, path, new)
+        elif isinstance(node, View):
+            for path, stride in modes(node.layout.stride):
+                for less in smaller(stride) if isinstance(stride, int) else ():
+                    yield replace(node, layout=Layout(node.layout.shape, put(node.layout.stride, path, less)))
+
+    return edited(case, edit)
+
+
+def modes(tree: IntTree, path: Path = ()) -> Iterator[tuple[Path, IntTree]]:
+    for position, mode in enumerate(() if isinstance(tree, int) else tree):
+        yield (*path, position), mode
+        yield from modes(mode, (*path, position))
+
+
+def get(tree: IntTree, path: Path) -> IntTree:
+    return tree if not path or isinstance(tree, int) else get(tree[path[0]], path[1:])
+
+
+def put(tree: IntTree, path: Path, new: IntTree | None, is_top: bool = True) -> IntTree:
+    """Replace a mode, or with None remove it. An inner tuple that is left with one mode becomes that mode."""
+    if not path or isinstance(tree, int):
+        return 1 if new is None else new
+    changed = () if len(path) == 1 and new is None else (put(tree[path[0]], path[1:], new, is_top=False),)
+    rest = tree[: path[0]] + changed + tree[path[0] + 1 :]
+    return rest[0] if len(rest) == 1 and not is_top else rest or 1
+
+
+def with_mode(copy: Copy, path: Path, extent: int | None) -> Copy:
+    def changed(view: View, at: Path) -> View:
+        shape, stride = view.layout.shape, view.layout.stride
+        new_stride = None if extent is None else leaves(get(stride, at))[0]
+        return replace(view, layout=Layout(put(shape, at, extent), put(stride, at, new_stride)))
+
+    pred = copy.pred
+    # The predicate has no mode for the atom's elements, and a reduced one lacks the level around it too.
+    if pred and path not in ((0,), (0, 0)):
+        is_reduced = get(pred.layout.shape, (0,)) == get(copy.src.layout.shape, (0, 1))
+        pred = changed(pred, (0, *path[2:]) if is_reduced and path[0] == 0 else path)
+    return Copy(changed(copy.src, path), changed(copy.dst, path), pred)
+
+
+def plain_inputs(case: Case) -> Iterator[Case]:
+    """Leave a buffer to the default pattern, make its values alike, or shrink a scalar."""
+    for position, run in enumerate(case.inputs):
+        for name, value in run.items():
+            if isinstance(value, tuple):
+                tries = [{other: given for other, given in run.items() if other != name}]
+                tries += [{**run, name: plain} for plain in plain_values(value)]
+            else:
+                tries = [{**run, name: new} for new in (smaller(value) if isinstance(value, int) else [1.0])]
+            for new_run in tries:
+                yield replace(case, inputs=(*case.inputs[:position], new_run, *case.inputs[position + 1 :]))
+
+
+def plain_values(values: tuple[float, ...]) -> Iterator[tuple[float, ...]]:
+    half = len(values) // 2
+    yield (0,) * len(values)
+    yield (0,) * half + values[half:]
+    yield values[:half] + (0,) * (len(values) - half)
+
+
+def drop_options(case: Case) -> Iterator[Case]:
+    for target, own in case.options.items():
+        for key in own:
+            options = {**case.options, target: {other: value for other, value in own.items() if other != key}}
+            yield replace(case, options={name: kept for name, kept in options.items() if kept})

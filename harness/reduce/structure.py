@@ -1,0 +1,187 @@
+"""Passes that take away schedule steps, statements, and the constructs around statements."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tilefuzz.harness.reduce.edits import Replacement, edited
+from tilefuzz.ir.case import Case, Ref
+from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, Var
+from tilefuzz.ir.schedules import ROOT, without_steps
+from tilefuzz.ir.statements import Alloc, Block, Body, Copy, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.ir.walk import Node, declared, find, names, rewrite, substitute
+
+
+def drop_steps(case: Case) -> Iterator[Case]:
+    steps = case.schedule
+    for kept in range(len(steps)):
+        yield replace(case, schedule=steps[:kept])
+    for position, step in enumerate(steps):
+        yield replace(case, schedule=without_steps(steps, {position}))
+        # What used the step's results may do as well with what the step was given.
+        for stand_in in step.args[:2] if step.results else ():
+            results = set(map(Ref, step.results))
+            later = [replace(s, args=tuple(stand_in if a in results else a for a in s.args)) for s in steps]
+            yield replace(case, schedule=(*steps[:position], *later[position + 1 :]))
+
+
+def bodies(node: Node) -> Iterator[tuple[str, Body]]:
+    if isinstance(node, Stmt | Kernel):
+        yield from (
+            (name, getattr(node, name))
+            for name in ("body", "then", "otherwise", "init")
+            if hasattr(node, name)
+        )
+
+
+def with_body(node: Node, name: str, body: Body) -> Node:
+    assert isinstance(node, Stmt | Kernel)
+    return replace(node, **{name: body})  # type: ignore[arg-type]
+
+
+def drop_statements(case: Case) -> Iterator[Case]:
+    def edit(node: Node) -> Iterator[Replacement]:
+        for name, body in bodies(node):
+            # Ever shorter stretches, so that a long body goes in few tries.
+            length = len(body)
+            while length:
+                for start in range(0, len(body), length):
+                    yield with_body(node, name, body[:start] + body[start + length :])
+                length //= 2
+
+    return edited(case, edit)
+
+
+def drop_buffers(case: Case) -> Iterator[Case]:
+    """Remove every statement that writes one buffer, which single drops cannot do for a chain."""
+
+    def without(buffer: Buffer) -> Kernel:
+        def edit(node: Node) -> Replacement:
+            is_write = (
+                isinstance(node, Store | Copy)
+                and (node.dst if isinstance(node, Copy) else node).buffer == buffer
+            )
+            return () if is_write or (isinstance(node, For | Block) and not node.body) else node
+
+        return rewrite(case.kernel, edit)
+
+    for buffer in dict.fromkeys(find(case.kernel.body, Buffer)):
+        yield replace(case, kernel=without(buffer))
+
+
+def promote_temporaries(case: Case) -> Iterator[Case]:
+    """A temporary that becomes a parameter needs no producer, and its faults need no consumer to show."""
+    for alloc in find(case.kernel, Alloc):
+        yield replace(case, kernel=promoted(case.kernel, alloc.buffer))
+
+
+def promoted(kernel: Kernel, buffer: Buffer) -> Kernel:
+    parameter = replace(buffer, scope="param")
+    body = rewrite(kernel.body, lambda node: () if node == Alloc(buffer) else node)
+    return Kernel((*kernel.params, parameter), substitute(body, {buffer: parameter}))
+
+
+def unwrap(case: Case) -> Iterator[Case]:
+    """Put a loop's, branch's or block's body in its place."""
+
+    def edit(node: Node) -> Iterator[Replacement]:
+        match node:
+            case If(condition, then, otherwise):
+                yield then
+                if otherwise:
+                    yield otherwise
+                    yield If(~condition, otherwise)
+                match then:
+                    case (If(inner, nested, ()),) if not otherwise:
+                        yield If(condition & inner, nested)
+            case For(var, start, stop, step, _, body):
+                yield from (substitute(body, {var: value}) for value in some_values(start, stop, step))
+            case Block(_, axes, body, where, init):
+                inlined = substitute(init + body, {axis.var: axis.value for axis in axes})
+                yield inlined
+                if where != TRUE:
+                    yield If(where, inlined)
+                for axis in axes:
+                    others = replace(node, axes=tuple(other for other in axes if other is not axis))
+                    yield substitute(others, {axis.var: axis.value})
+
+    return edited(case, edit)
+
+
+def some_values(start: Expr, stop: Expr, step: Expr) -> list[Expr]:
+    """A loop's first, last, second and middle value."""
+    match start, stop, step:
+        case Const(int() as first), Const(int() as end), Const(int() as stride) if stride:
+            values = range(first, end, stride)
+            chosen = [*values[:1], *values[-1:], *values[1:2], *values[len(values) // 2 :][:1]]
+            return [start.like(value) for value in dict.fromkeys(chosen)]
+    return [start]
+
+
+def inline_bindings(case: Case) -> Iterator[Case]:
+    def edit(node: Node) -> Iterator[Replacement]:
+        for name, body in bodies(node):
+            for position, stmt in enumerate(body):
+                before, after = body[:position], body[position + 1 :]
+                if isinstance(stmt, Let):
+                    yield with_body(node, name, before + substitute(after, {stmt.var: stmt.value}))
+
+    return edited(case, edit)
+
+
+def merge_buffers(case: Case) -> Iterator[Case]:
+    """Use a parameter in place of a temporary, which cuts a link out of a chain of copies."""
+    for alloc in find(case.kernel, Alloc):
+        for other in case.kernel.buffers:
+            if (other.dtype, len(other.shape)) == (alloc.buffer.dtype, len(alloc.buffer.shape)):
+                yield replace(case, kernel=merged(case.kernel, alloc.buffer, other))
+
+
+def merged(kernel: Kernel, temporary: Buffer, parameter: Buffer) -> Kernel:
+    def edit(node: Node) -> Replacement:
+        is_idle = isinstance(node, Store) and node.value == Load(node.buffer, node.indices)
+        return () if node == Alloc(parameter) or is_idle else node
+
+    return rewrite(substitute(kernel, {temporary: parameter}), edit)
+
+
+def retarget_steps(case: Case) -> Iterator[Case]:
+    """Aim a step at another block or loop, so that the one it named can go."""
+    blocks: list[Ref | str] = [ROOT, *(block.name for block in find(case.kernel, Block))]
+    loops: list[Ref | str] = [Ref(loop.var.name) for loop in find(case.kernel, For)]
+    named = {arg for step in case.schedule for arg in step.args}
+    for candidate in unwrap(case):
+        left = {ROOT, *(b.name for b in find(candidate.kernel, Block)), *map(Ref, names(candidate.kernel))}
+        for group in (blocks, loops):
+            for lost in [name for name in group if name in named and name not in left]:
+                for other in [name for name in group if name in left]:
+                    steps = [
+                        replace(s, args=tuple(other if a == lost else a for a in s.args))
+                        for s in case.schedule
+                    ]
+                    yield replace(candidate, schedule=tuple(steps))
+
+
+def tidied(case: Case) -> Case:
+    """Without the declarations, inputs and steps that an edit has left with no use or no object."""
+    kernel = case.kernel
+    uses: dict[str, int] = {}
+    for used in find(kernel.body, Buffer) + find(kernel.body, Var):
+        uses[used.name] = uses.get(used.name, 0) + 1
+
+    def edit(node: Node) -> Replacement:
+        is_unused = (
+            isinstance(node, Alloc | Let) and (named := declared(node)) is not None and uses[named.name] == 1
+        )
+        return () if is_unused else node
+
+    params = tuple(param for param in kernel.params if param.name in uses)
+    kernel = Kernel(params, rewrite(kernel.body, edit))
+    inputs = tuple({p.name: run[p.name] for p in params if p.name in run} for run in case.inputs)
+    known = {ROOT, *(block.name for block in find(kernel, Block)), *map(Ref, names(kernel))}
+    known.update(Ref(result) for step in case.schedule for result in step.results)
+    orphans = {
+        position
+        for position, step in enumerate(case.schedule)
+        if step.args[0] not in known or any(isinstance(arg, Ref) and arg not in known for arg in step.args)
+    }
+    return replace(case, kernel=kernel, inputs=inputs, schedule=without_steps(case.schedule, orphans))
