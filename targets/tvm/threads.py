@@ -46,17 +46,22 @@ def is_one_thread(kernel: Kernel) -> bool:
 
 
 def _on_threads(kernel: Kernel) -> Kernel:
-    """Outermost `parallel` loops become threads, and each other nest without bindings gets one thread."""
+    """Make each nest a launch: a `grid` loop that allocates the shared and local buffers which it uses."""
     fresh = Names(names(kernel))
+    inner = [stmt for stmt in kernel.body if isinstance(stmt, Alloc) and stmt.buffer.scope != "global"]
 
     def launch(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, Alloc) or _bound_loops(stmt):
+        if isinstance(stmt, Alloc | Let):
             return stmt
-        if isinstance(stmt, For) and stmt.kind == "parallel" and _counts_from_zero(stmt):
-            return replace(stmt, kind="threads")
-        return loop(Var(fresh.fresh("b")), 1, [stmt], "grid")
+        if isinstance(stmt, For) and stmt.kind == "parallel" and not _bound_loops(stmt):
+            stmt = replace(stmt, kind="threads") if _counts_from_zero(stmt) else stmt
+        allocs = [alloc for alloc in inner if alloc.buffer in find(stmt, Buffer)]
+        if isinstance(stmt, For) and stmt.kind == "grid":
+            return replace(stmt, body=(*allocs, *stmt.body))
+        return loop(Var(fresh.fresh("b")), 1, [*allocs, stmt], "grid")
 
-    return with_kinds(replace(kernel, body=tuple(map(launch, kernel.body))), ["parallel"], "range")
+    body = tuple(launch(stmt) for stmt in kernel.body if stmt not in inner)
+    return with_kinds(replace(kernel, body=body), ["parallel"], "range")
 
 
 def _on_one_thread(case: Case) -> Case:
@@ -97,6 +102,10 @@ def _counts_from_zero(stmt: For) -> bool:
     return (stmt.start, stmt.step) == (zero, one) and 0 < (extent(stmt) or 0) <= MAX_THREADS
 
 
+def _is_one_block(stmt: For) -> bool:
+    return stmt.kind == "grid" and extent(stmt) == 1
+
+
 def _bound_loops(node: Node) -> list[For]:
     return [found for found in find(node, For) if found.kind in BOUND]
 
@@ -120,6 +129,10 @@ def _shape_problem(nest: Stmt) -> str | None:
         return "a loop nest is bound to no thread"
     if not all(map(_counts_from_zero, bound)):
         return f"a bound loop does not have a constant extent of 1 to {MAX_THREADS}"
+    # Only a launch's own loop of one block has an axis to itself.
+    on_x = {(stmt.kind, extent(stmt)) for stmt in bound if not (stmt is nest and _is_one_block(stmt))}
+    if len(on_x) != len(dict(on_x)):
+        return "loops of different extents are bound to one axis"
     paths = list(_paths(nest))
     shapes = {_bindings(path) for node, path in paths if isinstance(node, Store)}
     shape = _bindings(tuple(stmt for stmt in bound if extent(stmt) != 1))
