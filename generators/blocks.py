@@ -31,7 +31,7 @@ class Frame:
         draft = context.draft
         value = loop = draft.counter(extent)
         if extent > 2 and draft.maybe(config.TILED_BINDINGS):
-            tile = draft.counter(context.choices.integer(2, min(4, extent - 1)))
+            tile = draft.counter(min(context.choices.pick(config.TILE_EXTENTS), extent - 1))
             loop = loop.bounded(0, (extent - 1) // tile.span)
             value = loop * tile.span + tile
             self.loops += [loop, tile]

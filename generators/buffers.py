@@ -32,7 +32,7 @@ def placement(context: Context, lanes: Sequence[Term], dense: bool = False) -> P
         axes[-2:] = [(row * pitch + column, rows * pitch)]
     axes = [_along(context, index, extent, dense) for index, extent in axes]
     if not axes or draft.maybe(config.CONSTANT_INDICES):
-        extent = choices.pick((1, 1, 2, 3))
+        extent = choices.pick(config.CONSTANT_AXES)
         axes.insert(choices.integer(0, len(axes)), (literal(choices.below(extent), I32), extent))
     return Placement(tuple(extent for _, extent in axes), tuple(index for index, _ in axes))
 
@@ -60,7 +60,7 @@ def add_inputs(context: Context, extents: Sequence[int]) -> None:
         if draft.maybe(config.TRANSPOSES):
             shape = choices.shuffled(shape)
         if not shape or draft.maybe(config.CONSTANT_INDICES):
-            shape.insert(0, choices.pick((1, 2, 3)))
+            shape.insert(0, choices.pick(config.CONSTANT_AXES))
         context.places.append(whole(draft.input(draft.data_type(), shape)))
 
 

@@ -35,6 +35,7 @@ EXTENTS = {
     3: (2, 2, 4, 1, 3, 3, 5),
 }
 RANKS = (1, 1, 1, 1, 2, 2, 2, 3)
+TILE_RANKS = (1, 1, 2)  # of cooperating threads, and of a table under wild indices
 LARGE = Feature(0.06)  # a nest with more iterations than a CUDA block usually has threads
 LARGE_EXTENTS = (64, 128, 128, 256, 512, 63, 65, 96, 127, 129, 200, 257)
 LARGE_ROWS = (2, 4, 8, 16, 3)  # a large nest of rank 2 has this many rows, and as many elements in all
@@ -85,6 +86,7 @@ SHIFTS = Feature(0.35, 0.45)
 REVERSALS = Feature(0.25, 0.4)
 STRIDES = Feature(0.15, 0.4)
 CONSTANT_INDICES = Feature(0.25, 0.4)  # also gives new buffers an axis that no loop runs along
+CONSTANT_AXES = (1, 1, 2, 3)  # the extent of that axis
 TRANSPOSES = Feature(0.3, 0.5)
 BROADCASTS = Feature(0.2, 0.4)  # an input lacks one of the nest's axes
 WINDOWS = Feature(0.2, 0.5)  # an index adds two variables, as a stencil's does
@@ -106,7 +108,9 @@ NEGATIVE_CONSTANTS = Feature(0.6, 0.3)
 NEGATIVE_DIVISORS = Feature(0.2, 0.3)
 VARIABLE_DIVISORS = Feature(0.25, 0.3)
 BIT_OPERATIONS = Feature(0.3, 0.3)
-NEAR_OVERFLOW = Feature(0.15, 0.25)
+MAX_SHIFT = 4
+NEAR_OVERFLOW = Feature(0.15, 0.25)  # a constant takes a value to the end of its type
+OVERFLOW_SLACK = (0, 1, 2)  # how far short of the end
 MIXED_WIDTHS = Feature(0.2, 0.25)
 INTEGER_SELECTS = Feature(0.2, 0.2)
 RUNTIME_SCALARS = Feature(0.25, 0.3)
@@ -121,6 +125,7 @@ BOUND_FORMS = {"upper": 8, "lower": 7, "both": 3, "equal": 1}
 RESPELLED_BOUNDS = Feature(0.5, 0.5)  # `v <= 3` or `4 > v` for `v < 4`
 RUNTIME_BOUNDS = Feature(0.25, 0.5)
 INDEX_CONDITIONS = Feature(0.35, 0.45)  # parity, `!=`, and relations between two variables
+MAX_PERIOD = 4  # the largest divisor in such a condition
 DATA_CONDITIONS = Feature(0.12, 0.5)
 SELF_CONDITIONS = Feature(1, 0.65)  # a condition on data reads what its body may write
 FLAGS = Feature(1, 0.2)  # a condition on data reads a bool buffer or scalar
@@ -187,6 +192,7 @@ GRANDCHILDREN = Feature(0.6, 0.45)
 CHILD_LOOPS = Feature(0.25, 0.6)
 REBINDINGS = Feature(0.3, 0.5)  # a child has variables of its own, bound to its parent's
 TILED_BINDINGS = Feature(0.15, 0.5)  # two loops make one block variable
+TILE_EXTENTS = (2, 4, 3)  # of the inner one
 REVERSED_BINDINGS = Feature(0.06, 0.5)
 IFS_IN_BLOCKS = Feature(0.12, 0.4)
 
@@ -205,8 +211,8 @@ STEP_WEIGHTS = {
     "bind": 2,
     "compute_at": 9,
     "reverse_compute_at": 9,
-    "compute_inline": 5,
-    "reverse_compute_inline": 5,
+    "compute_inline": 4,
+    "reverse_compute_inline": 14,
 }
 DOUBTFUL_STEPS = Feature(0.4, 0.25)  # a step takes any arguments, since accepting an illegal one is a bug
 SPLIT_FACTORS = (2, 2, 4, 4, 3, 3, 1, 5, 8, 16)
@@ -233,9 +239,9 @@ CAST_CHAINS = Feature(0.2, 0.6)  # the value passes through a third type
 # wraparound
 
 MODULI = {1: (4, 8, 16, 3, 5, 7, 10, 12, 13, 32, 1, 48), 2: (4, 8, 2, 3, 5, 6, 7, 10, 1)}  # by rank
-WRAP_RANKS = (1, 1, 2, 2, 2)
+WRAP_RANKS = (1, 2, 2)
 WRAP_USES = {"load": 5, "store": 3, "both": 1, "reduce": 2}
-WRAPPED_AXES = Feature(1, 0.62)  # the others are plainly strided
+WRAPPED_AXES = {"one": 7, "all": 1, "none": 2}  # the others are plainly strided
 WRAP_KINDS: dict[LoopKind, int] = {"parallel": 7, "range": 3, "vectorized": 1}
 UNIT_STRIDES = Feature(1, 0.3)
 RUNTIME_STRIDES = Feature(0.8, 0.8)
@@ -243,20 +249,22 @@ RUNTIME_STARTS = Feature(0.8, 0.75)
 RUNTIME_MODULI = Feature(0.4, 0.8)
 STRIDE_FORMS = {"small": 3, "one": 2, "zero": 2, "negative": 2, "large": 2}
 PLAIN_STRIDES = (1, 2, 1, 3, -1, 0, -2)  # of an axis that does not wrap
-TRUNCATED_WRAPS = Feature(0.2)  # `truncmod` for `%`
+TRUNCATED_WRAPS = Feature(0.15)  # `truncmod` for `%`
 ALIGNED_WRAPS = Feature(0.1)  # starts and moduli are multiples of ALIGNMENT, which launchers specialise on
 ALIGNMENT = 16
 ALIGNED_EXTENTS = (16, 32, 64, 128, 256, 512, 512)  # long, so that each thread gets several lanes
 ALIGNED_MODULI = (1, 2, 3, 3, 4, 5)  # in units of ALIGNMENT
 POINTER_ARITHMETIC = Feature(0.5)  # a tile lies in a flat buffer, with a pitch for each axis
+ELEMENT_STEPS = (1, 1, 2)
+ROW_GAPS = (0, 1, 2)
 RUNTIME_PITCHES = Feature(0.5, 0.7)
-MASKS = Feature(0.8, 0.65)  # per axis
+MASKED_AXES = {"none": 2, "one": 5, "all": 2}
 MASK_FORMS = {"upper": 6, "lower": 1, "both": 2}
 RUNTIME_MASKS = Feature(1, 0.6)
 FILLS = Feature(1, 0.45)  # `x if mask else fill` for a guard
 NESTED_MASKS = Feature(1, 0.3)  # one `if` for each axis
-FLAT_WRAPS = Feature(0.1)  # one remainder wraps the sum of both axes
-GATHERS = Feature(0.15, 0.6)  # an axis goes through a table of indices
+FLAT_WRAPS = Feature(0.07)  # one remainder wraps the sum of both axes
+GATHERS = Feature(0.12, 0.6)  # an axis goes through a table of indices
 WRAP_ARITHMETIC = Feature(0.25)
 WRAP_TILES = Feature(0.15)  # an outer loop moves the tile along
 

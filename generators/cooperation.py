@@ -1,5 +1,6 @@
 """Phases of threads that pass data to each other through shared memory, or through fragments."""
 
+import math
 from collections.abc import Sequence
 
 from tilefuzz.generators import config
@@ -17,12 +18,11 @@ from tilefuzz.ir.statements import Barrier, LoopKind, Stmt
 
 def cooperation(context: Context) -> None:
     draft, choices = context.draft, context.choices
-    extents = draft.extents(choices.pick((1, 1, 2)))
+    extents = draft.extents(choices.pick(config.TILE_RANKS))
     has_grid = draft.allows("grid") and draft.on(config.GRIDS)
     grid = [_outer_loop(context, "grid")] if has_grid else []
-    rounds = (
-        [_outer_loop(context, "range")] if max(extents) < config.MAX_WORK and draft.on(config.ROUNDS) else []
-    )
+    has_rounds = math.prod(extents) < config.MAX_WORK and draft.on(config.ROUNDS)
+    rounds = [_outer_loop(context, "range")] if has_rounds else []
     with independent(context, grid) as block:
         phases = _Phases(block, rounds, extents)
         for _ in range(choices.pick(config.PHASE_COUNTS) - 1):
@@ -44,7 +44,9 @@ class _Phases:
         # Buffers are allocated outside the rounds, so that one round overwrites what the last has read.
         self.home = block.nested()
         self.home.enter([header.variable for header in rounds])
-        by_compiler = not draft.allows("threads") or draft.on(config.PARALLEL_PHASES)
+        by_compiler = not (draft.allows("threads") and draft.allows("shared")) or draft.on(
+            config.PARALLEL_PHASES
+        )
         self.kind: LoopKind = "parallel" if by_compiler else "threads"
         has_barriers = not by_compiler and draft.profile.allows(Construct.BARRIERS)
         self.common = self._headers() if has_barriers and draft.on(config.EXPLICIT_BARRIERS) else None

@@ -135,7 +135,7 @@ def _on_indices(context: Context, variable: Term) -> Expr:
         return compare(
             context, choices.pick((variable + other, variable - other, other * variable.span + variable))
         )
-    divisor = choices.integer(2, min(4, variable.span - 1))
+    divisor = choices.integer(2, min(config.MAX_PERIOD, variable.span - 1))
     return compare(context, choices.pick((variable % divisor, variable // divisor, variable)))
 
 

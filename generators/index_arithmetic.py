@@ -45,7 +45,7 @@ def _use(context: Context, use: str) -> None:
             otherwise = store if draft.maybe(config.ELSE) else None
             branch(context, Guard(compare(context, integer(context))), partial(_use, use="index"), otherwise)
         case "index":
-            shape = [max(2, extent) for extent in draft.extents(choices.pick((1, 1, 2)))]
+            shape = [max(2, extent) for extent in draft.extents(choices.pick(config.TILE_RANKS))]
             table = draft.input(draft.main_type, shape)
             store(context, context.read(table, [wild_index(context, 0, extent - 1).expr for extent in shape]))
         case "scatter":

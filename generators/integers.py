@@ -128,14 +128,14 @@ class _Expression:
         if self.choices.boolean():
             other = self.choices.pick((self._other(term, depth), literal(self.draft.base - 1, term.dtype)))
             return combine(self.choices.pick(_MASKS), term, other)
-        amount = literal(self.choices.integer(1, 4), term.dtype)
+        amount = literal(self.choices.integer(1, config.MAX_SHIFT), term.dtype)
         if self.draft.maybe(config.VARIABLE_DIVISORS):
-            amount = confine(self._leaf(), 0, 4)
+            amount = confine(self._leaf(), 0, config.MAX_SHIFT)
         return combine(self.choices.pick(_SHIFTS), term, amount)
 
     def _near_overflow(self, term: Term) -> Term:
         low, high = limits(term.dtype)
-        slack = self.choices.integer(0, 2)
+        slack = self.choices.pick(config.OVERFLOW_SLACK)
         match self.choices.integer(0, 2):
             case 0:
                 return term + max(0, high - max(term.high, 0) - slack)

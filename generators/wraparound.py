@@ -1,7 +1,7 @@
 """Masked tiles whose indices wrap round a modulus or move by a stride, as pointer arithmetic does."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tilefuzz.generators import config
@@ -56,8 +56,10 @@ def _extents(context: Context) -> Sequence[int]:
 
 def _tile(context: Context, use: str, positions: list[Term], is_ordered: bool) -> None:
     draft, dtype = context.draft, context.draft.main_type
+    masked = _some_axes(context, len(positions), config.MASKED_AXES)
     masks = [
-        _mask(context, position) if draft.maybe(config.MASKS) else (None, position) for position in positions
+        _mask(context, each) if is_masked else (None, each)
+        for each, is_masked in zip(positions, masked, strict=True)
     ]
     conditions = [condition for condition, _ in masks if condition is not None]
     fills = bool(conditions) and draft.maybe(config.FILLS)
@@ -82,6 +84,11 @@ def _tile(context: Context, use: str, positions: list[Term], is_ordered: bool) -
     if conditions and not fills:
         for condition in conditions[::-1] if draft.maybe(config.NESTED_MASKS) else [all_of(conditions)]:
             context.statements = [If(condition, context.body)]
+
+
+def _some_axes(context: Context, rank: int, weights: Mapping[str, int]) -> list[bool]:
+    how_many, one = context.choices.weighted(weights), context.choices.below(rank)
+    return [how_many == "all" or (how_many == "one" and axis == one) for axis in range(rank)]
 
 
 def _mask(context: Context, position: Term) -> tuple[Expr, Term]:
@@ -114,24 +121,24 @@ def _moving(context: Context, positions: Sequence[Term], distinct: bool) -> _Acc
     draft, rank = context.draft, len(positions)
     if rank == 2 and not distinct and draft.on(config.FLAT_WRAPS):
         row = positions[0] * _quantity(
-            context, "pitch", config.RUNTIME_PITCHES, lambda: context.choices.integer(2, 9)
+            context, "pitch", config.RUNTIME_PITCHES, lambda: context.choices.pick(config.EXTENTS[2])
         )
         return _dense([_wrapped(context, positions[1], 1, distinct, row)])
-    indices = [_axis(context, position, rank, distinct) for position in positions]
+    wrapping = [True] if draft.on(config.ALIGNED_WRAPS) else _some_axes(context, rank, config.WRAPPED_AXES)
+    indices = [
+        _axis(context, each, wraps, rank, distinct) for each, wraps in zip(positions, wrapping, strict=True)
+    ]
     if rank == 2 and draft.on(config.POINTER_ARITHMETIC):
         return _dense([_flattened(context, *indices)])
     return _dense(indices)
 
 
-def _axis(context: Context, position: Term, rank: int, distinct: bool) -> Term:
-    draft = context.draft
-    if draft.maybe(config.GATHERS):
+def _axis(context: Context, position: Term, wraps: bool, rank: int, distinct: bool) -> Term:
+    if context.draft.maybe(config.GATHERS):
         position = table_lookup(context, position, 0, position.span + 1)
         if context.choices.boolean():
             return position
-    if draft.on(config.ALIGNED_WRAPS) or draft.maybe(config.WRAPPED_AXES):
-        return _wrapped(context, position, rank, distinct)
-    return _strided(context, position, distinct)
+    return _wrapped(context, position, rank, distinct) if wraps else _strided(context, position, distinct)
 
 
 def _quantity(context: Context, hint: str, at_run_time: Feature, draw: Callable[[], int]) -> Term:
@@ -210,9 +217,11 @@ def _flattened(context: Context, row: Term, column: Term) -> Term:
     choices = context.choices
     is_transposed = context.draft.maybe(config.TRANSPOSES)
     outer, inner = (column, row) if is_transposed else (row, column)
-    step = _quantity(context, "step", config.RUNTIME_PITCHES, lambda: choices.pick((1, 1, 2)))
+    step = _quantity(context, "step", config.RUNTIME_PITCHES, lambda: choices.pick(config.ELEMENT_STEPS))
     length = inner.high * step.high + 1
-    pitch = _quantity(context, "pitch", config.RUNTIME_PITCHES, lambda: length + choices.integer(0, 2))
+    pitch = _quantity(
+        context, "pitch", config.RUNTIME_PITCHES, lambda: length + choices.pick(config.ROW_GAPS)
+    )
     zero = context.constant(0)
     parts = [_line(zero, outer, pitch), _line(zero, inner, step)]
     return parts[is_transposed] + parts[not is_transposed]
