@@ -116,7 +116,9 @@ class Survey:
                 self._reads([block.where], place, guards)
                 gated = (*guards, Guard(place, self._facts(block.where, True, depth), is_predicate=True))
                 self._reads([axis.value for axis in block.axes], place, gated)
-                inner = dict.fromkeys(place.bodies, (*gated, self._bind_axes(block, place)))
+                inner["body"] = (*gated, self._bind_axes(block, place))
+                firsts = [self._values[axis.var.name] * -1 for axis in block.axes if axis.kind == "reduce"]
+                inner["init"] = (*inner["body"], Guard(place, _informative(firsts)))
         for name, places in place.bodies.items():
             for child in places:
                 self._visit(child, inner[name])
@@ -170,8 +172,10 @@ class Survey:
         self.accesses.append(Access(len(self.accesses), buffer, home, tuple(indices), writes, place, guards))
 
     def _facts(self, condition: Expr, holds: bool, depth: int) -> list[Form]:
-        """What follows from a condition's being true, or false. What is not linear is left out."""
+        """Facts that are all true just when the condition has the value `holds`."""
         match condition:
+            case Const(value) if value == holds:
+                return []
             case Unary("not", operand):
                 return self._facts(operand, not holds, depth)
             case Binary(op, left, right) if op == ("and" if holds else "or"):
@@ -186,8 +190,10 @@ class Survey:
                     ">=": [above],
                     "==": [above, below],
                 }
-                return _informative(facts.get(relation if holds else _OPPOSITES[relation], []))
-        return []
+                if linear := facts.get(relation if holds else _OPPOSITES[relation]):
+                    return _informative(linear)
+        # What is not linear is a flag that nothing else says anything about.
+        return [Unknown(Interval(-1, 0), depth).form]
 
     def _form(self, expr: Expr, depth: int) -> Form:
         return linearize(expr, lambda atom: self._form_of_atom(atom, depth))

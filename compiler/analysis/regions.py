@@ -4,14 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
 
 from tilefuzz.compiler.analysis.accesses import Access, Guard, Survey
-from tilefuzz.compiler.analysis.constraints import ZERO, Form, bounds, is_expressible
+from tilefuzz.compiler.analysis.constraints import ZERO, Form, between, bounds, feasible, is_expressible
 from tilefuzz.compiler.analysis.dependence import carried_buffer
 from tilefuzz.compiler.analysis.intervals import Interval
-from tilefuzz.compiler.analysis.places import Place, of_kind, trip_count
-from tilefuzz.ir.expressions import TRUE
+from tilefuzz.compiler.analysis.places import Place, of_kind, unit_range
 from tilefuzz.ir.statements import Block, For, Stmt
 
 # One interval for each axis of a buffer.
@@ -85,18 +83,20 @@ def windows(accesses: Sequence[Access], depth: int) -> list[Window]:
     return found
 
 
-def instances(path: Sequence[Place[Stmt]]) -> int | None:
-    """How often the last place runs each time that the first does, if nothing on the way is conditional."""
+def sure_runs(survey: Survey, access: Access, site: Place[Stmt]) -> int | None:
+    """How often an access happens each time that the statement at `site` runs, if that is a constant.
+
+    It is where the guards on the way do no more than shorten constant loops by constant amounts.
+    """
     count = 1
-    for outer, inner in pairwise(path):
-        match outer.stmt:
-            case For() as loop if trips := trip_count(loop):
-                count *= trips
-            case Block(where=where) if where == TRUE and inner.siblings is outer.bodies["body"]:
-                pass
-            case _:
-                return None
-    return count
+    given = [fact for guard in access.guards if guard.place.depth < site.depth for fact in guard.facts]
+    for loop in of_kind(access.place.ancestors[site.depth :], For):
+        values = unit_range(loop.stmt) and bounds(survey.order[loop], access.facts)
+        if not values:
+            return None
+        given += between(survey.order[loop], values)
+        count *= values.size
+    return None if any(feasible([fact * -1 - 1, *given]) for fact in access.facts) else count
 
 
 def filled_windows(survey: Survey, write: Access, site: Place[Stmt]) -> list[Window] | None:
@@ -104,10 +104,10 @@ def filled_windows(survey: Survey, write: Access, site: Place[Stmt]) -> list[Win
 
     It does if the write never repeats an element, and runs as many times as they have elements.
     """
-    path = write.place.path[site.depth :]
     found = windows([write], site.depth - 1)
-    full = instances(path) == math.prod(window.extent for window in found)
-    return found if full and not carried_buffer(survey, [write], of_kind(path, For)) else None
+    full = sure_runs(survey, write, site) == math.prod(window.extent for window in found)
+    loops = of_kind(write.place.ancestors[site.depth :], For)
+    return found if full and not carried_buffer(survey, [write], loops) else None
 
 
 def stays_within(access: Access, limits: Sequence[Window]) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
-from tilefuzz.compiler.analysis.places import Place, of_kind, root_of
+from tilefuzz.compiler.analysis.places import Place, root_of
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.compiler.schedule import inlining, loops, motion
 from tilefuzz.compiler.schedule.caches import Caching
-from tilefuzz.compiler.schedule.nests import block_named
+from tilefuzz.compiler.schedule.nests import block_named, loop_named
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Ref, Step
-from tilefuzz.ir.expressions import Scope
+from tilefuzz.ir.expressions import Buffer, Scope, Var
 from tilefuzz.ir.statements import Block, Body, For, Kernel, LoopKind
-from tilefuzz.ir.walk import find, names
+from tilefuzz.ir.walk import walk
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Scheduled:
 
 
 def start(kernel: Kernel) -> Scheduled:
-    return Scheduled(kernel, frozenset(names(kernel)) | {block.name for block in find(kernel, Block)})
+    return Scheduled(kernel, _names_in(kernel.body).union(param.name for param in kernel.params))
 
 
 def apply_step(state: Scheduled, step: Step) -> Scheduled:
@@ -53,22 +53,15 @@ def apply_step(state: Scheduled, step: Step) -> Scheduled:
     returned, cache = application.returned, application.cache
     return Scheduled(
         replace(state.kernel, body=body, level="lowered"),
-        state.taken | application.names.given,
+        state.taken | _names_in(body),
         {**state.results, **dict(zip(step.results, returned, strict=False))},
         state.copies.union(returned) if cache else state.copies,
         cache,
     )
 
 
-class _RecordedNames(Names):
-    def __init__(self, taken: frozenset[str]) -> None:
-        super().__init__(taken)
-        self.given: set[str] = set()
-
-    def fresh(self, hint: str) -> str:
-        name = super().fresh(hint)
-        self.given.add(name)
-        return name
+def _names_in(body: Body) -> frozenset[str]:
+    return frozenset(node.name for node in walk(body) if isinstance(node, Var | Buffer | Block))
 
 
 class _Application:
@@ -77,7 +70,7 @@ class _Application:
     def __init__(self, state: Scheduled, step: Step) -> None:
         self._state, self._step = state, step
         self._root = root_of(state.kernel.body)
-        self.names = _RecordedNames(state.taken)
+        self._names = Names(state.taken)
         self.returned: list[str] = []
         self.cache: NewCache | None = None
 
@@ -101,21 +94,21 @@ class _Application:
             case "cache_read" | "cache_write":
                 return self._cached(self._block(first), cast(Ref, rest[0]).name, cast(Scope, rest[1]))
             case "compute_at":
-                return motion.compute_at(self._block(first), self._loop(rest[0]), self.names)
+                return motion.compute_at(self._block(first), self._loop(rest[0]), self._names)
             case "reverse_compute_at":
-                return motion.reverse_compute_at(self._block(first), self._loop(rest[0]), self.names)
+                return motion.reverse_compute_at(self._block(first), self._loop(rest[0]), self._names)
             case "compute_inline":
                 return inlining.compute_inline(self._block(first), self._state.copies)
         return inlining.reverse_compute_inline(self._block(first))
 
     def _cached(self, block: Place[Block], buffer: str, scope: Scope) -> Body:
-        caching = Caching(block, buffer, scope, self._step.op == "cache_write", self.names)
+        caching = Caching(block, buffer, scope, self._step.op == "cache_write", self._names)
         self.returned = [caching.cache.name]
         self.cache = NewCache(block.stmt.name, buffer, caching.cache.buffer.size)
         return caching.body()
 
     def _new_loops(self, *hints: str) -> list[str]:
-        self.returned = [self.names.fresh(hint) for hint in self._step.results or hints]
+        self.returned = [self._names.fresh(hint) for hint in self._step.results or hints]
         return self.returned
 
     def _name(self, argument: Ref | str | int) -> str:
@@ -126,11 +119,7 @@ class _Application:
         )
 
     def _loop(self, argument: Ref | str | int) -> Place[For]:
-        name = self._name(argument)
-        for place in of_kind(self._root.walk(), For):
-            if place.stmt.var.name == name:
-                return place
-        raise RefusedError(f"an earlier step removed the loop {name}")
+        return loop_named(self._root, self._name(argument))
 
     def _block(self, argument: Ref | str | int) -> Place[Block]:
         return block_named(self._root, self._name(argument))

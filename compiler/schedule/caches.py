@@ -6,15 +6,17 @@ from functools import partial
 
 from tilefuzz.compiler.analysis import regions
 from tilefuzz.compiler.analysis.accesses import Access, Survey
+from tilefuzz.compiler.analysis.affine import expr_of
 from tilefuzz.compiler.analysis.constraints import feasible
 from tilefuzz.compiler.analysis.dependence import pairs, precedes
 from tilefuzz.compiler.analysis.intervals import Interval
+from tilefuzz.compiler.analysis.inversion import exact_form
 from tilefuzz.compiler.analysis.places import Place, of_kind, rebuilt, with_siblings
 from tilefuzz.compiler.analysis.regions import Box, Window
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import span, still_independent
 from tilefuzz.compiler.schedule.nests import sweep
-from tilefuzz.ir.build import Names, all_of, convert, loop, store
+from tilefuzz.ir.build import Names, all_of, loop, store
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Scope, Var
 from tilefuzz.ir.statements import Alloc, Axis, Block, Body, Copy, Stmt, Store
@@ -32,7 +34,9 @@ class Cache:
 
     def element(self, indices: Sequence[Expr]) -> Load:
         shifted = zip(indices, self.box, strict=True)
-        return self.buffer[tuple(convert(i, I32) - axis.low if axis.low else i for i, axis in shifted)]
+        return self.buffer[
+            tuple(expr_of(exact_form(i) - axis.low, I32) if axis.low else i for i, axis in shifted)
+        ]
 
 
 class Caching:

@@ -7,17 +7,17 @@ from tilefuzz.compiler.analysis.accesses import Access, Survey
 from tilefuzz.compiler.analysis.dependence import carried_buffer, precedes
 from tilefuzz.compiler.analysis.intervals import Interval, Ranges, interval_of
 from tilefuzz.compiler.analysis.inversion import exact_form, invert
-from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, unit_range
+from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of, unit_range
 from tilefuzz.compiler.analysis.regions import filled_windows, stays_within
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import (
     require_apart,
     require_fresh,
-    require_in_scope,
     span,
     still_independent,
+    with_allocs_hoisted,
 )
-from tilefuzz.compiler.schedule.nests import guarded, inside, nest_of
+from tilefuzz.compiler.schedule.nests import block_named, guarded, inside, nest_of
 from tilefuzz.ir.build import conjuncts, convert
 from tilefuzz.ir.dtypes import I64
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Select, Var
@@ -60,13 +60,14 @@ def reverse_compute_inline(block: Place[Block]) -> Body:
     store, nest, survey = _sole_store(block), nest_of(block), Survey(block.root)
     own = survey.at([nest])
     write, anchor = _producer(survey, block, nest)
+    if hoisted := with_allocs_hoisted(nest, anchor):
+        return reverse_compute_inline(block_named(root_of(hoisted), block.stmt.name))
     require_fresh(survey, write, nest)
     require(
         not precedes(survey, (write, write), nest.depth - 1),
         f"an element of {write.buffer.name} may be written twice",
     )
     passed = span(anchor, nest)[:-1]
-    require_in_scope(nest, passed)
     others = [access for access in own if not access.shares_buffer(write)]
     require_apart(others, survey.at(passed), nest.depth - 1)
     loops = of_kind(block.path[nest.depth :], For)

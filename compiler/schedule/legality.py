@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from tilefuzz.compiler.analysis.accesses import Access, Survey
 from tilefuzz.compiler.analysis.dependence import carried_buffer, overlap, pairs
-from tilefuzz.compiler.analysis.places import Place, of_kind, root_of
+from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, Let, Stmt
@@ -80,10 +80,20 @@ def require_fresh(survey: Survey, write: Access, nest: Place[Stmt]) -> None:
     )
 
 
-def require_in_scope(nest: Place[Stmt], passed: Iterable[Place[Stmt]]) -> None:
-    """A nest that moves up past statements must use nothing that they declare."""
-    late = sorted(names(nest.stmt) & bound_names(passed))
-    require(not late, f"{', '.join(late)} would be used before its declaration")
+def with_allocs_hoisted(nest: Place[Stmt], anchor: Place[Stmt]) -> Body | None:
+    """The kernel with the nest's buffers allocated above `anchor`, where it is going. None if they are."""
+    passed, used = span(anchor, nest)[:-1], names(nest.stmt)
+    late = used & bound_names(passed)
+    # An `Alloc` cannot pass a statement that has something else of the same name.
+    allocs = [
+        place
+        for place in of_kind(passed, Alloc)
+        if place.stmt.buffer.name in late - names(tuple(p.stmt for p in passed if p.index < place.index))
+    ]
+    stuck = sorted(late - bound_names(allocs))
+    require(not stuck, f"{', '.join(stuck)} would be used before its declaration")
+    hoisted = tuple(place.stmt for place in allocs)
+    return edited({**dict.fromkeys(allocs, removed), anchor: lambda stmt: (*hoisted, stmt)}) if late else None
 
 
 def bound_names(places: Iterable[Place[Stmt]]) -> set[str]:

@@ -5,19 +5,20 @@ from dataclasses import replace
 
 from tilefuzz.compiler.analysis.accesses import Survey
 from tilefuzz.compiler.analysis.constraints import SMALL
-from tilefuzz.compiler.analysis.dependence import pairs, reversed_by
+from tilefuzz.compiler.analysis.dependence import Pair, pairs, reversed_by
 from tilefuzz.compiler.analysis.places import Place, constant_range, edited, of_kind, root_of, trip_count
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import require_independent, require_nesting, span
 from tilefuzz.compiler.schedule.nests import guarded
 from tilefuzz.ir.build import convert, loop, maximum
-from tilefuzz.ir.expressions import Expr, Load, Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, LoopKind
+from tilefuzz.ir.expressions import Binary, Buffer, Expr, Load, Var
+from tilefuzz.ir.statements import ORDERED_LOOPS, Block, Body, For, LoopKind, Store
 from tilefuzz.ir.walk import find, substitute
 
 # A factor beyond the extent only adds idle iterations.
 MAX_IDLE_FACTOR = 256
 MAX_EXTENTS = {"unrolled": 1024, "vectorized": 1024, "threads": 1024, "grid": SMALL}
+_COMMUTING = ("+", "*", "min", "max", "&", "|", "^", "and", "or")
 
 
 def split(place: Place[For], factor: int, outer_name: str, inner_name: str) -> Body:
@@ -65,12 +66,25 @@ def reorder(wanted: Sequence[Place[For]]) -> Body:
     accesses = survey.at(span(old[0], old[0]))
     for pair in pairs(accesses, accesses):
         reason = f"the accesses to {pair[0].buffer.name} would change their order"
-        require(not reversed_by(survey, pair, old, new), reason)
+        require(_commutes(pair) or not reversed_by(survey, pair, old, new), reason)
     nest = old[-1].stmt.body
     for place in reversed(new):
         _trips(place.stmt)
         nest = (replace(place.stmt, body=nest),)
     return _with_independent(edited({old[0]: lambda _: nest}), [place.stmt for place in old])
+
+
+def _commutes(pair: Pair) -> bool:
+    """Whether both belong to one update of a reduction block. A valid reduction is exact in every order."""
+    first, second = pair
+    axes = of_kind(first.place.ancestors, Block)[-1].stmt.axes
+    match first.place.stmt:
+        case Store(buffer, indices, Binary(op, so_far, term)) if (
+            first.place is second.place and op in _COMMUTING
+        ):
+            accumulates = so_far == buffer[indices] and buffer not in find((term, *indices), Buffer)
+            return accumulates and any(axis.kind == "reduce" for axis in axes)
+    return False
 
 
 def annotate(place: Place[For], kind: LoopKind) -> Body:

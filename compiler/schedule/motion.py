@@ -9,20 +9,21 @@ from tilefuzz.compiler.analysis.accesses import Access, Survey
 from tilefuzz.compiler.analysis.constraints import Form, between, bounds, feasible, is_expressible, reach
 from tilefuzz.compiler.analysis.dependence import Twin, carried_buffer, pairs, precedes
 from tilefuzz.compiler.analysis.intervals import Interval
-from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of
-from tilefuzz.compiler.analysis.regions import Window, instances, moving_part, windows
+from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of, trip_count
+from tilefuzz.compiler.analysis.regions import Window, moving_part, windows
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import (
     require_apart,
     require_fresh,
-    require_in_scope,
     require_nesting,
     span,
     still_independent,
+    with_allocs_hoisted,
 )
 from tilefuzz.compiler.schedule.narrowing import narrowed
-from tilefuzz.compiler.schedule.nests import block_named, nest_of
+from tilefuzz.compiler.schedule.nests import block_named, loop_named, nest_of
 from tilefuzz.ir.build import Names
+from tilefuzz.ir.expressions import TRUE
 from tilefuzz.ir.statements import Block, Body, For, Stmt
 
 
@@ -66,7 +67,11 @@ def reverse_compute_at(block: Place[Block], loop: Place[For], names: Names) -> B
     """Each instance of the block runs once, in the iteration that produces the element that it reads."""
     nest, anchor = _nest_and_anchor(block, loop)
     require(anchor.index < nest.index, f"{loop.stmt.var.name} comes after block {block.stmt.name!r}")
-    require_in_scope(nest, span(anchor, nest)[:-1])
+    if hoisted := with_allocs_hoisted(nest, anchor):
+        root = root_of(hoisted)
+        return reverse_compute_at(
+            block_named(root, block.stmt.name), loop_named(root, loop.stmt.var.name), names
+        )
     survey = Survey(block.root)
     produced = [access for access in survey.inside(loop) if access.writes]
     links = list(pairs([access for access in survey.inside(block) if not access.writes], produced))
@@ -121,10 +126,20 @@ def _tiles(
         elif expressible:
             whole = reach(index - _outside(index, path[0]))
             limits.append((index, Window(_outside(index, path[0]) + whole.low, whole.size)))
-    count = instances([*path, path[-1].bodies["body"][0]])
-    require(count and count * math.prod(window.extent for window in moving) == volume, reason)
+    iterations = math.prod(_trips(place.stmt) for place in path)
+    require(iterations * math.prod(window.extent for window in moving) == volume, reason)
     require(not any(_overlap(survey, moving, loop) for loop in of_kind(path, For)), reason)
     return limits
+
+
+def _trips(stmt: Stmt) -> int:
+    """How often a statement is sure to run its bodies, or 0 if that is no constant."""
+    match stmt:
+        case For():
+            return trip_count(stmt) or 0
+        case Block(where=where, init=()):
+            return where == TRUE
+    return 0
 
 
 def _outside(form: Form, place: Place[Stmt]) -> Form:

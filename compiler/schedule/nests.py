@@ -61,3 +61,10 @@ def block_named(root: Place[Stmt], name: str) -> Place[Block]:
         if place.stmt.name == name:
             return place
     raise RefusedError(f"an earlier step removed block {name!r}")
+
+
+def loop_named(root: Place[Stmt], name: str) -> Place[For]:
+    for place in of_kind(root.walk(), For):
+        if place.stmt.var.name == name:
+            return place
+    raise RefusedError(f"an earlier step removed the loop {name}")
