@@ -1,0 +1,78 @@
+import keyword
+
+import pytest
+
+from tilefuzz.ir.parser import parse
+from tilefuzz.targets.tir.errors import fault_of
+from tilefuzz.targets.tir.writer import Identifiers
+from tilefuzz.targets.tvm.script import StirWriter
+
+
+def written(expression):
+    signature = "A: i32[4], F: f16[4], U: u8[4], a: i32, b: i32"
+    case = parse(f"def kernel({signature}):\n    x = {expression}\ninputs = {{'a': 1, 'b': 2}}")
+    return StirWriter().expr(case.kernel.body[0].value)
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("a - (b - 1)", "a - (b - 1)"),
+        ("(a - b) - 1", "a - b - 1"),
+        ("(a + b) * 2 // (b % 3)", "(a + b) * 2 // (b % 3)"),
+        ("(a & b) << 1 | 3", "(a & b) << 1 | 3"),
+        ("(a < b) == (b < 3)", "(a < b) == (b < 3)"),
+        ("not (a < 1 or b < 1) and a < b", "not (a < 1 or b < 1) and a < b"),
+        ("-(a + b)", "-(a + b)"),
+        ("-U[0]", "T.uint8(0) - U[0]"),
+        ("truncmod(a, 3)", "T.truncmod(a, T.int32(3))"),
+        ("A[0] if a < b else 7", "T.if_then_else(a < b, A[0], T.int32(7))"),
+        ("select(a < b, F[0], f16('-inf'))", "T.Select(a < b, F[0], T.float16('-inf'))"),
+        ("e4m3(F[a] * 0.5)", 'T.Cast("float8_e4m3fn", F[a] * T.float16(0.5))'),
+    ],
+)
+def test_an_expression_keeps_its_structure_and_its_types(source, text):
+    assert written(source) == text
+
+
+def test_two_literals_are_left_for_the_compiler_to_fold():
+    assert written("7 // 2") == "T.int32(7) // 2"
+
+
+def test_hostile_names_become_distinct_harmless_identifiers():
+    names = [
+        "int",
+        "int_",
+        "T",
+        "größe",
+        "gr_e",
+        "if",
+        "half",
+        "threadIdx",
+        "_",
+        "__x",
+        'a"\nb',
+        "",
+        "1",
+        "main",
+    ]
+    identifiers = list(map(Identifiers(), names))
+    assert len(set(identifiers)) == len(names)
+    assert all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in identifiers)
+    assert not {"int", "T", "half", "threadIdx", "main"} & set(identifiers)
+
+
+def test_the_message_and_not_the_class_makes_a_refusal():
+    refusals = ["Nested parallel loop"]
+    meant = {"kind": "InternalError", "message": "Check failed: (x) is false: Nested parallel loop"}
+    assert fault_of(meant, refusals).verdict == "refused"
+    assert (
+        fault_of({"kind": "ValueError", "message": "Check failed: (x)"}, refusals).verdict == "internal-error"
+    )
+
+
+def test_a_message_loses_times_paths_and_addresses():
+    message = "[12:00:01] /build/tvm/src/x.cc:71: no entry for 0x55d0c0ffee00\nthe whole program"
+    assert fault_of({"kind": "InternalError", "message": message}, []).message == (
+        "InternalError: no entry for ADDRESS"
+    )

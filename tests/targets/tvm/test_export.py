@@ -1,0 +1,73 @@
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tilefuzz import corpus
+from tilefuzz.harness.checker import check_text, export_texts
+from tilefuzz.ir.parser import parse, read_case
+from tilefuzz.ir.printer import print_case
+from tilefuzz.oracles.expected import expect
+
+pytestmark = pytest.mark.tvm
+
+
+def example(name):
+    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
+
+
+def exported(tvm, case, shown=None):
+    """The files for the failure of `case`, with the program of `shown` if that is given."""
+    outcome = check_text(tvm, print_case(case), expect(case))
+    return export_texts(tvm, print_case(shown or case), outcome, "bug")
+
+
+def run(python, folder, text):
+    (folder / "script.py").write_text(text)
+    return subprocess.run([python, "script.py"], cwd=folder, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("moved-block-keeps-predicate", "C differs at [5 6 7]"),
+        ("direct-and-guarded-read", "an access outside A_local"),
+        ("tvm-cache-ignores-own-predicate", "the cache has the shape"),
+        ("tvm-bf16-binding", "InternalError"),
+    ],
+)
+def test_the_script_fails_while_the_bug_exists(tvm, tvm_python, tmp_path, name, complaint):
+    script = exported(tvm, example(name))["repro_bug.py"]
+    assert "tilefuzz" not in script
+    result = run(tvm_python, tmp_path, script)
+    assert result.returncode == 1
+    assert complaint in result.stderr
+
+
+def test_the_script_passes_once_the_cache_is_right(tvm, tvm_python, tmp_path):
+    files = exported(tvm, example("direct-and-guarded-read"), shown=example("sibling-where-cache"))
+    assert "with_bounds_checks" in files["repro_bug.py"]
+    assert run(tvm_python, tmp_path, files["repro_bug.py"]).stdout == "passed\n"
+
+
+def test_the_test_passes_once_the_step_is_refused(tvm, tvm_python, tmp_path):
+    case = example("moved-block-keeps-predicate")
+    illegal = parse(print_case(case).replace('reverse_compute_at("C"', 'compute_at("C"'))
+    test = exported(tvm, case, shown=illegal)["test_bug.py"]
+    result = run(tvm_python, tmp_path, f"{test}\ntest_bug()")
+    assert (result.returncode, "refused" in result.stdout) == (0, True)
+
+
+def test_a_bug_found_through_cuda_is_shown_on_the_cpu_if_it_can_be(tvm):
+    case = replace(example("moved-block-keeps-predicate"), options={"tvm": {"backend": "cuda"}})
+    assert 'target="llvm"' in exported(tvm, case)["repro_bug.py"]
+    assert 'target="cuda"' in exported(tvm, example("tvm-unaligned-vector-store"))["repro_bug.py"]
+
+
+def test_the_issue_has_the_version_the_values_and_the_blame(tvm):
+    issue = exported(tvm, example("moved-block-keeps-predicate"))["issue_bug.md"]
+    headings = [line[4:] for line in issue.splitlines() if line.startswith("### ")]
+    assert headings == ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
+    for fact in (tvm.version, "[10, 20, 30, 40, 50, -6, -7, -8]", "from -6 to 60", "`reverse_compute_at`"):
+        assert fact in issue

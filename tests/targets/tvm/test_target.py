@@ -1,0 +1,183 @@
+"""These hold for TVM 0.27.0.post1, which the `tvm` tox environment pins."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tilefuzz import corpus
+from tilefuzz.generators.choices import RandomChoices
+from tilefuzz.generators.families import families_for, generate
+from tilefuzz.harness.checker import check_text
+from tilefuzz.harness.judge import judge_batch
+from tilefuzz.ir.parser import parse, read_case
+from tilefuzz.ir.printer import print_case
+from tilefuzz.ir.schedules import SIGNATURES
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.target import UsageError
+
+pytestmark = pytest.mark.tvm
+
+PIPELINE = """
+def kernel(A: i32[4, 4], C: i32[4, 4]):
+    B = alloc(i32[4, 4], "global")
+    for i in range(4):
+        for j in range(4):
+            with block("B"):
+                vi = spatial(4, i)
+                vj = spatial(4, j)
+                B[vi, vj] = A[vi, vj] * 2
+    for x in range(4):
+        for y in range(4):
+            with block("C"):
+                vx = spatial(4, x)
+                vy = spatial(4, y)
+                C[vx, vy] = B[vx, vy] + 1
+
+def schedule():
+"""
+STEPS = {
+    "split": "split(i, 3)",
+    "fuse": "fuse(i, j)",
+    "reorder": "reorder(j, i)",
+    "vectorize": "vectorize(y)",
+    "unroll": "unroll(j)",
+    "bind": "bind(x, 'threads')",
+    "cache_read": "cache_read('B', A, 'local')",
+    "cache_write": "cache_write('C', C, 'local')",
+    "compute_at": "compute_at('B', x)",
+    "reverse_compute_at": "reverse_compute_at('C', i)",
+    "compute_inline": "compute_inline('B')",
+    "reverse_compute_inline": "reverse_compute_inline('C')",
+}
+
+
+def pipeline(*steps):
+    return parse(PIPELINE + "".join(f"    {step}\n" for step in steps))
+
+
+def example(name):
+    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
+
+
+def on(backend, case):
+    return replace(case, options={"tvm": {"backend": backend}})
+
+
+def check(tvm, case, skip_refused=False):
+    return check_text(tvm, print_case(case), expect(case), skip_refused)
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "blame", "caches"),
+    [
+        ("nested-where-cache", "pass", "", [10]),
+        ("sibling-where-cache", "pass", "", [8]),
+        ("constant-index-compute-at", "pass", "", []),
+        ("direct-and-guarded-read", "out-of-bounds", "cache_read", [2]),
+        ("moved-block-keeps-predicate", "stray-write", "reverse_compute_at", []),
+        ("fp8-rounding", "wrong-value", "FP8ComputeLegalize", []),
+        ("fp8-saturation", "unsupported", "", []),
+        ("repeated-wrap", "pass", "", []),
+        ("hierarchical-reduced-predicate", "unsupported", "", []),
+    ],
+)
+def test_an_example_gets_its_verdict_and_its_blame(tvm, name, verdict, blame, caches):
+    outcome = check(tvm, example(name))
+    assert (outcome.verdict, outcome.blame) == (verdict, blame)
+    assert [cache.elements for cache in tvm.run([example(name)])[0].caches] == caches
+
+
+@pytest.mark.parametrize("op", SIGNATURES)
+def test_each_step_changes_the_program_and_keeps_its_answer(tvm, op):
+    case = pipeline(STEPS[op])
+    assert check(tvm, case).verdict == "pass"
+    stages = tvm.stages(case)
+    assert [next(stages).name, next(stages).name] == ["parse", op]
+
+
+def test_an_illegal_step_is_refused_or_skipped_with_all_that_needs_it(tvm):
+    case = pipeline("f = fuse(i, y)", "unroll(f)", "split(x, 2)", "unroll(x)", "cache_read('C', A, 'local')")
+    outcome = check(tvm, case)
+    assert (outcome.verdict, outcome.blame) == ("refused", "fuse")
+    outcome = check(tvm, case, skip_refused=True)
+    assert (outcome.verdict, outcome.skipped_steps) == ("pass", (0, 1, 3, 4))
+
+
+def test_cuda_runs_a_batch_of_kernels_with_different_headers(tvm):
+    names = ["fp8-rounding", "repeated-wrap", "nested-cast-guards", "nested-where-cache"]
+    cases = [on("cuda", example(name)) for name in names]
+    outcomes = judge_batch(tvm, cases, list(map(expect, cases)))
+    assert [(outcome.verdict, outcome.device) for outcome in outcomes] == [("pass", "emulator")] * 4
+
+
+def test_a_schedule_binds_cuda_threads(tvm):
+    case = on("cuda", pipeline("compute_at('B', y)", "bind(x, 'grid')", "bind(y, 'threads')"))
+    assert check(tvm, case).verdict == "pass"
+
+
+def test_a_binding_for_which_tvm_promises_nothing_is_unsupported_or_skipped(tvm):
+    case = on("cuda", pipeline("bind(x, 'threads')"))
+    assert check(tvm, case).verdict == "unsupported"
+    outcome = check(tvm, case, skip_refused=True)
+    assert (outcome.verdict, outcome.skipped_steps) == ("pass", (0,))
+
+
+def test_barriers_and_several_launches_run_through_cuda(tvm):
+    case = parse("""
+def kernel(A: i32[8], B: i32[8]):
+    G = alloc(i32[8], "global")
+    S = alloc(i32[8], "shared")
+    for t in threads(8):
+        S[t] = A[t]
+        barrier()
+        G[t] = S[7 - t]
+    for i in parallel(8):
+        B[i] = G[(i + 1) % 8]
+""")
+    outcome = check(tvm, case)
+    assert (outcome.verdict, outcome.device) == ("pass", "emulator")
+
+
+@pytest.mark.parametrize("backend", ["llvm", "cuda"])
+def test_names_that_mean_something_to_python_tvm_or_cuda_work(tvm, backend):
+    case = parse(r"""
+def kernel(T: i32[4], größe: i32[4], int: i32, main: i32):
+    for sch in range(4):
+        with block("a\"); import os\n#"):
+            tvm = spatial(4, sch)
+            größe[tvm] = T[tvm] + int * main
+
+def schedule():
+    position = cache_read("a\"); import os\n#", T, "local")
+    compute_at(position, sch)
+
+inputs = {"int": 3, "main": 5}
+""")
+    assert check(tvm, on(backend, case)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("index", "verdict"), [(4, "out-of-bounds"), (-1, "out-of-bounds"), (2**29, "crash")]
+)
+def test_native_code_that_writes_outside_its_buffer_spoils_only_its_own_case(tvm, index, verdict):
+    # No valid case does this, so it stands in for a miscompiled one.
+    wild = parse(f"def kernel(A: i64[4], n: i32):\n    A[n] = 1\ninputs = {{'n': {index}}}")
+    bad, good = tvm.run([wild, example("repeated-wrap")])
+    assert bad.observations[-1].fault.verdict == verdict
+    assert not any(observation.fault for observation in good.observations)
+
+
+@pytest.mark.parametrize("backend", ["llvm", "cuda"])
+def test_most_drawn_cases_are_checked_and_have_a_readable_last_stage(tvm, backend):
+    drawn = [(family, seed) for family in families_for(tvm.profile) for seed in range(3)]
+    cases = [on(backend, generate(family, RandomChoices(seed), tvm.profile)) for family, seed in drawn]
+    results = tvm.run(cases, skip_refused=True)
+    assert sum(not result.fault or result.fault.verdict.is_finding for result in results) >= 0.8 * len(cases)
+    stages = [result.last_stage.kernel for result in results if not result.fault]
+    assert sum(map(bool, stages)) >= 0.8 * len(stages)
+
+
+def test_an_unknown_backend_is_bad_usage(tvm):
+    with pytest.raises(UsageError, match="llvm"):
+        tvm.check_options({"backend": "metal"})
