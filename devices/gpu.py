@@ -53,17 +53,9 @@ def stop_pool(pool: ProcessPool) -> None:
     pool.join()
 
 
-def count_gpus() -> int:
-    worker = Worker()
-    try:
-        return worker.ask_driver(gpu_driver.count_cards)
-    finally:
-        worker.stop()
-
-
 def arch_for(card: gpu_driver.Card, wanted: str | None) -> str:
     """A card runs the PTX of its own or an earlier architecture; with a suffix such as `a`, its own only."""
-    has = f"The GPU ({card.description}) is sm_{card.capability}"
+    has = f"The card ({card.description}) is sm_{card.capability}"
     if card.capability < MIN_CAPABILITY:
         raise BrokenEnvironmentError(f"{has}, but NVRTC 13.0 needs sm_{MIN_CAPABILITY} or later.")
     if wanted is None:

@@ -82,24 +82,25 @@ def connect(index: int) -> tuple[Any, Any, Card]:
             f"The NVIDIA driver supports {cuda}, but NVRTC 13.0's code needs CUDA 13.0.\n"
             "Fix: install driver 580 or later, or use --device emulator"
         )
-    if not 0 <= index < (count := driver.Device.count()):
-        raise BrokenEnvironmentError(f"There is no GPU {index}; the driver sees {count}.")
+    if not (count := driver.Device.count()):
+        raise BrokenEnvironmentError("The NVIDIA driver sees no GPU.")
+    index %= count
     try:
         device = driver.Device(index)
         major, minor = device.compute_capability()
         # PyCUDA aborts at a normal exit unless this is popped, but a worker ends by `os._exit` or a signal.
         device.make_context()
-        return driver, driver.Stream(), Card(f"{device.name()}, driver for {cuda}", 10 * major + minor)
+        return (
+            driver,
+            driver.Stream(),
+            Card(f"GPU {index}, {device.name()}, driver for {cuda}", 10 * major + minor),
+        )
     except driver.Error as error:
         raise BrokenEnvironmentError(f"GPU {index} cannot be used: {error}") from None
 
 
 def describe_card(index: int) -> Card:
     return connect(index)[2]
-
-
-def count_cards() -> int:
-    return int(load_driver().Device.count())
 
 
 def only_kernels(ptx: str, names: Set[str]) -> str:
@@ -145,7 +146,7 @@ def run_jobs(index: int, module: Module, jobs: Sequence[Job], kernel_seconds: fl
                 observations.append(Observation(fault=error.args[0]))
                 return Progress(results, spoilt=True)
             except driver.Error as error:
-                raise BrokenEnvironmentError(f"GPU {index} failed outside a kernel: {error}") from None
+                raise BrokenEnvironmentError(f"The GPU failed outside a kernel: {error}") from None
             if observations[-1].fault:
                 break
     return Progress(results, spoilt=False)

@@ -12,7 +12,10 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError
 def open_device(
     kind: Literal["auto", "gpu", "emulator"], arch: str | None = None, gpu_index: int = 0
 ) -> Device:
-    """`auto` takes the GPU if it is usable. `gpu` never falls back, and says why it is not."""
+    """`auto` takes the GPU if it is usable. `gpu` never falls back, and says why it is not.
+
+    `gpu_index` is taken modulo the number of GPUs, so workers that pass their own numbers share them out.
+    """
     if arch is not None:
         compute_capability(arch)
     if kind != "emulator":
@@ -25,17 +28,6 @@ def open_device(
             if kind == "gpu":
                 raise
     return Emulator(arch or DEFAULT_ARCH)
-
-
-def gpu_count() -> int:
-    """The GPUs that PyCUDA sees. If it is installed, this asks in a process of its own."""
-    try:
-        require_pycuda()
-        from tilefuzz.devices.gpu import count_gpus
-
-        return count_gpus()
-    except BrokenEnvironmentError:
-        return 0
 
 
 def require_pycuda() -> None:

@@ -86,8 +86,7 @@ def run_wave(kernel: Kernel, lanes: Lanes, max_trips: int) -> None:
     for name in kernel.liveness.at([0]):
         zeros = np.zeros(lanes.size, UNSIGNED[kernel.liveness.widths[name]])
         lanes.assign(name, zeros, ~zeros)
-    could_race = lanes.can_race
     with np.errstate(all="ignore"):
         Scheduler(kernel, lanes, max_trips).run()
-    if could_race and not lanes.can_race:
+    if lanes.memory.log_is_full:
         raise unsupported("a launch with too many accesses to check for races")

@@ -12,6 +12,8 @@ SHARED_SPACING = 1 << 22
 SPACING = 1 << 40
 # Each owner's copy starts at a multiple of the widest access.
 ROW_ALIGNMENT = 32
+# Each logged access takes about 200 bytes while races are sought.
+MAX_LOGGED = 8_000_000
 
 
 def nearest_base(address: int) -> int:
@@ -73,6 +75,10 @@ class Memory:
     variables: dict[str, Region] = field(default_factory=dict)
     distrusted: dict[int, Bits] = field(default_factory=dict)
     serial: int = 0
+
+    @property
+    def log_is_full(self) -> bool:
+        return self.serial > MAX_LOGGED
 
     def add(self, region: Region) -> int:
         base = (len(self.regions) + 1) * SPACING

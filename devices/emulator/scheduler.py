@@ -13,8 +13,6 @@ from tilefuzz.devices.emulator.warps import ballot
 from tilefuzz.ir.outcomes import Verdict
 
 CHECK_EVERY = 1024
-# Each logged access takes about 100 bytes while races are sought.
-MAX_LOGGED = 12_000_000
 
 
 class Scheduler:
@@ -86,7 +84,7 @@ class Scheduler:
         if self.jumps_back - self.missed.min() > self.max_trips:
             message = f"a thread is still looping after {self.max_trips} trips"
             raise KernelError(Verdict.TIMEOUT, message, block.last)
-        if self.lanes.can_race and self.lanes.memory.serial > MAX_LOGGED:
+        if self.lanes.memory.log_is_full:
             # Only an endless loop can still be told; the launch is unsupported if it does end.
             self.lanes.can_race = False
 

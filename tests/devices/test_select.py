@@ -3,28 +3,27 @@ from contextlib import closing
 
 import pytest
 
-from tilefuzz.devices.select import gpu_count, open_device
+from tilefuzz.devices.select import open_device
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 
 def test_without_pycuda_auto_takes_the_emulator_and_gpu_says_why(monkeypatch):
     monkeypatch.setitem(sys.modules, "pycuda", None)
     device = open_device("auto", "sm_80")
-    assert (device.name, device.arch, gpu_count()) == ("emulator", "sm_80", 0)
+    assert (device.name, device.arch) == ("emulator", "sm_80")
     with pytest.raises(BrokenEnvironmentError, match="PyCUDA is not installed"):
         open_device("gpu")
 
 
-def test_auto_takes_a_usable_gpu(stand_in_driver):
-    with closing(open_device("auto", gpu_index=1)) as device:
+def test_auto_takes_a_usable_gpu_and_counts_round_the_two_cards(stand_in_driver):
+    with closing(open_device("auto", gpu_index=3)) as device:
         assert (device.name, device.arch) == ("gpu", "sm_90")
-        assert device.description == "Stand-in 1, driver for CUDA 13.0"
-    assert gpu_count() == 2
+        assert device.description == "GPU 1, Stand-in, driver for CUDA 13.0"
 
 
 def test_auto_passes_over_a_gpu_without_a_driver(stand_in_driver, monkeypatch):
     monkeypatch.setenv("STAND_IN_DRIVER", "absent")
-    assert (open_device("auto").name, gpu_count()) == ("emulator", 0)
+    assert open_device("auto").name == "emulator"
 
 
 @pytest.mark.parametrize(
@@ -36,7 +35,6 @@ def test_auto_passes_over_a_gpu_without_a_driver(stand_in_driver, monkeypatch):
         ("no-card", {}, "no CUDA-capable device"),
         ("old-card", {}, "is sm_70, but NVRTC"),
         ("segfault", {}, "crashed or hung as it started"),
-        ("", {"gpu_index": 2}, "There is no GPU 2"),
         ("", {"arch": "sm_100"}, "cannot run code for sm_100"),
     ],
 )

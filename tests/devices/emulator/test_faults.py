@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.devices.kernels import compiled, job
-from tilefuzz.devices.emulator import machine, scheduler
+from tilefuzz.devices.emulator import machine, memory
 from tilefuzz.devices.emulator.device import Emulator
 
 # A row has the body of `k(int* A, int n)`, its launch, a part of the message, and a part of the quote.
@@ -153,7 +153,7 @@ def test_blocks_in_different_waves_race(monkeypatch):
 
 
 def test_a_launch_too_long_to_check_for_races_does_not_pass(monkeypatch):
-    monkeypatch.setattr(scheduler, "MAX_LOGGED", 100)
+    monkeypatch.setattr(memory, "MAX_LOGGED", 100)
     module = compiled(kernel("for (int i = 0; i < n; i++) ((volatile int*)A)[t] = i;"))
     (observations,) = Emulator().run(module, [job(run(5000), threads=2)])
     assert verdicts(observations) == ["unsupported"]

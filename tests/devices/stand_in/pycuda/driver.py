@@ -60,14 +60,15 @@ def get_driver_version():
 
 class Device:
     def __init__(self, index):
-        self.index = index
+        if not 0 <= index < self.count():
+            raise Error("cuDeviceGet failed: invalid device ordinal")
 
     @staticmethod
     def count():
         return 2
 
     def name(self):
-        return f"Stand-in {self.index}"
+        return "Stand-in"
 
     def compute_capability(self):
         return (7, 0) if DEFECT == "old-card" else (9, 0)
