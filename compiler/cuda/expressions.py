@@ -17,12 +17,13 @@ class Binding(IntEnum):
     """How tightly code holds together. Bit operations count as loose, so that they get parentheses."""
 
     LOOSE = 0
-    LOGIC = 1
-    COMPARISON = 2
-    SUM = 3
-    PRODUCT = 4
-    PREFIX = 5
-    ATOM = 6
+    OR = 1
+    AND = 2
+    COMPARISON = 3
+    SUM = 4
+    PRODUCT = 5
+    PREFIX = 6
+    ATOM = 7
 
 
 class Code(NamedTuple):
@@ -34,11 +35,11 @@ class Code(NamedTuple):
 
 
 BINDINGS = {
-    "+": Binding.SUM,
-    "-": Binding.SUM,
-    "*": Binding.PRODUCT,
-    "/": Binding.PRODUCT,
-    "%": Binding.PRODUCT,
+    "||": Binding.OR,
+    "&&": Binding.AND,
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), Binding.COMPARISON),
+    **dict.fromkeys("+-", Binding.SUM),
+    **dict.fromkeys("*/%", Binding.PRODUCT),
 }
 SYMBOLS = {"and": "&&", "or": "||", "//": "/", "truncdiv": "/", "truncmod": "%"}
 WRAPPING = {"+": "add", "-": "sub", "*": "mul", "<<": "shl"}
@@ -55,17 +56,12 @@ def prefix(operator: str, operand: Code) -> Code:
 
 
 def infix(operator: str, left: Code, right: Code) -> Code:
-    if operator in BINDINGS:
-        binding = BINDINGS[operator]
-        return Code(f"{left.within(binding)} {operator} {right.within(binding + 1)}", binding)
-    if operator in ("&&", "||"):
-        return Code(
-            f"{left.within(Binding.COMPARISON)} {operator} {right.within(Binding.COMPARISON)}", Binding.LOGIC
-        )
-    is_comparison = operator in ("<", "<=", ">", ">=", "==", "!=")
-    tight = Binding.SUM if is_comparison else Binding.PREFIX
-    text = f"{left.within(tight)} {operator} {right.within(tight)}"
-    return Code(text, Binding.COMPARISON if is_comparison else Binding.LOOSE)
+    if operator not in BINDINGS:
+        return Code(f"{left.within(Binding.PREFIX)} {operator} {right.within(Binding.PREFIX)}", Binding.LOOSE)
+    binding = BINDINGS[operator]
+    # C++ ranks `<` above `==`, so a comparison inside another always gets parentheses.
+    first = left.within(binding + 1 if binding is Binding.COMPARISON else binding)
+    return Code(f"{first} {operator} {right.within(binding + 1)}", binding)
 
 
 def is_small_float(dtype: DType) -> bool:
@@ -126,7 +122,7 @@ class ExpressionWriter:
             case Unary(op, value):
                 return prefix("!", self.code(value)) if op == "not" else self.negation(value)
             case Select(condition, then, otherwise):
-                parts = (self.code(part).within(Binding.LOGIC) for part in (condition, then, otherwise))
+                parts = (self.code(part).within(Binding.OR) for part in (condition, then, otherwise))
                 return narrowed(Code("{} ? {} : {}".format(*parts), Binding.LOOSE), expr.dtype)
         assert isinstance(expr, Ramp), f"no pass leaves a {type(expr).__name__}"
         return self.code(expr.base + self.lane if self.lane else expr.base)

@@ -8,7 +8,14 @@ from tilefuzz.compiler.lowering.bodies import guarded
 from tilefuzz.compiler.lowering.layouts import modes
 from tilefuzz.compiler.lowering.tiles import Tile
 from tilefuzz.compiler.passes import expand_copies, fuse_masks, split_wraps, stage_casts
-from tilefuzz.compiler.passes.split_wraps import Lanes, Mover, Wrap, lanes_before_wrap, segment_strides
+from tilefuzz.compiler.passes.split_wraps import (
+    Lanes,
+    Mover,
+    Wrap,
+    axis_masks,
+    lanes_before_wrap,
+    segment_strides,
+)
 from tilefuzz.compiler.passes.stage_casts import enclosing_guards
 from tilefuzz.ir.expressions import Expr, Var
 from tilefuzz.ir.layouts import IntTree, Layout
@@ -42,9 +49,9 @@ def _row_stride_for_columns(index: Expr, tile: Tile, wrap: Wrap) -> tuple[Expr, 
     return strides
 
 
-def _masks_from_the_first_axis(tile: Tile, windows: Mapping[Var, Window]) -> list[Window | None]:
-    given: list[Window | None] = [windows[var] for var in tile.extents if var in windows]
-    return given + [None] * (len(tile.extents) - len(given))
+def _mask_on_the_missing_axis(tile: Tile, windows: Mapping[Var, Window]) -> list[Window | None]:
+    masks = axis_masks(tile, windows)
+    return masks[::-1] if len(windows) < len(masks) else masks
 
 
 def _any_stride(stride: Expr) -> bool:
@@ -102,7 +109,7 @@ FAULTS = (
         ("split-wraps",),
         split_wraps,
         "axis_masks",
-        _masks_from_the_first_axis,
+        _mask_on_the_missing_axis,
     ),
     PlantedFault(
         "fuse-assumes-unit-stride",

@@ -71,14 +71,14 @@ class Tile:
             body = (replace(loop, body=body),)
         return body
 
-    def can_move(self, access: Access) -> bool:
-        """Whether the load can run before the whole tile, or the store after it, one strip at a time."""
+    def can_move(self, access: Access, cut: Var) -> bool:
+        """Whether the load can run before the whole tile, or the store after it, in strips across `cut`."""
         if uses(access.indices[0], self._defined):
             return False
         if isinstance(access, Load):
             return access.buffer not in self._defined
-        # Strips of a 2-D tile change the order of stores, and in an ordered loop the last one wins.
-        keeps_order = self.kind == "parallel" or len(self.loops) == 1
+        # Strips of columns change the order of stores, and in an ordered loop the last one wins.
+        keeps_order = self.kind == "parallel" or cut == self.loops[0].var
         return keeps_order and self._access_counts[access.buffer] == 1
 
     def mask_of(self, path: Path) -> Mask | None:

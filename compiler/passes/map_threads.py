@@ -26,7 +26,7 @@ from tilefuzz.compiler.lowering.loops import (
 )
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.expressions import Var
-from tilefuzz.ir.statements import Body, For, If, Kernel, Let, Stmt
+from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, If, Kernel, Let, LoopKind, Stmt
 
 MOST_THREADS = 1024
 DEFAULT_THREADS = 128
@@ -37,7 +37,7 @@ def map_threads(kernel: Kernel, threads: int = DEFAULT_THREADS) -> Kernel:
     names = unused_names(kernel)
 
     def map_launch(launch: For) -> For:
-        body = with_flat_barrier_loops(launch.body, names)
+        body = unnested(launch.body, names)
         mapper = Mapper(Var(names.fresh("thread")), block_limit(body), threads, names)
         return replace(launch, body=mapper.body(body))
 
@@ -53,26 +53,27 @@ def is_mapped(loop: For) -> bool:
     return loop.kind == "threads" or (is_independent(loop) and not contains(loop.body, is_threads_loop))
 
 
-def with_flat_barrier_loops(body: Body, names: Names, is_nested: bool = False) -> Body:
-    """No `threads` loop with a barrier lies in another. The barriers of an inner one pass to the outer."""
+def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Body:
+    """No `threads` loop with a barrier lies in another. `around` has the kinds of the independent loops."""
 
-    def flat(stmt: Stmt) -> Body:
-        match stmt:
-            case For(kind="threads") if has_barrier(stmt):
-                whole = collapsed(stmt, names)
-                whole = replace(whole, body=with_flat_barrier_loops(whole.body, names, is_nested=True))
-                return split_at_barriers(whole, names, keep_barriers=True) if is_nested else (whole,)
-            case For() if has_barrier(stmt):
-                return (
-                    replace(stmt, kind="range", body=with_flat_barrier_loops(stmt.body, names, is_nested)),
-                )
-            case If(condition, then, otherwise):
-                return (
-                    If(condition, *(with_flat_barrier_loops(s, names, is_nested) for s in (then, otherwise))),
-                )
-        return (stmt,)
+    def unnest(stmt: Stmt) -> Body:
+        if isinstance(stmt, If):
+            return (
+                If(stmt.condition, *(unnested(side, names, around) for side in (stmt.then, stmt.otherwise))),
+            )
+        if not (isinstance(stmt, For) and has_barrier(stmt)):
+            return (stmt,)
+        inside = around if stmt.kind in ORDERED_LOOPS else (*around, stmt.kind)
+        if stmt.kind != "threads":
+            return (replace(stmt, kind="range", body=unnested(stmt.body, names, inside)),)
+        whole = collapsed(stmt, names)
+        whole = replace(whole, body=unnested(whole.body, names, inside))
+        if "threads" not in around:
+            return (whole,)
+        # Directly nested threads loops wait together, so the outer one takes over the barriers.
+        return split_at_barriers(whole, names, keep_barriers=around[-1] == "threads")
 
-    return tuple(new for stmt in body for new in flat(stmt))
+    return tuple(new for stmt in body for new in unnest(stmt))
 
 
 def block_limit(body: Body) -> int:

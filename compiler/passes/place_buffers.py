@@ -77,7 +77,7 @@ class Placer:
         self.hoisted: dict[Buffer, Buffer] = {}
 
     def launch(self, launch: For) -> Body:
-        self.room.update(local=ROOM["local"], shared=ROOM["shared"])
+        self.room = ROOM | {"global": self.room["global"]}
         body = self.place_all(launch.body, (launch,))
         return (replace(launch, body=(*self.take("shared"), *body)),)
 

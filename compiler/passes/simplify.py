@@ -5,8 +5,9 @@ from itertools import islice
 
 from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.compiler.lowering.folding import fold
+from tilefuzz.compiler.lowering.loops import has_barrier
 from tilefuzz.ir.expressions import Const, Expr, Load, Var
-from tilefuzz.ir.statements import Body, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import walk
 
 # Inlining lays bare the indices that later passes match. The limit keeps chains of bindings from exploding.
@@ -67,8 +68,8 @@ class Simplifier:
             return ()
         if extent == Const(1):
             self.values[loop.var] = Const(0)
-            # A barrier needs its threads loop.
-            if loop.kind != "threads":
+            # The independent loops around a barrier say which threads it waits for.
+            if loop.kind in ORDERED_LOOPS or not has_barrier(loop):
                 return self.body(loop.body)
         self.ranges[loop.var] = Interval(0, most - 1)
         body = self.body(loop.body)

@@ -96,7 +96,7 @@ def as_transfers(tile: Tile, names: Names) -> Body:
     match tile.accesses:
         case [(load, _), (Store(value=value) as store, path)] if value == load:
             wrap = wrap_of(load, tile, names) or wrap_of(store, tile, names)
-            if wrap and tile.can_move(load) and tile.can_move(store):
+            if wrap and tile.can_move(load, wrap.lane) and tile.can_move(store, wrap.lane):
                 return transfers(tile, wrap, path, load, store, tile.kind, names)
     return ()
 
@@ -108,7 +108,7 @@ def with_staging(tile: Tile, names: Names) -> Body:
 
     def stage(access: Access, path: Path) -> Access:
         wrap = wrap_of(access, tile, names)
-        if not (wrap and tile.can_move(access)):
+        if not (wrap and tile.can_move(access, wrap.lane)):
             return access
         name = names.fresh(f"{access.buffer.name}_tile")
         slot = Buffer(name, access.buffer.dtype, (math.prod(tile.extents.values()),), "local")[

@@ -47,25 +47,20 @@ def in_chunks(whole: For, names: Names) -> Body:
     extent = constant_extent(whole)
     if not (extent and is_straight(whole.body)):
         return ()
-    guards = guards_of(whole)
     unguarded = replace(whole, body=rewrite(whole.body, taken))
     lanes = best_lanes(unguarded, extent)
-    if guards is None or lanes == 1:
+    tests = lane_tests(whole, lanes) if lanes > 1 else None
+    if tests is None:
         return ()
     count = -(-extent // lanes)
     chunk, lane = Var(names.fresh("chunk")), Var(names.fresh("lane"))
-    base = chunk * lanes if count > 1 else Const(0)
-    at_both_ends = (
-        fold(guard, {whole.var: base + end}, {chunk: Interval(0, count - 1)})
-        for guard in (*guards, whole.var < extent)
-        for end in (0, lanes - 1)
-    )
-    is_full = fold(all_of(dict.fromkeys(at_both_ends)))
+    strip = chunk if count > 1 else Const(0)
+    base, ranges = fold(strip * lanes), {chunk: Interval(0, count - 1)}
+    is_full = fold(all_of(fold(term, {whole.var: base + end}, ranges) for term, end in tests))
     if is_full == FALSE:
         return ()
     body = widened(unguarded, base, lanes)
     if is_full != TRUE:
-        strip = chunk if count > 1 else Const(0)
         body = (If(is_full, body, (loop(lane, lanes, strip_body(whole, strip, lane, lanes)),)),)
     return (loop(chunk, count, body),) if count > 1 else body
 
@@ -74,20 +69,34 @@ def taken(node: Node) -> Node | Body:
     return node.then if is_branch(node) else node
 
 
-def guards_of(whole: For) -> list[Expr] | None:
-    """The terms of all conditions, if each holds in a whole chunk when it holds at both of its ends."""
+def lane_tests(whole: For, lanes: int) -> list[tuple[Expr, int]] | None:
+    """Terms, each with a lane to test it in, that together say that a chunk passes all guards."""
     defined = defined_in(whole.body)
-    branches = filter(is_branch, walk(whole.body))
-    terms = [term for branch in branches for term in conjuncts(branch.condition)]
-    is_known = all(is_speculable(t) and not uses(t, defined) and is_monotonic(t, whole.var) for t in terms)
-    return terms if is_known else None
+    conditions = [
+        whole.var < whole.stop,
+        *(branch.condition for branch in filter(is_branch, walk(whole.body))),
+    ]
+    tests: list[tuple[Expr, int]] = []
+    for term in dict.fromkeys(conjuncts(all_of(conditions))):
+        ends = deciding_lanes(term, whole.var, lanes - 1)
+        if not ends or not is_speculable(term) or uses(term, defined):
+            return None
+        tests += [(term, end) for end in ends]
+    return tests
 
 
-def is_monotonic(term: Expr, var: Var) -> bool:
+def deciding_lanes(term: Expr, var: Var, last: int) -> tuple[int, ...]:
+    """If the term holds in these lanes of a chunk, it holds in all. Empty if there are no such."""
+    if not uses(term, [var]):
+        return (0,)
     match term:
-        case Compare("<" | "<=" | ">" | ">=", left, right) if left.dtype.is_integer:
-            return stride_of(left - right, var) is not None
-    return not uses(term, [var])
+        case Compare("<" | "<=", small, large) | Compare(">" | ">=", large, small) if small.dtype.is_integer:
+            match stride_of(small - large, var):
+                case Const(slope):
+                    return (last,) if slope > 0 else (0,)
+                case Expr():
+                    return 0, last
+    return ()
 
 
 def best_lanes(whole: For, extent: int) -> int:

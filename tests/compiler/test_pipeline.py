@@ -1,0 +1,42 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.compiler.lowering.checks import assert_right, emulated
+from tilefuzz import corpus
+from tilefuzz.generators.choices import RandomChoices
+from tilefuzz.generators.families import FAMILIES, generate
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.parser import parse, read_case
+from tilefuzz.ir.printer import print_case
+from tilefuzz.ir.schedules import without_steps
+from tilefuzz.oracles.compare import judge_runs, judge_stage
+from tilefuzz.oracles.expected import expect
+
+CORPUS = sorted(Path(corpus.__file__).parent.rglob("*.tile"))
+
+
+@pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)
+def test_corpus_is_right_at_every_stage(path):
+    assert_right(read_case(path))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_stage_of_generated_cases_round_trips_and_is_right(family):
+    target = emulated()
+    cases = [
+        replace(generate(family, RandomChoices(seed)), options={"builtin": {"threads": threads}})
+        for seed, threads in enumerate(target.drawn_options["threads"])
+    ]
+    for case, result in zip(cases, target.run(cases, skip_refused=True), strict=True):
+        expected = expect(case)
+        assert result.fault is None
+        assert judge_runs(expected, result.observations) is None
+        for stage in target.stages(
+            replace(case, schedule=without_steps(case.schedule, result.skipped_steps))
+        ):
+            assert parse(print_case(Case(stage.kernel, inputs=case.inputs))).kernel == stage.kernel, (
+                stage.name
+            )
+            assert judge_stage(expected, stage.kernel) is None, stage.name
