@@ -1,5 +1,6 @@
 """Lower TileLang to CUDA with no GPU, and read its stages back."""
 
+import gc
 import logging
 from contextlib import suppress
 from typing import Any
@@ -7,13 +8,11 @@ from typing import Any
 import tilelang
 from tilelang import tvm
 
-from .channel import overhead, send
+from .channel import isolated, overhead, send
 from .tir_passes import CompilerError, execute, pass_instrument, reporting_errors
 from .tir_reader import StageReader, UnreadableError
 
 Instrument = pass_instrument(tvm)
-# TMA needs descriptors that only a driver can make.
-PASS_CONFIG = {"tl.disable_tma_lower": True}
 # It uses every header that a kernel of ours can need.
 SAMPLE = """
 import tilelang.language as T
@@ -66,8 +65,10 @@ class Stages:
 
 
 def lower(function: Any, arch: str, instruments: list[Any]) -> Any:
-    target = tvm.target.Target({"kind": "cuda", "arch": arch})
-    with target, tvm.transform.PassContext(opt_level=3, config=PASS_CONFIG, instruments=instruments):
+    """`arch` is a CUDA architecture, or `c` for the CPU."""
+    target = tvm.target.Target("c" if arch == "c" else {"kind": "cuda", "arch": arch})
+    config = {"tirx.disable_vectorize": arch == "c"}
+    with target, tvm.transform.PassContext(opt_level=3, config=config, instruments=instruments):
         return tilelang.lower(function, target=target)
 
 
@@ -93,8 +94,19 @@ def build(source: str, parameters: list[Any], arch: str, every_stage: bool) -> N
             artifact = lower(function, arch, [Instrument(stages.after)])
         with overhead():
             stages.send()
-        launches = [launch_of(kernel, function) for kernel in artifact.device_mod.functions.values()]
-        send(cuda=str(artifact.kernel_source), launches=launches)
+        if arch != "c":
+            launches = [launch_of(kernel, function) for kernel in artifact.device_mod.functions.values()]
+            send(cuda=str(artifact.kernel_source), launches=launches)
+
+
+def try_script(script: str) -> None:
+    """Run an exported script. If it fails, its exception is sent."""
+
+    def check() -> None:
+        with suppress(CompilerError), reporting_errors("script"):
+            execute(script)["check"]()
+
+    isolated(check)
 
 
 def headers(arch: str) -> None:
@@ -106,6 +118,8 @@ def headers(arch: str) -> None:
 def warm_up() -> None:
     logging.disable(logging.CRITICAL)
     lower(execute(SAMPLE)["main"], "sm_90", [])
+    # A full collection of what torch has loaded costs as much as several kernels.
+    gc.freeze()
 
 
-HANDLERS = {"build": build, "headers": headers}
+HANDLERS = {"build": build, "headers": headers, "try_script": try_script}

@@ -13,11 +13,12 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 from tilefuzz.targets.outside.cuda import build_and_run
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
-from tilefuzz.targets.target import Result, Settings, Stage
+from tilefuzz.targets.target import Report, Result, Settings, Stage
 from tilefuzz.targets.tilelang import cuda
+from tilefuzz.targets.tilelang.export import export
 from tilefuzz.targets.tilelang.mapping import Style
 from tilefuzz.targets.tilelang.refusals import REFUSALS
-from tilefuzz.targets.tilelang.writer import write
+from tilefuzz.targets.tilelang.writer import Script, write
 from tilefuzz.targets.tir.errors import fault_of
 from tilefuzz.targets.tir.stages import signature, stage_kernel
 from tilefuzz.targets.tir.writer import UnsupportedError
@@ -55,26 +56,28 @@ class TileLangTarget(OutsideTarget):
         return self._device.name
 
     @property
+    def arch(self) -> str:
+        return self._device.arch
+
+    @property
     def nvrtc(self) -> Nvrtc:
         if self._nvrtc is None:
-            reply = self.runner.request("headers", arch=self._device.arch)
+            reply = self.runner.request("headers", arch=self.arch)
             if reply.fault:
                 cause = reply.fault.message.strip().splitlines()[-1]
-                raise BrokenEnvironmentError(f"TileLang cannot lower for {self._device.arch}: {cause}")
-            self._nvrtc = cuda.compiler_for(
-                self._device.arch, reply.last("prelude"), reply.last("directories")
-            )
+                raise BrokenEnvironmentError(f"TileLang cannot lower for {self.arch}: {cause}")
+            self._nvrtc = cuda.compiler_for(self.arch, reply.last("prelude"), reply.last("directories"))
         return self._nvrtc
 
-    def style(self, case: Case) -> Style:
+    def script(self, case: Case) -> Script:
         chosen: dict[str, Any] = {
             key: self.option(case, key, value) for key, value in asdict(Style()).items()
         }
-        return Style(**chosen)
+        return write(case, Style(**chosen))
 
     def source(self, case: Case) -> str:
         try:
-            return write(case, self.style(case))
+            return self.script(case).text
         except UnsupportedError as error:
             return f"# TileLang cannot express this case: {error}\n"
 
@@ -85,7 +88,7 @@ class TileLangTarget(OutsideTarget):
         jobs: list[Job] = []
         for position, case in enumerate(cases):
             try:
-                reply = self._lower(case, every_stage=False)
+                reply = self.lower(case, self.arch)
             except UnsupportedError as error:
                 results.append(Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device))
                 continue
@@ -103,19 +106,22 @@ class TileLangTarget(OutsideTarget):
                 results[position] = replace(results[position], observations=outcome)
         return results
 
-    def stages(self, case: Case) -> Iterator[Stage]:
+    def stages(self, case: Case, arch: str = "") -> Iterator[Stage]:
         try:
-            reply = self._lower(case, every_stage=True)
+            reply = self.lower(case, arch or self.arch, every_stage=True)
         except UnsupportedError:
             return iter(())
         return map(_stage, reply.all("stage"))
 
-    def _lower(self, case: Case, *, every_stage: bool) -> Reply:
+    def export(self, report: Report, stem: str) -> Mapping[str, str]:
+        return export(self, report, stem)
+
+    def lower(self, case: Case, arch: str, *, every_stage: bool = False) -> Reply:
         return self.runner.request(
             "build",
-            source=write(case, self.style(case)),
+            source=self.script(case).text,
             parameters=signature(case.kernel),
-            arch=self._device.arch,
+            arch=arch,
             every_stage=every_stage,
         )
 

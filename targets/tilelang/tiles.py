@@ -79,24 +79,26 @@ def staged(body: Body, parameters: Sequence[Buffer], names: Names) -> Body:
 
 
 def can_be_fragment(buffer: Buffer, body: Body) -> bool:
-    """Whether `T.Parallel` loops alone touch the buffer, and only in ways that a layout can follow.
+    """Whether `T.Parallel` loops alone touch the buffer, and only in ways that a layout can follow."""
 
-    Each axis is indexed by a loop of the nest that has the axis's extent. A store has an axis for every loop,
-    and a load may leave some out, which broadcasts it.
-    """
-
-    def fits(node: Node, extents: dict[Expr, int | None]) -> bool:
+    def fits(node: Node) -> bool:
         if isinstance(node, For) and node.kind == "parallel":
-            extents = extents | {node.var: constant_trips(node)}
-        if isinstance(node, Load | Store) and node.buffer == buffer:
-            axes = zip(node.indices, buffer.shape, strict=True)
-            follows = all(extents.get(index) == extent for index, extent in axes)
-            whole = isinstance(node, Load) or len(node.indices) == len(extents)
-            if (
-                not (follows and whole and len(set(node.indices)) == len(node.indices))
-                or None in extents.values()
-            ):
-                return False
-        return all(fits(child, extents) for child in children(node))
+            return _has_layout(buffer, perfect_nest(node, ("parallel",)))
+        return node != buffer and all(map(fits, children(node)))
 
-    return all(fits(statement, {}) for statement in body)
+    return all(map(fits, body))
+
+
+def _has_layout(buffer: Buffer, nest: Sequence[For]) -> bool:
+    """All accesses of the nest index alike, each axis by a loop of its own that has the axis's extent.
+
+    A store has an axis for every loop. A load may leave some out, which broadcasts it.
+    """
+    stored = {store.indices for store in find(nest[0], Store) if store.buffer == buffer}
+    accesses = stored | {load.indices for load in find(nest[0], Load) if load.buffer == buffer}
+    if len(accesses) != 1:
+        return not accesses
+    (indices,) = accesses
+    extents: dict[Expr, int | None] = {inner.var: constant_trips(inner) for inner in nest}
+    follows = tuple(extents.pop(index, None) for index in indices) == buffer.shape
+    return follows and all(extents.values()) and not (stored and extents)

@@ -1,30 +1,42 @@
 """Write a case as a TileLang module. It defines the PrimFunc `main`."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
-from tilefuzz.ir.statements import Barrier, For, Stmt
-from tilefuzz.ir.walk import names, substitute
+from tilefuzz.ir.statements import Barrier, For, Stmt, Store
+from tilefuzz.ir.walk import find, names, substitute
 from tilefuzz.targets.tilelang.flatten import perfect_nest
 from tilefuzz.targets.tilelang.mapping import Mapped, Style, map_to_threads
 from tilefuzz.targets.tilelang.tiles import Region, copied_regions
 from tilefuzz.targets.tir.writer import TirWriter, UnsupportedError, indent, type_name
 
-IMPORT = "import tilelang.language as T"
 _LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
 
 
-def write(case: Case, style: Style) -> str:
+@dataclass(frozen=True)
+class Script:
+    """`identifiers` says what each parameter is called in `function`."""
+
+    function: str
+    identifiers: Mapping[str, str]
+
+    @property
+    def text(self) -> str:
+        return f"import tilelang.language as T\n\n\n{self.function}\n"
+
+
+def write(case: Case, style: Style) -> Script:
     """Raises `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("TileLang has no schedule steps")
-    mapped = map_to_threads(case.kernel, style)
-    writer = TileLangWriter(mapped, copies=style.copies)
+    writer = TileLangWriter(map_to_threads(case.kernel, style), copies=style.copies)
     signature = ", ".join(map(writer.parameter, case.kernel.params))
-    return "\n".join(
-        [IMPORT, "", "", "@T.prim_func", f"def main({signature}):", *indent(writer.kernel()), ""]
-    )
+    lines = ["@T.prim_func", f"def main({signature}):", *indent(writer.kernel())]
+    return Script("\n".join(lines), {each.name: writer.name(each.name) for each in case.kernel.params})
 
 
 class TileLangWriter(TirWriter):
@@ -52,7 +64,13 @@ class TileLangWriter(TirWriter):
             lines.append(f"{self.name(mapped.thread.name)} = T.get_thread_binding()")
         # A block's index is an int32, whatever the type of its loop.
         body = substitute(mapped.body, {var: convert(Var(var.name, I32), var.dtype) for var in mapped.grid})
-        return [f"{header}:", *indent(lines), *self.suite(body)]
+        return [f"{header}:", *indent(self._unrestricted() + lines), *self.suite(body)]
+
+    def _unrestricted(self) -> list[str]:
+        """Parameters are `__restrict__` by default, so CUDA may keep them in registers across a barrier."""
+        stores = find(self.mapped.body, Store) if find(self.mapped.body, Barrier) else []
+        written = sorted({self.name(store.buffer.name) for store in stores if store.buffer.scope == "param"})
+        return [f"T.annotate_restrict_buffers({', '.join(written)})"] if written else []
 
     def binding(self, name: str, dtype: DType, value: str) -> str:
         return f"{name} = {value}"
@@ -76,10 +94,15 @@ class TileLangWriter(TirWriter):
         nest = perfect_nest(outer, ("parallel",))
         # A local buffer is one thread's own, and so is no tile.
         if regions and all(self.mapped.buffers.get(region.buffer) != "local" for region in regions):
-            return [f"T.copy({', '.join(map(self._region, regions))})"]
+            return [self._copy(*regions)]
         variables = ", ".join(self.name(inner.var.name) for inner in nest)
         extents = ", ".join(self.plain(inner.stop) for inner in nest)
         return [f"for {variables} in T.Parallel({extents}):", *self.suite(nest[-1].body)]
+
+    def _copy(self, source: Region, target: Region) -> str:
+        # Such a copy may become a TMA store, whose descriptor only a driver can make.
+        stores_tile = self.mapped.buffers.get(source.buffer) == "shared" and target.buffer.scope == "param"
+        return f"T.copy({self._region(source)}, {self._region(target)}{', disable_tma=True' * stores_tile})"
 
     def _region(self, region: Region) -> str:
         name = self.name(region.buffer.name)

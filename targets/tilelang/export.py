@@ -1,0 +1,57 @@
+"""Decide where an exported script shows a failure: in lowering alone, on the CPU, or on a GPU."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilefuzz.oracles.compare import judge_stage
+from tilefuzz.targets.export.files import export_files
+from tilefuzz.targets.target import Report, Stage
+
+if TYPE_CHECKING:
+    from tilefuzz.targets.tilelang.target import TileLangTarget
+
+CPU = "c"
+
+
+def export(target: "TileLangTarget", report: Report, stem: str) -> dict[str, str]:
+    script, lowered = target.script(report.case), target.lower(report.case, target.arch)
+    cuda = lowered.last("cuda")
+
+    def files(place: str) -> dict[str, str]:
+        return export_files(
+            Path(__file__).parent,
+            report,
+            stem,
+            script.identifiers,
+            compiler="TileLang",
+            version=target.version,
+            function=script.function,
+            arch=target.arch,
+            place=place,
+            cuda=cuda and cuda[cuda.rfind('extern "C"') :],
+        )
+
+    if cuda is None:
+        return files("lowering")
+    if _cpu_pipeline_goes_wrong(target, report):
+        on_cpu = files("cpu")
+        error = target.runner.request("try_script", script=next(iter(on_cpu.values()))).last("error")
+        # Any other exception says that the CPU cannot run this kernel, not that it is wrong there.
+        if error and error["kind"] == "AssertionError":
+            return on_cpu
+    return files("gpu")
+
+
+def _cpu_pipeline_goes_wrong(target: "TileLangTarget", report: Report) -> bool:
+    """Whether the guilty pass is guilty for the CPU too. If not, a script would show some other bug."""
+
+    def is_wrong(stage: Stage) -> bool:
+        fault = stage.kernel and judge_stage(report.expected, stage.kernel)
+        return bool(fault and fault.verdict.is_finding)
+
+    stages = [(stage.name, is_wrong(stage)) for stage in target.stages(report.case, CPU)]
+    return any(
+        name == report.blame and wrong and not before
+        for (_, before), (name, wrong) in pairwise([("source", False), *stages])
+    )

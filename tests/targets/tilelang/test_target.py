@@ -1,0 +1,163 @@
+"""The target and the TIR reader, held to the interpreter on a real TileLang."""
+
+from dataclasses import replace
+
+import pytest
+from packaging.version import Version
+
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.parser import parse
+from tilefuzz.oracles.compare import judge_runs, judge_stage
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.tir.stages import signature
+
+pytestmark = pytest.mark.tilelang
+
+KERNELS = {
+    "rounding": """
+def kernel(A: f32[8], B: e4m3[8]):
+    for i in vectorized(8):
+        if i < 7:
+            B[i] = e4m3(A[i])
+inputs = {"A": [17, 19, 7.96875, -0.0, 500, -0.3125, 0.0029296875, 3]}
+""",
+    "wrapping": """
+def kernel(A: f32[10], B: f32[8], start: i32, stride: i32):
+    for i in parallel(8):
+        B[i] = A[(start + i * stride) % 10]
+inputs = [{"start": 8, "stride": 3}, {"start": -7, "stride": -4}, {"start": 13, "stride": 0}]
+""",
+    "merged-shared-memory": """
+def kernel(A: f16[4, 16], B: f32[4, 16], C: bool[4, 4]):
+    S = alloc(f16[4, 16], "shared")
+    R = alloc(i32[64], "shared")
+    for i in parallel(4):
+        for j in parallel(16):
+            S[i, j] = A[i, j]
+    for k in parallel(64):
+        R[k] = i32(S[3 - k // 16, k % 16])
+    for m in parallel(4):
+        for n in parallel(16):
+            B[m, n] = f32(R[63 - m * 16 - n]) if C[m, n % 4] else f32(S[m, n])
+""",
+    "fragments": """
+def kernel(A: i32[4, 32], R: i32[4], B: i32[4, 32]):
+    F = alloc(i32[4, 32])
+    for i in range(4):
+        for j in range(32):
+            F[i, j] = A[i, j]
+    for k in range(2):
+        for m in parallel(4):
+            for n in parallel(32):
+                F[m, n] += R[m] * k
+    for p in range(4):
+        for q in range(32):
+            B[p, q] = F[p, q]
+""",
+    "run-once": """
+def kernel(A: i32[64], B: i32[1]):
+    for k in range(2):
+        x = A[63]
+        B[0] += x
+        for i in parallel(64):
+            A[i] += B[0] + x
+""",
+    "barriers": """
+def kernel(A: i16[2, 6], B: i16[2, 6]):
+    for b in grid(2):
+        S = alloc(i16[6], "shared")
+        for t in threads(6):
+            S[t] = A[b, t]
+            barrier()
+            B[b, t] = S[5 - t] ^ (S[t] >> 1)
+""",
+    "blocks": """
+def kernel(T: i32[4, 3], int: i32[4]):
+    for größe in range(4):
+        for k in range(3):
+            with block('a "quoted" name', where=größe != 2):
+                v = spatial(4, größe)
+                r = reduce(3, k)
+                with init():
+                    int[v] = 0
+                int[v] += T[v, r]
+""",
+}
+STYLES = {"plain": {}, "tiles": {"copies": True, "fragments": True, "staged": True, "threads": 64}}
+NESTED_GUARDS = parse("""
+def kernel(A: f16[16], B: f32[16]):
+    for i in vectorized(16):
+        if i < 12:
+            if i >= 4:
+                B[i] = f32(A[i])
+""")
+
+
+def case_of(name, style="plain"):
+    return replace(parse(KERNELS[name]), options={"tilelang": STYLES[style]})
+
+
+def fault_of(case, result):
+    expected = expect(case)
+    return (
+        result.fault
+        or judge_runs(expected, result.observations)
+        or judge_stage(expected, result.last_stage.kernel)
+    )
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_batch_of_kernels_gives_the_interpreters_answers(target, style):
+    cases = [case_of(name, style) for name in KERNELS]
+    assert list(map(fault_of, cases, target.run(cases))) == [None] * len(cases)
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("name", KERNELS)
+def test_every_stage_of_a_right_compilation_is_readable_and_right(target, name, style):
+    case = case_of(name, style)
+    stages = list(target.stages(case))
+    assert [stage.text for stage in stages if stage.kernel is None] == []
+    assert [
+        (stage.name, fault) for stage in stages if (fault := judge_stage(expect(case), stage.kernel))
+    ] == []
+    assert (stages[0].name, stages[0].kernel.level) == ("frontend", "lowered")
+    assert stages[-1].kernel.level == "synchronized"
+
+
+def test_the_lost_guard_is_blamed_on_its_pass_until_it_is_fixed(target):
+    (result,) = target.run([NESTED_GUARDS])
+    expected = expect(NESTED_GUARDS)
+    wrong = [stage.name for stage in target.stages(NESTED_GUARDS) if judge_stage(expected, stage.kernel)]
+    if Version(target.version) < Version("0.1.16"):
+        assert fault_of(NESTED_GUARDS, result).verdict in (Verdict.UNINITIALIZED_READ, Verdict.STRAY_WRITE)
+        assert wrong[0] == "DecoupleTypeCast"
+    else:
+        assert (fault_of(NESTED_GUARDS, result), wrong) == (None, [])
+
+
+def test_a_stage_that_uses_what_our_ir_lacks_is_unreadable_and_says_why(target):
+    case = parse("def kernel(A: f32[4]):\n    A[0] = A[1] + A[2]")
+    source = target.source(case).replace("A[1] + A[2]", "T.exp(A[1])")
+    reply = target.runner.request(
+        "build", source=source, parameters=signature(case.kernel), arch="sm_90", every_stage=True
+    )
+    assert {stage["text"] for stage in reply.all("stage")} == {None}
+    assert "it uses exp" in reply.all("stage")[0]["script"]
+
+
+def test_a_refusal_or_an_unsupported_case_leaves_the_rest_of_its_batch_alone(target):
+    refused = parse("""
+def kernel(A: i32[8]):
+    for i in parallel(8):
+        L = alloc(i32[8])
+        L[i] = 1
+        A[i] = L[i]
+""")
+    scheduled = parse(
+        "def kernel(A: i32[8]):\n    for i in range(8):\n        A[i] = 1\ndef schedule():\n    unroll(i)"
+    )
+    first, second, third = target.run([refused, scheduled, case_of("wrapping")])
+    assert first.fault.verdict is Verdict.REFUSED
+    assert second.fault.verdict is Verdict.UNSUPPORTED
+    assert fault_of(case_of("wrapping"), third) is None
