@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tilefuzz.harness.judge import Outcome
+from tilefuzz.harness.judge import Outcome, judge
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.printer import print_kernel
@@ -45,6 +45,10 @@ def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Ou
         if verdict is False:
             break
         wrong = right if verdict else wrong
+    if wrong == len(stages):
+        cure = target.explain(case, lambda result: judge(expected, result).verdict is Verdict.PASS)
+        if cure:
+            return replace(outcome, blame=cure)
     names = [*(stage.name for stage in stages), CODEGEN]
     blame = names[wrong] if wrong == right + 1 else f"{names[right + 1]}{RANGE}{names[wrong]}"
     return replace(

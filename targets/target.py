@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, cast
 
@@ -143,6 +143,10 @@ class Target(ABC):
     def stages(self, case: Case) -> Iterator[Stage]:
         """The program after each step, and after each pass that changed it, until one fails."""
         return iter(())
+
+    def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
+        """For wrong code that no stage shows: a stage or option whose change makes the case pass, if any."""
+        return ""
 
     def check_options(self, options: Options) -> None:
         """Raise `UsageError` for an option that the target does not have, or a value it cannot take."""

@@ -6,11 +6,11 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
 from tilefuzz.ir.expressions import Buffer, Const, Select, Var
 from tilefuzz.ir.layouts import leaves
-from tilefuzz.ir.statements import Axis, Block, For, Stmt, View
+from tilefuzz.ir.statements import Axis, Block, For, LoopKind, Stmt, View
 from tilefuzz.ir.walk import Node, walk
 
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
-PLAINEST_LOOPS = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
+PLAINEST_LOOPS: tuple[LoopKind, ...] = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
 PLAINEST_SCOPES = ("param", "global", "local", "shared")
 
 

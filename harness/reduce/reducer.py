@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from tilefuzz.harness.blame import CODEGEN, RANGE
+from tilefuzz.harness.blame import RANGE
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.reduce import expressions, sizes, structure
@@ -64,9 +64,7 @@ class Reducer:
         # Ever simpler candidates since `case` was last checked in full.
         self._accepted: list[Case] = []
         # Where one stage is to blame, interpreting it is much cheaper than building the kernel.
-        self._by_stages = (
-            self.goal.kind == "wrong code" and outcome.blame != CODEGEN and RANGE not in outcome.blame
-        )
+        self._by_stages = self.goal.kind == "wrong code" and bool(outcome.diff) and RANGE not in outcome.blame
 
     def run(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds

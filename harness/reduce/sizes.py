@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def shrink_extents(case: Case) -> Iterator[Case]:
         for new in smaller(old, least=1):
             shapes = {b: tuple(new if extent == old else extent for extent in b.shape) for b in buffers}
             shrunk = resized(case, shapes)
-            yield replace(shrunk, kernel=rewrite(shrunk.kernel, lambda n, o=old, w=new: with_extent(n, o, w)))
+            yield replace(shrunk, kernel=rewrite(shrunk.kernel, partial(with_extent, old=old, new=new)))
 
 
 def with_extent(node: Node, old: int, new: int) -> Node:
