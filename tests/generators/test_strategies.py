@@ -1,0 +1,47 @@
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import find, given, settings
+from hypothesis import strategies as st
+
+from tilefuzz.generators import strategies
+from tilefuzz.generators.families import FAMILIES
+from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.ir import walk
+from tilefuzz.ir.dtypes import F16
+from tilefuzz.ir.statements import If, Store
+from tilefuzz.oracles.expected import expect
+
+QUICK = settings(max_examples=10, derandomize=True, deadline=None, database=None)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@QUICK
+@given(data=st.data())
+def test_each_family_has_a_strategy_that_keeps_to_a_profile(family, data):
+    case = data.draw(getattr(strategies, family.replace("-", "_"))(profile=Profile((F16,))))
+    assert {buffer.dtype for buffer in case.kernel.buffers} == {F16}
+    assert len(expect(case)) >= 3
+
+
+def test_a_case_shrinks_to_one_store():
+    search = settings(QUICK, max_examples=100)
+    case = find(strategies.cases("wraparound"), lambda case: walk.find(case.kernel, If), settings=search)
+    assert len(walk.find(case.kernel, Store)) == 1
+    assert [buffer.shape for buffer in case.kernel.buffers][-1] == (4,)
+
+
+def test_an_impossible_strategy_is_refused_at_once():
+    with pytest.raises(ValueError, match="cannot express the family copy-layouts"):
+        strategies.copy_layouts(profile=Profile(without=frozenset({Construct.COPIES})))
+    with pytest.raises(ValueError, match="no types"):
+        strategies.cases(profile=Profile(dtypes=()))
+
+
+def test_the_documented_example_runs():
+    page = (Path(__file__).parents[2] / "docs" / "families.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    names = {"__name__": "example"}
+    exec(example, names)
+    names["test_printing_keeps_the_case"]()
