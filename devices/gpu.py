@@ -32,7 +32,8 @@ class Worker:
             context = multiprocessing.get_context("spawn")
             self._pool = ProcessPool(1, initializer=gpu_driver.die_with_parent, context=context)
             # Unlike `atexit`, this also runs in a child process, and before that waits for its own children.
-            self.stop = Finalize(self, stop_pool, (self._pool,), exitpriority=10)
+            # At priority 0 the pool's semaphores go first, so a signal during the slow stop leaks none.
+            self.stop = Finalize(self, stop_pool, (self._pool,), exitpriority=0)
         try:
             return self._pool.schedule(function, arguments, timeout=seconds).result()
         except BrokenProcessPool as error:
@@ -49,7 +50,7 @@ class Worker:
 
 
 def stop_pool(pool: ProcessPool) -> None:
-    pool.stop()  # type: ignore[no-untyped-call]
+    pool.stop()
     pool.join()
 
 

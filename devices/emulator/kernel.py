@@ -101,7 +101,11 @@ def explicit(body: Iterable[Instruction | str]) -> Iterator[Instruction | str]:
             yield Instruction("bra", [f"after {position}"], negated(item.guard), item.text)
         if item.opcode.startswith(EXCHANGES):
             yield Instruction(EXCHANGE_WAIT, item.operands[-1:], None, item.text)
-        yield from [item] if item.guard is None else [item._replace(guard=None), f"after {position}"]
+        if item.guard is None:
+            yield item
+        else:
+            yield item._replace(guard=None)
+            yield f"after {position}"
 
 
 def negated(guard: Operand) -> Operand:

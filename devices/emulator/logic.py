@@ -85,7 +85,8 @@ def extract_field(name: str) -> Operation:
             return unsigned
         field = (a.view(SIGNED[width]) >> position).astype(a.dtype) & mask
         negative = (length != 0) & (a >> np.minimum(position + length - 1, width - 1) & 1 != 0)
-        return np.where(negative, field | ~mask, field)
+        extended: Bits = np.where(negative, field | ~mask, field)
+        return extended
 
     return moving(compute, width, (width, 32, 32), 1)
 

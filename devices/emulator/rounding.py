@@ -42,7 +42,7 @@ class Format(NamedTuple):
 
 
 def describe(scalar: Any) -> Format:
-    info = ml_dtypes.finfo(scalar)  # type: ignore[no-untyped-call]
+    info = ml_dtypes.finfo(scalar)
     return Format(np.dtype(scalar), int(info.bits), int(info.nmant) + 1, int(info.minexp), float(info.max))
 
 
