@@ -35,7 +35,7 @@ EXTENTS = {
     3: (2, 2, 4, 1, 3, 3, 5),
 }
 RANKS = (1, 1, 1, 1, 2, 2, 2, 3)
-TILE_RANKS = (1, 1, 2)  # of cooperating threads, and of a table under wild indices
+TILE_RANKS = (1, 2)  # of cooperating threads, and of a table under wild indices
 LARGE = Feature(0.06)  # a nest with more iterations than a CUDA block usually has threads
 LARGE_EXTENTS = (64, 128, 128, 256, 512, 63, 65, 96, 127, 129, 200, 257)
 LARGE_ROWS = (2, 4, 8, 16, 3)  # a large nest of rank 2 has this many rows, and as many elements in all
@@ -115,6 +115,7 @@ MIXED_WIDTHS = Feature(0.2, 0.25)
 INTEGER_SELECTS = Feature(0.2, 0.2)
 RUNTIME_SCALARS = Feature(0.25, 0.3)
 SCALAR_RANGE = (-20, 20)
+EQUAL_OPERANDS = Feature(0.3, 0.5)  # `x - x` and the like
 REUSED_SCALARS = Feature(1, 0.6)
 REPEATED_TERMS = Feature(0.6, 0.25)  # a subexpression comes back, which rewrite rules look for
 
@@ -147,7 +148,7 @@ SCRATCH = Feature(0.12, 0.3)  # a local array inside a nest
 LOOP_STARTS = Feature(0.15, 0.5)
 LOOP_STEPS = Feature(0.15, 0.5)
 STEPS = (2, -1, 3, -2, 4)
-VARIABLE_TRIPS = Feature(0.15, 0.5)  # a loop ends at a run-time scalar, or at an outer variable
+VARIABLE_TRIPS = Feature(0.15, 0.5)  # a loop ends at a scalar, a loaded value or an outer variable
 IN_PLACE = Feature(0.25, 0.7)  # an output starts with data that the kernel reads
 REWRITES = Feature(0.25, 0.5)  # a nest writes a buffer that an earlier one read or wrote
 SECOND_INPUTS = Feature(1, 0.35)
@@ -166,7 +167,7 @@ INDEPENDENT_INNER_LOOPS = Feature(1, 0.35)
 
 # Threads that pass data through shared memory
 
-COOPERATION = Feature(0.25)
+COOPERATION = Feature(0.3)
 PHASE_COUNTS = (2, 2, 2, 3)
 GRIDS = Feature(0.4)
 ROUNDS = Feature(0.35)  # the phases repeat in a loop, and so reuse their buffers
@@ -175,6 +176,7 @@ EXPLICIT_BARRIERS = Feature(0.4)
 PARALLEL_PHASES = Feature(0.5)  # `parallel` loops for `threads`
 STAGED_COPIES = Feature(0.5, 0.7)  # a phase is a plain element-wise copy
 FRAGMENTS = Feature(0.5, 0.7)  # `parallel` phases keep their elements in a local buffer
+RESHAPED_PHASES = Feature(0.5)
 SHUFFLES = Feature(0.85, 0.8)  # a thread reads what another wrote
 
 # nested-predicates
@@ -233,6 +235,7 @@ GUARD_DEPTHS = (0, 1, 1, 1, 2, 2, 2, 2, 3)
 TAILS = Feature(0.3)  # the rows are tiles of one flat buffer, and the last is partial
 SEVERAL_STORES = Feature(0.35, 0.5)
 CAST_ARITHMETIC = Feature(0.3)  # small values and calculation, for ties and special values
+ROUNDED_RESULTS = Feature(0.4)  # the cast of such a calculation may round
 CAST_FILLS = Feature(0.25, 0.4)  # a constant is stored or selected
 CAST_CHAINS = Feature(0.2, 0.6)  # the value passes through a third type
 
@@ -250,7 +253,7 @@ RUNTIME_MODULI = Feature(0.4, 0.8)
 STRIDE_FORMS = {"small": 3, "one": 2, "zero": 2, "negative": 2, "large": 2}
 PLAIN_STRIDES = (1, 2, 1, 3, -1, 0, -2)  # of an axis that does not wrap
 TRUNCATED_WRAPS = Feature(0.15)  # `truncmod` for `%`
-ALIGNED_WRAPS = Feature(0.1)  # starts and moduli are multiples of ALIGNMENT, which launchers specialise on
+ALIGNED_WRAPS = Feature(0.12)  # starts and moduli are multiples of ALIGNMENT, which launchers specialise on
 ALIGNMENT = 16
 ALIGNED_EXTENTS = (16, 32, 64, 128, 256, 512, 512)  # long, so that each thread gets several lanes
 ALIGNED_MODULI = (1, 2, 3, 3, 4, 5)  # in units of ALIGNMENT

@@ -1,7 +1,7 @@
 """Phases of threads that pass data to each other through shared memory, or through fragments."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tilefuzz.generators import config
 from tilefuzz.generators.buffers import add_inputs, add_output, add_result, allocate
@@ -49,15 +49,25 @@ class _Phases:
         )
         self.kind: LoopKind = "parallel" if by_compiler else "threads"
         has_barriers = not by_compiler and draft.profile.allows(Construct.BARRIERS)
-        self.common = self._headers() if has_barriers and draft.on(config.EXPLICIT_BARRIERS) else None
+        self.axes: Sequence[int] = range(len(extents))  # those that the last phase ran along
+        self.common = (
+            self._headers(self.axes) if has_barriers and draft.on(config.EXPLICIT_BARRIERS) else None
+        )
         self.body: list[Stmt] = []
         self.last: Place | None = None
 
-    def _headers(self) -> list[Header]:
-        return [counting(self.draft.counter(extent), self.kind) for extent in self.extents]
+    def _headers(self, axes: Iterable[int]) -> list[Header]:
+        return [counting(self.draft.counter(self.extents[axis]), self.kind) for axis in axes]
 
-    def _open(self) -> tuple[Context, list[Header], list[Term]]:
-        headers = self.common or self._headers()
+    def _next_axes(self) -> Sequence[int]:
+        """The first phase may be transposed or lack an axis, so that the next has another thread layout."""
+        axes = range(len(self.extents))
+        if self.last or self.common or len(axes) == 1 or not self.draft.on(config.RESHAPED_PHASES):
+            return axes
+        return self.draft.choices.pick(((0,), (1,), (1, 0)))
+
+    def _open(self, axes: Iterable[int]) -> tuple[Context, list[Header], list[Term]]:
+        headers = self.common or self._headers(axes)
         phase = self.home.nested()
         phase.places = [place for place in phase.places if place.tensor.buffer.scope != "local"]
         lanes = [header.variable for header in headers]
@@ -79,7 +89,7 @@ class _Phases:
                 return load(phase)
             source = self.draft.input(self.draft.data_type(), shape)
             return phase.read(source, [lane.expr for lane in phase.lanes])
-        tensor = self.last.tensor
+        tensor, lanes = self.last.tensor, [lanes[axis] for axis in self.axes]
         is_fragment = tensor.buffer.scope == "local"
         phase.places.append(
             Place(tensor, tuple(lane.expr for lane in lanes)) if is_fragment else whole(tensor)
@@ -91,14 +101,17 @@ class _Phases:
 
     def produce(self) -> None:
         draft = self.draft
-        phase, headers, lanes = self._open()
+        axes = self._next_axes()
+        phase, headers, lanes = self._open(axes)
         is_copy = draft.maybe(config.STAGED_COPIES) and self.last is None
         first = self._incoming(phase, lanes, is_copy)
+        self.axes = axes
         scope: Scope = "shared" if draft.allows("shared") else "local"
         if self.kind == "parallel" and draft.maybe(config.FRAGMENTS):
             scope = "local"
         if is_copy or scope == "local" or phase.choices.boolean():
-            tensor = allocate(self.home, first.dtype if is_copy else draft.data_type(), self.extents, scope)
+            dtype = first.dtype if is_copy else draft.data_type()
+            tensor = allocate(self.home, dtype, [lane.span for lane in lanes], scope)
             self.last = Place(tensor, tuple(lane.expr for lane in lanes), False, True)
             phase.places.append(self.last)
         else:
@@ -111,7 +124,7 @@ class _Phases:
 
     def finish(self) -> None:
         draft = self.draft
-        phase, headers, lanes = self._open()
+        phase, headers, lanes = self._open(range(len(self.extents)))
         is_copy = draft.maybe(config.STAGED_COPIES) and draft.stores > 1
         first = self._incoming(phase, lanes, is_copy)
         if is_copy:

@@ -14,8 +14,8 @@ from tilefuzz.generators.guards import guard
 from tilefuzz.generators.loops import counting, independent, loop_kind
 from tilefuzz.generators.profile import Construct
 from tilefuzz.generators.statements import branch
-from tilefuzz.generators.terms import Term
-from tilefuzz.generators.values import assign, constant
+from tilefuzz.generators.terms import Term, confine
+from tilefuzz.generators.values import assign, constant, converted, value
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import Expr, Scope, Select
@@ -55,6 +55,7 @@ class _Row:
         self.calculates = draft.on(config.CAST_ARITHMETIC)
         # Only a cast that is stored straight into a parameter may round.
         self.exact = self.route.endswith("to-local")
+        self.rounds_results = self.calculates and not self.exact and draft.on(config.ROUNDED_RESULTS)
         self.tail = self.choices.integer(1, width - 1) if self.row and draft.on(config.TAILS) else 0
         self.is_flat = bool(self.tail) or self.choices.boolean()
         self.sources: dict[_Stream, list[_Stream]] = {}
@@ -113,7 +114,7 @@ class _Row:
 
     def _add_output(self, context: Context) -> _Stream:
         dtype = self.draft.main_type = self.choices.pick(self.draft.profile.dtypes)
-        in_place = self.calculates and self.draft.maybe(config.IN_PLACE)
+        in_place = self.calculates and not self.rounds_results and self.draft.maybe(config.IN_PLACE)
         output = self._stream(dtype, self.route.endswith("to-local"), in_place, dtype)
         self.sources[output] = []
         context.places.append(Place(output.near, self._indices(context, output, output.near), in_place, True))
@@ -156,6 +157,9 @@ class _Row:
         element = context.read(source.near, self._indices(context, source, source.near))
         if self.calculates:
             context.places.append(Place(source.near, self._indices(context, source, source.near)))
+        if self.rounds_results:
+            context.write(output.near, indices, _rounded_result(context, element, dtype))
+        elif self.calculates:
             if all(place.tensor is not output.near for place in context.places):
                 context.places.append(Place(output.near, indices, False, True))
             assign(context, next(place for place in context.places if place.tensor is output.near), element)
@@ -173,3 +177,12 @@ class _Row:
         lazy = not self.draft.maybe(config.EAGER_SELECT)
         chosen = Select(guard(context).condition, element, element.like(self.choices.integer(0, 1)), lazy)
         return convert(chosen, dtype)
+
+
+def _rounded_result(context: Context, first: Term, dtype: DType) -> Term:
+    """An exact calculation, in a cast that may round. The bounds are those before the cast."""
+    term = value(context, context.draft.arithmetic_type(first.dtype), first)
+    if not dtype.is_float or term.dtype is dtype:
+        return converted(context, term, dtype)
+    term = confine(term, int(dtype.min), int(dtype.max))
+    return Term(convert(term.expr, dtype), term.low, term.high)

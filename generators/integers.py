@@ -85,7 +85,9 @@ class _Expression:
 
     def _other(self, like: Term, depth: int) -> Term:
         if self.choices.boolean():
-            return self.draw(self.choices.integer(0, depth - 1))
+            other = self.draw(self.choices.integer(0, depth - 1))
+            if other is not like or self.draft.maybe(config.EQUAL_OPERANDS):
+                return other
         return literal(self._constant(like), like.dtype)
 
     def _extend(self, term: Term, depth: int) -> Term:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
+from tilefuzz.generators.indices import table_lookup
 from tilefuzz.generators.terms import Term
 from tilefuzz.ir.expressions import Expr
 from tilefuzz.ir.statements import Body, For, LoopKind
@@ -46,7 +47,9 @@ def irregular(context: Context, trips: int, kind: LoopKind) -> Header:
     first, stop = like(start), like(last + overshoot)
     if kind in ("range", "parallel") and draft.maybe(config.VARIABLE_TRIPS):
         outer = [term for term in context.variables if term.span > 1 and term.within(start, last + 1)]
-        if outer and kind == "range":
+        if context.varying and kind == "range" and choices.boolean():
+            stop = table_lookup(context, context.varying[0], start, last + 1).expr
+        elif outer and kind == "range":
             limit = choices.pick(outer).expr
             first, stop = choices.pick(((first, limit), (limit, stop)))
         else:

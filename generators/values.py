@@ -33,7 +33,7 @@ def assign(context: Context, place: Place, first: Term | None = None) -> None:
         old = indices_of(context, place) if context.choices.boolean() else indices
         op = context.choices.pick(config.REDUCERS)
         accumulate(context, tensor, indices, op, value(context, dtype, first), old)
-    elif is_update:
+    elif is_update and context.overwrites(place):
         put(context, tensor, indices, value(context, dtype, first or context.read(tensor, indices)))
     elif tensor.stores and not first and draft.maybe(config.CONSTANT_STORES):
         put(context, tensor, indices, constant(context, dtype))
