@@ -63,11 +63,16 @@ class Access:
 
 
 class Survey:
-    """The accesses of a kernel. `order` gives each loop a form that grows from iteration to iteration."""
+    """The accesses of a kernel.
+
+    `order` gives each loop a form that grows from iteration to iteration, `guards_of` gives each block what
+    holds whenever it runs, and `loop_of` gives each loop variable its loop.
+    """
 
     def __init__(self, root: Place[Stmt]) -> None:
         self.accesses: list[Access] = []
         self.order: dict[Place[Stmt], Form] = {}
+        self.guards_of: dict[Place[Stmt], tuple[Guard, ...]] = {}
         self.loop_of: dict[Unknown, Place[For]] = {}
         # No name shadows another, so one table serves all scopes.
         self._values: dict[str, Form] = {}
@@ -116,7 +121,7 @@ class Survey:
                 self._reads([block.where], place, guards)
                 gated = (*guards, Guard(place, self._facts(block.where, True, depth), is_predicate=True))
                 self._reads([axis.value for axis in block.axes], place, gated)
-                inner["body"] = (*gated, self._bind_axes(block, place))
+                inner["body"] = self.guards_of[place] = (*gated, self._bind_axes(block, place))
                 firsts = [self._values[axis.var.name] * -1 for axis in block.axes if axis.kind == "reduce"]
                 inner["init"] = (*inner["body"], Guard(place, _informative(firsts)))
         for name, places in place.bodies.items():

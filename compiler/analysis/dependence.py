@@ -55,8 +55,18 @@ def overlap(pair: Pair, depth: int, relation: Callable[[Twin], list[Form]] = lam
 def carried(survey: Survey, pair: Pair, loop: Place[Stmt]) -> bool:
     """Whether the second can meet the first in a later iteration of `loop`."""
     order = survey.order[loop]
-    outlives_iteration = pair[0].home.depth <= loop.depth
-    return outlives_iteration and overlap(pair, loop.depth - 1, lambda twin: [twin(order) - order - 1])
+    if pair[0].home.depth > loop.depth or _steps_with(pair, order, loop.depth):
+        return False
+    return overlap(pair, loop.depth - 1, lambda twin: [twin(order) - order - 1])
+
+
+def _steps_with(pair: Pair, order: Form, depth: int) -> bool:
+    """The common case, settled without the solver: both have one index that only this loop moves."""
+    shared = (a for a, b in zip(pair[0].indices, pair[1].indices, strict=True) if a == b)
+    return any(
+        index.part(lambda unknown: unknown.depth >= depth).terms.keys() == order.terms.keys()
+        for index in shared
+    )
 
 
 def carried_buffer(survey: Survey, accesses: Sequence[Access], loops: Iterable[Place[Stmt]]) -> Buffer | None:

@@ -5,7 +5,7 @@ from typing import cast
 
 from tilefuzz.compiler.analysis.accesses import Access, Survey
 from tilefuzz.compiler.analysis.dependence import carried_buffer, precedes
-from tilefuzz.compiler.analysis.intervals import Interval, Ranges, interval_of
+from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.compiler.analysis.inversion import exact_form, invert
 from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of, unit_range
 from tilefuzz.compiler.analysis.regions import filled_windows, stays_within
@@ -63,10 +63,8 @@ def reverse_compute_inline(block: Place[Block]) -> Body:
     if hoisted := with_allocs_hoisted(nest, anchor):
         return reverse_compute_inline(block_named(root_of(hoisted), block.stmt.name))
     require_fresh(survey, write, nest)
-    require(
-        not precedes(survey, (write, write), nest.depth - 1),
-        f"an element of {write.buffer.name} may be written twice",
-    )
+    rewritten = precedes(survey, (write, write), nest.depth - 1)
+    require(not rewritten, f"an element of {write.buffer.name} may be written twice")
     passed = span(anchor, nest)[:-1]
     others = [access for access in own if not access.shares_buffer(write)]
     require_apart(others, survey.at(passed), nest.depth - 1)
@@ -119,15 +117,12 @@ def _formula(block: Place[Block], nest: Place[Stmt], store: Store, element: Sequ
 def _producer(survey: Survey, block: Place[Block], nest: Place[Stmt]) -> tuple[Access, Place[Stmt]]:
     """The one store that makes a temporary for this block alone, and the sibling of `nest` that holds it."""
     for read in survey.inside(block):
-        match [
-            access for access in survey.of_buffer(read) if access.writes or not block.encloses(access.place)
-        ]:
-            case [write] if (
-                write.writes and write.buffer.scope != "param" and isinstance(write.place.stmt, Store)
-            ):
-                anchor = nest.sibling_around(write.place)
-                if anchor and anchor.index < nest.index:
-                    return write, anchor
+        foreign = [use for use in survey.of_buffer(read) if use.writes or not block.encloses(use.place)]
+        write, *others = foreign or [read]
+        is_sole_store = write.writes and not others and isinstance(write.place.stmt, Store)
+        anchor = nest.sibling_around(write.place)
+        if is_sole_store and write.buffer.scope != "param" and anchor and anchor.index < nest.index:
+            return write, anchor
     raise RefusedError(
         f"block {block.stmt.name!r} is not the only reader of a temporary that one earlier store writes"
     )
@@ -151,25 +146,20 @@ def _instance_for(block: Place[Block], nest: Place[Stmt], store: Store, producer
 
     body: Body = (rewrite(substitute(store, solution), forward),)
     solved = zip(substitute(indices, solution), produced.indices, strict=True)
-    body = guarded(
-        body,
-        [
-            convert(a, I64).equals(convert(b, I64)) if a.dtype is not b.dtype else a.equals(b)
-            for a, b in solved
-            if exact_form(a) != exact_form(b)
-        ],
-    )
+    body = guarded(body, [_same_index(a, b) for a, b in solved if exact_form(a) != exact_form(b)])
     for condition in reversed([*(place.stmt.condition for place in of_kind(chain, If)), block.stmt.where]):
         body = guarded(body, conjuncts(substitute(condition, solution)))
-    known: Ranges = _ranges(producer.ancestors) | {
-        var: values
-        for place in of_kind(producer.ancestors, Block)
-        for var, values in _axis_ranges(place.stmt).items()
-    }
+    known = _ranges(producer.ancestors)
+    for around in of_kind(producer.ancestors, Block):
+        known |= _axis_ranges(around.stmt)
     limits = [
         inside(solution[var], interval_of(solution[var], known), values) for var, values in ranges.items()
     ]
     return guarded(body, [condition for conditions in limits for condition in conditions])
+
+
+def _same_index(a: Expr, b: Expr) -> Expr:
+    return a.equals(b) if a.dtype is b.dtype else convert(a, I64).equals(convert(b, I64))
 
 
 def _sole_element(store: Store, buffer: Buffer) -> tuple[Expr, ...]:

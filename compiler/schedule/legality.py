@@ -74,10 +74,8 @@ def require_fresh(survey: Survey, write: Access, nest: Place[Stmt]) -> None:
     name = write.buffer.name
     require(write.buffer.scope != "param", f"{name} is a parameter, so all of it must be written")
     loops = of_kind(nest.ancestors[write.home.depth :], For)
-    require(
-        not carried_buffer(survey, survey.of_buffer(write), loops),
-        f"an outer loop may carry values in {name}",
-    )
+    carries = carried_buffer(survey, survey.of_buffer(write), loops)
+    require(not carries, f"an outer loop may carry values in {name}")
 
 
 def with_allocs_hoisted(nest: Place[Stmt], anchor: Place[Stmt]) -> Body | None:
@@ -99,6 +97,5 @@ def with_allocs_hoisted(nest: Place[Stmt], anchor: Place[Stmt]) -> Body | None:
 def bound_names(places: Iterable[Place[Stmt]]) -> set[str]:
     """The names that these statements declare for the rest of their body."""
     stmts = [place.stmt for place in places]
-    return {s.var.name for s in stmts if isinstance(s, Let)} | {
-        s.buffer.name for s in stmts if isinstance(s, Alloc)
-    }
+    variables = {stmt.var.name for stmt in stmts if isinstance(stmt, Let)}
+    return variables | {stmt.buffer.name for stmt in stmts if isinstance(stmt, Alloc)}

@@ -109,7 +109,7 @@ def _tiles(
     reason = (
         f"the iterations do not divide what block {block.stmt.name!r} reads of {read.buffer.name} into tiles"
     )
-    facts = [fact for guard in read.guards if guard.place.depth <= block.depth for fact in guard.facts]
+    facts = [fact for guard in survey.guards_of[block] for fact in guard.facts]
     limits, moving, volume = [], [], 1
     for axis, index in enumerate(read.indices):
         base = moving_part([write.indices[axis] for write in writes], depth)
@@ -138,7 +138,7 @@ def _trips(stmt: Stmt) -> int:
         case For():
             return trip_count(stmt) or 0
         case Block(where=where, init=()):
-            return where == TRUE
+            return int(where == TRUE)
     return 0
 
 

@@ -7,6 +7,19 @@ from tilefuzz.ir.statements import Alloc, Axis
 from tilefuzz.ir.walk import find
 
 LATE_BINDING = CHAIN.replace("    for j", "    x = A[0]\n    for j").replace("B[w] + 1", "B[w] + x")
+# Only the instances with r == 0 read B, but the others must run too.
+READ_IN_INIT = """
+def kernel(A: i32[1], C: i32[1]):
+    B = alloc(i32[1])
+    for i in range(1):
+        B[i] = A[i]
+    for k in range(4):
+        with block("C"):
+            r = reduce(4, k)
+            with init():
+                C[0] = B[r]
+            C[0] += r
+"""
 BLOCKED_MATRIX = MATRIX.replace("B[i, j] =", 'with block("B"):\n                B[i, j] =')
 
 
@@ -85,6 +98,7 @@ def test_the_consumers_own_buffer_is_allocated_early_enough():
         (OVERWRITTEN, 'compute_at("B", j)', "the accesses to A would change their order"),
         (STENCIL, 'reverse_compute_at("C", i)', "the accesses to B would change their order"),
         (ROW_SUMS, 'reverse_compute_at("C", k)', "into tiles"),
+        (READ_IN_INIT, 'reverse_compute_at("C", i)', "into tiles"),
         (LATE_BINDING, 'reverse_compute_at("C", i)', "x would be used before its declaration"),
     ],
 )
