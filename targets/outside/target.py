@@ -1,8 +1,11 @@
 """The base of every target whose compiler lives in a process of its own."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.case import Case, OptionValue, Run
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.statements import Kernel
 from tilefuzz.targets.outside.process import Compiler, Runner
 from tilefuzz.targets.target import Settings, Target, UsageError
 
@@ -36,3 +39,10 @@ class OutsideTarget(Target):
 
     def close(self) -> None:
         self.runner.close()
+
+
+def encoded_run(kernel: Kernel, run: Run) -> dict[str, Any]:
+    """A value for each parameter, in order: the bytes of a buffer, in hexadecimal, or a number."""
+    arguments = arguments_of(kernel, run)
+    values = ((parameter, arguments[parameter.name]) for parameter in kernel.params)
+    return {p.name: value.tobytes().hex() if isinstance(p, Buffer) else value.item() for p, value in values}

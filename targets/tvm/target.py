@@ -8,8 +8,6 @@ import numpy as np
 
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, Options, OptionValue, Ref
-from tilefuzz.ir.expressions import Buffer
-from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.schedules import ROOT, without_steps
 from tilefuzz.ir.statements import Barrier, Block, Kernel
@@ -18,7 +16,7 @@ from tilefuzz.oracles.allocation import Cache
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
-from tilefuzz.targets.outside.target import OutsideTarget
+from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
 from tilefuzz.targets.tir.errors import fault_of
 from tilefuzz.targets.tir.stages import signature, stage_kernel
@@ -158,7 +156,7 @@ class TvmTarget(OutsideTarget):
             **_program(case, script),
             target=self.backend(case),
             skip="|".join(REFUSALS) if skip_refused else None,
-            runs=[] if on_cuda else [_encoded(case.kernel, run) for run in case.inputs],
+            runs=[] if on_cuda else [encoded_run(case.kernel, run) for run in case.inputs],
         )
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
         if reply.all("scheduled"):
@@ -190,12 +188,6 @@ def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
     # If the schedule itself went wrong, that is TVM's fault whatever the mapping.
     if (problem := threads.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
         raise UnsupportedError(problem)
-
-
-def _encoded(kernel: Kernel, run: Any) -> dict[str, Any]:
-    arguments = arguments_of(kernel, run)
-    values = ((parameter, arguments[parameter.name]) for parameter in kernel.params)
-    return {p.name: value.tobytes().hex() if isinstance(p, Buffer) else value.item() for p, value in values}
 
 
 def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
