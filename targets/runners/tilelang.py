@@ -11,6 +11,7 @@ from tilelang import tvm
 from .channel import isolated, overhead, send
 from .tir_passes import CompilerError, execute, pass_instrument, reporting_errors
 from .tir_reader import StageReader, UnreadableError
+from .tir_reader.nodes import identity
 
 Instrument = pass_instrument(tvm)
 # It uses every header that a kernel of ours can need.
@@ -26,13 +27,13 @@ def main(A: T.Tensor((64,), "bfloat16"), B: T.Tensor((64,), "float8_e4m3fn")):
 
 
 class Stages:
-    """Watches one compilation. With `every`, it sends each stage that differs from the one before."""
+    """Watches a compilation. With `every`, it sends the stage after each pass that rewrote it."""
 
     def __init__(self, parameters: list[Any], function: Any, *, every: bool) -> None:
         self._reader = StageReader(parameters, function)
         self._every = every
         self._synchronized = False
-        self._sent = ""
+        self._bodies: list[Any] = []
         self.after("frontend", function)
 
     def after(self, name: str, program: Any) -> None:
@@ -42,22 +43,22 @@ class Stages:
         self._synchronized |= name == "ThreadSync"
         # A pass that is written in Python has no name of its own, and only this one follows the barriers.
         self._name = "HoistBroadcastValues" if name == "pass_fn" and self._synchronized else name
-        self._program = program
         with overhead():
-            self._kernels = self._reader.see(program)[1]
-            if self._every:
+            hosts, self._kernels = self._reader.see(program)
+            before, self._program = self._bodies, program
+            self._bodies = [function.body for function in (*hosts, *self._kernels.values())]
+            # Most passes hand back the very nodes that they were given.
+            same = list(map(identity, before)) == list(map(identity, self._bodies)) and name != "ThreadSync"
+            if self._every and not same:
                 self.send()
 
     def send(self) -> None:
+        script = self._script() if self._every else ""
         try:
             text = self._reader.read(self._program, synchronized=self._synchronized)
         except UnreadableError as error:
-            text, script = None, f"# This stage cannot be read back: {error}\n{self._script()}"
-        else:
-            script = self._script() if self._every and text != self._sent else ""
-        if self._sent != (text or script):
-            self._sent = text or script
-            send(stage={"name": self._name, "text": text, "script": script})
+            text, script = None, f"# This stage cannot be read back: {error}\n{script}"
+        send(stage={"name": self._name, "text": text, "script": script})
 
     def _script(self) -> str:
         """Once there is host code, it only checks arguments, at great length."""
@@ -92,8 +93,9 @@ def build(source: str, parameters: list[Any], arch: str, every_stage: bool) -> N
         stages = Stages(parameters, function, every=every_stage)
         with reporting_errors("lower"):
             artifact = lower(function, arch, [Instrument(stages.after)])
-        with overhead():
-            stages.send()
+        if not every_stage:
+            with overhead():
+                stages.send()
         if arch != "c":
             launches = [launch_of(kernel, function) for kernel in artifact.device_mod.functions.values()]
             send(cuda=str(artifact.kernel_source), launches=launches)

@@ -100,7 +100,7 @@ def test_copy_nests_become_copies_and_elementwise_tiles_become_fragments():
     """
     assert written(body, copies=True, fragments=True).splitlines()[1:3] == [
         '    F = T.alloc_fragment((4,), "float32")',
-        "    T.copy(A[3:7], F)",
+        "    T.copy(A[2:6], F)",
     ]
 
 
