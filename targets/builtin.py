@@ -17,6 +17,7 @@ from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.devices.select import open_device
 from tilefuzz.ir.case import Case, CaseError, Options
 from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.limits import LOOP_STEPS
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.oracles.allocation import Cache
 from tilefuzz.targets.target import Result, Settings, Stage, Target, UsageError
@@ -155,4 +156,6 @@ def job_of(case: Case, program: Program) -> Job:
         Launch(function.name, function.parameters, (function.blocks, 1, 1), (function.threads, 1, 1))
         for function in program.functions
     )
-    return Job(launches, [arguments_of(case.kernel, run) for run in case.inputs], program.scratch)
+    runs = [arguments_of(case.kernel, run) for run in case.inputs]
+    # Every loop that the compiler writes is counted, so none should be taken for an endless one.
+    return Job(launches, runs, program.scratch, LOOP_STEPS)

@@ -8,12 +8,12 @@ from tilefuzz.compiler.lowering.accesses import uses
 from tilefuzz.compiler.lowering.bodies import guarded, partition
 from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.compiler.lowering.loops import bound_once, has_barrier
+from tilefuzz.ir import limits
 from tilefuzz.ir.build import Names, loop, store
+from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Body, For, If, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
-
-MOST_THREADS = 2**20
 
 
 def split_at_barriers(threads: For, names: Names, keep_barriers: bool) -> Body:
@@ -61,9 +61,10 @@ class Fission:
         return expr
 
     def allocation(self, private: Var | Buffer, size: int) -> Alloc:
-        most = interval_of(self.extent, {}).high
+        # A valid case has no more threads than loop steps.
+        most = min(interval_of(self.extent, {}).high, limits.LOOP_STEPS)
         require(
-            most <= MOST_THREADS, f"{private.name} is kept past a barrier by an unknown number of threads"
+            most * size <= I32.max, f"a copy of {private.name} for each of up to {most} threads is too large"
         )
         name = self.names.fresh(f"{private.name}_each")
         self.sliced[private] = Buffer(name, private.dtype, (most * size,), "shared")

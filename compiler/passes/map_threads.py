@@ -26,10 +26,11 @@ from tilefuzz.compiler.lowering.loops import (
 )
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.expressions import Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, If, Kernel, Let, LoopKind, Stmt
+from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Body, For, If, Kernel, Let, LoopKind, Stmt
 
 MOST_THREADS = 1024
 DEFAULT_THREADS = 128
+PRIVATE_BYTES_PER_BLOCK = 2**25
 
 
 def map_threads(kernel: Kernel, threads: int = DEFAULT_THREADS) -> Kernel:
@@ -83,6 +84,12 @@ def block_limit(body: Body) -> int:
     return max((extent for extent in extents if 0 < extent <= MOST_THREADS), default=MOST_THREADS)
 
 
+def affordable_threads(body: Body) -> int:
+    """Each thread needs its own copy of the buffers that the body allocates."""
+    private = sum(s.buffer.size * s.buffer.dtype.bytes for s in statements(body) if isinstance(s, Alloc))
+    return max(1, PRIVATE_BYTES_PER_BLOCK // max(private, 1))
+
+
 def in_order(body: Body) -> Body:
     """For one thread, independent loops are plain loops."""
 
@@ -120,6 +127,8 @@ class Mapper:
         if extent != self.limit and has_barrier(whole):
             return self.body(split_at_barriers(whole, self.names, keep_barriers=False))
         width = self.limit if whole.kind == "threads" and extent else self.parallel_threads
+        if not has_barrier(whole):
+            width = min(width, affordable_threads(whole.body))
         body = in_order(whole.body)
         if extent and extent <= width:
             return (loop(self.thread, extent, (Let(whole.var, self.thread), *body), "threads"),)

@@ -18,7 +18,7 @@ from tilefuzz.ir.walk import Node, rewrite
 
 ALIGNMENT = 16
 # In bytes: of one thread, of one CUDA block, and of the kernel.
-ROOM: dict[Scope, int] = {"local": 16 * 2**10, "shared": 48 * 2**10, "global": 2**30}
+ROOM: dict[Scope, int] = {"local": 16 * 2**10, "shared": 48 * 2**10, "global": 256 * 2**20}
 # The loops whose iterations see the same memory in a scope.
 SHARED_BY: dict[Scope, tuple[str, ...]] = {"local": (), "shared": ("threads",), "global": ("grid", "threads")}
 
@@ -94,7 +94,7 @@ class Placer:
     def place(self, buffer: Buffer, owners: Owners) -> None:
         choices = (sliced(buffer, scope, owners) for scope in scopes_for(buffer, owners))
         fitting = [(new, offset) for new, offset in choices if padded_bytes(new) <= self.room[new.scope]]
-        require(fitting, f"with {buffer.name}, the temporary buffers need over {ROOM['global'] >> 30} GiB")
+        require(fitting, f"with {buffer.name}, the temporary buffers need over {ROOM['global'] >> 20} MiB")
         new, offset = fitting[0]
         self.room[new.scope] -= padded_bytes(new)
         if new != buffer:

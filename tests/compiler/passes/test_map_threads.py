@@ -31,6 +31,16 @@ def test_parallel_nest_takes_turns_and_the_rest_runs_once():
     assert_lowers("map-threads", before, after, threads=7)
 
 
+def test_loop_with_large_private_buffers_gets_fewer_threads():
+    text = """
+    def kernel(A: i32[128]):
+        for i in parallel(128):
+            T = alloc(i32[1048576])
+            T[i] = A[i]
+    """
+    assert "<<<1, 8>>>" in emulated().source(case_of(text))
+
+
 BODIES = {
     "nothing at all": "pass",
     "a local buffer filled in parallel and read afterwards": """
@@ -106,6 +116,12 @@ BODIES = {
         for u in threads(1030):
             B[u] = A[u + 1]
     """,
+    "a run-time number of threads": """
+        for t in threads(n):
+            mine = u8(A[t])
+            barrier()
+            A[n - 1 - t] = i32(mine)
+    """,
     "nested threads that wait together": """
         for y in threads(3):
             row = A[y]
@@ -149,13 +165,13 @@ REFUSED = {
             if A[t] > 0:
                 barrier()
     """,
-    "unknown number of threads": """
+    "a copy of Kept for each": """
         for t in threads(n):
-            mine = A[t]
+            Kept = alloc(i32[1000])
             barrier()
-            B[t] = mine
+            Kept[0] = t
     """,
-    "need over 1 GiB": """
+    "need over 256 MiB": """
         for b in grid(1000):
             T = alloc(i32[1000000])
             T[0] = b
