@@ -10,6 +10,7 @@ OWN = {
     "builtin": "tilefuzz.targets.builtin:BuiltinTarget",
     "tvm": "tilefuzz.targets.tvm.target:TvmTarget",
     "tilelang": "tilefuzz.targets.tilelang.target:TileLangTarget",
+    "flydsl": "tilefuzz.targets.flydsl.target:FlyDslTarget",
 }
 
 

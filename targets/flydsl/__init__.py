@@ -1,0 +1,1 @@
+"""FlyDSL: views, predicated copies and tiled copies, through its ROCm pipeline and then on the CPU."""

@@ -1,0 +1,42 @@
+"""Tell FlyDSL's clean refusals from its internal errors."""
+
+import re
+from dataclasses import replace
+
+from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.targets.outside.process import Reply
+from tilefuzz.targets.tir.errors import fault_of
+
+# Patterns for `Class: message`. Every other exception is an internal error.
+REFUSALS = (
+    # Constants are folded while tracing, even in code that never runs.
+    r"^ZeroDivisionError",
+    r"^ValueError: negative shift count",
+    r"float (NaN|infinity) is not representable as integer",
+)
+# As glibc prints it: the file, the line, the function and the condition.
+ASSERTION = re.compile(r"([\w.]+):\d+: .*?([\w~]+)\(.*Assertion `(.*)' failed")
+UNREACHABLE = re.compile(r"(.*)\nUNREACHABLE executed|LLVM ERROR: (.*)")
+
+
+def build_fault(reply: Reply) -> Fault | None:
+    if reply.fault:
+        return _explained(reply.fault)
+    if declined := reply.last("declined"):
+        return Fault(Verdict.UNSUPPORTED, declined)
+    if error := reply.last("error"):
+        # MLIR puts the place before the message, and the operation after it.
+        cause = re.search(r"error: (?:.*:\d+:\d+\)*: |unknown: )?(.*)", error["message"])
+        return fault_of(error | {"message": cause[1]} if cause else error, REFUSALS)
+    return None
+
+
+def _explained(death: Fault) -> Fault:
+    """A failed assertion ends the process, but it is an internal error, and its words tell causes apart."""
+    if found := ASSERTION.search(death.quote):
+        message = f"assertion failed in {found[2]} ({found[1]}): {found[3]}"
+    elif found := UNREACHABLE.search(death.quote):
+        message = found[1] or found[2] or "unreachable code was reached"
+    else:
+        return death
+    return replace(death, verdict=Verdict.INTERNAL_ERROR, message=message)

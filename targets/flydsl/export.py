@@ -1,0 +1,41 @@
+"""Export a failure as a script that needs no GPU: it holds the very code that lowered and ran the case."""
+
+import ast
+import sys
+from pathlib import Path
+
+from tilefuzz.targets.export.files import export_files
+from tilefuzz.targets.flydsl.script import IMPORTS, Script
+from tilefuzz.targets.outside.process import RUNNERS, Compiler
+from tilefuzz.targets.target import Report
+
+
+def export(report: Report, stem: str, script: Script, compiler: Compiler, version: str) -> dict[str, str]:
+    runs_kernel = report.seen_by != "compiler"
+    modules = ["fly_lowering.py", *(["amdgpu_on_cpu.py"] if runs_kernel else [])]
+    imports, definitions = zip(*(_parts(RUNNERS / module) for module in modules), strict=True)
+    return export_files(
+        Path(__file__).parent,
+        report,
+        stem,
+        script.parameters,
+        compiler=compiler.title,
+        version=version,
+        environment=compiler.environment,
+        imports=sorted(set(IMPORTS.splitlines()).union(*imports) - {"import numpy as np"}, key=_import_order),
+        script=script,
+        runs_kernel=runs_kernel,
+        support="\n\n\n".join(definitions),
+    )
+
+
+def _parts(module: Path) -> tuple[list[str], str]:
+    """A module's imports, and all that follows them."""
+    text = module.read_text(encoding="utf-8")
+    imports = [node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    return list(map(ast.unparse, imports)), "\n".join(text.splitlines()[imports[-1].end_lineno :]).strip()
+
+
+def _import_order(line: str) -> tuple[bool, bool, str]:
+    keyword, module, *_ = line.split()
+    return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module

@@ -1,0 +1,173 @@
+"""Restate a kernel as the program of one thread, which is what a FlyDSL kernel is.
+
+A `grid` nest that is the whole kernel becomes the blocks. Within a block, each outermost `threads` or
+`parallel` nest is a phase that the threads share, with a barrier after it. What lies between phases runs in
+thread 0. Every other loop runs in order, which is as right.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from tilefuzz.compiler.lowering.bodies import guarded, rewrite_statements, unused_names
+from tilefuzz.compiler.lowering.folding import fold
+from tilefuzz.compiler.lowering.loops import bound_once, has_barrier
+from tilefuzz.compiler.passes.lower_blocks import lower_blocks
+from tilefuzz.ir.build import Names, convert, loop, maximum
+from tilefuzz.ir.dtypes import I32, I64
+from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope, Var
+from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Kernel, Let, Stmt
+from tilefuzz.ir.walk import find, substitute
+from tilefuzz.targets.tilelang.flatten import constant_trips, perfect_nest
+from tilefuzz.targets.tir.writer import UnsupportedError
+
+# No name in a case can be one of these.
+THREAD, BLOCK = Var("fx.thread_idx.x"), Var("fx.block_idx.x")
+WAVE = 64
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Launch:
+    """In `kernel`, every loop counts an i32 up by a constant step, and no two declarations share a name."""
+
+    kernel: Kernel
+    blocks: int
+    threads: int
+
+
+def launch_of(kernel: Kernel) -> Launch:
+    kernel = lower_blocks(kernel)
+    names = unused_names(kernel)
+    grid = _constant_nest(kernel.body[0], ("grid",)) if len(kernel.body) == 1 else []
+    body = grid[-1].body if grid else kernel.body
+    phases = list(_phases(body))
+    block = _Block(_thread_count(phases), names)
+    if phases:
+        body = block.spread(body)
+        body = body[:-1] if body[-1] == Barrier() else body
+    body = rewrite_statements((*_coordinates(grid, BLOCK), *body), lambda stmt: _counting_up(stmt, names))
+    return Launch(substitute(replace(kernel, body=body), block.homes), _trips(grid), block.threads)
+
+
+def _constant_nest(stmt: Stmt, kinds: tuple[str, ...]) -> list[For]:
+    nest = perfect_nest(stmt, kinds) if isinstance(stmt, For) and stmt.kind in kinds else []
+    return nest[: next((depth for depth, each in enumerate(nest) if not constant_trips(each)), len(nest))]
+
+
+def _trips(nest: Sequence[For]) -> int:
+    return math.prod(constant_trips(each) or 0 for each in nest)
+
+
+def _phase(stmt: Stmt) -> list[For]:
+    """The loops that the threads share, if this statement is a phase."""
+    if not isinstance(stmt, For):
+        return []
+    if not has_barrier(stmt):
+        return _constant_nest(stmt, ("threads", "parallel"))
+    if stmt.kind != "threads":
+        return []
+    nest = _constant_nest(stmt, ("threads",))
+    inner = find(nest[-1].body, For) if nest else [stmt]
+    if any(each.kind not in ORDERED_LOOPS and has_barrier(each) for each in inner):
+        raise UnsupportedError("a barrier needs one perfect nest of threads loops with constant extents")
+    return nest
+
+
+def _phases(body: Body) -> Iterator[list[For]]:
+    for stmt in body:
+        if nest := _phase(stmt):
+            yield nest
+        elif isinstance(stmt, For | If):
+            yield from _phases(stmt.body if isinstance(stmt, For) else stmt.then + stmt.otherwise)
+
+
+def _thread_count(phases: Sequence[Sequence[For]]) -> int:
+    """A phase with barriers needs exactly its own threads. The others take turns if there are too few."""
+    exact = {_trips(nest) for nest in phases if has_barrier(nest[0])}
+    if len(exact) > 1 or max(exact, default=1) > MAX_THREADS:
+        raise UnsupportedError(f"all barriers need the same number of threads, at most {MAX_THREADS}")
+    wanted = (min(_trips(nest), MAX_THREADS if nest[0].kind == "threads" else WAVE) for nest in phases)
+    return exact.pop() if exact else max(wanted, default=1)
+
+
+def _coordinates(nest: Sequence[For], position: Expr) -> Iterator[Let]:
+    for depth, each in enumerate(nest):
+        trip = position // _trips(nest[depth + 1 :])
+        trip = trip % _trips([each]) if depth else trip
+        yield Let(each.var, fold(convert(trip, each.var.dtype) * each.step + each.start))
+
+
+class _Block:
+    def __init__(self, threads: int, names: Names) -> None:
+        self.threads, self.names = threads, names
+        # Each buffer, with the scope that reaches exactly the threads that can use it.
+        self.homes: dict[Buffer, Buffer] = {}
+
+    def spread(self, body: Body) -> Body:
+        """A body that all threads enter."""
+        spread: list[Stmt] = []
+        for is_common, run in groupby(body, lambda s: isinstance(s, Let | Alloc) or any(_phases((s,)))):
+            if is_common:
+                spread += [new for stmt in run for new in self._common(stmt)]
+            else:
+                spread += [If(THREAD.equals(0), self._private(tuple(run))), Barrier()]
+        return tuple(spread)
+
+    def _common(self, stmt: Stmt) -> Body:
+        match stmt:
+            case For() if nest := _phase(stmt):
+                return (*self._shared_out(nest), Barrier())
+            case For(start=start, stop=stop, step=step, body=body):
+                before, (start, stop, step) = self._agreed(start, stop, step)
+                return (*before, replace(stmt, start=start, stop=stop, step=step, body=self.spread(body)))
+            case If(condition, then, otherwise):
+                before, (condition,) = self._agreed(condition)
+                return (*before, If(condition, self.spread(then), self.spread(otherwise)))
+            case Alloc(buffer):
+                self._settle(buffer, "shared")
+        return (stmt, Barrier()) if find(stmt, Load) else (stmt,)
+
+    def _agreed(self, *values: Expr) -> tuple[Body, tuple[Expr, ...]]:
+        """Every thread has read these values before any can overwrite them."""
+        if not find(values, Load):
+            return (), values
+        bindings, bound = _bound(values, self.names)
+        return (*bindings, Barrier()), bound
+
+    def _shared_out(self, nest: Sequence[For]) -> Body:
+        trips = _trips(nest)
+        position = THREAD if trips <= self.threads else Var(self.names.fresh("k"))
+        body = (*_coordinates(nest, position), *self._private(nest[-1].body))
+        if trips > self.threads:
+            return (For(position, THREAD, Const(trips), Const(self.threads), "range", body),)
+        return guarded([trips > THREAD] * (trips < self.threads), body)
+
+    def _private(self, body: Body) -> Body:
+        for alloc in find(body, Alloc):
+            self._settle(alloc.buffer, "local")
+        return body
+
+    def _settle(self, buffer: Buffer, scope: Scope) -> None:
+        self.homes[buffer] = replace(buffer, scope=scope)
+
+
+def _counting_up(stmt: Stmt, names: Names) -> Stmt | Body:
+    """FlyDSL's `range` takes 32-bit bounds, and never runs if its step is negative."""
+    if not isinstance(stmt, For):
+        return stmt
+    var, count = stmt.var, constant_trips(stmt)
+    if var.dtype is I32 and isinstance(stmt.step, Const) and stmt.step.value > 0:
+        return stmt
+    bindings, (start, step) = _bound((stmt.start, stmt.step), names)
+    first, end, stride = (convert(bound, I64) for bound in (start, stmt.stop, step))
+    trips = convert(maximum(-((first - end) // stride), 0), I32) if count is None else count
+    trip = Var(names.fresh("k"))
+    value = fold(convert(trip, var.dtype) * step + start)
+    return (*bindings, loop(trip, trips, (Let(var, value), *stmt.body), stmt.kind))
+
+
+def _bound(values: Sequence[Expr], names: Names) -> tuple[Body, tuple[Expr, ...]]:
+    bindings, bound = zip(*(bound_once(value, "x", names) for value in values), strict=True)
+    return sum(bindings, ()), bound

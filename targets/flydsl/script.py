@@ -1,0 +1,151 @@
+"""Write a case as a FlyDSL module: a kernel, its launcher, and arguments to trace them with."""
+
+import math
+from dataclasses import dataclass
+
+from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_interval
+from tilefuzz.ir.build import convert
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.expressions import Buffer, Const, Var
+from tilefuzz.ir.statements import Alloc, Barrier, Body, Copy, For, Let, Stmt, Store
+from tilefuzz.ir.walk import find
+from tilefuzz.targets.flydsl import copies
+from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter, Style
+from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
+from tilefuzz.targets.tilelang.flatten import constant_trips
+from tilefuzz.targets.tir.writer import UnsupportedError, indent, type_name
+
+IMPORTS = "import flydsl.compiler as flyc\nimport flydsl.expr as fx\nimport torch\n"
+ALIGNMENT = 256
+SHARED_ALIGNMENT = 16
+SHARED_BYTES = 2**16
+# FlyDSL's time grows with the registers that it tracks, and with the statements that it traces.
+MAX_REGISTERS = 4096
+MAX_UNROLLED = 256
+
+
+@dataclass(frozen=True)
+class Script:
+    """`parameters` has the identifier of each parameter."""
+
+    definitions: str
+    parameters: dict[str, str]
+    blocks: int
+    threads: int
+
+    @property
+    def text(self) -> str:
+        return f"{IMPORTS}\n\n{self.definitions}"
+
+
+def write(case: Case, style: Style) -> Script:
+    """Raises `UnsupportedError`."""
+    if case.schedule:
+        raise UnsupportedError("FlyDSL has no schedule steps")
+    launch = launch_of(case.kernel)
+    writer = _Writer(launch, style)
+    parameters = {parameter.name: writer.name(parameter.name) for parameter in case.kernel.params}
+    body = writer.body(launch.kernel.body)
+    signature = ", ".join(f"{parameters[p.name]}: {_annotation(p)}" for p in case.kernel.params)
+    call = f"kernel({', '.join(parameters.values())})"
+    functions = [
+        ["@flyc.kernel", f"def kernel({signature}):", *indent(writer.shared_buffers() + body)],
+        [
+            "@flyc.jit",
+            f"def launch({signature}):",
+            f"    {call}.launch(grid=({launch.blocks}, 1, 1), block=({launch.threads}, 1, 1))",
+        ],
+        ["def placeholders():", "    return [", *indent(indent(writer.placeholders())), "    ]"],
+    ]
+    definitions = [*writer.helpers.values(), *("\n".join(lines) + "\n" for lines in functions)]
+    return Script("\n\n".join(definitions), parameters, launch.blocks, launch.threads)
+
+
+def _annotation(parameter: Buffer | Var) -> str:
+    if isinstance(parameter, Buffer):
+        return "fx.Tensor"
+    if parameter.dtype in STORAGE_TYPES:
+        raise UnsupportedError("a FlyDSL launcher cannot take an 8-bit float")
+    return TYPES[parameter.dtype.name]
+
+
+def _row_major(buffer: Buffer) -> str:
+    strides = tuple(math.prod(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape)))
+    return f"fx.make_layout({buffer.shape}, {strides})"
+
+
+class _Writer(ExpressionWriter):
+    def __init__(self, launch: Launch, style: Style) -> None:
+        super().__init__(style)
+        self.kernel = launch.kernel
+        self.ranges = {THREAD: Interval(0, launch.threads - 1), BLOCK: Interval(0, launch.blocks - 1)}
+        self.in_bytes = copies.moved_flags(launch.kernel)
+        self.repeats = 1
+
+    def placeholders(self) -> list[str]:
+        return [f"{self._placeholder(parameter)}," for parameter in self.kernel.params]
+
+    def _placeholder(self, parameter: Buffer | Var) -> str:
+        if isinstance(parameter, Var):
+            return f"{TYPES[parameter.dtype.name]}(0)"
+        tensor = f"torch.empty({parameter.shape}, dtype=torch.{type_name(self.element_type(parameter))})"
+        return f"flyc.from_torch_tensor({tensor}, assumed_align={ALIGNMENT})"
+
+    def shared_buffers(self) -> list[str]:
+        """They come first, since an allocator cannot be carried into a loop or a branch."""
+        buffers = [alloc.buffer for alloc in find(self.kernel, Alloc) if alloc.buffer.scope != "local"]
+        if sum(buffer.size * buffer.dtype.bytes for buffer in buffers) > SHARED_BYTES:
+            raise UnsupportedError(f"the temporaries need more than {SHARED_BYTES} bytes of shared memory")
+        lines = ["allocator = fx.SharedAllocator()"] if buffers else []
+        for buffer in buffers:
+            memory = f"allocator.allocate({buffer.size * buffer.dtype.bytes}, {SHARED_ALIGNMENT}).peek().ptr"
+            pointer = f"fx.recast_iter({TYPES[self.element_type(buffer).name]}, {memory})"
+            lines.append(f"{self.name(buffer.name)} = fx.make_view({pointer}, {_row_major(buffer)})")
+        return lines
+
+    def body(self, body: Body) -> list[str]:
+        return [line for stmt in body for line in self.statement(stmt)] or ["pass"]
+
+    def statement(self, stmt: Stmt) -> list[str]:
+        match stmt:
+            case Store(buffer, indices, value):
+                stored = convert(value, self.element_type(buffer))
+                return [f"{self.element(buffer, indices)} = {self.expr(stored)}"]
+            case Let(var, value):
+                if var.dtype.is_integer:
+                    self.ranges[var] = interval_of(value, self.ranges)
+                return [self.binding(self.name(var.name), var.dtype, self.typed(value))]
+            case Alloc(buffer):
+                return self._registers(buffer) if buffer.scope == "local" else []
+            case For():
+                return self._loop(stmt)
+            case Barrier():
+                return ["fx.barrier()"]
+            case Copy():
+                return copies.copy(self, stmt)
+        return super().statement(stmt)
+
+    def _registers(self, buffer: Buffer) -> list[str]:
+        if buffer.size > MAX_REGISTERS:
+            raise UnsupportedError(f"{buffer.name} needs more than {MAX_REGISTERS} registers")
+        element_type = TYPES[self.element_type(buffer).name]
+        return [f"{self.name(buffer.name)} = fx.make_rmem_tensor({_row_major(buffer)}, {element_type})"]
+
+    def _loop(self, loop: For) -> list[str]:
+        name, repeats, trips = self.name(loop.var.name), self.repeats, constant_trips(loop)
+        self.ranges[loop.var] = loop_interval(loop, self.ranges)
+        bounds = [loop.start, loop.stop, loop.step]
+        if loop.step == Const(1):
+            bounds = bounds[loop.start == Const(0) : 2]
+        header, retyping = ", ".join(map(self.plain, bounds)), []
+        if loop.kind == "unrolled" and trips is not None and repeats * trips <= MAX_UNROLLED:
+            self.unrolled.add(loop.var)
+            self.repeats *= trips
+        elif self.style.bare_counters:
+            self.counters.add(loop.var)
+        else:
+            retyping = [f"{name} = fx.Int32({name})"]
+        function = "fx.range_constexpr" if loop.var in self.unrolled else "range"
+        lines = [f"for {name} in {function}({header}):", *indent(retyping), *self.suite(loop.body)]
+        self.repeats = repeats
+        return lines

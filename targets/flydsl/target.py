@@ -1,0 +1,109 @@
+"""FlyDSL: traced and lowered by its own ROCm pipeline, and then run on the CPU."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import SOURCE_TYPES
+from tilefuzz.ir.outcomes import Fault, Observation, Verdict
+from tilefuzz.ir.statements import Kernel
+from tilefuzz.targets.flydsl.errors import build_fault
+from tilefuzz.targets.flydsl.export import export
+from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, Style
+from tilefuzz.targets.flydsl.script import Script, write
+from tilefuzz.targets.outside.process import RUNNERS, Compiler
+from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
+from tilefuzz.targets.target import Report, Result, Stage
+from tilefuzz.targets.tir.writer import UnsupportedError
+
+# What to blame, and the change of style that takes it out of play.
+TRACING = {"constant-folding": {"folding": False}, "loop-variable": {"bare_counters": False}}
+OPTIONAL_PASSES = ("fly-promote-regmem-to-vectorssa", "fly-int-swizzle-simplify")
+
+
+class FlyDslTarget(OutsideTarget):
+    name = "flydsl"
+    compiler = Compiler(
+        title="FlyDSL",
+        module="flydsl",
+        oldest="0.5",
+        install='pip install "tilefuzz[flydsl]"',
+        runner=RUNNERS / "flydsl.py",
+        environment={"FLYDSL_GPU_ARCH": "gfx942", "COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"},
+    )
+    profile = Profile(
+        dtypes=tuple(dtype for dtype in SOURCE_TYPES if dtype not in STORAGE_TYPES),
+        without=frozenset({Construct.BLOCKS, Construct.SCHEDULES}),
+    )
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def style(self, case: Case) -> Style:
+        return Style()
+
+    def source(self, case: Case) -> str:
+        try:
+            return write(case, self.style(case)).text
+        except UnsupportedError as error:
+            return f"# FlyDSL cannot express this case: {error}\n"
+
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        results = []
+        for case in cases:
+            try:
+                results.append(self._attempt(case, write(case, self.style(case))))
+            except UnsupportedError as error:
+                results.append(Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device))
+        return results
+
+    def stages(self, case: Case) -> Iterator[Stage]:
+        try:
+            script = write(case, self.style(case))
+        except UnsupportedError:
+            return
+        for stage in self.runner.request("stages", script=script.text).all("stage"):
+            yield Stage(stage["name"], None, stage["text"])
+
+    def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
+        script = write(case, self.style(case))
+        for name, change in TRACING.items():
+            other = write(case, replace(self.style(case), **change))
+            if other != script and passes(self._attempt(case, other)):
+                return name
+        return next((name for name in OPTIONAL_PASSES if passes(self._attempt(case, script, [name]))), "")
+
+    def export(self, report: Report, stem: str) -> Mapping[str, str]:
+        return export(report, stem, write(report.case, self.style(report.case)), self.compiler, self.version)
+
+    def _attempt(self, case: Case, script: Script, without: Sequence[str] = ()) -> Result:
+        reply = self.runner.request(
+            "compile_and_run",
+            script=script.text,
+            without=without,
+            blocks=script.blocks,
+            threads=script.threads,
+            runs=[encoded_run(case.kernel, run) for run in case.inputs],
+        )
+        observations = [_observation(case.kernel, run) for run in reply.all("run")]
+        if reply.fault and reply.running == "run":
+            return Result([*observations, Observation(fault=reply.fault)], device=self.device)
+        fault = build_fault(reply)
+        if reply.fault and reply.running == "host":
+            # FlyDSL's part was over.
+            fault = replace(reply.fault, verdict=Verdict.HARNESS_ERROR)
+        return Result(observations, fault, reply.running if fault else "", self.device)
+
+
+def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
+    if "fault" in run:
+        verdict, message = run["fault"]
+        return Observation(fault=Fault(Verdict(verdict), message))
+    return Observation(
+        {b.name: np.frombuffer(bytes.fromhex(run["buffers"][b.name]), b.dtype.numpy) for b in kernel.buffers}
+    )
