@@ -218,7 +218,8 @@ class Runner:
 def _ending(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
-    return f"died of {signal.Signals(-code).name if -code in iter(signal.Signals) else f'signal {-code}'}"
+    names = {int(number): number.name for number in signal.Signals}
+    return f"died of {names.get(-code, f'signal {-code}')}"
 
 
 def _version(text: str, commit: str) -> str:

@@ -68,9 +68,13 @@ def isolated(function: Callable[[], None]) -> None:
 
     It answers through `send`. If it dies, the request ends as a crash or a timeout.
     """
-    # The child has the deadline now.
+
+    def with_deadline() -> None:
+        set_deadline(state.step_seconds)
+        function()
+
     set_deadline(0)
-    code = wait(fork(lambda: (set_deadline(state.step_seconds), function())))
+    code = wait(fork(with_deadline))
     set_deadline(state.step_seconds)
     if code:
         raise ChildDiedError(code)

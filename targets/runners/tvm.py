@@ -1,10 +1,12 @@
 """Schedule, build and run a script in Apache TVM."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tvm_ffi
@@ -109,7 +111,9 @@ def stages(script: Json, signature: list[Any], target: Json | None) -> None:
         session.schedule(script, None)
         if target:
             session.every_stage, session.shown = True, session.module.clone()
-            session.build(target)
+            # Code generation has no stage to show, and takes longer than all the passes.
+            with mock.patch.object(sys.modules["tvm.tirx.build"], "tir_to_runtime"):
+                session.build(target)
 
 
 def compile_and_run(

@@ -7,6 +7,8 @@ REFUSALS = (
     r"^ValueError: '\w+' is not in list",
     # An earlier step removed the loop or the block.
     r"The (block|loop) no longer exists in the IRModule",
+    r"Region pattern match failed",
+    r"Can only handle constant size stack allocation",
     r"Nested parallel loop is not supported",
     r"Cannot insert syncs inside condition",
     r"Cannot allocate global memory when targeting CUDA",

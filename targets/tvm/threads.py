@@ -11,14 +11,14 @@ from dataclasses import replace
 from tilefuzz.ir.build import Names, convert, loop
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Load, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Block, Body, For, Kernel, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Barrier, Block, Body, For, Kernel, Let, LoopKind, Stmt, Store
 from tilefuzz.ir.walk import Node, children, find, names, rewrite
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.tir.writer import UnsupportedError
 from tilefuzz.targets.tvm.dialect import extent, with_kinds
 
-BOUND = ("grid", "threads")
+BOUND: tuple[LoopKind, ...] = ("grid", "threads")
 MAX_THREADS = 1024
 Path = tuple[For, ...]
 
