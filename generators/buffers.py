@@ -11,6 +11,8 @@ from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import Scope
 from tilefuzz.ir.statements import Alloc
 
+_LOOSE = slice(-config.LOOSE_AXES, None)
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -30,7 +32,7 @@ def placement(context: Context, lanes: Sequence[Term], dense: bool = False) -> P
         (row, rows), (column, columns) = axes[-2:]
         pitch = columns + (0 if dense else draft.margin(config.PADDING))
         axes[-2:] = [(row * pitch + column, rows * pitch)]
-    axes = [_along(context, index, extent, dense) for index, extent in axes]
+    axes[_LOOSE] = [_along(context, index, extent, dense) for index, extent in axes[_LOOSE]]
     if not axes or draft.maybe(config.CONSTANT_INDICES):
         extent = choices.pick(config.CONSTANT_AXES)
         axes.insert(choices.integer(0, len(axes)), (literal(choices.below(extent), I32), extent))
@@ -52,7 +54,10 @@ def add_inputs(context: Context, extents: Sequence[int]) -> None:
     draft, choices = context.draft, context.choices
     waiting = any(place.tensor.awaited for place in context.sources)
     for _ in range((not waiting) + draft.maybe(config.SECOND_INPUTS)):
-        shape = [extent + draft.margin(config.SHIFTS) + draft.margin(config.PADDING) for extent in extents]
+        shape = list(extents)
+        shape[_LOOSE] = [
+            n + draft.margin(config.SHIFTS) + draft.margin(config.PADDING) for n in shape[_LOOSE]
+        ]
         if shape and draft.maybe(config.STRIDES):
             shape[-1] *= 2
         if len(shape) > 1 and draft.maybe(config.BROADCASTS):

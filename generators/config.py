@@ -93,6 +93,7 @@ WINDOWS = Feature(0.2, 0.5)  # an index adds two variables, as a stencil's does
 FLAT_BUFFERS = Feature(0.12, 0.7)  # two loops run along one axis
 PADDING = Feature(0.25, 0.5)  # an axis is longer than what is accessed
 MARGINS = (1, 2, 3, 4, 8)  # shifts and padding
+LOOSE_AXES = 2  # only so many of a buffer's last axes get margins, which multiply its size
 INDIRECT_INDICES = Feature(0.05, 0.3)
 WILD_INDICES = Feature(0.05, 0.5)  # an index or a condition is any integer expression
 RUNTIME_OFFSETS = Feature(0.1, 0.4)
@@ -163,6 +164,7 @@ RESULT_SCOPES: dict[Scope, int] = {"global": 4, "shared": 3, "param": 2}
 GRIDS_IN_CHAINS = Feature(0.06)
 ROWS = Feature(0.25, 0.7)  # each lane owns a row of an output, for inner loops to work on
 INTEGER_BINDINGS = Feature(1, 0.3)  # a binding is an index, not data
+MAX_INDEX_BINDING = 100  # one of larger magnitude serves as an operand only
 INDEPENDENT_INNER_LOOPS = Feature(1, 0.35)
 
 # Threads that pass data through shared memory

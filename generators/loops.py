@@ -34,7 +34,7 @@ def counting(variable: Term, kind: LoopKind) -> Header:
 def irregular(context: Context, trips: int, kind: LoopKind) -> Header:
     """A loop of up to `trips` iterations that may have a start, a step, or an end that varies."""
     draft, choices = context.draft, context.choices
-    if kind in ("grid", "threads"):
+    if kind in ("grid", "threads") or trips in config.LARGE_EXTENTS:
         return counting(draft.counter(trips), kind)
     start = draft.margin(config.LOOP_STARTS)
     step = choices.pick(config.STEPS) if draft.maybe(config.LOOP_STEPS) else 1

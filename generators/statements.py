@@ -77,7 +77,8 @@ def bind(context: Context, first: Term | None) -> Term | None:
     bound = Term(Var(draft.letter("binding"), term.dtype), term.low, term.high)
     context.emit(Let(bound.var, term.expr))
     context.bindings.append(bound)
-    if is_index and term.dtype is draft.index_type and term.span <= config.MAX_WORK:
+    # Indices and guards calculate freely with variables, which must therefore be far from overflow.
+    if is_index and term.dtype is draft.index_type and term.magnitude <= config.MAX_INDEX_BINDING:
         context.variables.append(bound)
     return bound
 

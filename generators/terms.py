@@ -146,6 +146,8 @@ def _bounds(op: BinaryOp, left: Term, right: Term) -> Bounds:
         corners = [function(a, b) for a in (left.low, left.high) for b in (right.low, right.high)]
         return min(corners), max(corners)
     if op == "%":
+        if right.span == 1 and left.low // right.low == left.high // right.low:
+            return left.low % right.low, left.high % right.low
         return (0, right.high - 1) if right.low > 0 else (right.low + 1, 0)
     if op == "truncmod":
         largest = right.magnitude - 1

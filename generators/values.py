@@ -98,18 +98,23 @@ def _operate(context: Context, term: Term) -> Term:
         drawn = guard(context)
         lazy = not draft.maybe(config.EAGER_SELECT)
         # A lazy arm may rely on its condition, as a load that would otherwise be out of bounds does.
-        other = _operand(context.nested(drawn.then) if lazy else context, term.dtype)
+        other = _operand(context.nested(drawn.then) if lazy else context, term)
         return select(drawn.condition, other, term, lazy)
     if not isinstance(term.expr, Unary) and draft.maybe(config.NEGATIONS):
         return -term
     if term.dtype.is_integer and draft.maybe(config.DATA_DIVISIONS):
         return combine(choices.pick(config.DIVISIONS), term, choices.pick(config.CONSTANTS[1:]))
     op = choices.pick(config.FLOAT_OPERATORS if term.dtype.is_float else config.INTEGER_OPERATORS)
-    other = _operand(context, term.dtype)
-    return combine(op, term, constant(context, term.dtype) if other == term else other)
+    return combine(op, term, _operand(context, term))
 
 
-def _operand(context: Context, dtype: DType) -> Term:
+def _operand(context: Context, beside: Term) -> Term:
+    """A second operand that is not simply the first again."""
+    other = _leaf(context, beside.dtype)
+    return constant(context, beside.dtype) if other == beside else other
+
+
+def _leaf(context: Context, dtype: DType) -> Term:
     choices = context.choices
     match choices.weighted(config.OPERANDS):
         case "load" if context.sources:

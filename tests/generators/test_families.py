@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices, RandomChoices
 from tilefuzz.generators.families import FAMILIES, families_for, generate
 from tilefuzz.generators.profile import Construct, Profile
@@ -165,3 +166,10 @@ def test_families_that_a_profile_cannot_express_are_left_out():
 def test_an_unknown_family_is_refused_with_the_known_ones():
     with pytest.raises(ValueError, match=r"unknown family 'wrap'.*wraparound"):
         generate("wrap", RandomChoices(0))
+
+
+def test_a_binding_near_overflow_is_not_used_as_a_loop_variable_would_be(monkeypatch):
+    for name in ("NEAR_OVERFLOW", "INTEGER_BINDINGS"):
+        monkeypatch.setattr(config, name, config.Feature(1, 0.9))
+    for seed in range(60):
+        checked(generate("control-flow", RandomChoices(seed)))
