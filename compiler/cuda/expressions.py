@@ -8,7 +8,7 @@ import numpy as np
 
 from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.compiler.cuda.identifiers import Identifiers
-from tilefuzz.compiler.lowering.folding import never_wraps
+from tilefuzz.compiler.lowering.folding import fold, never_wraps
 from tilefuzz.ir.dtypes import BF16, BOOL, F32, I32, I64, U32, U64, DType
 from tilefuzz.ir.expressions import Binary, Cast, Compare, Const, Expr, Load, Ramp, Select, Unary, Var
 
@@ -125,7 +125,7 @@ class ExpressionWriter:
                 parts = (self.code(part).within(Binding.OR) for part in (condition, then, otherwise))
                 return narrowed(Code("{} ? {} : {}".format(*parts), Binding.LOOSE), expr.dtype)
         assert isinstance(expr, Ramp), f"no pass leaves a {type(expr).__name__}"
-        return self.code(expr.base + self.lane if self.lane else expr.base)
+        return self.code(fold(expr.base + self.lane) if self.lane else expr.base)
 
     def number(self, expr: Expr) -> Code:
         """The value in a type that C++ can compute with: a small float becomes an f32."""

@@ -21,6 +21,13 @@ typedef u8 e5m2;
 // One wide access.
 template <typename T, int N> struct __align__(sizeof(T) * N) Vector { T lane[N]; };
 
+// Given a whole Vector whose first lane alone is constant, NVRTC stores undefined lanes and then overwrites
+// them one by one. From these it makes one wide store.
+template <typename T> INLINE void store(Vector<T, 2>& to, T a, T b) { to.lane[0] = a; to.lane[1] = b; }
+template <typename T> INLINE void store(Vector<T, 4>& to, T a, T b, T c, T d) {
+  to.lane[0] = a; to.lane[1] = b; to.lane[2] = c; to.lane[3] = d;
+}
+
 // Signed arithmetic that wraps. Where overflow is ruled out, kernels use the plain operators.
 INLINE i32 add(i32 a, i32 b) { return (u32)a + (u32)b; }
 INLINE i64 add(i64 a, i64 b) { return (u64)a + (u64)b; }

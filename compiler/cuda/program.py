@@ -146,7 +146,7 @@ class StatementWriter:
             yield f"const {var.dtype} {name} = {self.expressions.text(value)};"
         else:
             yield from self.wide_loads(value)
-            yield f"const {vector_type(var, var.lanes)} {name} = {self.vector(value, var.lanes)};"
+            yield f"const {vector_type(var, var.lanes)} {name} = {{{self.each_lane(value, var.lanes)}}};"
 
     def store(self, store: Store) -> Lines:
         """Lanes are independent, so one may be stored before the next is computed."""
@@ -155,7 +155,11 @@ class StatementWriter:
         if lanes > 1:
             yield from self.wide_loads(store.indices[0], value)
         if isinstance(store.indices[0], Ramp):
-            yield f"{self.wide_element(element)} = {self.vector(value, lanes)};"
+            target = self.wide_element(element)
+            if isinstance(value, Load) and value in self.expressions.loaded:
+                yield f"{target} = {self.expressions.loaded[value]};"
+            else:
+                yield f"store<{value.dtype}>({target}, {self.each_lane(value, lanes)});"
         else:
             for lane in range(lanes):
                 yield f"{self.expressions.text(element, lane)} = {self.expressions.text(value, lane)};"
@@ -172,7 +176,5 @@ class StatementWriter:
         assert isinstance(index, Ramp)
         return f"*({vector_type(element, index.lanes)}*)&{self.expressions.text(element.buffer[index.base])}"
 
-    def vector(self, value: Expr, lanes: int) -> str:
-        if isinstance(value, Load) and value in self.expressions.loaded:
-            return self.expressions.loaded[value]
-        return f"{{{', '.join(self.expressions.text(value, lane) for lane in range(lanes))}}}"
+    def each_lane(self, value: Expr, lanes: int) -> str:
+        return ", ".join(self.expressions.text(value, lane) for lane in range(lanes))

@@ -153,3 +153,14 @@ def test_nested_unrolled_loops_are_unrolled_only_so_far():
     """
     pragmas = [line.strip() for line in emulated().source(case_of(text)).splitlines() if "#pragma" in line]
     assert pragmas == ["#pragma unroll", "#pragma unroll 1"]
+
+
+def test_wide_store_whose_first_lane_is_constant_writes_nothing_undefined():
+    text = """
+    def kernel(B: i32[4], n: i32):
+        for i in vectorized(4):
+            B[i] = select(i == 0, 0, n)
+
+    inputs = {"n": 5}
+    """
+    assert_right(case_of(text))

@@ -41,6 +41,7 @@ def test_loop_with_no_aligned_access_stays_scalar():
     "statement",
     [
         "for i in vectorized(16): B[i] = A[i] + 1",
+        "for i in vectorized(4): B[i] = select(i == 0, 0, A[i])",
         "copy(view(A, n, ((4, 2),), ((1, 8),)), view(B, 0, ((4, 2),), ((1, 4),)))",
     ],
 )
