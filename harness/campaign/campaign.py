@@ -15,10 +15,10 @@ from tilefuzz.harness.campaign.folder import Folder
 from tilefuzz.harness.campaign.groups import Bucket, Failure, Groups
 from tilefuzz.harness.campaign.tally import Tally
 from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.judge import with_options
+from tilefuzz.harness.judge import harness_error, with_options
 from tilefuzz.harness.reduce.reducer import Reducer
-from tilefuzz.harness.worker import WorkerLostError
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.harness.worker import ClosedError, WorkerLostError
+from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.target import Settings
 
@@ -93,7 +93,7 @@ class Campaign:
                 self.close()
                 threads.shutdown()
                 for failure in self._unconfirmed:
-                    self.groups.add(failure)
+                    self.groups.add(replace(failure, is_confirmed=False))
                 self.folder.save_findings(self.groups.findings())
 
     def close(self) -> None:
@@ -156,7 +156,7 @@ class Campaign:
     def _explore(self, indices: Sequence[int], checker: Checker) -> None:
         draw = self.plan.draw
         try:
-            records = checker.worker.call(checker.timeout * (1 + len(indices) / 8), explore, draw, indices)
+            records = checker.worker.call(checker.timeout, explore, draw, indices)
         except WorkerLostError as lost:
             if len(indices) > 1:
                 for index in indices:
@@ -194,7 +194,13 @@ class Campaign:
     def _reduce(self, bucket: Bucket, failure: Failure, seconds: float, checker: Checker) -> None:
         began = time.monotonic()
         reducer = Reducer(checker, failure.case, failure.outcome)
-        reducer.run(seconds)
+        try:
+            reducer.run(seconds)
+        except (ClosedError, BrokenEnvironmentError):
+            raise
+        except Exception as error:  # A slip in the reducer must not end the night.
+            with self._lock:
+                self.folder.save_harness_error(record(failure.index, failure.case, harness_error(error)))
         with self._lock:
             self._reducing_seconds += time.monotonic() - began
             reduced = replace(failure, case=reducer.case, outcome=reducer.outcome)

@@ -25,6 +25,12 @@ def constructs(case: Case) -> frozenset[str]:
     return frozenset(found)
 
 
+def conversions(case: Case) -> frozenset[str]:
+    """Which kinds of cast there are. Code generators have a path for each, and so a bug for each."""
+    kinds = {(cast.value.dtype.kind, cast.dtype.kind) for cast in find(case.kernel, Cast)}
+    return frozenset(f"{old} to {new}".replace("uint", "int") for old, new in kinds if "float" in (old, new))
+
+
 def constructs_of(node: Node) -> Iterator[str]:
     match node:
         case For(kind=kind) if kind not in ORDERED_LOOPS:

@@ -97,6 +97,7 @@ class Folder:
             "count": finding.count,
             "reductions": len(finding.reduced),
             "constructs": sorted(finding.constructs),
+            "confirmed": original.is_confirmed and not original.is_flaky,
             "flaky": original.is_flaky,
             "only_simulated": outcome.is_only_simulated,
             "fails_run": fails_run(self.identity.target, outcome) and not is_fluke,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tilefuzz.harness.campaign.constructs import constructs
+from tilefuzz.harness.campaign.constructs import constructs, conversions
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.reduce.oracle import Signature, signature
 from tilefuzz.harness.reduce.order import complexity
@@ -19,6 +19,8 @@ from tilefuzz.ir.case import Case
 SAMPLED = (2, 3, 8, 32, 128, 512, 2048)
 # Beyond these, a bucket's failures are only counted.
 WAITING_KEPT = 64
+# The worst first.
+KINDS = ("wrong code", "error", "allocation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +32,13 @@ class Failure:
     outcome: Outcome
     cpu_seconds: float = 0.0
     is_flaky: bool = False
+    # False if the campaign was interrupted before it could try the case again.
+    is_confirmed: bool = True
 
     @cached_property
     def constructs(self) -> frozenset[str]:
-        return constructs(self.case)
+        has_no_stage = self.outcome.verdict.kind == "wrong code" and not self.outcome.diff
+        return constructs(self.case) | (conversions(self.case) if has_no_stage else frozenset())
 
 
 @dataclass(eq=False)
@@ -76,7 +81,9 @@ class Bucket:
 
     def explanation(self, failure: Failure) -> Finding | None:
         fitting = [finding for finding in self.findings if finding.constructs <= failure.constructs]
-        return max(fitting, key=lambda finding: len(finding.constructs), default=None)
+        # An error's words say more about its cause than the constructs do.
+        fallback = self.findings[0] if self.findings and failure.outcome.verdict == "internal-error" else None
+        return max(fitting, key=lambda finding: len(finding.constructs), default=fallback)
 
     def next_failure(self) -> Failure:
         """Unexplained ones first, and of those the smallest."""
@@ -125,11 +132,17 @@ class Groups:
         self.buckets.setdefault(key, Bucket()).add(failure)
 
     def next_bucket(self) -> Bucket | None:
-        """The one that has had the fewest reductions, so that a common bug does not eat the night."""
-        ready = [b for (_, is_flaky), b in self.buckets.items() if b.waiting and not (b.is_busy or is_flaky)]
-        return min(ready, key=lambda bucket: bucket.reductions, default=None)
+        """The one that has had the fewest reductions, so that a common bug does not eat the night.
+
+        Wrong code gets several for each that an error gets.
+        """
+        ready = [
+            ((bucket.reductions * (1 if key.kind == "wrong code" else 4), KINDS.index(key.kind)), bucket)
+            for (key, is_flaky), bucket in self.buckets.items()
+            if bucket.waiting and not (bucket.is_busy or is_flaky)
+        ]
+        return min(ready, key=lambda pair: pair[0])[1] if ready else None
 
     def findings(self) -> list[Finding]:
         found = [finding for bucket in self.buckets.values() for finding in bucket.all_findings()]
-        kinds = ["wrong code", "error", "allocation"]
-        return sorted(found, key=lambda f: (kinds.index(f.best.outcome.verdict.kind), f.original.index))
+        return sorted(found, key=lambda f: (KINDS.index(f.best.outcome.verdict.kind), f.original.index))

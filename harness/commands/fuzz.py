@@ -103,7 +103,8 @@ def summary_text(summary: dict[str, Any]) -> str:
 
 def finding_text(finding: dict[str, Any]) -> str:
     notes = [f"{finding['count']} cases", f"seen by: {', '.join(finding['seen_by'])}"]
-    notes += ["flaky"] * finding["flaky"] + ["not reduced"] * (not finding["reductions"])
+    notes += ["flaky" if finding["flaky"] else "not confirmed"] * (not finding["confirmed"])
+    notes += ["not reduced"] * (not finding["reductions"])
     notes += ["does not fail the run"] * (not finding["fails_run"])
     blame = f" in {finding['blame']}" if finding["blame"] else ""
     message = finding["message"].partition("\n")[0]

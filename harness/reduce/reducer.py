@@ -13,6 +13,7 @@ from tilefuzz.harness.reduce.oracle import first_alike, signature
 from tilefuzz.harness.reduce.order import complexity
 from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
 
@@ -49,6 +50,7 @@ FINE: tuple[Pass, ...] = (
     sizes.plain_inputs,
 )
 CANDIDATES_PER_CALL = 8
+OVERTIME_SECONDS = 30
 
 
 class Reducer:
@@ -143,6 +145,9 @@ class Reducer:
 
     def _first_alike(self, texts: Sequence[str]) -> int | None:
         seconds = self.checker.seconds_for(texts[0], [])
+        if self.outcome.verdict is not Verdict.TIMEOUT:
+            # A candidate that hangs must not break the budget.
+            seconds = min(seconds, max(0, self._deadline - time.monotonic()) + OVERTIME_SECONDS)
         try:
             return self.checker.worker.call(seconds, first_alike, texts, self.goal, self._by_stages)
         except WorkerLostError as lost:

@@ -10,7 +10,8 @@ from tilefuzz.oracles.expected import expect
 
 ZEROS = expect(
     parse(
-        'def kernel(F: f32[4]):\n F[0] = F[3] * 0\n F[1] = 0\n F[2] = f32("nan")\ninputs = {"F": [1, 2, 3, 4]}'
+        'def kernel(F: f32[4]):\n F[0] = F[3] * 0\n F[1] = 0\n F[2] = f32("nan")\n'
+        'inputs = {"F": [1, 2, 3, 4]}'
     )
 )
 

@@ -25,11 +25,13 @@ def run(body):
         ("if A[0] > 1: B[0] = 1 / elif A[1] > 1: B[1] = 2 / else: B[2] = 3", [18, 2, 20, 21]),
         ("for t in threads(4): /  x = B[3 - t] /  barrier() /  B[t] = x", [21, 20, 19, 18]),
         (
-            "for y in threads(2): /  for x in threads(2): /   v = B[x * 2 + y] /   barrier() /   B[y * 2 + x] = v",
+            "for y in threads(2): /  for x in threads(2):"
+            " /   v = B[x * 2 + y] /   barrier() /   B[y * 2 + x] = v",
             [18, 20, 19, 21],
         ),
         (
-            'T = alloc(i32[4], "shared") / for t in threads(4): T[t] = A[t] / for t in threads(4): B[t] = T[3 - t]',
+            'T = alloc(i32[4], "shared") / for t in threads(4): T[t] = A[t]'
+            " / for t in threads(4): B[t] = T[3 - t]",
             [4, 3, 2, 1],
         ),
         (

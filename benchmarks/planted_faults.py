@@ -1,0 +1,56 @@
+"""How soon each planted fault is found with all families on, and how well it is blamed and reduced."""
+
+import argparse
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+from benchmarks.running import fuzz, print_table
+from tilefuzz.compiler.faults.catalog import FAULTS
+from tilefuzz.ir.parser import parse
+from tilefuzz.ir.printer import print_kernel
+
+LIMIT_SECONDS = 120
+
+
+def first_finding(fault: str, seed: int) -> dict[str, Any] | None:
+    summary = fuzz("--plant", fault, "--seed", seed, "--first", "--jobs", 1, "--time", LIMIT_SECONDS)
+    first: dict[str, Any] | None = min(
+        summary["findings"], key=lambda finding: finding["index"], default=None
+    )
+    if first:
+        first["lines"] = len(print_kernel(parse(first["text"]).kernel).splitlines())
+        # An upper bound: it includes confirming the batch's failures, and reducing its other findings.
+        first["reduction"] = summary["cpu_seconds"] - first["found_after_cpu_seconds"]
+        first["is_blamed"] = all(finding["blame"] in FAULTS[fault].stages for finding in summary["findings"])
+    return first
+
+
+def row(name: str, found: list[dict[str, Any]], tries: int) -> list[object]:
+    def spread(key: str) -> str:
+        values = [finding[key] for finding in found]
+        return f"{median(values):.0f} / {max(values):.0f}" if values else ""
+
+    blamed = sum(finding["is_blamed"] for finding in found)
+    return [
+        name,
+        f"{len(found)} of {tries}",
+        blamed,
+        *map(spread, ("found_after_cpu_seconds", "lines", "reduction")),
+    ]
+
+
+def rows(seeds: int) -> Iterator[list[object]]:
+    everything = []
+    for fault in FAULTS:
+        found = [finding for seed in range(1, seeds + 1) if (finding := first_finding(fault, seed))]
+        everything += found
+        yield row(f"`{fault}`", found, seeds)
+    yield row("All", everything, seeds * len(FAULTS))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    header = ["Fault", "Found", "Blamed right", "CPU-s to find", "Kernel lines", "CPU-s to reduce"]
+    print_table(header, rows(parser.parse_args().seeds))

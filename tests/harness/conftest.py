@@ -1,0 +1,74 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def tilefuzz(tmp_path):
+    """Run the command line in an empty folder, and hold it to an exit status."""
+
+    def run(*args, status=0):
+        command = [sys.executable, "-m", "tilefuzz", *map(str, args)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert status == 3 or "Traceback" not in done.stderr
+        done.json = [json.loads(line) for line in done.stdout.splitlines()] if "--json" in args else None
+        return done
+
+    return run
+
+
+@pytest.fixture
+def install_target(tmp_path, monkeypatch):
+    """Make a module's class a target, as pip would from a package's entry point."""
+
+    def install(name, entry, module_text):
+        site = tmp_path / ".site"
+        (site / f"{name}-1.0.dist-info").mkdir(parents=True)
+        (site / f"{name}-1.0.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        (site / f"{name}-1.0.dist-info/entry_points.txt").write_text(
+            f"[tilefuzz.targets]\n{name} = {entry}\n"
+        )
+        (site / f"{name}.py").write_text(module_text)
+        monkeypatch.syspath_prepend(site)
+        monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+
+    return install
+
+
+@pytest.fixture
+def faulty(install_target, tmp_path, monkeypatch):
+    """The arguments that choose the built-in compiler with a defect."""
+    install_target("faulty", "faulty:FaultyTarget", (Path(__file__).parent / "site/faulty.py").read_text())
+    monkeypatch.setenv("FAULTY_MARKER", str(tmp_path / "failed-once"))
+    return lambda defect: ("--target", "faulty", "--option", f"defect={defect}")
+
+
+@pytest.fixture
+def write_case(tmp_path):
+    def write(text, name="case.tile"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def documented():
+    """The code block of a docs page that holds some text."""
+
+    def block(page, text):
+        blocks = re.findall(
+            r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL
+        )
+        return next(found for found in blocks if text in found)
+
+    return block

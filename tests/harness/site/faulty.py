@@ -1,0 +1,88 @@
+"""The built-in compiler with a defect that `--option defect=NAME` chooses."""
+
+import ctypes
+import os
+import re
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+from tilefuzz.compiler import pipeline
+from tilefuzz.compiler.passes import place_barriers, vectorize
+from tilefuzz.ir.expressions import Binary
+from tilefuzz.ir.walk import find
+from tilefuzz.targets.builtin import BuiltinTarget
+from tilefuzz.targets.target import Target
+
+simplify, write_program = pipeline.simplify, pipeline.write_program
+
+
+def has_min(kernel):
+    return any(node.op == "min" for node in find(kernel, Binary))
+
+
+def on_min(action):
+    """A simplifier that does something worse than simplify when it meets `min`."""
+    return patch.object(
+        pipeline, "simplify", lambda kernel: action() if has_min(kernel) else simplify(kernel)
+    )
+
+
+def spin():
+    while True:
+        pass
+
+
+def fail_once(kernel):
+    marker = Path(os.environ["FAULTY_MARKER"])
+    if has_min(kernel) and not marker.exists():
+        marker.touch()
+        raise ValueError("only once")
+    return simplify(kernel)
+
+
+def in_cuda(pattern, replacement):
+    """A code generator that garbles kernels with `min`."""
+
+    def write(kernel, name):
+        program = write_program(kernel, name)
+        return (
+            replace(program, text=re.sub(pattern, replacement, program.text)) if has_min(kernel) else program
+        )
+
+    return patch.object(pipeline, "write_program", write)
+
+
+DEFECTS = {
+    "none": nullcontext,
+    "no-barriers": lambda: patch.object(place_barriers.Touched, "conflicts", lambda *_: False),
+    "no-alignment": lambda: patch.object(vectorize, "known_divisor", lambda _: 0),
+    "segfault": lambda: on_min(lambda: ctypes.string_at(0)),
+    "hang": lambda: on_min(spin),
+    "once": lambda: patch.object(pipeline, "simplify", fail_once),
+    "max-for-min": lambda: in_cuda(r"min", "max"),
+    "bad-syntax": lambda: in_cuda(r"\}\n$", "oops }\n"),
+    "stray-store": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 ((char*)\1)[-1] = 77;\n"),
+    "wild-store": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 ((char*)\1)[1 << 30] = 77;\n"),
+    "atomic": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 atomicAdd(\1, 0);\n"),
+    "adapter": nullcontext,
+}
+
+
+class FaultyTarget(BuiltinTarget):
+    name = "faulty"
+    drawn_options = {}  # noqa: RUF012
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        DEFECTS[settings.options.get("defect", "none")]().__enter__()
+
+    def check_options(self, options):
+        Target.check_options(self, {key: value for key, value in options.items() if key != "defect"})
+
+    def run(self, cases, *, skip_refused=False):
+        print("noise on standard output")
+        if self.settings.options.get("defect") == "adapter" and any(has_min(case.kernel) for case in cases):
+            raise KeyError("a slip in the adapter")
+        return super().run(cases, skip_refused=skip_refused)

@@ -1,0 +1,108 @@
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tilefuzz import read_case
+
+FUZZ = ("fuzz", "--seed", 1, "--json")
+# A family whose first cases include some with `min`, which is what the test defects wait for.
+WITH_MIN = (*FUZZ, "--family", "index-arithmetic", "--jobs", 1)
+
+
+def test_a_sound_compiler_gives_no_finding_and_the_same_cases_for_any_jobs(tilefuzz):
+    (one,), (two,) = (tilefuzz(*FUZZ, "--cases", 80, "--jobs", jobs).json for jobs in (1, 2))
+    assert (one["verdicts"], one["findings"]) == ({"pass": 80}, [])
+    assert one["families"] == two["families"]
+    assert 0 < one["compiler_cpu_seconds"] < one["cpu_seconds"]
+
+
+def test_a_planted_fault_comes_back_reduced_blamed_and_counted(tilefuzz, tmp_path):
+    plant = ("--plant", "predicate-by-rank")
+    (summary,) = tilefuzz(*FUZZ, "--cases", 32, "--family", "copy-layouts", *plant, status=1).json
+    (finding,) = summary["findings"]
+    assert finding["count"] == summary["verdicts"]["internal-error"] > 3
+    assert (finding["blame"], finding["flaky"]) == ("expand-copies", False)
+    path = tmp_path / finding["path"]
+    assert len(read_case(path).kernel.body) == 1
+    assert list((tmp_path / "tilefuzz-out/findings").iterdir()) == [path.parent]
+    assert tilefuzz("check", path, *plant, "--json", status=1).json[0]["blame"] == "expand-copies"
+
+
+def test_a_second_campaign_leaves_the_findings_of_the_first(tilefuzz, tmp_path):
+    args = (*FUZZ, "--cases", 4, "--family", "copy-layouts", "--plant", "predicate-by-rank")
+    first, second = (tmp_path / tilefuzz(*args, status=1).json[0]["findings"][0]["path"] for _ in range(2))
+    assert first != second
+    assert first.read_text() == second.read_text()
+
+
+def test_a_segfault_costs_only_its_own_case(tilefuzz, faulty):
+    (summary,) = tilefuzz(*WITH_MIN, "--cases", 4, "--time", "20s", *faulty("segfault"), status=1).json
+    assert summary["verdicts"].keys() == {"crash", "pass"}
+    assert summary["checked"] == 4
+
+
+def test_a_failure_that_does_not_repeat_is_flaky(tilefuzz, faulty):
+    (finding,) = tilefuzz(*WITH_MIN, "--cases", 8, *faulty("once"), status=1).json[0]["findings"]
+    assert finding["flaky"]
+
+
+def test_a_harness_error_is_loud_and_no_finding(tilefuzz, faulty, tmp_path):
+    (summary,) = tilefuzz(*WITH_MIN, "--cases", 8, *faulty("adapter"), status=3).json
+    assert summary["verdicts"].keys() == {"harness-error", "pass"}
+    assert not summary["findings"]
+    assert "a slip in the adapter" in (tmp_path / summary["harness_errors"][0] / "report.txt").read_text()
+
+
+def test_an_interrupted_campaign_keeps_its_findings_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    command = [
+        sys.executable,
+        "-m",
+        "tilefuzz",
+        "fuzz",
+        "--time",
+        "1h",
+        "--plant",
+        "wrap-once",
+        "--jobs",
+        "2",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not list(tmp_path.glob("*/findings/*/finding.json")):
+            time.sleep(0.1)
+        process.send_signal(signal.SIGTERM)
+        # The pipe closes only once every process that holds it has gone.
+        output, _ = process.communicate(timeout=120)
+    assert process.returncode == 1
+    assert "Interrupted" in output
+    assert read_case(tmp_path / Path(output.split()[-1])).kernel.body
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.usefixtures("stand_in_driver")
+def test_a_campaign_runs_on_the_gpu_device(tilefuzz):
+    (summary,) = tilefuzz(*FUZZ, "--cases", 24, "--jobs", 1, "--device", "gpu").json
+    assert (summary["device"], summary["verdicts"]) == ("gpu", {"pass": 24})
+
+
+@pytest.mark.parametrize(("defect", "cause"), [("stray-store", "guard zone"), ("wild-store", "illegal")])
+@pytest.mark.usefixtures("stand_in_driver")
+def test_a_campaign_on_the_gpu_device_catches_a_bad_store_and_goes_on(tilefuzz, faulty, defect, cause):
+    args = ("--cases", 4, "--time", "15s", "--device", "gpu", *faulty(defect))
+    (summary,) = tilefuzz(*WITH_MIN, *args, status=1).json
+    assert summary["verdicts"].keys() == {"out-of-bounds", "pass"}
+    assert summary["findings"][0]["seen_by"] == ["gpu"]
+    assert cause in summary["findings"][0]["message"]
+
+
+@pytest.mark.gpu
+def test_the_gpu_and_the_emulator_agree_with_the_interpreter_on_2000_cases(tilefuzz):
+    for device in ("gpu", "emulator"):
+        (summary,) = tilefuzz(*FUZZ, "--cases", 2000, "--device", device).json
+        assert summary["devices"] == {device: summary["verdicts"]["pass"]}
+        assert summary["checked"] >= 1960

@@ -1,0 +1,71 @@
+import pytest
+
+from tilefuzz import Checker, Outcome, Settings, Verdict, parse, read_case
+from tilefuzz.compiler.faults.catalog import FAULTS
+from tilefuzz.harness.corpus import BUILT_IN, status_of
+from tilefuzz.harness.worker import Identity
+
+MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
+KNOWN = 'known = [{"target": "tvm", "versions": ">=0.25,<0.28", "verdicts": ["race"], "blame": "split"}]'
+
+
+def test_the_built_in_corpus_passes(tilefuzz):
+    assert {line["status"] for line in tilefuzz("replay", "--json").json} == {"ok"}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_planted_fault_has_a_case_that_catches_and_blames_it(fault):
+    (path,) = BUILT_IN.rglob(f"{fault}.tile")
+    case = read_case(path)
+    with Checker(Settings(plants=(fault,))) as checker:
+        outcome = checker.check(case)
+        assert status_of(case, checker.identity, outcome) == "regression"
+    assert outcome.blame in FAULTS[fault].stages
+
+
+def test_replay_fails_on_a_regression(tilefuzz):
+    done = tilefuzz("replay", BUILT_IN / "wraparound", "--plant", "wrap-once", status=1)
+    assert "wrap-once.tile: expected pass, got out-of-bounds in split-wraps" in done.stdout
+
+
+def test_an_empty_corpus_is_no_success(tilefuzz):
+    assert "no cases" in tilefuzz("replay", ".", status=3).stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "version", "verdict", "blame", "status"),
+    [
+        ("tvm", "0.27.0.post1", "race", "split", "known"),
+        ("tvm", "0.26.dev3+g1234abc", "race", "split", "known"),
+        ("tvm", "0.28", "race", "split", "regression"),
+        ("tvm", "0.27", "race", "fuse", "regression"),
+        ("tvm", "0.27", "crash", "split", "regression"),
+        ("tilelang", "0.27", "race", "split", "regression"),
+        ("tvm", "0.27", "pass", "", "fixed"),
+        ("tvm", "0.27", "refused", "", "fixed"),
+        ("tvm", "0.27", "unsupported", "", "skipped"),
+        ("tvm", "0.28", "over-allocation", "", "ok"),
+        ("builtin", "0.1", "over-allocation", "", "regression"),
+        ("tvm", "0.27", "harness-error", "", "error"),
+    ],
+)
+def test_a_known_failure_holds_only_as_it_is_stated(target, version, verdict, blame, status):
+    outcome = Outcome(Verdict(verdict), blame=blame)
+    assert status_of(parse(MIN + KNOWN), Identity(target, version, "cpu"), outcome) == status
+
+
+def test_a_kept_failure_is_known_until_it_is_fixed(tilefuzz, write_case, faulty, tmp_path):
+    link = 'https://example.org/?q="größe"'
+    tilefuzz("keep", write_case(MIN + KNOWN), *faulty("max-for-min"), "--name", "sub/min", "--link", link)
+    kept = tmp_path / "corpus/sub/min.tile"
+    assert kept.read_text(encoding="utf-8").startswith(MIN)
+    old, new = read_case(kept).known
+    assert (old.target, new.target, new.verdicts, new.link) == ("tvm", "faulty", ("wrong-value",), link)
+    assert tilefuzz("replay", "corpus", "--target", "faulty", "--json").json[0]["status"] == "fixed"
+    assert tilefuzz("replay", "corpus", *faulty("max-for-min"), "--json").json[0]["status"] == "known"
+
+
+def test_keep_never_overwrites_another_case(tilefuzz, write_case):
+    other = write_case("def kernel(): pass", "corpus/case.tile")
+    assert "holds another case" in tilefuzz("keep", write_case(MIN), status=2).stderr
+    assert other.read_text() == "def kernel(): pass"

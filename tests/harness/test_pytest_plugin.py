@@ -1,0 +1,94 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+PLAIN = "def kernel(A: i32[4]): A[0] = {}\n"
+MIN = "def kernel(A: i32[4]): A[0] = min(A[1], 0)\n"
+KNOWN = 'known = [{"target": "faulty", "verdicts": ["crash"]}]\n'
+
+
+@pytest.fixture
+def run_pytest(tmp_path):
+    """Run pytest in a user's project. Gives each test's result by id, and the output."""
+
+    def run(*args):
+        command = [sys.executable, "-m", "pytest", "-rA", "-p", "no:cacheprovider", *args]
+        output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600).stdout
+        results = re.findall(r"^(PASSED|FAILED|XFAIL|ERROR) (\S+)", output, re.MULTILINE)
+        return {name: result for result, name in results}, output
+
+    return run
+
+
+@pytest.mark.usefixtures("faulty")
+def test_results_are_the_same_with_and_without_xdist(run_pytest, write_case):
+    cases = {
+        "a": (MIN, "FAILED"),
+        "b": (PLAIN.format(1), "PASSED"),
+        "sub/c": (MIN + KNOWN, "XFAIL"),
+        "sub/d": (PLAIN.format(1) + KNOWN, "FAILED"),
+        "sub/e": (PLAIN.format("A[4]"), "FAILED"),
+    }
+    for name, (text, _) in cases.items():
+        write_case(text, f"{name}.tile")
+    write_case(MIN, "out/findings/x/x.tile").with_name("report.txt").touch()
+    for workers in ("0", "2"):
+        results, output = run_pytest(
+            "-n", workers, "--tilefuzz-target=faulty", "--tilefuzz-option=defect=segfault"
+        )
+        assert results == {f"{name}.tile::replay": result for name, (_, result) in cases.items()}
+        assert "Segmentation fault" in output
+        assert "XPASS(strict)" in output
+        assert "e.tile:1: invalid case" in output
+
+
+@pytest.mark.usefixtures("faulty")
+def test_a_hang_fails_one_test(run_pytest, write_case):
+    write_case(MIN, "a.tile")
+    write_case(PLAIN.format(1), "b.tile")
+    results, _ = run_pytest(
+        "--tilefuzz-target=faulty", "--tilefuzz-option=defect=hang", "--tilefuzz-timeout=10"
+    )
+    assert results == {"a.tile::replay": "FAILED", "b.tile::replay": "PASSED"}
+
+
+@pytest.mark.parametrize("parts", [1, 2, 5])
+def test_shards_cover_every_case_exactly_once(run_pytest, write_case, parts):
+    names = [write_case(PLAIN.format(n), f"case{n}.tile").name for n in range(20)]
+    outputs = [run_pytest("--co", "-q", f"--tilefuzz-shard={part + 1}/{parts}")[1] for part in range(parts)]
+    shards = [re.findall(r"(\S+)::replay", output) for output in outputs]
+    assert sorted(name for shard in shards for name in shard) == sorted(names)
+    assert all(shards)
+
+
+@pytest.mark.usefixtures("stand_in_driver")
+def test_each_xdist_worker_has_its_own_gpu(run_pytest, write_case, tmp_path):
+    write_case(PLAIN.format(1))
+    write_case(
+        "import os, pathlib\nfrom tilefuzz.harness.pytest_items import CHECKER\n"
+        "from tilefuzz.devices.select import open_device\n"
+        "def pytest_runtest_call(item):\n"
+        "    card = open_device('gpu', gpu_index=item.config.stash[CHECKER].worker.settings.gpu_index)\n"
+        "    pathlib.Path(os.environ['PYTEST_XDIST_WORKER']).write_text(card.description)\n",
+        "conftest.py",
+    )
+    results, _ = run_pytest("-n", "2", "--dist", "each", "--tilefuzz-device=gpu")
+    assert results == {"case.tile::replay": "PASSED"}
+    assert [(tmp_path / worker).read_text()[:5] for worker in ("gw0", "gw1")] == ["GPU 0", "GPU 1"]
+
+
+def test_a_project_without_cases_loads_nothing(run_pytest, write_case):
+    test = "import sys\ndef test_it():\n    assert 'tilefuzz.harness.pytest_plugin' in sys.modules\n"
+    write_case(test + "    assert not {'numpy', 'tilefuzz.ir', 'pebble'} & set(sys.modules)", "test_it.py")
+    assert run_pytest()[0] == {"test_it.py::test_it": "PASSED"}
+
+
+def test_the_documented_property_test_passes_and_can_fail(run_pytest, write_case, documented):
+    example = documented("corpus.md", "@given")
+    write_case(example, "test_sound.py")
+    # The same test with a fault planted, on enough cases to meet it, and without shrinking.
+    planted = example.replace('target="builtin"', 'plants=("wrap-once",)')
+    write_case(planted.replace("max_examples=20", "max_examples=200, phases=['generate']"), "test_planted.py")
+    assert sorted(run_pytest()[0].values()) == ["FAILED", "PASSED"]
