@@ -135,7 +135,7 @@ class Transfer:
             faults.append((verdict.rank, position, verdict, place))
         if faults:
             _, position, verdict, place = min(faults)
-            verb = "writes" if self.instruction.partition(".")[0].endswith("st") else "reads"
+            verb = "writes" if self.instruction.partition(".")[0].endswith(("st", "stmatrix")) else "reads"
             message = f"{lanes.who(position)} {verb} {self.size} bytes at {place}"
             raise KernelError(verdict, message, self.instruction)
 

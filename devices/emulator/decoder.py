@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.devices.emulator import comparisons, conversions, floats, integers, logic, warps
+from tilefuzz.devices.emulator import comparisons, conversions, floats, integers, logic, matrices, warps
 from tilefuzz.devices.emulator.accesses import Transfer
 from tilefuzz.devices.emulator.faults import unsupported
 from tilefuzz.devices.emulator.lanes import Lanes, Step
@@ -23,6 +23,8 @@ TRANSFER = re.compile(
 )
 SHUFFLE = re.compile(r"shfl\.sync\.(up|down|bfly|idx)\.b32")
 VOTE = re.compile(r"vote\.sync\.(?:(all|any|uni)\.pred|(ballot)\.b32)")
+REDUX = re.compile(r"redux\.sync\.(?:(add|min|max)\.([su])32|(and|or|xor)\.b32)")
+MATRICES = re.compile(r"(ld|st)matrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.shared(?:::cta)?\.b16")
 # Variables lie above every buffer.
 FIRST_VARIABLE = 1 << 16
 
@@ -92,6 +94,12 @@ class Decoder:
             self.steps.append(
                 warps.vote(match[1] or match[2], register(operands[0]).name, predicate, members)
             )
+        elif (match := REDUX.fullmatch(opcode)) and len(operands) == 3:
+            value, members = (self.source(operand, 32) for operand in operands[1:])
+            op, result = match[1] or match[3], register(operands[0]).name
+            self.steps.append(warps.redux(op, match[2] == "s", result, value, members))
+        elif match := MATRICES.fullmatch(opcode):
+            self.matrices(instruction, match[1] == "st", int(match[2]), bool(match[3]))
         else:
             raise unsupported(opcode, instruction.text)
 
@@ -177,13 +185,34 @@ class Decoder:
         if isinstance(base, Variable) and base in self.parameters and not stores:
             self.steps += [parameter_step(base, offset + at * width // 8, width, to) for at, to in registers]
         else:
-            pointer = self.source(base, 32 if isinstance(base, Register) and base.width == 32 else 64)
             space = "local" if space == "param" else space
-            access = Transfer(instruction.text, space, (pointer, offset), width, count, registers)
+            access = Transfer(instruction.text, space, (self.pointer(base), offset), width, count, registers)
             self.steps.append(access.store if stores else access.load)
         for position, result in [] if stores else results:
             if result.width != width:
                 self.extend(f"element {position}", width, result, name[0] == "s")
+
+    def pointer(self, base: Operand) -> str:
+        return self.source(base, 32 if isinstance(base, Register) and base.width == 32 else 64)
+
+    def matrices(self, instruction: Instruction, stores: bool, count: int, is_transposed: bool) -> None:
+        match instruction.operands[::-1] if stores else instruction.operands:
+            case [data, Address(base, offset)] if len(listed(data)) == count:
+                # A load may overwrite the register that holds its address.
+                rows = self.temporary(resize(32, 32, signed=False), [self.source(base, 32)]), offset
+            case _:
+                raise OperandError
+        halves = [Register(f"half {half}", 16) for half in range(2)]
+        for matrix, item in enumerate(listed(data)):
+            if is_transposed and stores:
+                self.operation(logic.pack(32, 2), "mov.b32", [list(halves), item])
+            for half, part in enumerate(halves) if is_transposed else [(None, item)]:
+                self.steps.append(matrices.element_address("element", rows, matrix, half, instruction.text))
+                operands: list[Operand] = [part, Address(Register("element", 32), offset)]
+                access = instruction._replace(operands=operands[::-1] if stores else operands)
+                self.transfer(access, stores, "shared", 1, "b16" if is_transposed else "b32")
+            if is_transposed and not stores:
+                self.apply(logic.pack(32, 2), register(item), halves)
 
 
 def parameter_step(parameter: Variable, offset: int, width: int, result: str) -> Step:

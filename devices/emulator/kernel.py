@@ -17,7 +17,9 @@ BRANCHES = {"bra", "bra.uni"}
 JUMPS = BRANCHES | {"brx.idx", "brx.idx.uni", "ret", "ret.uni", "exit", "trap"}
 BARRIER = re.compile(r"bar(?:\.cta)?\.sync|barrier(?:\.cta)?\.sync(?:\.aligned)?")
 WARP_BARRIER = "bar.warp.sync"
-EXCHANGES = ("shfl.sync", "vote.sync")
+EXCHANGES = ("shfl.sync", "vote.sync", "redux.sync")
+# These wait for the whole warp.
+MATRIX_MOVES = ("ldmatrix", "stmatrix")
 # Not PTX: the wait that each exchange implies.
 EXCHANGE_WAIT = "bar.exchange"
 
@@ -101,6 +103,8 @@ def explicit(body: Iterable[Instruction | str]) -> Iterator[Instruction | str]:
             yield Instruction("bra", [f"after {position}"], negated(item.guard), item.text)
         if item.opcode.startswith(EXCHANGES):
             yield Instruction(EXCHANGE_WAIT, item.operands[-1:], None, item.text)
+        elif item.opcode.startswith(MATRIX_MOVES):
+            yield Instruction(EXCHANGE_WAIT, [-1], None, item.text)
         if item.guard is None:
             yield item
         else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from tilefuzz.devices.emulator.ptx import Address, Instruction, Not, Operand, Register
 
-NO_RESULT = ("st.", "bar", "bra", "brx")
+NO_RESULT = ("st.", "stmatrix", "bar", "bra", "brx")
 
 
 def registers_in(operands: Iterable[Operand | None]) -> list[Register]:

@@ -12,6 +12,14 @@ VOTES: dict[str, Compute] = {
     "all": lambda _, no: no == 0,
     "uni": lambda yes, no: (yes == 0) | (no == 0),
 }
+REDUCTIONS = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
 
 
 def ballot(lanes: Lanes, flags: Bits) -> Bits:
@@ -59,5 +67,21 @@ def vote(mode: str, result: str, predicate: str, members: str) -> Step:
         )
         low, high = (VOTES[mode](votes, voters & ~votes) for votes in (yes & ~unknown, yes | unknown))
         lanes.assign(result, low, low ^ high)
+
+    return step
+
+
+def redux(op: str, is_signed: bool, result: str, source: str, members: str) -> Step:
+    def step(lanes: Lanes) -> None:
+        lane = lanes.thread % WARP
+        words = ballot(lanes, lanes.mask) & lanes.values[members]
+        is_member = words[:, None] >> np.arange(WARP, dtype=np.uint32) & 1 == 1
+        partners = np.where(is_member, (lanes.all - lane)[:, None] + np.arange(WARP), lanes.all[:, None])
+        values = lanes.values[source].view(np.int32 if is_signed else np.uint32)[partners]
+        # In place of the lanes that take no part stands the lane itself, which only these two would notice.
+        if op in ("add", "xor"):
+            values *= is_member
+        total = REDUCTIONS[op].reduce(values, axis=1, dtype=values.dtype).view(np.uint32)
+        lanes.assign(result, total, spread(lanes.poison_of(source)[partners].any(axis=1), 32))
 
     return step
