@@ -104,9 +104,21 @@ def set_pair(test: str, ftz: str | None, result: str, name: str) -> Operation:
     return paired(materialised(compare_floats(test, None, ftz, name), name if "x2" in result else "u16"))
 
 
+def compare_low_halves(test: str, ftz: str | None, name: str) -> Operation:
+    """The first result of `setp` on pairs."""
+    half = compare_floats(test, None, ftz, name)
+    return Operation(
+        lambda a, b: half.compute(a.astype(np.uint16), b.astype(np.uint16)),
+        1,
+        (32, 32),
+        lambda _, poisons: (poisons[0] | poisons[1]).astype(np.uint16) != 0,
+    )
+
+
 FORMS: Forms = {
     rf"setp\.{INTEGER_TEST}\.{INTEGER}": compare_integers,
     rf"setp\.{FLOAT_TEST}\.{FLOAT}": compare_floats,
+    rf"setp\.({'|'.join(FLOAT_TESTS)})(\.ftz)?\.(b?f16)x2": compare_low_halves,
     rf"set\.{INTEGER_TEST}\.([su]32|f32|b?f16)\.{INTEGER}": lambda test, connective, result, name: (
         materialised(compare_integers(test, connective, name), result)
     ),

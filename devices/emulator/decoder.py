@@ -112,6 +112,11 @@ class Decoder:
             case [list(parts), source] if opcode.startswith("mov.b"):
                 for index, part in enumerate(parts):
                     self.apply(logic.unpack(operation.result, len(parts), index), register(part), [source])
+            case [[Register() as low, Register() as high], a, b] if re.fullmatch("setp.*x2", opcode):
+                self.apply(operation, low, [a, b])
+                upper = [self.temporary(logic.unpack(32, 2, 1), [self.source(pair, 32)]) for pair in (a, b)]
+                wide = [self.temporary(resize(16, 32, signed=False), [half]) for half in upper]
+                self.apply(operation, high, [Register(name, 32) for name in wide])
             case [[Register() as holds, Register() as fails], a, b] if opcode.startswith("setp"):
                 self.apply(operation, holds, [a, b])
                 self.apply(logic.unary(np.invert, "pred"), fails, [holds])
