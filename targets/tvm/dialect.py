@@ -7,8 +7,8 @@ from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.case import Case, Ref
 from tilefuzz.ir.dtypes import E4M3, E5M2
 from tilefuzz.ir.expressions import Cast, Const, Expr, Var
-from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, LoopKind, Stmt
-from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
+from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, LoopKind, Stmt, Store
+from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.tir.writer import UnsupportedError
 
@@ -71,7 +71,28 @@ def restate(case: Case, *, cuda: bool) -> Kernel:
             return _in_short_vectors(node, fresh)
         return node
 
-    return rewrite(kernel, visit)
+    kernel = rewrite(kernel, visit)
+    named = {argument for step in case.schedule for argument in step.args}
+    return rewrite(kernel, lambda node: _all_in_blocks(node, named, fresh)) if named else kernel
+
+
+def _all_in_blocks(node: Node, named: Collection[object], fresh: Names) -> Node:
+    """A step sees only the blocks of its scope, and TVM requires that the scope has no other statements."""
+
+    def is_stepped_on(stmt: Node) -> bool:
+        if isinstance(stmt, Block):
+            return stmt.name in named
+        is_named = isinstance(stmt, For) and Ref(stmt.var.name) in named
+        return is_named or any(is_stepped_on(child) for child in children(stmt) if isinstance(child, Stmt))
+
+    def wrapped(stmt: Node) -> Node:
+        if not isinstance(stmt, Store | If | For):
+            return stmt
+        return map_children(stmt, wrapped) if find(stmt, Block) else Block(fresh.fresh("plain"), (), (stmt,))
+
+    if isinstance(node, Kernel | Block) and find(node.body, Block) and any(map(is_stepped_on, node.body)):
+        return replace(node, body=map_children(node.body, wrapped))
+    return node
 
 
 def _counting_up(stmt: For, fresh: Names) -> For:

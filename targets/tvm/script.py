@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.dtypes import I32, DType
-from tilefuzz.ir.expressions import TRUE, Buffer, Const, Var
+from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Var
 from tilefuzz.ir.schedules import ROOT, SIGNATURES
 from tilefuzz.ir.statements import Alloc, Axis, Barrier, Block, Body, For, Kernel, Stmt
-from tilefuzz.ir.walk import Node, children, find, rewrite
+from tilefuzz.ir.walk import Node, children, find, rewrite, substitute
 from tilefuzz.targets.tir.writer import Identifiers, TirWriter, UnsupportedError, indent, type_name
 from tilefuzz.targets.tvm.dialect import extent
 from tilefuzz.targets.tvm.threads import is_one_thread
@@ -68,6 +68,8 @@ class StirWriter(TirWriter):
     def __init__(self) -> None:
         super().__init__()
         self.block_name = Identifiers()
+        # The loops around the statement that is being written, up to the nearest block.
+        self.loops: list[For] = []
 
     def function(self, kernel: Kernel) -> str:
         signature = ", ".join(map(self._parameter, kernel.params))
@@ -81,7 +83,10 @@ class StirWriter(TirWriter):
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
             case For():
-                return [f"for {self.name(stmt.var.name)} in {self._range(stmt)}:", *self.suite(stmt.body)]
+                self.loops.append(stmt)
+                lines = [f"for {self.name(stmt.var.name)} in {self._range(stmt)}:", *self.suite(stmt.body)]
+                self.loops.pop()
+                return lines
             case Alloc(buffer):
                 return [self._allocation("alloc_buffer", buffer)]
             case Barrier():
@@ -114,11 +119,22 @@ class StirWriter(TirWriter):
 
     def _block(self, block: Block) -> list[str]:
         lines = list(map(self._axis, block.axes))
+        # TVM takes a block's instances to differ in its own variables only. An opaque one promises nothing.
+        used = set(find(block.init + block.body, Var))
+        opaque: dict[Var, Expr] = {}
+        for loop in self.loops:
+            if loop.var in used:
+                inner = opaque[loop.var] = Var(f"{loop.var.name} {block.name}", loop.var.dtype)
+                domain = f"({self.plain(loop.start)}, {self.plain(loop.stop)})"
+                lines.append(f"{self.name(inner.name)} = T.axis.opaque({domain}, {self.expr(loop.var)})")
         if block.where != TRUE:
             lines.append(f"T.where({self.expr(block.where)})")
+        around, self.loops = self.loops, []
         if block.init:
-            lines += ["with T.init():", *self.suite(block.init)]
-        return lines + self._block_body(block.body)
+            lines += ["with T.init():", *self.suite(substitute(block.init, opaque))]
+        lines += self._block_body(substitute(block.body, opaque))
+        self.loops = around
+        return lines
 
     def _axis(self, axis: Axis) -> str:
         size = axis.extent if axis.var.dtype is I32 else self.expr(Const(axis.extent, axis.var.dtype))
