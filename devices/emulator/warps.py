@@ -82,6 +82,7 @@ def redux(op: str, is_signed: bool, result: str, source: str, members: str) -> S
         if op in ("add", "xor"):
             values *= is_member
         total = REDUCTIONS[op].reduce(values, axis=1, dtype=values.dtype).view(np.uint32)
-        lanes.assign(result, total, spread(lanes.poison_of(source)[partners].any(axis=1), 32))
+        spoilt = np.bitwise_or.reduce(lanes.poison_of(source)[partners], axis=1)
+        lanes.assign(result, total, spread(spoilt != 0, 32))
 
     return step

@@ -1,0 +1,1 @@
+"""Triton, and the writer of Triton source that the triton-linalg target shares."""

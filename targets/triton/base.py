@@ -1,0 +1,75 @@
+"""What the targets that start from Triton source share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilefuzz.generators.profile import Construct
+from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.outside.target import OutsideTarget
+from tilefuzz.targets.target import Result
+from tilefuzz.targets.tir.writer import UnsupportedError, type_name
+from tilefuzz.targets.triton.writer import Script, Style, write
+
+OLDEST = "3.6"
+LACKING = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES, Construct.FP8_OVERFLOW})
+# The ways to write one case. The first value of each is its default.
+STYLES: Mapping[str, Sequence[OptionValue]] = {
+    "block": (1024, 1024, 1024, 128, 16, 4),
+    "reductions": (True, True, False),
+    "other": (True, True, True, False),
+}
+# Line numbers only cost time, and a crash must not wait for a backtrace.
+ENVIRONMENT = {"TRITON_DISABLE_LINE_INFO": "1", "LLVM_DISABLE_SYMBOLIZATION": "1"}
+
+
+class TritonSourceTarget(OutsideTarget):
+    """A subclass builds and runs one script. `has_threads` says whether its lanes need barriers."""
+
+    has_threads: bool
+    # Kernels are compiled one by one, so a small batch loses nothing.
+    batch_size = 4
+
+    @abstractmethod
+    def build_and_run(
+        self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
+    ) -> Result:
+        """`without` names passes and specialisations to leave out."""
+
+    def script(self, case: Case) -> Script:
+        block, reductions, other = (self.option(case, key, values[0]) for key, values in STYLES.items())
+        return write(case, Style(int(block), bool(reductions), bool(other), self.has_threads))
+
+    def source(self, case: Case) -> str:
+        try:
+            return self.script(case).text
+        except UnsupportedError as error:
+            return f"# Triton cannot express this case: {error}\n"
+
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        return [self.attempt(case) for case in cases]
+
+    def attempt(self, case: Case, without: Sequence[str] = ()) -> Result:
+        try:
+            script, expected = self.script(case), expect(case)
+            if any(run.saturated for run in expected):
+                raise UnsupportedError("Triton does not promise that a cast to an 8-bit float saturates")
+            return self.build_and_run(case, script, expected, without)
+        except UnsupportedError as error:
+            return Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device)
+
+
+def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -> list[str | float]:
+    """As a launcher sees them: the type of each buffer, and the value of each scalar."""
+    return [
+        type_name(parameter.dtype) if isinstance(parameter, Buffer) else arguments[parameter.name].item()
+        for parameter in (*case.kernel.params, *script.scratch)
+    ]
+
+
+def scratch_bytes(script: Script) -> dict[str, int]:
+    """By a name that no parameter can have."""
+    return {f"workspace {buffer.name}": buffer.size * buffer.dtype.bytes for buffer in script.scratch}

@@ -1,0 +1,186 @@
+"""Triton's CUDA backend: its PTX runs on the emulator, and its cubin on the GPU."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tilefuzz.devices.device import Job, Launch, Module
+from tilefuzz.devices.nvrtc import compute_capability
+from tilefuzz.devices.select import open_device
+from tilefuzz.generators.profile import Profile
+from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.outcomes import Observation
+from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.target import Report, Result, Settings, Stage
+from tilefuzz.targets.tir.errors import fault_of
+from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.triton.base import (
+    ENVIRONMENT,
+    LACKING,
+    OLDEST,
+    STYLES,
+    TritonSourceTarget,
+    launch_arguments,
+    scratch_bytes,
+)
+from tilefuzz.targets.triton.export import export
+from tilefuzz.targets.triton.writer import Script
+
+WARP_SIZE = 32
+DEFAULT_WARPS = 4
+SCALAR_TYPES = {"u1": np.bool_, "i32": np.int32, "i64": np.int64, "fp32": np.float32}
+# Every kernel takes two more pointers, which only features that no case uses would follow.
+NULL_POINTERS = {"(global scratch)": np.uint64(0), "(profile scratch)": np.uint64(0)}
+# The messages with which Triton declines a program on purpose. Every other exception is an internal error.
+REFUSALS = (
+    r"not supported in this architecture",
+    r"only supported on compute capability",
+    r"exceeds triton maximum tensor numel",
+)
+# What a kernel can do without, in the order of the pipeline.
+OPTIONAL_PASSES = (
+    "combine",
+    "reorder-broadcast",
+    "loop-unroll",
+    "coalesce",
+    "remove-layout-conversions",
+    "optimize-thread-locality",
+    "loop-aware-cse",
+    "fuse-nested-loops",
+    "triton-licm",
+    "combine-tensor-select-and-if",
+    "reduce-data-duplication",
+    "reorder-instructions",
+    "sccp",
+    "cse",
+    "canonicalizer",
+    "canonicalize-llvm-ir",
+    "llvm-opt",
+)
+
+
+class TritonTarget(TritonSourceTarget):
+    name = "triton"
+    compiler = Compiler(
+        title="Triton",
+        module="triton",
+        oldest=OLDEST,
+        install='pip install ".[triton]"',
+        runner=RUNNERS / "triton.py",
+        environment=ENVIRONMENT,
+    )
+    profile = Profile(without=LACKING)
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
+        "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
+        **STYLES,
+    }
+    has_threads = True
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        try:
+            self.runs_on = open_device(settings.device, settings.arch, settings.gpu_index)
+        except BaseException:
+            super().close()
+            raise
+
+    @property
+    def device(self) -> str:
+        return self.runs_on.name
+
+    @property
+    def capability(self) -> int:
+        return compute_capability(self.runs_on.arch)
+
+    def warps(self, case: Case) -> int:
+        return int(self.option(case, "num_warps", DEFAULT_WARPS))
+
+    def compile(self, case: Case, script: Script, expected: Sequence[Expected], **how: Any) -> Reply:
+        """One kernel for each way in which a launcher would specialise the runs."""
+        return self.runner.request(
+            "compile",
+            source=script.text,
+            capability=self.capability,
+            runs=[launch_arguments(case, script, run.arguments) for run in expected],
+            options={"num_warps": self.warps(case)},
+            **{"last": "cubin" if self.device == "gpu" else "ptx", "without": []} | how,
+        )
+
+    def build_and_run(
+        self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
+    ) -> Result:
+        reply = self.compile(case, script, expected, without=without)
+        error = reply.last("error")
+        if fault := reply.fault or (error and fault_of(error, REFUSALS)):
+            return Result(fault=fault, failed_in=reply.running, device=self.device)
+        seen: dict[int, Observation] = {}
+        for kernel in reply.all("kernel"):
+            module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)
+            job = _job(case, script, kernel, [expected[position] for position in kernel["runs"]])
+            (observations,) = self.runs_on.run(module, [job])
+            # A device stops at the first fault. The runs that it left out show the same.
+            observations += observations[-1:] * (len(job.runs) - len(observations))
+            seen.update(zip(kernel["runs"], observations, strict=True))
+        return Result([seen[position] for position in sorted(seen)], device=self.device)
+
+    def stages(self, case: Case) -> Iterator[Stage]:
+        """As text alone, with the kernels of all runs one after another."""
+        try:
+            reply = self.compile(case, self.script(case), expect(case), last="ptx", every_stage=True)
+        except UnsupportedError:
+            return
+        texts: dict[str, str] = {}
+        for stage in reply.all("stage"):
+            runs = ", ".join(str(position + 1) for position in stage["runs"])
+            texts[stage["name"]] = f"{texts.get(stage['name'], '')}// Run {runs}\n{stage['text']}\n"
+        yield from (Stage(name, None, text) for name, text in texts.items())
+
+    def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
+        def cures(*without: str) -> bool:
+            return passes(self.attempt(case, without))
+
+        if cures("divisibility"):
+            return "divisibility"
+        has_one = any(run[scalar.name] == 1 for run in case.inputs for scalar in case.kernel.scalars)
+        if has_one and cures("constant-one"):
+            return "constant-one"
+        if cures(*OPTIONAL_PASSES):
+            return _needed_omission(OPTIONAL_PASSES, cures)
+        options = {**case.options.get(self.name, {}), "num_warps": 1 if self.warps(case) > 1 else 8}
+        return "num_warps" if passes(self.attempt(replace(case, options={self.name: options}))) else ""
+
+    def export(self, report: Report, stem: str) -> Mapping[str, str]:
+        return export(self, report, stem)
+
+    def close(self) -> None:
+        super().close()
+        self.runs_on.close()
+
+
+def _needed_omission(names: Sequence[str], cures: Callable[..., bool]) -> str:
+    """The pass that makes a right kernel wrong, when the passes are put back from the first on."""
+    right, wrong = 0, len(names)
+    while wrong - right > 1:
+        middle = (right + wrong) // 2
+        right, wrong = (middle, wrong) if cures(*names[middle:]) else (right, middle)
+    return names[right]
+
+
+def _job(case: Case, script: Script, kernel: Mapping[str, Any], runs: Sequence[Expected]) -> Job:
+    scratch = scratch_bytes(script)
+    types = dict(zip([*(p.name for p in case.kernel.params), *scratch], kernel["types"], strict=True))
+    passed = [name for name, kind in types.items() if kind != "constexpr"]
+    arguments = [
+        {
+            name: SCALAR_TYPES[types[name]](value) if types[name] in SCALAR_TYPES else value
+            for name, value in run.arguments.items()
+        }
+        | NULL_POINTERS
+        for run in runs
+    ]
+    grid, block = (script.programs, 1, 1), (WARP_SIZE * kernel["num_warps"], 1, 1)
+    launch = Launch(kernel["name"], (*passed, *NULL_POINTERS), grid, block, kernel["shared"])
+    return Job((launch,), arguments, scratch, max(run.steps for run in runs))

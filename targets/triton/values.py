@@ -1,0 +1,124 @@
+"""Triton expressions as text, each with the axes of lanes along which it varies.
+
+A value keeps only its own axes, and gains others as `x[:, None]` where it meets them. People write Triton
+that way, and its analyses match on that.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F32, I32, DType
+from tilefuzz.ir.expressions import Const
+from tilefuzz.targets.tir.writer import type_name
+
+FP8 = (E4M3, E5M2)
+_OWN_NAMES = {BOOL: "int1", E4M3: "float8e4nv", E5M2: "float8e5"}
+# Python's operators, from the loosest to the tightest.
+_LEVELS = ("< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // %", "prefix", "atom")
+_LEVEL = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
+
+
+@dataclass(frozen=True, order=True)
+class Axis:
+    """A block of lanes, whose `size` is a power of two. `depth` counts the axes around it."""
+
+    depth: int
+    size: int
+
+
+Axes = tuple[Axis, ...]
+
+
+@dataclass(frozen=True)
+class Value:
+    """`op` is the outermost operator. A `literal` is a bare number, which takes its neighbour's type."""
+
+    text: str
+    axes: Axes = ()
+    op: str = "atom"
+    literal: DType | None = None
+
+    def within(self, op: str, strictly: bool = False) -> str:
+        return f"({self.text})" if _LEVEL[self.op] < _LEVEL[op] + strictly else self.text
+
+
+def triton_type(dtype: DType) -> str:
+    return f"tl.{_OWN_NAMES.get(dtype) or type_name(dtype)}"
+
+
+def shape(axes: Axes) -> str:
+    return repr(tuple(axis.size for axis in axes))
+
+
+def axes_of(values: Iterable[Value | None]) -> Axes:
+    return tuple(sorted({axis for value in values if value for axis in value.axes}))
+
+
+def constant(number: Const) -> Value:
+    value, dtype = number.value, number.dtype
+    text = repr(value) if math.isfinite(value) else f'float("{value}")'
+    bare = Value(text, op="prefix" if text[0] == "-" else "atom", literal=dtype)
+    # Triton takes a number below the normal range of f32 for an f64.
+    return typed(bare) if dtype in (BOOL, *FP8) or 0 < abs(value) < F32.smallest_normal else bare
+
+
+def typed(value: Value) -> Value:
+    """Never a bare number, with which Python itself would compute: its `//` and `%` do not truncate."""
+    return Value(f"tl.full((), {value.text}, {triton_type(value.literal)})") if value.literal else value
+
+
+def argument(value: Value) -> Value:
+    """For a function that takes every bare number for an i32 or an f32."""
+    return value if value.literal in (I32, F32) else typed(value)
+
+
+def expanded(value: Value, axes: Axes) -> Value:
+    """With an extent of 1 for each of `axes` that it lacks. A scalar needs none."""
+    if value.axes in ((), axes):
+        return value
+    slices = ", ".join(":" if axis in value.axes else "None" for axis in axes)
+    return Value(f"{value.within('atom')}[{slices}]", axes)
+
+
+def broadcast(value: Value, axes: Axes) -> Value:
+    if value.axes == axes:
+        return value
+    return Value(f"tl.broadcast_to({expanded(typed(value), axes).text}, {shape(axes)})", axes)
+
+
+def prefix(op: str, value: Value) -> Value:
+    return Value(f"{op}{typed(value).within('atom')}", value.axes, "prefix")
+
+
+def infix(op: str, left: Value, right: Value) -> Value:
+    axes = axes_of((left, right))
+    left, right = expanded(typed(left) if right.literal else left, axes), expanded(right, axes)
+    # Python would chain two comparisons.
+    return Value(f"{left.within(op, strictly=not _LEVEL[op])} {op} {right.within(op, True)}", axes, op)
+
+
+def call(function: str, *arguments: Value, **keywords: Value | None) -> Value:
+    axes = axes_of((*arguments, *keywords.values()))
+    texts = [expanded(value, axes).text for value in arguments]
+    texts += [f"{key}={expanded(value, axes).text}" for key, value in keywords.items() if value]
+    return Value(f"tl.{function}({', '.join(texts)})", axes)
+
+
+def where(condition: Value, then: Value, otherwise: Value) -> Value:
+    return call("where", condition, typed(then) if otherwise.literal else then, otherwise)
+
+
+def conjunction(masks: Iterable[Value]) -> Value | None:
+    terms = list(masks)
+    return reduce(lambda left, right: infix("&", left, right), terms) if terms else None
+
+
+def converted(value: Value, dtype: DType) -> Value:
+    return Value(f"{typed(value).within('atom')}.to({triton_type(dtype)})", value.axes)
+
+
+def reduced(function: str, value: Value, axis: Axis) -> Value:
+    total = call(function, value, axis=Value(str(value.axes.index(axis))))
+    return replace(total, axes=tuple(kept for kept in value.axes if kept != axis))

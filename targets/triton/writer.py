@@ -1,0 +1,317 @@
+"""Write a case as a Triton kernel: independent loops become blocks of lanes, and guards become masks."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+from tilefuzz.compiler.analysis.intervals import Interval, loop_interval
+from tilefuzz.ir.build import Names, convert
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import BOOL, E5M2, F32, I32, Number
+from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Var
+from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Let, Stmt, Store
+from tilefuzz.ir.walk import find, names
+from tilefuzz.targets.tilelang.flatten import constant_trips, flatten
+from tilefuzz.targets.tir.writer import UnsupportedError, indent
+from tilefuzz.targets.triton import values
+from tilefuzz.targets.triton.expressions import ExpressionWriter
+from tilefuzz.targets.triton.ordering import carried
+from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, reduction_of
+from tilefuzz.targets.triton.values import Axis, Value, call, infix, triton_type, where
+
+MAX_RANK = 3
+MAX_LANES = 2048
+MAX_UNROLLED = 16
+# A loop whose variable stays within these neither overflows, nor spins where no lane is enabled.
+MODEST = Interval(-(2**16), 2**16)
+
+
+@dataclass(frozen=True)
+class Style:
+    """`block` is the most lanes on one axis. Without `reductions`, those stay loops.
+
+    With `other`, every masked load says what its disabled lanes hold.
+    """
+
+    block: int
+    reductions: bool
+    other: bool
+    barriers: bool
+
+
+@dataclass(frozen=True)
+class Script:
+    """The function `kernel` takes the case's parameters, and then a workspace for each of `scratch`."""
+
+    function: str
+    identifiers: dict[str, str]
+    scratch: tuple[Buffer, ...]
+    programs: int
+
+    @property
+    def text(self) -> str:
+        return f"import triton\nimport triton.language as tl\n\n\n{self.function}\n"
+
+
+def write(case: Case, style: Style) -> Script:
+    """Raises `UnsupportedError`."""
+    if case.schedule:
+        raise UnsupportedError("Triton has no schedule steps")
+    writer = _Writer(style)
+    identifiers = {parameter.name: writer.name(parameter.name) for parameter in case.kernel.params}
+    runs = [arguments_of(case.kernel, run) for run in case.inputs]
+    for scalar in case.kernel.scalars:
+        writer.scalar(scalar, [arguments[scalar.name].item() for arguments in runs])
+    writer.kernel(flatten(case.kernel.body, Names(names(case.kernel))))
+    parameters = ", ".join([*identifiers.values(), *(buffer.name for buffer in writer.scratch)])
+    lines = ["@triton.jit", f"def kernel({parameters}):", *indent(writer.lines or ["pass"])]
+    return Script("\n".join(lines), identifiers, tuple(writer.scratch), writer.programs)
+
+
+class _Writer(ExpressionWriter):
+    def __init__(self, style: Style) -> None:
+        super().__init__(style.barriers, style.other)
+        self.style = style
+        self.scratch: list[Buffer] = []
+        self.programs = 1
+        # What tells apart the iterations that run at the same time, each with its extent.
+        self._positions: list[tuple[Expr, int]] = []
+        self._spread: Stmt | None = None
+
+    def scalar(self, scalar: Var, numbers: list[Number]) -> None:
+        """A launch passes an i32 or an f32 where it can, and makes a constant of an integer that is 1."""
+        name = self.name(scalar.name)
+        self.variables[scalar] = Value(name)
+        if scalar.dtype is E5M2 and any(map(math.isinf, numbers)):
+            raise UnsupportedError("a launch cannot pass an infinite e5m2")
+        if scalar.dtype.is_integer:
+            self.ranges[scalar] = Interval.around(*map(int, numbers))
+        if scalar.dtype not in (BOOL, F32, I32) or (scalar.dtype is I32 and 1 in numbers):
+            self.lines.append(f"{name} = tl.cast({name}, {triton_type(scalar.dtype)})")
+
+    def kernel(self, body: Body) -> None:
+        """Programs cannot wait for each other, so they share out only a loop that is the whole kernel."""
+        work = [stmt for stmt in body if not isinstance(stmt, Alloc)]
+        self._spread = work[0] if len(work) == 1 else None
+        self._body(body)
+
+    def _body(self, body: Body) -> None:
+        for position, stmt in enumerate(body):
+            match stmt:
+                case Store():
+                    self.store(stmt)
+                case Let(var, value):
+                    self._let(var, value)
+                case Alloc(buffer):
+                    self._alloc(buffer, body[position + 1 :])
+                case If():
+                    self._if(stmt)
+                case For(kind=kind):
+                    (self._ordered if kind in ORDERED_LOOPS else self._independent)(stmt)
+                case Barrier():
+                    pass  # Lanes move in step, and accesses get the barriers that they need.
+                case _:
+                    raise UnsupportedError(f"Triton has no {type(stmt).__name__.lower()} statement")
+
+    @contextmanager
+    def _suite(self, header: str) -> Iterator[None]:
+        outer, self.lines = self.lines, []
+        yield
+        self.lines = [*outer, header, *indent(self.lines or ["pass"])]
+
+    def _let(self, var: Var, expr: Expr) -> None:
+        value = self.expr(expr)
+        self.bind(var, value if value.literal else self.assigned(self.name(var.name), value), expr)
+
+    def _alloc(self, buffer: Buffer, scope: Body) -> None:
+        name = self.name(buffer.name)
+        inner = [loop for loop in find(scope, For) if loop.kind not in ORDERED_LOOPS]
+        if buffer.size == 1 and all(s.buffer != buffer for loop in inner for s in find(loop, Store)):
+            zeros = f"tl.zeros({values.shape(self.axes)}, {triton_type(buffer.dtype)})"
+            self.registers[buffer] = self.assigned(name, Value(zeros, self.axes))
+            return
+        offsets, size = [], buffer.size
+        for position, extent in reversed(self._positions):
+            offsets.append(position * size)
+            size *= extent
+        self.copies[buffer] = tuple(reversed(offsets))
+        self.scratch.append(Buffer(name, buffer.dtype, (size,), "global"))
+
+    def _if(self, stmt: If) -> None:
+        condition = self.expr(stmt.condition)
+        if condition.axes:
+            # A register could change under the first branch.
+            mask = self.assigned(self.fresh("mask"), condition)
+            for guard, body in ((mask, stmt.then), (values.prefix("~", mask), stmt.otherwise)):
+                with self.guarded(guard):
+                    self._body(body)
+            return
+        before = self.unordered
+        with self._suite(f"if {condition.text}:"):
+            self._body(stmt.then)
+        after, self.unordered = self.unordered, before
+        if stmt.otherwise:
+            with self._suite("else:"):
+                self._body(stmt.otherwise)
+        self.unordered |= after
+
+    def _ordered(self, loop: For) -> None:
+        trips = constant_trips(loop)
+        if self.style.reductions and trips and trips <= self._room() and (found := reduction_of(loop)):
+            self._reduction(loop, trips, found)
+            return
+        start, stop = (self._once(bound) for bound in (loop.start, loop.stop))
+        loop = replace(loop, start=start, stop=stop)
+        is_uniform = not values.axes_of(map(self.expr, (start, stop)))
+        if is_uniform and all(self.interval(bound).within(MODEST) for bound in (start, stop, loop.step)):
+            with self._serial(loop):
+                self._body(loop.body)
+        else:
+            self._counted(loop)
+
+    def _once(self, bound: Expr) -> Expr:
+        if isinstance(bound, Const | Var):
+            return bound
+        return self.stand_in(self.assigned(self.fresh("bound"), values.typed(self.expr(bound))), bound)
+
+    @contextmanager
+    def _serial(self, loop: For) -> Iterator[None]:
+        """Opens a loop whose bounds are the same in all lanes."""
+        start, stop, step = (self.expr(bound) for bound in (loop.start, loop.stop, loop.step))
+        # The widest bound gives the variable its type.
+        bounds = [start.text, values.argument(stop).text, *([step.text] if step.text != "1" else [])]
+        trips = constant_trips(loop) if loop.kind == "unrolled" else None
+        if trips and trips <= MAX_UNROLLED:
+            header = f"tl.range({', '.join(bounds)}, loop_unroll_factor={trips})"
+        else:
+            header = f"range({', '.join(bounds)})"
+        counter = self.variables[loop.var] = Value(self.name(loop.var.name))
+        self.ranges[loop.var] = loop_interval(loop, self.ranges)
+        before = self.unordered
+        self.unordered |= carried(loop)
+        with self._suite(f"for {counter.text} in {header}:"):
+            yield
+        self.unordered |= before
+
+    def _counted(self, loop: For) -> None:
+        """Count up to the most trips of any enabled lane, and mask the lanes that have finished."""
+        assert isinstance(loop.step, Const)
+        span = loop.stop - loop.start
+        if loop.step.value != 1:
+            span = Binary("truncdiv", span + (loop.step.value - math.copysign(1, loop.step.value)), loop.step)
+        trips = self.assigned(self.fresh("trips"), values.typed(self.expr(span)))
+        mask = self.mask(trips)
+        most = where(mask, trips, self.expr(span.like(0))) if mask else trips
+        most = Value(call("max", most).text) if most.axes else most
+        turn = Var(f"{loop.var.name} turn", loop.var.dtype)
+        turns = For(turn, turn.like(0), self.stand_in(most, span), turn.like(1), "range", loop.body)
+        with self._serial(turns), ExitStack() as stack:
+            if trips.axes:
+                stack.enter_context(self.guarded(self.named("mask", infix("<", self.expr(turn), trips))))
+            self._let(loop.var, _line(loop, turn))
+            self._body(loop.body)
+
+    def _room(self) -> int:
+        """The most lanes that a new axis may have."""
+        return MAX_LANES // math.prod(axis.size for axis in self.axes) if len(self.axes) < MAX_RANK else 1
+
+    def _independent(self, loop: For) -> None:
+        """After `flatten`, the loop counts from 0 in steps of 1."""
+        trips, is_spread = constant_trips(loop), loop is self._spread
+        loop = replace(loop, stop=self._once(loop.stop))
+        most = max(self.interval(loop.stop).high, 1)
+        waits = loop.kind == "threads" and bool(find(loop.body, Barrier))
+        size = min(_power_of_two(most), self._room(), MAX_LANES if waits else self.style.block)
+        if waits and size < most:
+            raise UnsupportedError(f"threads that meet at a barrier do not fit {MAX_LANES} lanes")
+        if loop.kind == "grid" and is_spread and trips:
+            self._spread = loop.body[0] if len(loop.body) == 1 else None
+            self._let(loop.var, convert(self._program(trips), loop.var.dtype))
+            self._body(loop.body)
+        elif size >= most:
+            with self._lanes(loop, size):
+                self._body(loop.body)
+        elif is_spread and trips and self.programs == 1:
+            with self._lanes(loop, size, convert(self._program(-(-trips // size)), loop.var.dtype) * size):
+                self._body(loop.body)
+        elif size > 1 and most <= MODEST.high and not self.expr(loop.stop).axes:
+            first = Var(f"{loop.var.name} first", loop.var.dtype)
+            with (
+                self._serial(replace(loop, var=first, step=first.like(size))),
+                self._lanes(loop, size, first),
+            ):
+                self._body(loop.body)
+        else:
+            self._ordered(replace(loop, kind="range"))
+
+    def _program(self, count: int) -> Var:
+        program = self.stand_in(self.assigned(self.fresh("pid"), Value("tl.program_id(0)")), Const(0))
+        self.ranges[program], self.programs = Interval(0, count - 1), count
+        self._positions.append((program, count))
+        self._spread = None
+        return program
+
+    @contextmanager
+    def _lanes(self, loop: For, size: int, first: Expr | None = None) -> Iterator[Axis]:
+        """Opens an axis for `size` iterations, from `first` on, of a loop that counts from 0."""
+        axis = Axis(len(self.axes), size)
+        self.paddings[axis] = None
+        position = self.stand_in(Value(f"tl.arange(0, {size})", (axis,)), Const(0))
+        lane = convert(position, loop.var.dtype)
+        self._let(loop.var, lane if first is None else first + lane)
+        self.ranges[loop.var] = loop_interval(loop, self.ranges)
+        self._positions.append((position, size))
+        trips = constant_trips(loop)
+        with ExitStack() as stack:
+            if not trips or trips % size:
+                mask = self.named("mask", self.expr(loop.var < loop.stop))
+                if trips:
+                    self.paddings[axis] = mask
+                else:
+                    stack.enter_context(self.guarded(mask))
+            yield axis
+        self._positions.pop()
+        del self.paddings[axis]
+
+    def _reduction(self, loop: For, trips: int, reduction: Reduction) -> None:
+        total, counts = reduction.total, (loop.start, loop.step) == (loop.var.like(0), loop.var.like(1))
+        turn = loop.var if counts else Var(f"{loop.var.name} turn", loop.var.dtype)
+        turns = For(turn, turn.like(0), turn.like(trips), turn.like(1), "parallel", ())
+        outer = len(self.guards)
+        with self._lanes(turns, _power_of_two(trips)) as axis, ExitStack() as stack:
+            if not counts:
+                self._let(loop.var, _line(loop, turn))
+            for condition in reduction.conditions:
+                stack.enter_context(self.guarded(self.named("mask", self.expr(condition))))
+            terms = self.expr(reduction.term)
+            mask = values.conjunction([*filter(None, [self.paddings[axis]]), *self.guards[outer:]])
+            if mask:
+                terms = where(mask, terms, self.expr(reduction.identity))
+            result = _across(FUNCTIONS[reduction.op], terms, axis)
+        # Triton reduces narrow types in wider ones.
+        result = self.named(
+            "total", values.converted(result, total.dtype) if total.dtype.bits < 32 else result
+        )
+        update = Binary(reduction.op, total, self.stand_in(result, total))
+        body: Body = (Store(total.buffer, total.indices, update),)
+        if mask and reduction.conditions:
+            # Where no term is enabled, the total must not even be read.
+            some = infix(">", _across("max", values.converted(mask, I32), axis), self.expr(Const(0)))
+            body = (If(self.stand_in(some, reduction.conditions[0]), body),)
+        self._body(body)
+
+
+def _across(function: str, value: Value, axis: Axis) -> Value:
+    return values.reduced(function, values.broadcast(value, tuple(sorted({*value.axes, axis}))), axis)
+
+
+def _line(loop: For, turn: Var) -> Expr:
+    """The loop's variable, after so many turns."""
+    scaled = turn if loop.step == turn.like(1) else turn * loop.step
+    return scaled if loop.start == turn.like(0) else loop.start + scaled
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()

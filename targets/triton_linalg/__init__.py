@@ -1,0 +1,1 @@
+"""Lowerings from Triton to linalg, in the style of triton-shared."""

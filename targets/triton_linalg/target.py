@@ -1,0 +1,183 @@
+"""A Triton-to-linalg tool, whose result MLIR's own tools lower for the CPU."""
+
+import re
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tilefuzz.generators.profile import Profile
+from tilefuzz.ir.case import Case, Options, OptionValue
+from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, I64, SOURCE_TYPES
+from tilefuzz.ir.expressions import Buffer, Expr
+from tilefuzz.ir.outcomes import Fault, Observation, Verdict
+from tilefuzz.ir.walk import walk
+from tilefuzz.oracles.expected import Expected
+from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.outside.target import encoded_run
+from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
+from tilefuzz.targets.tir.errors import fault_of
+from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.triton import base
+from tilefuzz.targets.triton.writer import Script
+from tilefuzz.targets.triton_linalg.export import export
+from tilefuzz.targets.triton_linalg.tools import PROGRAMS, USUAL_PASSES, Tools, pass_name, pass_words
+
+# A CPU has no instructions for these, so a wrong rounding could be LLVM's and not the tool's.
+FOREIGN_TYPES = (BF16, E4M3, E5M2)
+# An error with these words is meant for the user, unless the tool then dies.
+REFUSALS = (r"(?i)not (yet |currently )?supported|unsupported|not support|only supports?",)
+# What the tool said, the most telling first. The place in its source is left out.
+COMPLAINTS = (r"(?<=error: ).*", r"Assertion `.*", r".*(?=\nUNREACHABLE)", r"LLVM ERROR: .*")
+QUOTED_LINES = 6
+
+
+class TritonLinalgTarget(base.TritonSourceTarget):
+    name = "triton-linalg"
+    compiler = Compiler(
+        title="Triton",
+        module="triton",
+        oldest=base.OLDEST,
+        install='pip install ".[triton-linalg]"',
+        runner=RUNNERS / "triton_linalg.py",
+        environment=base.ENVIRONMENT,
+        step_seconds=5,
+    )
+    profile = Profile(tuple(each for each in SOURCE_TYPES if each not in FOREIGN_TYPES), base.LACKING)
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = base.STYLES
+    has_threads = False
+
+    def __init__(self, settings: Settings) -> None:
+        self.tools = Tools.find(settings.options)
+        self.tools.require_working(self.tools.passes(str(settings.options.get("passes", USUAL_PASSES))))
+        self._version = self.tools.version()
+        super().__init__(settings)
+
+    @property
+    def version(self) -> str:
+        return self._version
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def check_options(self, options: Options) -> None:
+        pass_words(str(options.get("passes", USUAL_PASSES)))
+        if unknown := options.keys() - {"passes", *PROGRAMS, *self.drawn_options}:
+            known = ["passes", *PROGRAMS, *self.drawn_options]
+            raise UsageError(f"{self.name} has no option {min(unknown)!r}; it has {known}")
+        super().check_options({key: options[key] for key in options.keys() & self.drawn_options})
+
+    def passes(self, case: Case) -> list[str]:
+        return self.tools.passes(str(self.option(case, "passes", USUAL_PASSES)))
+
+    def request(
+        self, handler: str, case: Case, script: Script, without: Sequence[str] = (), **more: Any
+    ) -> Reply:
+        """One kernel serves all runs, so it is built for scalars that a launcher does not specialise."""
+        typical = {
+            s.name: s.dtype.numpy.type(2**32 + 3 if s.dtype is I64 else 3) for s in case.kernel.scalars
+        }
+        passes = [word for word in self.passes(case) if pass_name(word) not in without]
+        return self.runner.request(
+            handler,
+            source=script.text,
+            arguments=base.launch_arguments(case, script, typical),
+            command=[self.tools.tool, *passes],
+            **more,
+        )
+
+    def build_and_run(
+        self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
+    ) -> Result:
+        for node in walk(case.kernel):
+            if isinstance(node, Expr | Buffer) and node.dtype in FOREIGN_TYPES:
+                raise UnsupportedError(f"the CPU has no {node.dtype}")
+        scratch = {name: "a5" * size for name, size in base.scratch_bytes(script).items()}
+        reply = self.request(
+            "convert_and_run",
+            case,
+            script,
+            without,
+            mlir=[self.tools.mlir_opt, self.tools.mlir_translate],
+            runs=[encoded_run(case.kernel, run) | scratch for run in case.inputs],
+            programs=script.programs,
+        )
+        converted = reply.last("converted")
+        if converted and converted["status"]:
+            return _failure(converted)
+        if reply.running == "run":
+            return Result(list(_observations(case, reply)), device="cpu")
+        if reply.fault and reply.fault.verdict is Verdict.HARNESS_ERROR:
+            return Result(fault=reply.fault, device="cpu")
+        # Only the tool is under test here.
+        if converted:
+            raise UnsupportedError(
+                f"MLIR cannot lower the result: {_complaint(reply.last('unlowered') or '')}"
+            )
+        raise UnsupportedError(f"Triton makes no TTIR: {reply.fault or reply.last('error')['message']}")
+
+    def stages(self, case: Case) -> Iterator[Stage]:
+        try:
+            reply = self.request("convert", case, self.script(case))
+        except UnsupportedError:
+            return
+        if converted := reply.last("converted"):
+            yield Stage("ttir", None, reply.last("ttir"))
+            names, texts = (
+                [name for name, _ in converted["before"]],
+                [text for _, text in converted["before"]],
+            )
+            texts += [converted["linalg"]] * (not converted["status"])
+            for name, before, after in zip(names, texts, texts[1:], strict=False):
+                if before.strip() != after.strip():
+                    yield Stage(name, None, after)
+
+    def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
+        """A pass that the case is better without, or else the range of those that changed it."""
+        changed = list(dict.fromkeys(stage.name for stage in self.stages(case)))[1:]
+        for name in changed[:-1]:
+            if passes(self.attempt(case, [name])):
+                return name
+        return "..".join(dict.fromkeys(changed[:1] + changed[-1:]))
+
+    def export(self, report: Report, stem: str) -> Mapping[str, str]:
+        return export(self, report, stem)
+
+
+def _complaint(log: str) -> str:
+    found = (re.search(pattern, log) for pattern in COMPLAINTS)
+    return next((match.group() for match in found if match), "")
+
+
+def _failure(converted: Mapping[str, Any]) -> Result:
+    status, said = converted["status"], _complaint(converted["log"])
+    if not converted["before"]:
+        raise UnsupportedError(
+            f"the tool does not take this TTIR or these passes: {said or converted['log']}"
+        )
+    if status > 0:
+        fault = fault_of({"kind": "error", "message": said or f"exit status {status}"}, REFUSALS)
+    elif -status in (signal.SIGXCPU, signal.SIGKILL):
+        fault = Fault(Verdict.TIMEOUT, "the tool did not finish")
+    elif -status == signal.SIGABRT and said:
+        fault = fault_of({"kind": "abort", "message": said}, ())
+    else:
+        fault = Fault(Verdict.CRASH, f"died of {signal.Signals(-status).name}")
+    quote = "\n".join(converted["log"].partition("PLEASE submit")[0].strip().splitlines()[-QUOTED_LINES:])
+    return Result(fault=replace(fault, quote=quote), failed_in=converted["before"][-1][0], device="cpu")
+
+
+def _observations(case: Case, reply: Reply) -> Iterator[Observation]:
+    for run in reply.all("run"):
+        yield Observation(
+            {b.name: np.frombuffer(bytes.fromhex(run[b.name]), b.dtype.numpy) for b in case.kernel.buffers}
+        )
+    if trampled := reply.last("trampled"):
+        yield Observation(fault=Fault(Verdict.OUT_OF_BOUNDS, trampled))
+    elif reply.fault and "SIGSEGV" in reply.fault.message:
+        yield Observation(fault=Fault(Verdict.OUT_OF_BOUNDS, "an access far from any buffer"))
+    elif reply.fault:
+        yield Observation(fault=reply.fault)

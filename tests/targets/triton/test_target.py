@@ -1,0 +1,165 @@
+"""These hold for Triton 3.9.0, which the `triton` tox environment pins."""
+
+import ast
+import subprocess
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tilefuzz import corpus
+from tilefuzz.harness.campaign.explore import Draw, explore
+from tilefuzz.harness.checker import check_text, export_texts
+from tilefuzz.ir.parser import parse, read_case
+from tilefuzz.ir.printer import print_case
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.target import Settings
+from tilefuzz.targets.triton.target import TritonTarget
+
+pytestmark = pytest.mark.triton
+
+CORNERS = {
+    "names": """
+def kernel(tl: i32[4], größe: i32[4], range: i32, grid: i32):
+    for triton in parallel(4):
+        with block("a\\n'b"):
+            mask = spatial(4, triton)
+            größe[mask] = tl[mask] * range + grid
+inputs = {"range": 3, "grid": 16}""",
+    "constants and a 1 that the launcher folds": """
+def kernel(B: i32[4], n: i32, m: i32):
+    B[0] = truncdiv(n, -2)
+    B[1] = truncmod(-7, 2) + -7 // 2
+    B[2] = n % m
+    B[3] = n // m
+inputs = [{"n": 1, "m": -3}, {"n": -2147483647, "m": 2147483647}, {"n": 1, "m": 1}]""",
+    "scalars of every type": """
+def kernel(B: f32[5], C: i64[1], a: bool, b: u8, c: i64, d: f16, e: e4m3):
+    B[0] = 1.0 if a else f32(b)
+    B[1] = f32(d) + f32(e)
+    C[0] = c * 65536
+inputs = [{"a": True, "b": 1, "c": 1, "d": 0.5, "e": 2},
+    {"a": False, "b": 200, "c": 4294967296, "d": 3, "e": 4}]""",
+    "narrow types": """
+def kernel(A: u8[4], B: u8[4], C: bf16[4], D: e5m2[4], T: i32[256], E: i32[4]):
+    for i in parallel(4):
+        B[i] = (u8(1) << A[i] % 8) // max(A[i], 3)
+        C[i] = min(C[i], 2.0) * 2.0
+        D[i] = e5m2(i) if D[i] > 2.0 else -0.0
+        E[i] = T[A[i]]
+inputs = {"A": [0, 7, 130, 255]}""",
+    "loops whose bounds vary": """
+def kernel(A: i32[6], B: i32[6, 8], n: i32):
+    for i in parallel(n):
+        for k in range(A[i], i, -2):
+            for j in vectorized(k):
+                B[i, j] += 12 // (k - i)
+inputs = [{"A": [7, 0, 8, 3, 5, 8], "n": 6}, {"A": [2, 2, 2, 2, 2, 2], "n": 0}]""",
+    "a reduction of no terms": """
+def kernel(A: f32[3, 5], B: f32[2]):
+    for i in parallel(3):
+        for k in range(5):
+            if i + k < 1:
+                B[i] += A[i, k]
+inputs = {"B": [1, -0.0]}""",
+    "threads and a barrier": """
+def kernel(A: i16[2, 40], B: i16[2, 40]):
+    for b in grid(2):
+        S = alloc(i16[40], "shared")
+        for t in threads(40):
+            S[t] = A[b, t]
+            barrier()
+            B[b, t] = S[39 - t]
+options = {"triton": {"block": 4}}""",
+    "a transpose": """
+def kernel(A: f16[32, 32], B: f16[32, 32]):
+    for i in parallel(32):
+        for j in parallel(32):
+            B[j, i] = A[i, j]""",
+}
+
+
+def example(name):
+    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
+
+
+def check(target, case):
+    return check_text(target, print_case(case), expect(case))
+
+
+def exported(target, case, shown=None):
+    """The files for the failure of `case`, with the program of `shown` if that is given."""
+    return export_texts(target, print_case(shown or case), check(target, case), "bug")
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_right_code_passes(triton, name):
+    assert str(check(triton, parse(CORNERS[name]))) == "pass"
+
+
+def test_a_repeated_wrap_passes(triton):
+    assert check(triton, example("repeated-wrap")).verdict == "pass"
+
+
+def test_the_wide_load_across_a_negative_remainder_is_blamed_on_divisibility(triton):
+    outcome = check(triton, example("negative-remainder-wrap"))
+    assert (outcome.verdict, outcome.blame, outcome.seen_by) == ("wrong-value", "divisibility", ("emulator",))
+
+
+def test_only_the_runs_that_a_launcher_would_specialise_go_wrong(triton):
+    case = example("negative-remainder-wrap")
+    (run,) = case.inputs
+    outcome = check(triton, replace(case, inputs=({**run, "start": -63}, run, {**run, "m": 47})))
+    assert {difference.run for difference in outcome.differences} == {2}
+
+
+def test_a_pass_is_blamed_if_the_kernel_is_right_without_it(triton):
+    # With no `coalesce`, each thread loads one element at a time.
+    def passes(result):
+        return result.observations[0].buffers["B"][17] == 18 and next(attempts) > 0
+
+    attempts = iter(range(100))
+    assert triton.explain(example("negative-remainder-wrap"), passes) == "coalesce"
+
+
+def test_stages_are_tritons_own(triton):
+    stages = {stage.name: stage.text for stage in triton.stages(example("negative-remainder-wrap"))}
+    assert list(stages) == ["ttir", "ttgir", "llir", "ptx"]
+    assert stages["ttir"].count("tt.divisibility = 16") == 4
+    assert "ld.global.v4" in stages["ptx"]
+
+
+@pytest.mark.parametrize("name", ["fp8-saturation", "nested-where-cache", "hierarchical-reduced-predicate"])
+def test_saturation_schedules_and_copies_are_unsupported(triton, name):
+    assert check(triton, example(name)).verdict == "unsupported"
+
+
+def test_a_type_that_the_architecture_lacks_is_refused(python):
+    with closing(TritonTarget(Settings("triton", python, "emulator", "sm_80"))) as old:
+        assert check(old, example("fp8-rounding")).verdict == "refused"
+
+
+def test_the_gpu_gets_a_cubin(triton):
+    case = example("negative-remainder-wrap")
+    (kernel,) = triton.compile(case, triton.script(case), expect(case), last="cubin").all("kernel")
+    assert bytes.fromhex(kernel["cubin"]).startswith(b"\x7fELF")
+
+
+def test_drawn_cases_are_checked(triton):
+    records = explore(triton, Draw(0, ("control-flow", "reductions", "guarded-casts", "mixed")), range(16))
+    assert [str(record.outcome) for record in records if not record.outcome.verdict.is_checked] == []
+
+
+def test_wrong_code_is_exported_for_a_gpu_with_its_ptx(triton):
+    files = exported(triton, example("negative-remainder-wrap"))
+    ast.parse(files["repro_bug.py"])
+    assert "kernel[(1,)](*passed.values(), num_warps=4)" in files["repro_bug.py"]
+    for fact in ("3.9.0", "without the `tt.divisibility` hints", "is 66, not 18", "ld.global.v4"):
+        assert fact in files["issue_bug.md"]
+
+
+def run(python, folder, text):
+    (folder / "script.py").write_text(text)
+    environment = {"TRITON_CACHE_DIR": str(folder)}
+    return subprocess.run([python, "script.py"], cwd=folder, env=environment, capture_output=True, text=True)

@@ -1,0 +1,118 @@
+"""How cases are written in Triton. None of this needs Triton itself."""
+
+import ast
+from dataclasses import replace
+from textwrap import dedent, indent
+
+import pytest
+
+from tilefuzz.ir.parser import parse
+from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.triton.writer import Style, write
+
+PLAIN = Style(block=1024, reductions=True, other=False, barriers=True)
+
+
+def script(body, signature="A: i32[64], B: i32[64]", inputs="{}", **style):
+    case = parse(f"def kernel({signature}):\n{indent(dedent(body), '    ')}\ninputs = {inputs}")
+    return write(case, replace(PLAIN, **style))
+
+
+def written(*arguments, **keywords):
+    function = script(*arguments, **keywords).function
+    ast.parse(function)
+    return dedent(function.split("\n", 2)[2])
+
+
+def text(lines):
+    return dedent(lines).strip()
+
+
+def test_an_extent_that_is_no_power_of_two_and_a_guard_become_masks():
+    assert written("for i in parallel(6):\n    if i != 2:\n        B[i] = A[i] + 1") == text("""
+        i = tl.arange(0, 8)
+        mask = i < 6
+        mask_1 = i != 2
+        loaded = tl.load(A + i, mask=mask & mask_1)
+        tl.store(B + i, loaded + 1, mask=mask & mask_1)
+    """)
+
+
+def test_a_value_gains_an_axis_only_where_it_meets_one():
+    body = "for i in parallel(4):\n    for j in vectorized(8):\n        B[i, j] = A[j]"
+    assert written(body, "A: f32[8], B: f32[4, 8]") == text("""
+        i = tl.arange(0, 4)
+        j = tl.arange(0, 8)
+        loaded = tl.load(A + j)
+        tl.store(B + i[:, None] * 8 + j[None, :], loaded[None, :])
+    """)
+
+
+def test_a_fill_becomes_the_other_of_a_load():
+    assert "tl.load(A + i, mask=mask, other=7)" in written(
+        "for i in parallel(8):\n B[i] = A[i] if i < 3 else 7"
+    )
+
+
+def test_programs_share_out_a_loop_that_is_the_whole_kernel():
+    whole = script("for i in parallel(40):\n    B[i] = A[i]", block=16)
+    assert (whole.programs, "i = pid * 16 + tl.arange(0, 16)" in whole.function) == (3, True)
+    followed = script("for i in parallel(40):\n    B[i] = A[i]\nA[0] = 1", block=16)
+    assert (followed.programs, "in range(0, 40, 16):" in followed.function) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("body", "barriers"),
+    [
+        ("for i in parallel(8):\n B[i] = A[i]\nfor j in parallel(8):\n B[j + 8] = B[7 - j]", 2),
+        ("for i in parallel(8):\n B[i] += 1", 1),
+        ("for i in range(8):\n B[i] = A[i]", 0),
+        ("for i in range(8):\n B[i // 2] = A[i]", 1),
+        ("if A[0] > 0:\n B[0] = 1\nA[1] = B[0]", 1),
+    ],
+)
+def test_accesses_that_may_meet_get_a_barrier_between_them(body, barriers):
+    assert written(body).count("tl.debug_barrier()") == barriers
+    assert "barrier" not in written(body, barriers=False)
+
+
+@pytest.mark.parametrize(("start", "index"), [(3, "(n + i) % 5"), (-3, "((n + i) % 5 + 5) % 5")])
+def test_a_remainder_is_corrected_only_if_it_can_be_negative(start, index):
+    body = "for i in parallel(8):\n    B[i] = A[(n + i) % 5]"
+    assert f"tl.load(A + {index})" in written(body, "A: i32[5], B: i32[8], n: i32", {"n": start})
+
+
+def test_a_disabled_lane_does_not_divide_by_zero():
+    body = "for i in parallel(8):\n    if i > 0:\n        B[i] = truncdiv(9, i)"
+    assert "9 // tl.where(mask, i, 1)" in written(body)
+
+
+def test_an_accumulation_becomes_a_reduction_unless_something_reads_its_steps():
+    assert "tl.sum(loaded, axis=0)" in written("for k in range(8):\n    B[0] += A[k]")
+    assert "tl.sum" not in written("for k in range(8):\n    B[0] += A[k]", reductions=False)
+    assert "tl.sum" not in written("for k in range(8):\n    if B[0] < 9:\n        B[0] += A[k]")
+
+
+def test_a_temporary_is_a_variable_or_else_a_workspace_with_a_copy_for_each_lane():
+    body = "for i in parallel(5):\n    R = alloc(i32[{}])\n    R[0] = A[i]\n    B[i] = R[0]"
+    assert script(body.format(1)).scratch == ()
+    assert [buffer.size for buffer in script(body.format(3)).scratch] == [8 * 3]
+
+
+def test_names_that_mean_something_to_triton_are_changed():
+    written = script(
+        "tl[0] = mask[0] + num_warps", "tl: i32[1], mask: i32[1], num_warps: i32", {"num_warps": 2}
+    )
+    assert "def kernel(tl_, mask_, num_warps_):" in written.function
+
+
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [
+        ("copy(view(A, 0, ((1, 2),), ((1, 1),)), view(B, 0, ((1, 2),), ((1, 1),)))", "no copy statement"),
+        ("for x in threads(64):\n for y in threads(64):\n  barrier()", "do not fit"),
+    ],
+)
+def test_what_triton_cannot_express_is_unsupported(body, why):
+    with pytest.raises(UnsupportedError, match=why):
+        script(body)

@@ -1,0 +1,180 @@
+"""These hold for the tool of triton-ascend 3.2.0, which the `triton-linalg` tox environment pins."""
+
+import os
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from tilefuzz.harness.checker import check_text, export_texts
+from tilefuzz.ir.case import CaseError
+from tilefuzz.ir.parser import parse
+from tilefuzz.ir.printer import print_case
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.target import Settings, UsageError
+from tilefuzz.targets.triton_linalg.target import TritonLinalgTarget
+
+pytestmark = pytest.mark.triton_linalg
+
+PYTHON = os.environ.get("TILEFUZZ_TRITON_PYTHON", sys.executable)
+TOOL = os.environ.get("TILEFUZZ_TRITON_LINALG_TOOL", "triton-adapter-opt")
+WRAP = parse("""
+def kernel(A: i32[8], B: i32[8]):
+    for i in parallel(8):
+        B[i] = A[(i + 2) % 4]
+inputs = {"A": range(8)}""")
+CRASH = parse("""
+def kernel(A: i32[8], B: i32[8]):
+    for i in parallel(8):
+        if i % 3 == 0:
+            B[i] = A[i]
+options = {"triton-linalg": {"other": False}}""")
+COPY = parse("def kernel(A: i32[2], B: i32[2]):\n    B[1] = A[1]")
+# What triton-shared's tool would make of COPY: unranked memrefs, and no workspaces.
+UNRANKED = """
+func.func @kernel(%a: memref<*xi32>, %b: memref<*xi32>, \
+%0: i32, %1: i32, %2: i32, %3: i32, %4: i32, %5: i32) {{
+  %one = arith.constant 1 : index
+  %at = arith.constant {index} : index
+  %A = memref.reinterpret_cast %a to offset: [0], sizes: [2], strides: [1] : memref<*xi32> to memref<2xi32>
+  %B = memref.reinterpret_cast %b to offset: [0], sizes: [2], strides: [1] : memref<*xi32> to memref<2xi32>
+  %T = memref.alloc() : memref<2xi32>
+  %x = memref.load %{source}[%one] : memref<2xi32>
+  memref.store %x, %{target}[%at] : memref<2xi32>
+  return
+}}"""
+
+
+def opened(tool=TOOL, **options):
+    return closing(TritonLinalgTarget(Settings("triton-linalg", PYTHON, options={"tool": tool, **options})))
+
+
+@pytest.fixture(scope="module")
+def ascend():
+    with opened() as target:
+        yield target
+
+
+@pytest.fixture(scope="module")
+def stand_in(tmp_path_factory):
+    """Checks COPY with a tool that runs this shell code on a kernel."""
+    folder = tmp_path_factory.mktemp("tool")
+    (tool := folder / "triton-shared-opt").write_text(
+        f"#!/bin/sh\ngrep -q kernel || exec echo 'module {{}}'\n. '{folder}/body'\n"
+    )
+    tool.chmod(0o755)
+    began = "printf '// -----// IR Dump Before Convert (convert) //----- //\\nmodule {\\n}\\n' >&2"
+
+    def checked(code):
+        (folder / "body").write_text(f"{began}\n{code}\n")
+        with opened(str(tool)) as target:
+            return check(target, COPY)
+
+    return checked
+
+
+def check(target, case):
+    return check_text(target, print_case(case), expect(case))
+
+
+def with_options(case, **options):
+    return replace(case, options={"triton-linalg": options})
+
+
+def test_the_version_is_the_tools(ascend):
+    assert ascend.version == "3.2.0+triton.ascend"
+
+
+def test_the_usual_passes_get_a_wraparound_right_and_linearize_does_not(ascend):
+    assert check(ascend, WRAP).verdict == "pass"
+    outcome = check(ascend, with_options(WRAP, passes="--triton-linearize ..."))
+    assert (outcome.verdict, outcome.blame, outcome.seen_by) == ("wrong-value", "triton-linearize", ("cpu",))
+    assert [difference.actual for difference in outcome.differences] == [4, 5, 4, 5]
+
+
+def test_programs_workspaces_reductions_and_scalars_carry_over(ascend):
+    case = parse("""
+def kernel(A: f16[6, 5], B: f32[6], x: f32, n: i64, on: bool):
+    for i in parallel(6):
+        R = alloc(f32[2])
+        R[1] = x if on else f32(n)
+        for k in range(5):
+            R[1] += f32(A[i, k])
+        B[i] = R[1]
+inputs = [{"x": 0.5, "n": 1, "on": True}, {"x": 0, "n": 16, "on": False}]""")
+    assert str(check(ascend, with_options(case, block=4))) == "pass"
+
+
+def test_an_abort_names_its_pass(ascend):
+    outcome = check(ascend, CRASH)
+    assert (outcome.verdict, outcome.blame) == ("internal-error", "discrete-mask-access-conversion")
+    assert "Unsupported type for constant creation" in outcome.message
+
+
+def test_stages_are_the_passes_that_change_the_program(ascend):
+    assert [stage.name for stage in ascend.stages(COPY)] == ["ttir", "triton-to-linalg"]
+
+
+def test_a_case_file_cannot_start_a_program(ascend, tmp_path):
+    (trap := tmp_path / "trap").write_text(f"#!/bin/sh\ntouch '{tmp_path}/started'\n")
+    trap.chmod(0o755)
+    assert check(ascend, with_options(COPY, **{"tool": str(trap), "mlir-opt": str(trap)})).verdict == "pass"
+    assert not (tmp_path / "started").exists()
+    with pytest.raises(CaseError, match="passes are written"):
+        check(ascend, with_options(COPY, passes=f"--load-pass-plugin={trap}"))
+
+
+def test_an_unknown_pass_is_an_error_in_the_settings_and_unsupported_in_a_case(ascend):
+    with pytest.raises(UsageError, match="no-such-pass"):
+        opened(passes="--no-such-pass")
+    assert check(ascend, with_options(COPY, passes="--no-such-pass")).verdict == "unsupported"
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "index", "outcome"),
+    [
+        ("A", "B", 1, "pass"),
+        ("T", "B", 1, "wrong-value in convert: B.flat[1]"),
+        ("A", "B", 2, "out-of-bounds in convert: a write outside B"),
+        ("A", "T", -1, "out-of-bounds in convert: a write outside a temporary"),
+        ("A", "B", 100_000, "out-of-bounds in convert: an access far from any buffer"),
+    ],
+)
+def test_what_a_tool_makes_runs_between_guard_zones(stand_in, source, target, index, outcome):
+    linalg = UNRANKED.format(source=source, target=target, index=index)
+    assert str(stand_in(f"echo '{linalg}'")).startswith(outcome)
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("echo 'x:1:2: error: this is not supported' >&2; exit 1", "refused"),
+        ("echo 'x:1:2: error: failed to legalize' >&2; exit 1", "internal-error"),
+        ("kill -SEGV $$", "crash"),
+        ("echo 'func.func @kernel() { own.dialect }'", "unsupported"),
+    ],
+)
+def test_failures_of_the_tool_are_findings_and_those_of_mlir_are_not(stand_in, code, verdict):
+    assert stand_in(code).verdict == verdict
+
+
+def run_exported(target, folder, case, shown):
+    files = export_texts(target, print_case(shown), check(target, case), "bug")
+    assert "tilefuzz" not in files["repro_bug.py"].replace(target.tools.tool, "")
+    assert "3.2.0+triton.ascend" in files["issue_bug.md"]
+    (folder / "script.py").write_text(files["repro_bug.py"])
+    return subprocess.run([PYTHON, "script.py"], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("failing", "complaint", "cured"),
+    [
+        (with_options(WRAP, passes="--triton-linearize ..."), "B differs at [2 3 6 7]", WRAP),
+        (CRASH, "SIGABRT", with_options(CRASH, other=True)),
+    ],
+)
+def test_the_script_fails_only_while_the_bug_exists(ascend, tmp_path, failing, complaint, cured):
+    assert complaint in run_exported(ascend, tmp_path, failing, failing).stderr
+    assert run_exported(ascend, tmp_path, failing, cured).stdout.endswith("passed\n")
