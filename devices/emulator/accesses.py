@@ -7,7 +7,7 @@ import numpy as np
 
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.lanes import Lanes
-from tilefuzz.devices.emulator.memory import Access, Region, nearest_base, read_keys
+from tilefuzz.devices.emulator.memory import Access, Region, nearest_base, read_keys, views
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
 from tilefuzz.ir.outcomes import Verdict
 
@@ -38,6 +38,7 @@ class Transfer:
     ) -> None:
         self.instruction, self.space, self.width, self.registers = instruction, space, width, registers
         self.base, self.offset = address
+        self.is_store = instruction.partition(".")[0].endswith(("st", "stmatrix"))
         self.size = count * width // 8
         self.reach = (registers[-1][0] + 1) * width // 8
         self.bad_bits, self.shift = scalar(SIGN | self.size - 1), scalar(width.bit_length() - 4)
@@ -77,10 +78,10 @@ class Transfer:
                     flipped |= region.poison[self.width][elements]
                 self.log(lanes, region, elements, bits, flipped)
             data[elements] = bits
+            if region.is_output and name in lanes.poison:
+                self.spoil(lanes, region, elements, lanes.gather(lanes.poison[name]))
             if region.poison:
                 region.poison[self.width][elements] = lanes.gather(lanes.poison_of(name))
-            elif name in lanes.poison:
-                self.check_defined(lanes, region, elements, lanes.gather(lanes.poison[name]))
 
     def load_apart(self, lanes: Lanes) -> None:
         """Load from each region in turn, as if the lanes had branched."""
@@ -100,6 +101,10 @@ class Transfer:
             return base.view(np.int64)
         return base.view(np.int32).astype(np.int64)
 
+    def last_offset(self, region: Region) -> int:
+        """A load that the variable's alignment keeps safe need only start inside it. The rest is poison."""
+        return region.size - (1 if not self.is_store and self.size <= region.alignment else self.reach)
+
     def locate(self, lanes: Lanes) -> tuple[Region, Bits] | None:
         """The region that the active lanes access, and each one's first element; None if they differ."""
         addresses = self.addresses(lanes)
@@ -110,7 +115,7 @@ class Transfer:
             return None
         offsets = addresses + scalar(self.offset - base)
         # Both the offset and its distance from the last good one must be aligned and not negative.
-        room = scalar((region.size - self.reach) & -self.size) - offsets
+        room = scalar(self.last_offset(region) & -self.size) - offsets
         if np.count_nonzero((offsets | room) & self.bad_bits):
             self.diagnose(lanes)
             return None
@@ -126,7 +131,7 @@ class Transfer:
             region, offset = lanes.regions.get(base), address - base
             if region is None or self.space not in (region.space, None):
                 verdict, place = Verdict.OUT_OF_BOUNDS, f"{address % 2**64:#x}, far from any buffer"
-            elif not 0 <= offset <= region.size - self.reach:
+            elif not 0 <= offset <= self.last_offset(region):
                 verdict, place = Verdict.OUT_OF_BOUNDS, region.place(offset)
             elif offset % self.size:
                 verdict, place = Verdict.MISALIGNED, region.place(offset)
@@ -135,7 +140,7 @@ class Transfer:
             faults.append((verdict.rank, position, verdict, place))
         if faults:
             _, position, verdict, place = min(faults)
-            verb = "writes" if self.instruction.partition(".")[0].endswith(("st", "stmatrix")) else "reads"
+            verb = "writes" if self.is_store else "reads"
             message = f"{lanes.who(position)} {verb} {self.size} bytes at {place}"
             raise KernelError(verdict, message, self.instruction)
 
@@ -144,11 +149,14 @@ class Transfer:
         bases = np.array([nearest_base(address + self.offset) for address in self.addresses(lanes).tolist()])
         return [lanes.scatter(bases == base) for base in np.unique(bases)]
 
-    def check_defined(self, lanes: Lanes, region: Region, elements: Bits, poison: Bits) -> None:
-        if len(spoilt := poison.nonzero()[0]):
-            place = region.place(int(elements[spoilt[0]]) * self.width // 8 % region.stride)
-            message = f"{lanes.who(spoilt[0])} writes an undefined value to {place}"
-            raise KernelError(Verdict.UNINITIALIZED_READ, message, self.instruction)
+    def spoil(self, lanes: Lanes, region: Region, elements: Bits, poison: Bits) -> None:
+        size = self.width // 8
+        for lane in poison.nonzero()[0].tolist():
+            region.poison = region.poison or views(np.zeros_like(region.rows))
+            first = int(elements[lane]) * size
+            message = f"{lanes.who(lane)} writes an undefined value to {region.place(first % region.stride)}"
+            error = KernelError(Verdict.UNINITIALIZED_READ, message, self.instruction)
+            region.spoilt.update(dict.fromkeys(range(first, first + size), error))
 
     def log(self, lanes: Lanes, region: Region, elements: Bits, bits: Bits, flipped: Bits | None) -> int:
         serial = lanes.memory.serial

@@ -102,6 +102,8 @@ def execute(
             dynamic_bytes=step.dynamic_shared_bytes,
             max_trips=max_trips(job),
         )
+    for region in regions.values():
+        region.check_unspoilt()
     buffers = {name: value for name, value in runs[0].items() if isinstance(value, np.ndarray)}
     return [
         Observation({name: regions[name].rows[row, : a.nbytes].view(a.dtype) for name, a in buffers.items()})

@@ -51,6 +51,7 @@ def launch(
             if variable.space in MAX_BYTES:
                 owners = len(wave) if variable.space == "shared" else lanes.size
                 lanes.regions[base] = Region(variable.name, variable.space, sizes[base], owners)
+                lanes.regions[base].alignment = variable.alignment
         run_wave(kernel, lanes, max_trips)
         for region in lanes.regions.values():
             if region.space == "shared":

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
 
 # Shared addresses must fit in 32 bits. The others are further apart than a 32-bit index can reach.
@@ -39,7 +40,7 @@ class Access(NamedTuple):
 class Region:
     """`size` bytes for each owner: each run if global, each CUDA block if shared, each thread if local.
 
-    A region with no `initial` bytes starts as poison. One with them never holds any.
+    A region with no `initial` bytes starts as poison. One with them must hold none when the job ends.
     """
 
     def __init__(self, name: str, space: str, size: int, owners: int, initial: Bits | None = None) -> None:
@@ -53,9 +54,20 @@ class Region:
         else:
             self.rows[:, : initial.shape[-1]] = initial
         self.log: list[Access] = []
+        self.is_output = initial is not None
+        # What to report if poison is still at one of these bytes in the end.
+        self.spoilt: dict[int, KernelError] = {}
+        # A variable's declared alignment. An optimiser may widen a load of its last bytes that far.
+        self.alignment = 0
 
     def place(self, offset: int) -> str:
         return f"byte {offset} of {self.space} {self.name} ({self.size} bytes)"
+
+    def check_unspoilt(self) -> None:
+        """Only in the end, since NVRTC may store an undefined lane of a vector and then overwrite it."""
+        for byte, error in self.spoilt.items():
+            if self.poison and self.poison[8][byte]:
+                raise error
 
 
 def views(rows: Bits) -> dict[int, Bits]:

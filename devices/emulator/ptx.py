@@ -24,7 +24,8 @@ STATEMENT = re.compile(
 OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+?\s*(-?\w+)\s*)?\]")
 VARIABLE = re.compile(
-    r"\.(?P<space>global|const|shared|local|param)\s*(?:\.align\s+\d+\s*)?\.[a-z]+(?P<bits>\d+)\s+"
+    r"\.(?P<space>global|const|shared|local|param)\s*(?:\.align\s+(?P<align>\d+)\s*)?"
+    r"\.[a-z]+(?P<bits>\d+)\s+"
     r"(?:\.\w+\s+|\d+\s+)*(?P<name>[\w$]+)\s*(?P<shape>(?:\[\d*\])*)\s*(?:=(?P<initial>.*))?$",
     re.DOTALL,
 )
@@ -56,6 +57,7 @@ class Variable:
     space: str
     size: int | None
     initial: bytes = b""
+    alignment: int = 1
 
 
 class Address(NamedTuple):
@@ -104,7 +106,7 @@ def variable(declaration: str) -> Variable:
     if "[]" in match["shape"]:
         return Variable(match["name"], match["space"], len(initial) or None, initial)
     elements = prod(map(int, re.findall(r"\d+", match["shape"])))
-    return Variable(match["name"], match["space"], size * elements, initial)
+    return Variable(match["name"], match["space"], size * elements, initial, int(match["align"] or 1))
 
 
 def variables(declarations: str | None) -> list[Variable]:

@@ -140,6 +140,22 @@ def test_an_unknown_instruction_spoils_only_its_own_kernel():
     assert [verdicts(observations) for observations in results] == [["unsupported"], ["pass"]]
 
 
+def test_an_undefined_value_that_is_overwritten_is_harmless():
+    source = "__shared__ volatile int S[9]; volatile int* V = A; V[0] = S[n]; if (n) V[0] = 1;"
+    (observations,) = Emulator().run(compiled(kernel(source)), [job(run(1), run(0))])
+    assert verdicts(observations) == ["pass", "uninitialized-read"]
+
+
+def test_a_load_may_pass_the_end_of_a_variable_as_far_as_it_is_aligned():
+    source = (
+        "__shared__ __align__(8) volatile char S[7]; for (int i = 0; i < 7; i++) S[i] = i;"
+        "A[0] = (char)(((volatile long long*)S)[n / 8] >> n % 8 * 8);"
+    )
+    module = compiled(kernel(source))
+    results = Emulator().run(module, [job(run(n)) for n in (6, 7, 8)])
+    assert list(map(verdicts, results)) == [["pass"], ["uninitialized-read"], ["out-of-bounds"]]
+
+
 def test_scratch_starts_undefined():
     module = compiled("KERNEL k(int* A, int n, int* S) { S[0] = 1; A[0] = S[n]; }")
     (observations,) = Emulator().run(module, [job(run(0), run(1), scratch={"S": 8})])
