@@ -14,7 +14,7 @@ LIMIT_SECONDS = 120
 
 
 def first_finding(fault: str, seed: int) -> dict[str, Any] | None:
-    summary = fuzz("--plant", fault, "--seed", seed, "--first", "--jobs", 1, "--time", LIMIT_SECONDS)
+    summary = fuzz("--plant", fault, "--seed", seed, "--first", "--jobs", 1, "--cpu-time", LIMIT_SECONDS)
     first: dict[str, Any] | None = min(
         summary["findings"], key=lambda finding: finding["index"], default=None
     )

@@ -70,6 +70,10 @@ def fuzz(
         float | None,
         typer.Option(parser=duration, metavar="60s", help="How long; 60s unless --cases is given."),
     ] = None,
+    cpu_time: Annotated[
+        float | None,
+        typer.Option(parser=duration, metavar="20m", help="How long in CPU time, over all jobs."),
+    ] = None,
     cases: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many cases to draw.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Random by default.")] = None,
     family: Annotated[
@@ -96,6 +100,7 @@ def fuzz(
         fuzz(
             chosen,
             seconds=time,
+            cpu_seconds=cpu_time,
             cases=cases,
             seed=seed,
             families=family or (),

@@ -43,6 +43,8 @@ class Plan:
     jobs: int = 1
     seconds: float = math.inf
     cases: float = math.inf
+    # Whether `seconds` is CPU time, which is the same on a busy machine as on an idle one.
+    counts_cpu: bool = False
     # Draw no more once a case has failed.
     stop_at_first: bool = False
 
@@ -70,7 +72,8 @@ class Campaign:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._began
+        """On the clock that the plan counts by."""
+        return self.cpu_seconds if self.plan.counts_cpu else time.monotonic() - self._began
 
     @property
     def cpu_seconds(self) -> float:
@@ -110,7 +113,7 @@ class Campaign:
             "findings": self.folder.entries,
             "harness_errors": list(map(str, self.folder.harness_errors)),
             "interrupted": self.was_interrupted,
-            "seconds": round(self.elapsed, 2),
+            "seconds": round(time.monotonic() - self._began, 2),
             "cpu_seconds": round(self.cpu_seconds, 2),
             "compiler_cpu_seconds": round(compiler, 2),
         }
@@ -133,7 +136,8 @@ class Campaign:
         plan, elapsed = self.plan, self.elapsed
         has_failed = any(verdict.is_finding for verdict in self.tally.verdicts)
         has_enough = plan.stop_at_first and has_failed
-        may_draw = self._next_index < plan.cases and elapsed < plan.seconds and not has_enough
+        has_time = elapsed < plan.seconds or not self._next_index
+        may_draw = self._next_index < plan.cases and has_time and not has_enough
         is_closing = not may_draw or elapsed > plan.seconds * (1 - CLOSING_SHARE)
         if self._unconfirmed and not self._is_confirming:
             pause = checker.worker.start_seconds * START_UPS_BETWEEN_CONFIRMATIONS
@@ -141,9 +145,9 @@ class Campaign:
                 self._is_confirming = True
                 return partial(self._confirm, list(self._unconfirmed))
         if bucket := self.groups.next_bucket():
-            is_first = not bucket.reductions
+            is_first, cores = not bucket.reductions, 1 if plan.counts_cpu else plan.jobs
             seconds = min(REDUCTION_SECONDS, plan.seconds + GRACE_SECONDS * is_first - elapsed)
-            has_share = is_closing or self._reducing_seconds < REDUCTION_SHARE * elapsed * plan.jobs
+            has_share = is_closing or self._reducing_seconds < REDUCTION_SHARE * elapsed * cores
             if seconds > 1 and (is_first or (has_share and not has_enough)):
                 bucket.is_busy = True
                 return partial(self._reduce, bucket, bucket.next_failure(), seconds)
@@ -192,8 +196,9 @@ class Campaign:
             self.folder.save_findings(self.groups.findings())
 
     def _reduce(self, bucket: Bucket, failure: Failure, seconds: float, checker: Checker) -> None:
-        began = time.monotonic()
-        reducer = Reducer(checker, failure.case, failure.outcome)
+        clock = (lambda: checker.cpu_seconds) if self.plan.counts_cpu else time.monotonic
+        began = clock()
+        reducer = Reducer(checker, failure.case, failure.outcome, clock)
         try:
             reducer.run(seconds)
         except (ClosedError, BrokenEnvironmentError):
@@ -202,7 +207,7 @@ class Campaign:
             with self._lock:
                 self.folder.save_harness_error(record(failure.index, failure.case, harness_error(error)))
         with self._lock:
-            self._reducing_seconds += time.monotonic() - began
+            self._reducing_seconds += clock() - began
             reduced = replace(failure, case=reducer.case, outcome=reducer.outcome)
             bucket.add_reduced(failure, reduced, reducer.is_minimal)
             bucket.is_busy = False

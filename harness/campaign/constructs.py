@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16
 from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Load, Select
-from tilefuzz.ir.statements import ORDERED_LOOPS, Barrier, Block, Copy, For, If, Store
+from tilefuzz.ir.statements import ORDERED_LOOPS, Barrier, Block, Copy, For, If, Store, TiledCopy
 from tilefuzz.ir.walk import Node, find, walk
 
 # Coarse on purpose: one cause often survives reduction in several spellings.
@@ -46,6 +46,8 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield "barrier"
         case Copy():
             yield "copy"
+        case TiledCopy():
+            yield "tiled-copy"
         case Binary(op):
             yield from (name for name, ops in OPERATORS.items() if op in ops)
         case Load() | Store() if find(node.indices, Load):

@@ -16,7 +16,7 @@ from tilefuzz.harness.campaign.explore import Draw, chosen_families
 from tilefuzz.harness.commands.output import Exit, say, say_json, warn
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.registry import target_class
-from tilefuzz.targets.target import Settings
+from tilefuzz.targets.target import Settings, UsageError
 
 DEFAULT_SECONDS = 60.0
 # Where standard error is a log, a line of progress this often.
@@ -27,6 +27,7 @@ def fuzz(
     settings: Settings,
     *,
     seconds: float | None,
+    cpu_seconds: float | None,
     cases: int | None,
     seed: int | None,
     families: Sequence[str],
@@ -35,14 +36,17 @@ def fuzz(
     stop_at_first: bool,
     as_json: bool,
 ) -> Exit:
+    if seconds and cpu_seconds:
+        raise UsageError("give --time or --cpu-time, not both")
     chosen = chosen_families(families, target_class(settings.target))
     draw = Draw(secrets.randbelow(10**6) if seed is None else seed, chosen)
     # Fail now rather than at the first finding.
     out.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out).close()
     jobs = jobs or len(os.sched_getaffinity(0))
-    seconds = seconds or (math.inf if cases else DEFAULT_SECONDS)
-    campaign = Campaign(Plan(settings, draw, out, jobs, seconds, cases or math.inf, stop_at_first))
+    seconds = seconds or cpu_seconds or (math.inf if cases else DEFAULT_SECONDS)
+    plan = Plan(settings, draw, out, jobs, seconds, cases or math.inf, bool(cpu_seconds), stop_at_first)
+    campaign = Campaign(plan)
     warn(f"Fuzzing {campaign.identity} with --seed {draw.seed} and --jobs {jobs}.")
     run_with_progress(campaign)
     summary = campaign.summary()

@@ -5,8 +5,8 @@ import math
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
 from tilefuzz.ir.expressions import Buffer, Const, Select, Var
-from tilefuzz.ir.layouts import leaves
-from tilefuzz.ir.statements import Axis, Block, For, LoopKind, Stmt, View
+from tilefuzz.ir.layouts import Layout, leaves
+from tilefuzz.ir.statements import Axis, Block, For, LoopKind, Stmt, TiledCopy, View
 from tilefuzz.ir.walk import Node, walk
 
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
@@ -21,12 +21,18 @@ def complexity(case: Case) -> tuple[float, ...]:
     return (
         len(case.inputs),
         len(case.schedule) + sum(isinstance(node, Stmt | Axis) for node in nodes),
-        len(nodes) + sum(len(repr(node.layout.shape).split(",")) for node in nodes if isinstance(node, View)),
+        len(nodes) + sum(len(repr(layout.shape).split(",")) for node in nodes for layout in layouts(node)),
         sum(map(oddness, nodes)) + sum(map(len, case.options.values())),
         sum(map(bulk, nodes)) + sum(a for step in case.schedule for a in step.args if isinstance(a, int)),
         len(numbers),
         sum(map(magnitude, numbers)),
     )
+
+
+def layouts(node: Node) -> list[Layout]:
+    if isinstance(node, TiledCopy):
+        return [node.tiling.threads, node.tiling.values]
+    return [node.layout] if isinstance(node, View) else []
 
 
 def oddness(node: Node) -> int:
@@ -54,6 +60,8 @@ def bulk(node: Node) -> float:
             return node.extent
         case Const():
             return magnitude(node.value)
+        case TiledCopy(tiling=tiling):
+            return tiling.atom + sum(leaves((tiling.threads.shape, tiling.values.shape)))
         case View():
             return sum(leaves(node.layout.shape)) + sum(map(magnitude, leaves(node.layout.stride)))
     return 0

@@ -8,7 +8,7 @@ from itertools import islice
 from tilefuzz.harness.blame import RANGE
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.judge import Outcome
-from tilefuzz.harness.reduce import expressions, sizes, structure
+from tilefuzz.harness.reduce import expressions, sizes, structure, tilings
 from tilefuzz.harness.reduce.oracle import first_alike, signature
 from tilefuzz.harness.reduce.order import complexity
 from tilefuzz.harness.worker import WorkerLostError
@@ -39,6 +39,7 @@ MEDIUM: tuple[Pass, ...] = (
     expressions.plain_types,
     expressions.fix_scalars,
     expressions.fold_constants,
+    tilings.shrink_tilings,
     sizes.shrink_layouts,
     sizes.shrink_extents,
 )
@@ -56,7 +57,10 @@ OVERTIME_SECONDS = 30
 class Reducer:
     """`case` and `outcome` are the best so far, also after an interrupt and a call of `settle`."""
 
-    def __init__(self, checker: Checker, case: Case, outcome: Outcome) -> None:
+    def __init__(
+        self, checker: Checker, case: Case, outcome: Outcome, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._clock = clock
         self.checker, self.case, self.outcome = checker, case, outcome
         self.goal = signature(case, outcome)
         # Whether only numbers were left to shrink when the time ran out.
@@ -69,7 +73,7 @@ class Reducer:
         self._by_stages = self.goal.kind == "wrong code" and bool(outcome.diff) and RANGE not in outcome.blame
 
     def run(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
+        self._deadline = self._clock() + seconds
         self._shrink()
         if not self.settle():
             # The stage is wrong in a way that no longer reaches the kernel's results.
@@ -97,7 +101,7 @@ class Reducer:
 
     @property
     def _has_time(self) -> bool:
-        return time.monotonic() < self._deadline
+        return self._clock() < self._deadline
 
     def _shrink(self) -> None:
         while self._has_time:
@@ -147,7 +151,7 @@ class Reducer:
         seconds = self.checker.seconds_for(texts[0], [])
         if self.outcome.verdict is not Verdict.TIMEOUT:
             # A candidate that hangs must not break the budget.
-            seconds = min(seconds, max(0, self._deadline - time.monotonic()) + OVERTIME_SECONDS)
+            seconds = min(seconds, max(0, self._deadline - self._clock()) + OVERTIME_SECONDS)
         try:
             return self.checker.worker.call(seconds, first_alike, texts, self.goal, self._by_stages)
         except WorkerLostError as lost:

@@ -7,7 +7,7 @@ from tilefuzz.harness.reduce.edits import Replacement, edited
 from tilefuzz.ir.case import Case, Ref
 from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, Var
 from tilefuzz.ir.schedules import ROOT, without_steps
-from tilefuzz.ir.statements import Alloc, Block, Body, Copy, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Block, Body, Copy, For, If, Kernel, Let, Stmt, Store, TiledCopy
 from tilefuzz.ir.walk import Node, declared, find, names, rewrite, substitute
 
 
@@ -57,8 +57,8 @@ def drop_buffers(case: Case) -> Iterator[Case]:
     def without(buffer: Buffer) -> Kernel:
         def edit(node: Node) -> Replacement:
             is_write = (
-                isinstance(node, Store | Copy)
-                and (node.dst if isinstance(node, Copy) else node).buffer == buffer
+                isinstance(node, Store | Copy | TiledCopy)
+                and (node if isinstance(node, Store) else node.dst).buffer == buffer
             )
             return () if is_write or (isinstance(node, For | Block) and not node.body) else node
 

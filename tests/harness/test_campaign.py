@@ -20,6 +20,12 @@ def test_a_sound_compiler_gives_no_finding_and_the_same_cases_for_any_jobs(tilef
     assert 0 < one["compiler_cpu_seconds"] < one["cpu_seconds"]
 
 
+def test_a_campaign_ends_when_its_cpu_time_is_spent(tilefuzz):
+    (summary,) = tilefuzz(*FUZZ, "--cpu-time", "5s", "--jobs", 1, "--cases", 10_000).json
+    assert summary["cpu_seconds"] >= 5
+    assert summary["cases"] < 10_000
+
+
 def test_a_planted_fault_comes_back_reduced_blamed_and_counted(tilefuzz, tmp_path):
     plant = ("--plant", "predicate-by-rank")
     (summary,) = tilefuzz(*FUZZ, "--cases", 32, "--family", "copy-layouts", *plant, status=1).json
@@ -40,7 +46,7 @@ def test_a_second_campaign_leaves_the_findings_of_the_first(tilefuzz, tmp_path):
 
 
 def test_a_segfault_costs_only_its_own_case(tilefuzz, faulty):
-    (summary,) = tilefuzz(*WITH_MIN, "--cases", 4, "--time", "20s", *faulty("segfault"), status=1).json
+    (summary,) = tilefuzz(*WITH_MIN, "--cases", 4, "--time", "2s", *faulty("segfault"), status=1).json
     assert summary["verdicts"].keys() == {"crash", "pass"}
     assert summary["checked"] == 4
 
@@ -93,7 +99,7 @@ def test_a_campaign_runs_on_the_gpu_device(tilefuzz):
 @pytest.mark.parametrize(("defect", "cause"), [("stray-store", "guard zone"), ("wild-store", "illegal")])
 @pytest.mark.usefixtures("stand_in_driver")
 def test_a_campaign_on_the_gpu_device_catches_a_bad_store_and_goes_on(tilefuzz, faulty, defect, cause):
-    args = ("--cases", 4, "--time", "15s", "--device", "gpu", *faulty(defect))
+    args = ("--cases", 4, "--time", "2s", "--device", "gpu", *faulty(defect))
     (summary,) = tilefuzz(*WITH_MIN, *args, status=1).json
     assert summary["verdicts"].keys() == {"out-of-bounds", "pass"}
     assert summary["findings"][0]["seen_by"] == ["gpu"]

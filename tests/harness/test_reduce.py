@@ -53,6 +53,16 @@ def test_layouts_shrink_and_keep_the_structure_that_matters(tilefuzz, write_case
     assert size(copy.pred.layout.shape) == 1
 
 
+def test_a_tiled_copy_keeps_two_value_modes_and_its_partial_tile(tilefuzz, write_case):
+    text = """def kernel(A: f16[2, 7, 24], B: f16[2, 7, 24]):
+    for t in threads(6):
+        tiled_copy(view(A, 0, (2, 7, 24), (168, 24, 1)), view(B, 0, (2, 7, 24), (168, 24, 1)), t, atom=2,
+            threads=layout((1, 3, (2, 1)), (0, 2, (1, 0))), values=layout((1, 3, 8), (0, 8, 1)))"""
+    (copy,) = reduced(tilefuzz, write_case, text, "--plant", "predicate-by-rank")[1].kernel.body
+    assert (copy.tiling.atom, copy.tiling.threads.shape, copy.tiling.values.shape) == (1, (1, 1), (2, 2))
+    assert copy.src.layout.shape == (1, 1)
+
+
 def test_a_fault_in_code_generation_is_reduced_by_running_candidates(tilefuzz, write_case, faulty):
     text = "def kernel(A: i32[4], B: i32[4]):\n B[0] = 7\n for i in range(4): B[i] += min(A[i] * 2, 3)"
     result, case = reduced(tilefuzz, write_case, text, *faulty("max-for-min"))
