@@ -14,6 +14,7 @@ from tilefuzz.compiler.passes.fuse_masks import fuse_masks
 from tilefuzz.compiler.passes.lower_blocks import lower_blocks
 from tilefuzz.compiler.passes.map_threads import DEFAULT_THREADS, map_threads
 from tilefuzz.compiler.passes.normalize_loops import normalize_loops
+from tilefuzz.compiler.passes.partition_copies import partition_copies
 from tilefuzz.compiler.passes.place_barriers import place_barriers
 from tilefuzz.compiler.passes.place_buffers import place_buffers
 from tilefuzz.compiler.passes.simplify import simplify
@@ -32,6 +33,7 @@ def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Ke
     """In order. Each relies on what those before it have established."""
     return {
         "lower-blocks": lower_blocks,
+        "partition-copies": partition_copies,
         "normalize-loops": normalize_loops,
         "flatten": flatten,
         "expand-copies": expand_copies,

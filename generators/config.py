@@ -298,6 +298,16 @@ SAME_LAYOUT = Feature(0.5)  # for source and destination
 CLEARED_REGISTERS = Feature(0.35)  # the staging buffer is filled first, and written back whole
 SPECIAL_COPIES = Feature(0.2)  # the data are NaN, infinities, subnormals and extremes
 REGISTER_ARITHMETIC = Feature(0.2)
+TILED_COPIES = Feature(0.35)  # `tiled_copy` statements, which leave the partition to the compiler
+TILED_RANKS = (2, 2, 2, 2, 2, 1, 3, 3)
+MAX_TILED_ATOMS = 6  # per thread and tile
+MAX_TILED_THREADS = 36
+MAX_TILED_ELEMENTS = 640  # over all tiles
+TILE_COUNTS = (1, 1, 2, 2, 3)  # along one axis
+PARTIAL_TILES = Feature(0.7, 0.7)
+TILED_BOUNDS = Feature(0.4)
+TILED_STAGING = Feature(0.2)  # through shared memory, with another tiling on the way in
+IDLE_THREADS = Feature(0.6)
 
 # index-arithmetic
 

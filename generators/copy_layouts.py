@@ -1,85 +1,39 @@
-"""Tiled copies through hierarchical thread and value layouts, with no, reduced or full predicates."""
+"""Layout copies through hierarchical thread and value layouts, with no, reduced or full predicates."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from tilefuzz.generators import config
 from tilefuzz.generators.buffers import allocate
 from tilefuzz.generators.context import Context
 from tilefuzz.generators.data import cast_inputs
-from tilefuzz.generators.draft import Draft, Tensor
+from tilefuzz.generators.draft import Tensor
+from tilefuzz.generators.layouts import Arrangement, arrange, draw_atom, draw_modes
 from tilefuzz.generators.loops import counting, loop_kind, ordered_kind, wrap
 from tilefuzz.generators.profile import Construct
 from tilefuzz.generators.terms import Term, has_arithmetic
+from tilefuzz.generators.tiled_copies import tiled_copies
 from tilefuzz.ir.build import store
 from tilefuzz.ir.dtypes import BOOL
 from tilefuzz.ir.expressions import Expr
-from tilefuzz.ir.layouts import IntTree, Layout, leaves, size
+from tilefuzz.ir.layouts import IntTree, Layout, leaves, like, size
 from tilefuzz.ir.statements import Barrier, Copy, View
 
 
-@dataclass(frozen=True)
-class _Arrangement:
-    """Where atoms lie in a buffer: a stride for each value mode, then one for each outer coordinate."""
-
-    strides: tuple[int, ...]
-    base: int
-    size: int
-
-
 def copy_layouts(context: Context) -> None:
-    _TiledCopy(context).draw()
+    if context.draft.on(config.TILED_COPIES):
+        tiled_copies(context)
+    else:
+        _LayoutCopy(context).draw()
 
 
-def _mode(draft: Draft, depth: int, budget: int) -> IntTree:
-    """A tree of extents whose product is at most `budget`."""
-    if depth >= config.MAX_HIERARCHY or not draft.maybe(config.HIERARCHY):
-        return min(draft.choices.pick(config.MODE_EXTENTS), budget)
-    return _modes(draft, draft.choices.pick(config.MODE_RANKS), depth + 1, budget)
-
-
-def _modes(draft: Draft, rank: int, depth: int, budget: int) -> tuple[IntTree, ...]:
-    modes: list[IntTree] = []
-    for _ in range(rank):
-        modes.append(_mode(draft, depth + (depth > 0 and draft.choices.boolean()), budget))
-        budget //= size(modes[-1])
-    return tuple(modes)
-
-
-def _like(tree: IntTree, values: Iterator[int]) -> IntTree:
-    return next(values) if isinstance(tree, int) else tuple(_like(branch, values) for branch in tree)
-
-
-def _arrange(
-    draft: Draft, extents: Sequence[int], atom: int, gaps: bool, broadcasts: bool = False
-) -> _Arrangement:
-    """Strides in any order that keep atoms aligned, and apart unless it `broadcasts`."""
-    order = list(range(len(extents)))
-    strides, base, reach = [0] * len(extents), 0, atom
-    for mode in draft.choices.shuffled(order) if draft.maybe(config.PERMUTED_MODES) else order:
-        extent = extents[mode]
-        if extent == 1:
-            strides[mode] = draft.choices.pick((0, reach))
-        elif not (broadcasts and draft.maybe(config.BROADCAST_MODES)):
-            stride = reach + atom * (gaps and draft.maybe(config.PADDED_MODES))
-            reach += stride * (extent - 1)
-            is_reversed = draft.maybe(config.NEGATIVE_MODES)
-            strides[mode] = -stride if is_reversed else stride
-            base += is_reversed * stride * (extent - 1)
-    return _Arrangement(tuple(strides), base, reach)
-
-
-class _TiledCopy:
+class _LayoutCopy:
     def __init__(self, context: Context) -> None:
         draft = self.draft = context.draft
         choices = self.choices = context.choices
         self.context = context
-        self.dtype = choices.pick(draft.profile.dtypes)
-        self.atom = (
-            choices.pick([each for each in config.ATOM_BYTES if each >= self.dtype.bytes]) // self.dtype.bytes
-        )
-        self.modes = _modes(draft, 1 + choices.pick(config.REST_COUNTS), 0, config.MAX_ATOMS)
+        self.dtype, self.atom = draw_atom(draft)
+        self.modes = draw_modes(draft, 1 + choices.pick(config.REST_COUNTS), 0, config.MAX_ATOMS)
         self.extents = leaves(self.modes)
         self.tile = (
             draft.counter(choices.pick(config.OUTER_EXTENTS), "tile") if draft.on(config.COPY_TILES) else None
@@ -100,8 +54,8 @@ class _TiledCopy:
         draft, choices = self.draft, self.choices
         extents = [*self.extents, *self.threads, *([self.tile.span] if self.tile else [])]
         is_same = draft.on(config.SAME_LAYOUT)
-        self.reading = _arrange(draft, extents, self.atom, gaps=True, broadcasts=not is_same)
-        self.writing = self.reading if is_same else _arrange(draft, extents, self.atom, gaps=True)
+        self.reading = arrange(draft, extents, self.atom, gaps=True, broadcasts=not is_same)
+        self.writing = self.reading if is_same else arrange(draft, extents, self.atom, gaps=True)
         self.limit: Term | None = None
         length = self.reading.size
         if self.predicate != "none" and choices.weighted(config.PREDICATE_SOURCES) == "bounds":
@@ -127,7 +81,7 @@ class _TiledCopy:
         )
         self.target.low, self.target.high = self.source.low, self.source.high
         if self.predicate != "none" and self.limit is None:
-            self.masking = _arrange(draft, extents, 1, gaps=False, broadcasts=True)
+            self.masking = arrange(draft, extents, 1, gaps=False, broadcasts=True)
             self.mask = draft.input(BOOL, (self.masking.size,), hint="Mask")
 
     def draw(self) -> None:
@@ -154,7 +108,7 @@ class _TiledCopy:
         if self.route == "direct":
             context.emit(Copy(source, target, predicate))
             return
-        held = _arrange(self.draft, self.extents, self.atom, gaps=False)
+        held = arrange(self.draft, self.extents, self.atom, gaps=False)
         registers = allocate(context, self.dtype, (held.size,), "local")
         self._clear(context, registers)
         context.emit(Copy(source, self._view(registers, held, []), predicate))
@@ -167,7 +121,7 @@ class _TiledCopy:
     def _through_shared(self, tile: Context, thread: Term) -> tuple[Term, Context]:
         """Each thread writes out what another has read in. Returns the last loop's variable and body."""
         draft = self.draft
-        held = _arrange(draft, [*self.extents, *self.threads], self.atom, gaps=True)
+        held = arrange(draft, [*self.extents, *self.threads], self.atom, gaps=True)
         shared = allocate(tile, self.dtype, (held.size,), "shared")
         self._clear(tile, shared)
         inner, outer = tile.nested(), self._coordinates(thread)
@@ -199,13 +153,13 @@ class _TiledCopy:
         terms = [term * stride for term, stride in zip(coordinates, strides, strict=False) if stride]
         return (sum(terms[1:], terms[0]) + base if terms else self.context.constant(base)).expr
 
-    def _parts(self, where: _Arrangement, outer: Sequence[Term]) -> tuple[Expr, tuple[IntTree, ...]]:
+    def _parts(self, where: Arrangement, outer: Sequence[Term]) -> tuple[Expr, tuple[IntTree, ...]]:
         """A view's offset, and the strides of its value modes."""
         values = iter(where.strides)
-        strides = tuple(_like(mode, values) for mode in self.modes)
+        strides = tuple(like(mode, values) for mode in self.modes)
         return self._offset(where.base, outer, list(values)), strides
 
-    def _view(self, tensor: Tensor, where: _Arrangement, outer: Sequence[Term]) -> View:
+    def _view(self, tensor: Tensor, where: Arrangement, outer: Sequence[Term]) -> View:
         offset, strides = self._parts(where, outer)
         within = 1 if self.atom > 1 else self.choices.integer(0, 1)
         return View(tensor.buffer, offset, Layout(_atoms(self.atom, self.modes), _atoms(within, strides)))
@@ -216,7 +170,7 @@ class _TiledCopy:
         if self.limit is None:
             flags, (offset, strides) = self.mask, self._parts(self.masking, outer)
         else:
-            where = _arrange(self.draft, self.extents, 1, gaps=False)
+            where = arrange(self.draft, self.extents, 1, gaps=False)
             flags, (offset, strides) = (
                 allocate(context, BOOL, (where.size,), "local", "P"),
                 self._parts(where, []),
@@ -229,7 +183,7 @@ class _TiledCopy:
         )
 
     def _compare_with_limit(
-        self, context: Context, flags: Tensor, where: _Arrangement, outer: Sequence[Term], limit: Term
+        self, context: Context, flags: Tensor, where: Arrangement, outer: Sequence[Term], limit: Term
     ) -> None:
         modes = [mode for mode, extent in enumerate(self.extents) if extent > 1]
         lanes = [self.draft.counter(self.extents[mode]) for mode in modes]

@@ -24,6 +24,7 @@ from tilefuzz.ir.expressions import (
     Unary,
     Var,
 )
+from tilefuzz.ir.layouts import Layout
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -38,6 +39,7 @@ from tilefuzz.ir.statements import (
     Stmt,
     Store,
     Strided,
+    TiledCopy,
     Transfer,
     View,
 )
@@ -204,6 +206,10 @@ def simple_statement(stmt: Stmt) -> str:
             return "barrier()"
         case Copy(src, dst, pred):
             return f"copy({view(src)}, {view(dst)}{f', pred={view(pred)}' if pred else ''})"
+        case TiledCopy(src, dst, thread, tiling, bounds):
+            shared = f"atom={tiling.atom}, threads={layout(tiling.threads)}, values={layout(tiling.values)}"
+            bounded = f", bounds={tupled(list(map(print_expr, bounds)))}" if bounds else ""
+            return f"tiled_copy({view(src)}, {view(dst)}, {print_expr(thread)}, {shared}{bounded})"
         case Transfer(src, dst, shape, masks):
             windows = tupled([f"({listed([mask.low, mask.high])})" if mask else "None" for mask in masks])
             masked = f", masks={windows}" if any(masks) else ""
@@ -212,8 +218,12 @@ def simple_statement(stmt: Stmt) -> str:
 
 
 def view(viewed: View) -> str:
-    layout = viewed.layout
-    return f"view({viewed.buffer.name}, {print_expr(viewed.offset)}, {layout.shape}, {layout.stride})"
+    shape, stride = viewed.layout.shape, viewed.layout.stride
+    return f"view({viewed.buffer.name}, {print_expr(viewed.offset)}, {shape}, {stride})"
+
+
+def layout(laid: Layout) -> str:
+    return f"layout({laid.shape}, {laid.stride})"
 
 
 def strided(access: Strided) -> str:

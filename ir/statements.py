@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Var
-from tilefuzz.ir.layouts import Layout
+from tilefuzz.ir.layouts import Layout, Tiling
 
 LoopKind = Literal["range", "unrolled", "vectorized", "parallel", "grid", "threads"]
 ORDERED_LOOPS = ("range", "unrolled")
@@ -104,6 +104,17 @@ class Copy(Stmt):
     src: View
     dst: View
     pred: View | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TiledCopy(Stmt):
+    """Copies one thread's share of every tile. `bounds` is empty, or says where each axis ends."""
+
+    src: View
+    dst: View
+    thread: Expr
+    tiling: Tiling
+    bounds: tuple[Expr, ...] = ()
 
 
 # The rest occur only in lowered stages.

@@ -38,9 +38,11 @@ from tilefuzz.ir.statements import (
     Let,
     Stmt,
     Store,
+    TiledCopy,
     Transfer,
     View,
 )
+from tilefuzz.ir.tilings import check_shapes
 
 ARITHMETIC = ("+", "-", "*", "min", "max")
 LOGIC = ("and", "or", "not")
@@ -162,6 +164,11 @@ class Checker:
                     raise CaseError("the nearest independent loop around barrier() must be a threads loop")
             case Copy():
                 self.copy(stmt)
+            case TiledCopy(thread=thread, bounds=bounds):
+                self.ends(stmt)
+                check_shapes(stmt)
+                for value in (thread, *bounds):
+                    self.integer(value, "the thread, and each bound, of tiled_copy")
             case Alias():
                 self.alias(stmt)
             case Transfer():
@@ -212,11 +219,14 @@ class Checker:
         if max(map(abs, leaves(stride))) > I32.max:
             raise CaseError(f"the stride {stride} does not fit i32")
 
-    def copy(self, copy: Copy) -> None:
+    def ends(self, copy: Copy | TiledCopy) -> None:
         self.view(copy.src)
         self.view(copy.dst)
         if copy.src.buffer.dtype is not copy.dst.buffer.dtype:
             raise mistyped(f"copy cannot turn {copy.src.buffer.dtype} into {copy.dst.buffer.dtype}")
+
+    def copy(self, copy: Copy) -> None:
+        self.ends(copy)
         match shape := copy.src.layout.shape:
             case ((int(), rest_v), *rest) if shape == copy.dst.layout.shape:
                 allowed = [(rest_v, *rest), ((1, rest_v), *rest)]

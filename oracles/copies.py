@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.layouts import Layout, leaves, size
-from tilefuzz.ir.statements import Copy, Strided, Transfer
+from tilefuzz.ir.statements import Copy, Strided, TiledCopy, Transfer
 from tilefuzz.oracles.arithmetic import Poison, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator, out_of_bounds
-from tilefuzz.oracles.independence import WRITE, Iterations
+from tilefuzz.oracles.independence import WRITE, Iterations, Place
 
 
 def position(layout: Layout, k: int) -> int:
@@ -43,14 +43,21 @@ def run_copy(thread: Evaluator, copy: Copy, spend: Callable[[int], None]) -> Non
             if not flag:
                 continue
         elements = range(first, first + atom_size)
-        sources = [inside(src.buffer, src_offset + position(src.layout, k)) for k in elements]
-        targets = [inside(dst.buffer, dst_offset + position(dst.layout, k)) for k in elements]
-        if thread.strict:
-            require_atom(src.buffer, sources)
-            require_atom(dst.buffer, targets)
-        for source, target in zip(sources, targets, strict=True):
-            value = thread.buffers[src.buffer.name].load(source, place)
-            thread.buffers[dst.buffer.name].store(target, value, place, WRITE)
+        sources = [src_offset + position(src.layout, k) for k in elements]
+        targets = [dst_offset + position(dst.layout, k) for k in elements]
+        move_atom(thread, copy, sources, targets, place)
+
+
+def move_atom(
+    thread: Evaluator, copy: Copy | TiledCopy, sources: list[int], targets: list[int], place: Place
+) -> None:
+    src, dst = copy.src.buffer, copy.dst.buffer
+    sources, targets = [inside(src, index) for index in sources], [inside(dst, index) for index in targets]
+    if thread.strict:
+        require_atom(src, sources)
+        require_atom(dst, targets)
+    for source, target in zip(sources, targets, strict=True):
+        thread.buffers[dst.name].store(target, thread.buffers[src.name].load(source, place), place, WRITE)
 
 
 def require_atom(buffer: Buffer, indices: list[int]) -> None:

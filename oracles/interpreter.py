@@ -27,6 +27,7 @@ from tilefuzz.ir.statements import (
     Let,
     Stmt,
     Store,
+    TiledCopy,
     Transfer,
 )
 from tilefuzz.ir.walk import lanes_of
@@ -37,6 +38,7 @@ from tilefuzz.oracles.evaluator import Evaluator, rounds
 from tilefuzz.oracles.independence import INIT, WRITE, Iterations
 from tilefuzz.oracles.memory import Aliased, Storage
 from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation
+from tilefuzz.oracles.tiled_copies import run_tiled_copy
 
 # A pause names the barrier, and in a source case the iterations of the ordered loops around it.
 Pauses = Iterator[Hashable]
@@ -120,6 +122,8 @@ class Thread(Evaluator):
                 return (id(stmt),)
             case Copy():
                 run_copy(self, stmt, self.machine.spend)
+            case TiledCopy():
+                run_tiled_copy(self, stmt, self.machine.spend)
             case Transfer():
                 run_transfer(self, stmt, self.machine.spend)
         return ()

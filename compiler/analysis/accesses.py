@@ -24,7 +24,7 @@ from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_int
 from tilefuzz.compiler.analysis.places import Place
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
-from tilefuzz.ir.statements import Alloc, Block, Copy, For, If, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Block, Copy, For, If, Let, Stmt, Store, TiledCopy, View
 from tilefuzz.ir.walk import children, find
 
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
@@ -106,10 +106,10 @@ class Survey:
             case Alloc(buffer):
                 self._homes[buffer.name] = place
             case Copy(src, dst, pred):
-                for view, writes in [(src, False), *([(pred, False)] if pred else []), (dst, True)]:
-                    self._reads([view.offset], place, guards)
-                    anywhere = [Unknown(Interval(0, size - 1), depth + 1).form for size in view.buffer.shape]
-                    self._record(view.buffer, anywhere, writes, place, guards)
+                self._copies([src, *([pred] if pred else [])], dst, place, guards)
+            case TiledCopy(src, dst, thread, _, bounds):
+                self._reads((thread, *bounds), place, guards)
+                self._copies([src], dst, place, guards)
             case If(condition):
                 self._reads([condition], place, guards)
                 for name, holds in (("then", True), ("otherwise", False)):
@@ -127,6 +127,12 @@ class Survey:
         for name, places in place.bodies.items():
             for child in places:
                 self._visit(child, inner[name])
+
+    def _copies(self, read: list[View], written: View, place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
+        for view, writes in [*((each, False) for each in read), (written, True)]:
+            self._reads([view.offset], place, guards)
+            anywhere = [Unknown(Interval(0, size - 1), place.depth).form for size in view.buffer.shape]
+            self._record(view.buffer, anywhere, writes, place, guards)
 
     def _enter_loop(self, loop: For, place: Place[Stmt]) -> None:
         start, stop, step = (

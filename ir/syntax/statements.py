@@ -8,7 +8,7 @@ from typing import cast, get_args
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import I32, I64
 from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Scope, Var
-from tilefuzz.ir.layouts import Layout
+from tilefuzz.ir.layouts import Layout, Tiling
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -26,6 +26,7 @@ from tilefuzz.ir.statements import (
     Stmt,
     Store,
     Strided,
+    TiledCopy,
     Transfer,
     View,
     Window,
@@ -108,6 +109,8 @@ def statement(node: ast.stmt, names: Names) -> Stmt:
         case ast.Expr(ast.Call(ast.Name("copy")) as copy):
             views = arguments(copy, "copy(src, dst, pred=p)", 2, "pred")
             return Copy(*(view(operand, names) for operand in views), line=line)
+        case ast.Expr(ast.Call(ast.Name("tiled_copy")) as call):
+            return tiled_copy(call, names)
         case ast.Expr(ast.Call(ast.Name("transfer")) as call):
             return transfer(call, names)
     raise error(node, f"{excerpt(node)} is not a statement of the case format")
@@ -214,6 +217,26 @@ def view(node: ast.expr, names: Names) -> View:
 
 def expressions(node: ast.expr, what: str, names: Names) -> tuple[Expr, ...]:
     return tuple(expression(item, names) for item in items(node, what))
+
+
+def layout(node: ast.expr) -> Layout:
+    return Layout(*map(int_tree, called(node, "layout(shape, stride)", 2)))
+
+
+def tiled_copy(call: ast.Call, names: Names) -> TiledCopy:
+    usage = "tiled_copy(src, dst, thread, atom=V, threads=layout(...), values=layout(...), bounds=(m, n))"
+    found = arguments(call, usage, 3, "atom", "threads", "values", "bounds")
+    if len(found) < 6:
+        raise error(call, f"expected {usage}; only bounds is optional")
+    src, dst, thread, atom, threads, values, *bounds = found
+    return TiledCopy(
+        view(src, names),
+        view(dst, names),
+        expression(thread, names),
+        Tiling(integer(atom, "an atom's size"), layout(threads), layout(values)),
+        expressions(bounds[0], "bounds", names) if bounds else (),
+        line=call.lineno,
+    )
 
 
 def strided(node: ast.expr, names: Names) -> Strided:

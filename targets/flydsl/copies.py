@@ -1,9 +1,11 @@
-"""Write layout copies, so that FlyDSL's own layout algebra finds each address."""
+"""Write layout copies and tiled copies, so that FlyDSL's own layout algebra finds each address."""
+
+import math
 
 from tilefuzz.ir.dtypes import BOOL
-from tilefuzz.ir.expressions import Buffer, Const
-from tilefuzz.ir.layouts import Layout, leaves, size
-from tilefuzz.ir.statements import Copy, Kernel, View
+from tilefuzz.ir.expressions import Buffer, Const, Load
+from tilefuzz.ir.layouts import Layout, leaves, mode_sizes, size
+from tilefuzz.ir.statements import Copy, Kernel, TiledCopy, View
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl.expressions import TYPES, ExpressionWriter
 from tilefuzz.targets.tir.writer import UnsupportedError, indent
@@ -15,17 +17,16 @@ MAX_ATOMS = 1024
 
 def moved_flags(kernel: Kernel) -> set[Buffer]:
     """The `bool` buffers that a copy reads or writes."""
-    found = find(kernel, Copy)
+    found: list[Copy | TiledCopy] = [*find(kernel, Copy), *find(kernel, TiledCopy)]
     moved = {view.buffer for each in found for view in (each.src, each.dst) if view.buffer.dtype is BOOL}
-    if any(each.pred and each.pred.buffer in moved for each in found):
+    if any(each.pred and each.pred.buffer in moved for each in find(kernel, Copy)):
         raise UnsupportedError("an atom moves bytes, so a buffer that is copied cannot be a predicate too")
     return moved
 
 
 def copy(writer: ExpressionWriter, stmt: Copy) -> list[str]:
     width = leaves(stmt.src.layout.shape)[0]
-    if width > 1 and any(leaves(each.layout.stride)[0] != 1 for each in (stmt.src, stmt.dst)):
-        raise UnsupportedError("FlyDSL needs contiguous atoms even in a copy that never runs")
+    _require_contiguous(stmt, width, 0)
     atom = _atom(writer, stmt.src.buffer, width, size(stmt.src.layout.shape) // width)
     operands = [atom, _view(writer, stmt.src), _view(writer, stmt.dst)]
     lines = []
@@ -42,6 +43,79 @@ def copy(writer: ExpressionWriter, stmt: Copy) -> list[str]:
             f"    {flags}[{atom}] = {mask}[{atom}]",
         ]
     return [*lines, "fx.copy(", *indent(f"{operand}," for operand in operands), ")"]
+
+
+def tiled_copy(writer: ExpressionWriter, stmt: TiledCopy) -> list[str]:
+    """With the style `divided`, one tile at a time. Otherwise, all in one partition."""
+    tiling, shape = stmt.tiling, stmt.src.layout.shape
+    tile = list(map(int.__mul__, mode_sizes(tiling.threads.shape), mode_sizes(tiling.values.shape)))
+    counts = [math.ceil(whole / part) for whole, part in zip(leaves(shape), tile, strict=True)]
+    if tiling.atom > 1:
+        _require_contiguous(stmt, tiling.atom, _axis_of_atoms(tiling.values))
+    atoms = math.prod(counts) * size(tiling.values.shape) // tiling.atom
+    atom, tiled, share, src, dst = map(writer.temporary, ("atom", "tiled", "share", "src", "dst"))
+    # All of it goes inside the loops, since a thread's slice cannot be carried into one. So no operand may
+    # depend on what an earlier tile wrote.
+    is_divided = writer.style.divided and all(load.buffer != stmt.dst.buffer for load in find(stmt, Load))
+    counters = [writer.temporary("tile") for _ in counts] if is_divided else []
+    thread, *bounds = map(writer.plain, (stmt.thread, *stmt.bounds))
+
+    def part(side: str, tensor: str) -> str:
+        if counters:
+            tensor = f"fx.flat_divide({tensor}, {tiled}.tile_mn)[{'None, ' * len(tile)}{', '.join(counters)}]"
+        return f"{share}.partition_{side}({tensor})"
+
+    lines = [
+        f"{atom} = {_atom(writer, stmt.src.buffer, tiling.atom, atoms)}",
+        f"{tiled} = fx.make_tiled_copy_tv({atom}, {_layout(tiling.threads)}, {_layout(tiling.values)})",
+        f"{share} = {tiled}.get_slice({thread})",
+        f"{src} = {part('S', _view(writer, stmt.src))}",
+        f"{dst} = {part('D', _view(writer, stmt.dst))}",
+    ]
+    pred = ""
+    if bounds or math.prod(counts) * math.prod(tile) > size(shape):
+        identity = f"fx.make_view({(0,) * len(tile)}, fx.make_identity_layout({shape}))"
+        firsts = f"{part('S', identity)}[(0, None){', None' * len(tile)}]"
+        flags = writer.temporary("flags")
+        lines += _predicate(writer, flags, firsts, f"({', '.join(bounds)},)" if bounds else str(shape))
+        pred = f", pred={flags}"
+    if writer.style.staged:
+        fragment = writer.temporary("fragment")
+        lines += [f"{fragment} = fx.make_fragment_like({src})", f"fx.copy({atom}, {src}, {fragment}{pred})"]
+        src = fragment
+    lines.append(f"fx.copy({atom}, {src}, {dst}{pred})")
+    for counter, count in zip(counters, counts, strict=False):
+        lines = [f"for {counter} in range({count}):", *indent(lines)]
+    return lines
+
+
+def _predicate(writer: ExpressionWriter, flags: str, firsts: str, bounds: str) -> list[str]:
+    """A flag for each atom: whether the coordinate of its first element lies within the bounds."""
+    where, each = writer.temporary("where"), writer.temporary("each")
+    modes = f"{where}.shape.unpack()"
+    registers = {
+        "full": f"fx.make_rmem_tensor(((1, {modes}[0]), *{modes}[1:]), fx.Boolean)",
+        "reduced": f"fx.make_rmem_tensor({modes}, fx.Boolean)",
+        "fragment": f"fx.make_fragment_like({where}, dtype=fx.Boolean)",
+    }
+    return [
+        f"{where} = {firsts}",
+        f"{flags} = {registers[writer.style.predicate]}",
+        f"for {each} in fx.range_constexpr(fx.size({where}.shape).unpack()):",
+        f"    {flags}[{each}] = fx.elem_less({where}[{each}], {bounds})",
+    ]
+
+
+def _axis_of_atoms(values: Layout) -> int:
+    assert isinstance(values.shape, tuple)
+    axes = [axis for axis, mode in enumerate(values.shape) for _ in leaves(mode)]
+    modes = zip(axes, leaves(values.shape), leaves(values.stride), strict=True)
+    return next(axis for axis, extent, stride in modes if extent > 1 and stride == 1)
+
+
+def _require_contiguous(stmt: Copy | TiledCopy, width: int, leaf: int) -> None:
+    if width > 1 and any(leaves(each.layout.stride)[leaf] != 1 for each in (stmt.src, stmt.dst)):
+        raise UnsupportedError("FlyDSL needs contiguous atoms even in a copy that never runs")
 
 
 def _atom(writer: ExpressionWriter, buffer: Buffer, width: int, count: int) -> str:

@@ -37,6 +37,10 @@ OPERATORS = {"and": "&", "or": "|", "truncmod": "%", "%": "%", "truncdiv": "//"}
 class Style:
     """Ways to write one case. None changes what it means."""
 
+    # For a tiled copy: how its predicate is made, whether it goes tile by tile, and through registers.
+    predicate: str = "full"
+    divided: bool = False
+    staged: bool = False
     # Whether FlyDSL may calculate with constants while it traces.
     folding: bool = True
     # Whether a loop's variable is used as `range` gives it, with no `fx.Int32` around it.

@@ -7,7 +7,7 @@ from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_int
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Body, Copy, For, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Barrier, Body, Copy, For, Let, Stmt, Store, TiledCopy
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
 from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter, Style
@@ -123,6 +123,8 @@ class _Writer(ExpressionWriter):
                 return ["fx.barrier()"]
             case Copy():
                 return copies.copy(self, stmt)
+            case TiledCopy():
+                return copies.tiled_copy(self, stmt)
         return super().statement(stmt)
 
     def _registers(self, buffer: Buffer) -> list[str]:

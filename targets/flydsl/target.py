@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.dtypes import SOURCE_TYPES
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.statements import Kernel
@@ -21,7 +21,10 @@ from tilefuzz.targets.target import Report, Result, Stage
 from tilefuzz.targets.tir.writer import UnsupportedError
 
 # What to blame, and the change of style that takes it out of play.
-TRACING = {"constant-folding": {"folding": False}, "loop-variable": {"bare_counters": False}}
+TRACING: dict[str, dict[str, Any]] = {
+    "constant-folding": {"folding": False},
+    "loop-variable": {"bare_counters": False},
+}
 OPTIONAL_PASSES = ("fly-promote-regmem-to-vectorssa", "fly-int-swizzle-simplify")
 
 
@@ -39,13 +42,19 @@ class FlyDslTarget(OutsideTarget):
         dtypes=tuple(dtype for dtype in SOURCE_TYPES if dtype not in STORAGE_TYPES),
         without=frozenset({Construct.BLOCKS, Construct.SCHEDULES}),
     )
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
+        "predicate": ("full", "full", "full", "reduced", "fragment"),
+        "divided": (False, True),
+        "staged": (False, True),
+    }
 
     @property
     def device(self) -> str:
         return "cpu"
 
     def style(self, case: Case) -> Style:
-        return Style()
+        chosen: dict[str, Any] = dict(case.options.get(self.name, {}))
+        return Style(**chosen)
 
     def source(self, case: Case) -> str:
         try:
@@ -57,7 +66,7 @@ class FlyDslTarget(OutsideTarget):
         results = []
         for case in cases:
             try:
-                results.append(self._attempt(case, write(case, self.style(case))))
+                results.append(self.attempt(case, write(case, self.style(case))))
             except UnsupportedError as error:
                 results.append(Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device))
         return results
@@ -74,14 +83,14 @@ class FlyDslTarget(OutsideTarget):
         script = write(case, self.style(case))
         for name, change in TRACING.items():
             other = write(case, replace(self.style(case), **change))
-            if other != script and passes(self._attempt(case, other)):
+            if other != script and passes(self.attempt(case, other)):
                 return name
-        return next((name for name in OPTIONAL_PASSES if passes(self._attempt(case, script, [name]))), "")
+        return next((name for name in OPTIONAL_PASSES if passes(self.attempt(case, script, [name]))), "")
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         return export(report, stem, write(report.case, self.style(report.case)), self.compiler, self.version)
 
-    def _attempt(self, case: Case, script: Script, without: Sequence[str] = ()) -> Result:
+    def attempt(self, case: Case, script: Script, without: Sequence[str] = ()) -> Result:
         reply = self.runner.request(
             "compile_and_run",
             script=script.text,

@@ -60,6 +60,9 @@ FEATURES = {
         "a mask parameter": r"view\(\s*Mask",
         "registers": r"view\(\s*R",
         "shared memory with a barrier": r"barrier\(\)",
+        "a tiled copy by some threads": r"if Active\[.*\s+tiled_copy",
+        "a hierarchical thread layout": r"threads=layout\(\(\(",
+        "a run-time bound on a tiled copy": r"bounds=\(.*n",
     },
     "control-flow": {
         "a guard that reads what its body writes": r"if (\w+\[[^\]]*\]) [<>=!].*:\s+\1 \+?=",

@@ -1,0 +1,62 @@
+"""What a tiled copy means. Layouts are only ever evaluated at one point: there is no algebra here."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from tilefuzz.ir.layouts import Layout, leaves, mode_sizes, size
+from tilefuzz.ir.statements import TiledCopy, View
+from tilefuzz.oracles.arithmetic import ViolationError
+from tilefuzz.oracles.copies import move_atom, position
+from tilefuzz.oracles.evaluator import Evaluator
+from tilefuzz.oracles.independence import Iterations
+
+Point = tuple[int, ...]
+
+
+def points(extents: Sequence[int]) -> list[Point]:
+    """Every coordinate, with the leftmost axis running fastest."""
+    return [point[::-1] for point in itertools.product(*map(range, reversed(extents)))]
+
+
+@lru_cache(maxsize=64)
+def coordinates(layout: Layout) -> dict[int, Point]:
+    """For each index that the layout gives, the coordinate that has it."""
+    return {position(layout, k): point for k, point in enumerate(points(mode_sizes(layout.shape)))}
+
+
+def run_tiled_copy(thread: Evaluator, copy: TiledCopy, spend: Callable[[int], None]) -> None:
+    tiling, extents = copy.tiling, leaves(copy.src.layout.shape)
+    who = thread.integer(copy.thread)
+    if not 0 <= who < size(tiling.threads.shape):
+        raise ViolationError(f"there is no thread {who} in a layout of {size(tiling.threads.shape)} threads")
+    bounds = [thread.integer(bound) for bound in copy.bounds] or extents
+    if not all(0 <= bound <= extent for bound, extent in zip(bounds, extents, strict=True)):
+        raise ViolationError(f"the bounds {bounds} are not between 0 and the extents {extents}")
+    src_offset, dst_offset = thread.integer(copy.src.offset), thread.integer(copy.dst.offset)
+
+    threads, values = mode_sizes(tiling.threads.shape), mode_sizes(tiling.values.shape)
+    tiles = [math.ceil(extent / (t * v)) for extent, t, v in zip(extents, threads, values, strict=True)]
+    spend(math.prod(tiles) * math.prod(values))
+    of_thread, of_value = coordinates(tiling.threads)[who], coordinates(tiling.values)
+
+    def element(tile: Point, value: int) -> Point:
+        axes = zip(tile, threads, of_thread, values, of_value[value], strict=True)
+        return tuple((which * t + own) * v + within for which, t, own, v, within in axes)
+
+    atoms = Iterations("atoms", "atom", is_checked=thread.strict)
+    firsts = range(0, math.prod(values), tiling.atom)
+    for number, (tile, first) in enumerate(itertools.product(points(tiles), firsts)):
+        atom = [element(tile, value) for value in range(first, first + tiling.atom)]
+        within = [all(x < bound for x, bound in zip(point, bounds, strict=True)) for point in atom]
+        if all(within):
+            sources, targets = flat(copy.src, src_offset, atom), flat(copy.dst, dst_offset, atom)
+            move_atom(thread, copy, sources, targets, (*thread.place, (atoms, number)))
+        elif any(within):
+            raise ViolationError(f"the bounds {bounds} cut through the atom at {list(atom[0])}")
+
+
+def flat(view: View, offset: int, atom: Sequence[Point]) -> list[int]:
+    strides = leaves(view.layout.stride)
+    return [offset + sum(x * stride for x, stride in zip(point, strides, strict=True)) for point in atom]
