@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from tilefuzz.ir.build import Names, all_of, loop, maximum
+from tilefuzz.ir.build import Names, all_of, convert, loop, maximum
+from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Block, Body, For, If, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, declared, find, map_children, rewrite, substitute
@@ -74,12 +75,15 @@ def _plain_loop(old: For, names: Names) -> Body:
         return variable
 
     new = replace(old, start=once(old.start), stop=once(old.stop), step=once(old.step))
-    counts = (new.start, new.step) == (new.var.like(0), new.var.like(1))
+    zero, one, trips = new.var.like(0), new.var.like(1), constant_trips(new)
+    # A constant extent is written as a Python integer, which is an int32.
+    dtype = new.var.dtype if trips is None else I32
+    counts = (new.start, new.step, dtype) == (zero, one, new.var.dtype)
     if counts or (new.kind in ORDERED_LOOPS and isinstance(new.step, Const)):
         return (*bindings, new)
-    trips = constant_trips(new)
     extent = maximum(-((new.start - new.stop) // new.step), 0) if trips is None else trips
-    counter = Var(names.fresh(new.var.name), new.var.dtype)
-    scaled = counter if new.step == counter.like(1) else counter * new.step
-    value = scaled if new.start == counter.like(0) else scaled + new.start
+    counter = Var(names.fresh(new.var.name), dtype)
+    value = convert(counter, new.var.dtype)
+    value = value if new.step == one else value * new.step
+    value = value if new.start == zero else value + new.start
     return (*bindings, loop(counter, extent, substitute(new.body, {new.var: value}), new.kind))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from tilefuzz.ir.build import Names, convert
+from tilefuzz.ir.build import Names
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
@@ -256,9 +256,7 @@ class _Block:
             extent = constant_trips(inner) or 1
             stride //= extent
             index: Expr = self.thread if stride == 1 else self.thread // stride
-            bindings += (
-                Let(inner.var, convert(index if inner is outer else index % extent, inner.var.dtype)),
-            )
+            bindings += (Let(inner.var, index if inner is outer else index % extent),)
         return self._when(self.thread < width, bindings + nest[-1].body, needed=width < self.threads)
 
     @staticmethod

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.dtypes import I32, DType
+from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
 from tilefuzz.ir.statements import Barrier, For, Stmt, Store
-from tilefuzz.ir.walk import find, names, substitute
+from tilefuzz.ir.walk import find, names
 from tilefuzz.targets.tilelang.flatten import perfect_nest
 from tilefuzz.targets.tilelang.mapping import Mapped, Style, map_to_threads
 from tilefuzz.targets.tilelang.tiles import Region, copied_regions
@@ -62,9 +61,7 @@ class TileLangWriter(TirWriter):
         ]
         if mapped.thread.name in names(mapped.body):
             lines.append(f"{self.name(mapped.thread.name)} = T.get_thread_binding()")
-        # A block's index is an int32, whatever the type of its loop.
-        body = substitute(mapped.body, {var: convert(Var(var.name, I32), var.dtype) for var in mapped.grid})
-        return [f"{header}:", *indent(self._unrestricted() + lines), *self.suite(body)]
+        return [f"{header}:", *indent(self._unrestricted() + lines), *self.suite(mapped.body)]
 
     def _unrestricted(self) -> list[str]:
         """Parameters are `__restrict__` by default, so CUDA may keep them in registers across a barrier."""

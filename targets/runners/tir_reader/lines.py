@@ -60,6 +60,8 @@ class Storage:
     scope: str
     on_read: Effect = Effect.NONE
     on_write: Effect = Effect.NONE
+    # Of an allocation whose extents are not all positive constants: its TIR buffer, and those extents.
+    elastic: tuple[int, Sequence[Value]] | None = None
     views: dict[tuple[str, int], str] = field(default_factory=dict)
     effects = Effect.NONE
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from .lines import Effect, Names, Simple, Storage, Value, compose, convert, effects_of, literal
-from .nodes import BYTES, Node, UnreadableError, constant, type_of
+from .nodes import BYTES, Node, UnreadableError, constant, identity, type_of
 
 
 @dataclass(frozen=True)
@@ -24,25 +24,37 @@ def load(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names)
 def store(pointer: Pointer, buffer: Node, indices: Sequence[Value], value: Value, names: Names) -> Simple:
     if value.dtype != type_of(buffer)[0]:
         raise UnreadableError(f"it stores {value.dtype} into {buffer.name}, which has another type")
+    *outer, last = indices or [literal(0)]
+    if indices and type_of(buffer)[1] == last.lanes == 1 < value.lanes:
+        # All lanes go to one element, one after another.
+        same = compose(f"ramp({{}}, {last.dtype}(0), {value.lanes})", last.dtype, last)
+        indices = [*outer, replace(same, lanes=value.lanes)]
     element = _element(pointer, buffer, indices, names)
-    if element.lanes < value.lanes:
-        raise UnreadableError(f"all lanes of a store go to one element of {buffer.name}")
     effects = effects_of([element, value]) | pointer.storage.on_write
     return Simple(f"{element.text} = {convert(value, element.dtype).text}", effects)
 
 
-def shape_of(buffer: Node) -> tuple[int, ...]:
+def allocated_shape(buffer: Node) -> tuple[int, ...]:
+    """A buffer of vectors, or one with gaps, is allocated flat."""
+    shape = _shape_of(buffer)
+    if shape and _is_compact(buffer):
+        return shape
+    spans = (extent * stride for extent, stride in zip(shape, _strides_of(buffer), strict=True))
+    return (max(spans, default=1) * type_of(buffer)[1],)
+
+
+def _shape_of(buffer: Node) -> tuple[int, ...]:
     return tuple(map(constant, buffer.shape))
 
 
-def strides_of(buffer: Node) -> list[int]:
+def _strides_of(buffer: Node) -> list[int]:
     if getattr(buffer, "layout", None) is not None and not buffer.layout.is_trivial():
         raise UnreadableError(f"{buffer.name} has a layout")
-    return list(map(constant, buffer.strides)) or _row_major(shape_of(buffer))
+    return list(map(constant, buffer.strides)) or _row_major(_shape_of(buffer))
 
 
-def is_compact(buffer: Node) -> bool:
-    return type_of(buffer)[1] == 1 and strides_of(buffer) == _row_major(shape_of(buffer))
+def _is_compact(buffer: Node) -> bool:
+    return type_of(buffer)[1] == 1 and _strides_of(buffer) == _row_major(_shape_of(buffer))
 
 
 def _row_major(shape: Sequence[int]) -> list[int]:
@@ -54,21 +66,41 @@ def _element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Na
     storage, (dtype, lanes) = pointer.storage, type_of(buffer)
     offset = pointer.offset + constant(buffer.elem_offset) * lanes * BYTES[dtype]
     indices = [index if index.dtype == "i32" else convert(index, "i64") for index in indices]
-    if offset == 0 and dtype == storage.dtype and shape_of(buffer) == storage.shape and is_compact(buffer):
+    if storage.elastic:
+        return _elastic_element(storage, offset, buffer, indices)
+    if offset == 0 and dtype == storage.dtype and _shape_of(buffer) == storage.shape and _is_compact(buffer):
         # Kept apart, each axis is held to its own extent.
-        return compose(f"{storage.name}[{', '.join(['{}'] * len(indices))}]", dtype, *indices)
-    index = _flatten(indices, strides_of(buffer))
+        return _subscript(storage, indices)
+    index = _flatten(indices, _strides_of(buffer))
     if lanes > 1:
         if index.lanes > 1:
             raise UnreadableError(f"{buffer.name} holds vectors, and is indexed by one")
         one = literal(1, index.dtype).text
         index = replace(compose(f"ramp({{}} * {lanes}, {one}, {lanes})", index.dtype, index), lanes=lanes)
     if offset == 0 and dtype == storage.dtype and len(storage.shape) == 1:
-        return compose(f"{storage.name}[{{}}]", dtype, index)
+        return _subscript(storage, [index])
     view = ("u8" if dtype == "bool" else dtype, offset)
     if view not in storage.views:
         storage.views[view] = names.fresh(storage.name)
     return compose(f"{storage.views[view]}[{{}}]", view[0], index)
+
+
+def _elastic_element(storage: Storage, offset: int, buffer: Node, indices: Sequence[Value]) -> Value:
+    """The storage has room to spare, so an index beyond the true extent becomes -1."""
+    assert storage.elastic
+    declared, extents = storage.elastic
+    alike = identity(buffer) == declared or len(indices) == len(extents) == 1
+    if offset or not alike or buffer.strides or type_of(buffer) != (storage.dtype, 1):
+        raise UnreadableError(f"{buffer.name} is a view of a buffer whose size is not constant")
+    checked = [
+        compose("select({0} < {1}, {0}, i64(-1))", "i64", convert(index, "i64"), convert(extent, "i64"))
+        for index, extent in zip(indices, extents, strict=True)
+    ]
+    return _subscript(storage, checked)
+
+
+def _subscript(storage: Storage, indices: Sequence[Value]) -> Value:
+    return compose(f"{storage.name}[{', '.join(['{}'] * len(indices))}]", storage.dtype, *indices)
 
 
 def _flatten(indices: Sequence[Value], strides: Sequence[int]) -> Value:

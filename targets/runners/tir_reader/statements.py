@@ -29,6 +29,7 @@ from .nodes import (
     UnreadableError,
     buffer_of,
     constant,
+    identity,
     is_pointer,
     kind,
     operator,
@@ -63,6 +64,8 @@ _SCOPES = {
     "shared.dyn": "shared",
     "local.fragment": "shared",
 }
+# For an axis whose extent is computed. No buffer of a case is as long.
+_ROOM = 2**24
 _LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
 
 
@@ -151,13 +154,18 @@ class Statements(Expressions):
         return [storage]
 
     def _allocate(self, buffer: Node) -> Lines:
-        (dtype, lanes), shape, scope = type_of(buffer), memory.shape_of(buffer), str(buffer.scope())
-        if not shape or not memory.is_compact(buffer):
-            spans = (extent * stride for extent, stride in zip(shape, memory.strides_of(buffer), strict=True))
-            shape = (max(spans, default=1) * lanes,)
-        if min(shape) < 1 or scope not in _SCOPES:
-            raise UnreadableError(f"{buffer.name} has the shape {shape} and the scope {scope}")
-        storage = Storage(self.names.fresh(buffer.name), dtype, shape, _SCOPES[scope])
+        scope = str(buffer.scope())
+        if scope not in _SCOPES:
+            raise UnreadableError(f"{buffer.name} has the scope {scope}")
+        name, dtype = self.names.fresh(buffer.name), type_of(buffer)[0]
+        if all(kind(extent) == "IntImm" and extent.value > 0 for extent in buffer.shape):
+            storage = Storage(name, dtype, memory.allocated_shape(buffer), _SCOPES[scope])
+        else:
+            extents = list(map(self.value, buffer.shape))
+            if Effect.MAY_FAULT in effects_of(extents):
+                raise UnreadableError(f"the size of {buffer.name} may change while it is in use")
+            storage = Storage(name, dtype, (_ROOM,) * len(extents), _SCOPES[scope])
+            storage.elastic = identity(buffer), extents
         self.bind(variable_of(buffer), Pointer(storage))
         if storage.scope == "shared":
             storage.on_read, storage.on_write = Effect.READS_SHARED, Effect.WRITES_SHARED

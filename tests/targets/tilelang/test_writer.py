@@ -162,3 +162,10 @@ def test_names_that_mean_something_to_tilelang_or_cuda_are_replaced():
 def test_what_one_launch_cannot_do_is_unsupported(body, cause):
     with pytest.raises(UnsupportedError, match=cause):
         written(body)
+
+
+def test_a_constant_extent_is_a_plain_integer_whatever_the_type_of_its_loop():
+    assert written("for i in parallel(i64(8)):\n    B[i] = 1").splitlines()[1:] == [
+        "    for i_1 in T.Parallel(8):",
+        '        B[T.Cast("int64", i_1)] = T.int32(1)',
+    ]

@@ -1,0 +1,60 @@
+"""Exported scripts fail exactly while the bug exists, and say where they have to run."""
+
+import pytest
+from packaging.version import Version
+
+from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.ir.parser import parse
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.target import Report
+
+pytestmark = pytest.mark.tilelang
+
+GUARDS = """
+def kernel(T: f16[2, 8], B: f32[16], n: i32):
+    for i in vectorized(8):
+        if i < n:
+            if i >= 4:
+                B[i] = f32(T[1, i])
+inputs = {"n": 7}
+"""
+
+
+def exported(target, text, verdict, blame):
+    case = parse(text)
+    report = Report(case, expect(case), Fault(verdict, 'it\'s "wrong"\nraise'), blame, "stage", "", "")
+    return target.export(report, "case")
+
+
+def failure_of(target, script):
+    reply = target.runner.request("try_script", script=script)
+    assert reply.fault is None
+    return reply.last("error")
+
+
+def test_the_lost_guard_is_shown_on_the_cpu_only_where_it_exists(target):
+    files = exported(target, GUARDS, Verdict.UNINITIALIZED_READ, "DecoupleTypeCast")
+    script = files["repro_case.py"]
+    assert "tilefuzz" not in script
+    assert "def test_case():" in files["test_case.py"]
+    if Version(target.version) < Version("0.1.16"):
+        assert "It needs no GPU" in files["issue_case.md"]
+        assert failure_of(target, script)["message"].startswith("B differs at [0 1 2 3]")
+    else:
+        assert 'target="cuda"' in script
+        assert "It needs an NVIDIA GPU" in files["issue_case.md"]
+
+
+def test_a_bug_in_cuda_code_generation_needs_a_gpu_and_its_issue_quotes_the_code(target):
+    text = 'def kernel(A: i32[1], B: bf16[1]):\n    B[0] = bf16(A[0])\ninputs = {"A": [259]}'
+    files = exported(target, text, Verdict.WRONG_VALUE, "codegen")
+    compile(files["repro_case.py"], "repro_case.py", "exec")
+    assert 'tilelang.compile(main, target="cuda")' in files["repro_case.py"]
+    assert 'extern "C" __global__' in files["issue_case.md"]
+
+
+def test_an_error_in_lowering_needs_no_gpu_and_its_script_passes_once_lowering_does(target):
+    text = "def kernel(A: i32[8], C: bool[8]):\n    for j in vectorized(8):\n        A[j] = i32(C[j])"
+    script = exported(target, text, Verdict.INTERNAL_ERROR, "codegen")["repro_case.py"]
+    assert "boolx8" in failure_of(target, script)["message"]
+    assert failure_of(target, script.replace("T.vectorized", "T.serial")) is None
