@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import re
+import traceback
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +16,8 @@ from .tir_reader import StageReader, UnreadableError
 from .tir_reader.nodes import identity
 
 Instrument = pass_instrument(tvm)
+# What most passes that are written in Python call themselves.
+UNNAMED = "pass_fn"
 # It uses every header that a kernel of ours can need.
 SAMPLE = """
 import tilelang.language as T
@@ -33,6 +37,7 @@ class Stages:
         self._reader = StageReader(parameters, function)
         self._every = every
         self._synchronized = False
+        self._name = ""
         self._bodies: list[Any] = []
         self.after("frontend", function)
 
@@ -40,17 +45,22 @@ class Stages:
         # It only takes host and device code apart.
         if name == "Filter":
             return
-        self._synchronized |= name == "ThreadSync"
-        # A pass that is written in Python has no name of its own, and only this one follows the barriers.
-        self._name = "HoistBroadcastValues" if name == "pass_fn" and self._synchronized else name
         with overhead():
-            hosts, self._kernels = self._reader.see(program)
-            before, self._program = self._bodies, program
-            self._bodies = [function.body for function in (*hosts, *self._kernels.values())]
-            # Most passes hand back the very nodes that they were given.
-            same = list(map(identity, before)) == list(map(identity, self._bodies)) and name != "ThreadSync"
-            if self._every and not same:
+            # Before 0.1.16 it runs once for each kind of shared memory, and only its last result counts.
+            if self._name == "ThreadSync" != name:
+                self._synchronized = True
+                if self._every:
+                    self.send()
+            if self._rewrote(name, program) and self._every and name != "ThreadSync":
                 self.send()
+
+    def _rewrote(self, name: str, program: Any) -> bool:
+        """Most passes hand back the very nodes that they were given."""
+        self._name = _called_pass() if name == UNNAMED else name
+        self._program = program
+        hosts, self._kernels = self._reader.see(program)
+        before, self._bodies = self._bodies, [function.body for function in (*hosts, *self._kernels.values())]
+        return list(map(identity, before)) != list(map(identity, self._bodies))
 
     def send(self) -> None:
         script = self._script() if self._every else ""
@@ -63,6 +73,14 @@ class Stages:
     def _script(self) -> str:
         """Once there is host code, it only checks arguments, at great length."""
         return "\n".join(function.script() for function in self._kernels.values() or [self._program])
+
+
+def _called_pass() -> str:
+    """The name by which the pipeline is calling a pass right now, as in `mod = Name()(mod)`."""
+    calls = (
+        re.search(r"(\w+)\(\)\(\w+\)", frame.line or "") for frame in reversed(traceback.extract_stack())
+    )
+    return next((call[1] for call in calls if call), UNNAMED)
 
 
 def lower(function: Any, arch: str, instruments: list[Any]) -> Any:
