@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import Fault, Verdict
-from tilefuzz.ir.schedules import SIGNATURES
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.schedules import SIGNATURES, without_steps
 from tilefuzz.ir.walk import names
 from tilefuzz.oracles.allocation import judge_cache
-from tilefuzz.oracles.compare import judge_runs, judge_stage
+from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.targets.export.files import export_files
-from tilefuzz.targets.target import Report, Result
+from tilefuzz.targets.target import Report, Result, Stage
 from tilefuzz.targets.tvm.script import IMPORTS
+from tilefuzz.targets.tvm.threads import for_cuda
 
 if TYPE_CHECKING:
     from tilefuzz.targets.tvm.target import TvmTarget
+
+# Native code can do these and still give the right result.
+_HIDDEN = (Verdict.OUT_OF_BOUNDS, Verdict.UNINITIALIZED_READ)
 
 
 def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
@@ -28,7 +32,7 @@ def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
     script, on_cuda = target.script(case), target.uses_cuda(case)
     # Only a GPU's build runs NVRTC.
     fails_to_build = result.fault is not None and not result.fault.message.startswith("NVRTC")
-    check_bounds = report.fault.verdict is Verdict.OUT_OF_BOUNDS and not on_cuda
+    sanitize = report.fault.verdict in _HIDDEN and not on_cuda
     return export_files(
         Path(__file__).parent,
         report,
@@ -36,33 +40,38 @@ def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
         script.parameters,
         compiler="TVM",
         version=target.version,
-        imports=IMPORTS.replace("\n", "\nimport tvm_ffi\n", 1) if check_bounds else IMPORTS,
+        imports=IMPORTS.replace("\n", "\nimport tvm_ffi\n", 1) if sanitize else IMPORTS,
         script=script,
         target=target.backend(case),
         needs_gpu=on_cuda and not fails_to_build and allowed is None,
-        check_bounds=check_bounds,
+        sanitize=sanitize,
         allowed=allowed,
         in_schedule=report.blame.partition("(")[0] in SIGNATURES,
     )
 
 
 def _simplest_backend(target: "TvmTarget", report: Report) -> tuple[Case, Result]:
-    """The CPU, if the failure shows there too."""
-    on_cpu = replace(report.case, options={target.name: {"backend": "llvm"}})
-    cpu_result, own_result = target.run([on_cpu, report.case])
-    if any(fault.verdict is report.fault.verdict for fault in _faults(report, cpu_result)):
-        return on_cpu, cpu_result
-    return report.case, own_result
+    """The CPU, if the same failure shows there too: in the case itself, or in the form that CUDA gets."""
+    (own,) = target.run([report.case])
+    for form in (report.case, for_cuda(report.case)) if target.uses_cuda(report.case) else ():
+        case = replace(form, options={target.name: {"backend": "llvm"}})
+        (result,) = target.run([case], skip_refused=True)
+        case = replace(case, schedule=without_steps(case.schedule, result.skipped_steps))
+        if own.fault or result.fault:
+            is_same = (result.fault, result.failed_in) == (own.fault, own.failed_in)
+        elif report.fault.verdict is Verdict.OVER_ALLOCATION:
+            is_same = any(map(judge_cache, result.caches))
+        else:
+            guilty = (stage for stage in target.stages(case) if stage.name == report.blame)
+            is_same = _is_wrong(report, result.last_stage) and any(_is_wrong(report, s) for s in guilty)
+        if is_same:
+            return case, result
+    return report.case, own
 
 
-def _faults(report: Report, result: Result) -> list[Fault]:
-    last = result.last_stage.kernel if result.last_stage else None
-    faults = [
-        result.fault or judge_runs(report.expected, result.observations),
-        judge_stage(report.expected, last) if last else None,
-        *map(judge_cache, result.caches),
-    ]
-    return [fault for fault in faults if fault]
+def _is_wrong(report: Report, stage: Stage | None) -> bool:
+    fault = judge_stage(report.expected, stage.kernel) if stage and stage.kernel else None
+    return fault is not None and fault.verdict.is_finding
 
 
 def _up_to_large_cache(case: Case, result: Result) -> tuple[Case, int]:

@@ -34,6 +34,7 @@ def run(python, folder, text):
         ("moved-block-keeps-predicate", "C differs at [5 6 7]"),
         ("direct-and-guarded-read", "an access outside A_local"),
         ("tvm-cache-ignores-own-predicate", "the cache has the shape"),
+        ("tvm-cache-write-copies-back-unwritten", str(0x5B5B5B5B)),
         ("tvm-bf16-binding", "InternalError"),
     ],
 )
@@ -47,7 +48,7 @@ def test_the_script_fails_while_the_bug_exists(tvm, tvm_python, tmp_path, name, 
 
 def test_the_script_passes_once_the_cache_is_right(tvm, tvm_python, tmp_path):
     files = exported(tvm, example("direct-and-guarded-read"), shown=example("sibling-where-cache"))
-    assert "with_bounds_checks" in files["repro_bug.py"]
+    assert "sanitized" in files["repro_bug.py"]
     assert run(tvm_python, tmp_path, files["repro_bug.py"]).stdout == "passed\n"
 
 
@@ -62,6 +63,8 @@ def test_the_test_passes_once_the_step_is_refused(tvm, tvm_python, tmp_path):
 def test_a_bug_found_through_cuda_is_shown_on_the_cpu_if_it_can_be(tvm):
     case = replace(example("moved-block-keeps-predicate"), options={"tvm": {"backend": "cuda"}})
     assert 'target="llvm"' in exported(tvm, case)["repro_bug.py"]
+    # On the CPU this one fails too, but for another reason.
+    assert 'target="cuda"' in exported(tvm, example("tvm-integer-vector-to-fp8"))["repro_bug.py"]
     assert 'target="cuda"' in exported(tvm, example("tvm-unaligned-vector-store"))["repro_bug.py"]
 
 
