@@ -32,7 +32,7 @@ from tilefuzz.ir.statements import (
 )
 from tilefuzz.ir.walk import lanes_of
 from tilefuzz.oracles import arithmetic
-from tilefuzz.oracles.arithmetic import Value, ViolationError
+from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
 from tilefuzz.oracles.copies import run_copy, run_transfer
 from tilefuzz.oracles.evaluator import Evaluator, rounds
 from tilefuzz.oracles.independence import INIT, WRITE, Iterations
@@ -60,11 +60,22 @@ class Machine:
     # By the identity of a store, so that it is analysed once.
     accumulations: dict[int, Accumulation | None] = field(default_factory=dict)
     lanes: dict[int, int] = field(default_factory=dict)
+    poison_stores: dict[tuple[str, int], Store] = field(default_factory=dict)
 
     def spend(self, steps: int) -> None:
         self.steps_left -= steps
         if self.steps_left < 0:
             raise OutOfStepsError("too many loop steps")
+
+    def refuse_poison(self) -> None:
+        """Only in the end: no run can show an undefined output that is overwritten."""
+        for name, storage in self.parameters.items():
+            for index, value in storage.written.items():
+                if isinstance(value, Poison):
+                    message = f"{value.cause}, and that reaches {storage.describe(index)}"
+                    violation = ViolationError(message, value.verdict)
+                    violation.statement = self.poison_stores.get((name, index))
+                    raise violation
 
     def allocate(self, buffer: Buffer, depth: int) -> Storage:
         self.next_address += buffer.size
@@ -82,6 +93,7 @@ def interpret(kernel: Kernel, arguments: Arguments, steps: int) -> Machine:
         thread.variables[scalar.name] = arguments[scalar.name].item()
     with np.errstate(all="ignore"):
         list(thread.body(kernel.body))
+    machine.refuse_poison()
     return machine
 
 
@@ -219,6 +231,8 @@ class Thread(Evaluator):
         self.lane = 0
         for index, value in lanes:
             self.buffers[store.buffer.name].store(index, value, self.place, WRITE)
+            if isinstance(value, Poison):
+                self.machine.poison_stores[store.buffer.name, index] = store
 
     def source_store(self, store: Store) -> None:
         storage = self.buffers[store.buffer.name]

@@ -66,8 +66,6 @@ class Storage:
         return Poison(cause)
 
     def store(self, index: int, value: Value, place: Place, mode: str) -> None:
-        if isinstance(value, Poison) and self.buffer.scope == "param":
-            raise ViolationError(f"{value.cause}, and that reaches {self.describe(index)}", value.verdict)
         is_rewrite = self.level == "synchronized" and repr(self.peek(index)) == repr(value)
         self.touch(index, place, REWRITE if is_rewrite else mode)
         if self.level == "source" and self.buffer.scope in PRIVATE_TO:

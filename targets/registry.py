@@ -10,6 +10,8 @@ OWN = {
     "builtin": "tilefuzz.targets.builtin:BuiltinTarget",
     "tvm": "tilefuzz.targets.tvm.target:TvmTarget",
     "tilelang": "tilefuzz.targets.tilelang.target:TileLangTarget",
+    "triton": "tilefuzz.targets.triton.target:TritonTarget",
+    "triton-linalg": "tilefuzz.targets.triton_linalg.target:TritonLinalgTarget",
     "flydsl": "tilefuzz.targets.flydsl.target:FlyDslTarget",
 }
 

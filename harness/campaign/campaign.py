@@ -22,9 +22,10 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.target import Settings
 
-REDUCTION_SECONDS = 60.0
-# After its first reduction, a cause gets more only while reductions have had less than this of the time.
-REDUCTION_SHARE = 0.35
+# One reduction gets a fiftieth of the campaign, within these bounds.
+REDUCTION_SECONDS = (20.0, 60.0)
+# A reduction starts only while reductions have had less than this of the time: a cause's first, and the rest.
+FIRST_SHARE, LATER_SHARE = 0.6, 0.35
 # Confirming needs a fresh process, so it waits until the campaign has run for this many start-ups.
 START_UPS_BETWEEN_CONFIRMATIONS = 10
 # The last part of a timed campaign goes to what is waiting, if anything is.
@@ -144,11 +145,9 @@ class Campaign:
             if not may_draw or elapsed - self._confirmed_at > (pause / 3 if is_closing else pause):
                 self._is_confirming = True
                 return partial(self._confirm, list(self._unconfirmed))
-        if bucket := self.groups.next_bucket():
-            is_first, cores = not bucket.reductions, 1 if plan.counts_cpu else plan.jobs
-            seconds = min(REDUCTION_SECONDS, plan.seconds + GRACE_SECONDS * is_first - elapsed)
-            has_share = is_closing or self._reducing_seconds < REDUCTION_SHARE * elapsed * cores
-            if seconds > 1 and (is_first or (has_share and not has_enough)):
+        if (bucket := self.groups.next_bucket()) and not (has_enough and bucket.reductions):
+            seconds = self._reduction_seconds(not bucket.reductions, is_closing)
+            if seconds > 1:
                 bucket.is_busy = True
                 return partial(self._reduce, bucket, bucket.next_failure(), seconds)
         if not may_draw:
@@ -156,6 +155,14 @@ class Campaign:
         start = self._next_index
         self._next_index = int(min(start + checker.worker.target_class.batch_size, plan.cases))
         return partial(self._explore, range(start, self._next_index))
+
+    def _reduction_seconds(self, is_first: bool, is_closing: bool) -> float:
+        plan, elapsed = self.plan, self.elapsed
+        spent = elapsed * (1 if plan.counts_cpu else plan.jobs)
+        if not is_closing and self._reducing_seconds >= (FIRST_SHARE if is_first else LATER_SHARE) * spent:
+            return 0
+        least, most = REDUCTION_SECONDS
+        return min(max(least, plan.seconds / 50), most, plan.seconds + GRACE_SECONDS * is_first - elapsed)
 
     def _explore(self, indices: Sequence[int], checker: Checker) -> None:
         draw = self.plan.draw

@@ -35,6 +35,20 @@ def layouts(node: Node) -> list[Layout]:
     return [node.layout] if isinstance(node, View) else []
 
 
+def idleness(case: Case) -> int:
+    """Loops and blocks that do nothing. They break compilers in ways of their own, so reduction adds none."""
+    return sum(map(is_idle, walk(case.kernel)))
+
+
+def is_idle(node: Node) -> bool:
+    match node:
+        case For(_, Const(start), Const(stop), Const(step)) if (stop - start) * step <= 0:
+            return True
+        case For(body=()) | Block(body=()) | Block(where=Const(False)):
+            return True
+    return False
+
+
 def oddness(node: Node) -> int:
     match node:
         case Buffer():

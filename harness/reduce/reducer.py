@@ -10,7 +10,7 @@ from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.reduce import expressions, sizes, structure, tilings
 from tilefuzz.harness.reduce.oracle import first_alike, signature
-from tilefuzz.harness.reduce.order import complexity
+from tilefuzz.harness.reduce.order import complexity, idleness
 from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
@@ -131,7 +131,7 @@ class Reducer:
         return None
 
     def _candidates(self, reduction: Pass, start: int) -> Iterator[tuple[int, str, Case]]:
-        bound = complexity(self._best)
+        bound, idle = complexity(self._best), idleness(self._best)
         for position, candidate in islice(enumerate(reduction(self._best)), start, None):
             if not self._has_time:
                 return
@@ -144,7 +144,7 @@ class Reducer:
             except CaseError:
                 self._tried.add(text)
                 continue
-            if complexity(case) < bound:
+            if complexity(case) < bound and idleness(case) <= idle:
                 yield position, text, case
 
     def _first_alike(self, texts: Sequence[str]) -> int | None:

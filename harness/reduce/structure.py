@@ -60,7 +60,7 @@ def drop_buffers(case: Case) -> Iterator[Case]:
                 isinstance(node, Store | Copy | TiledCopy)
                 and (node if isinstance(node, Store) else node.dst).buffer == buffer
             )
-            return () if is_write or (isinstance(node, For | Block) and not node.body) else node
+            return () if is_write else node
 
         return rewrite(case.kernel, edit)
 
@@ -162,7 +162,7 @@ def retarget_steps(case: Case) -> Iterator[Case]:
 
 
 def tidied(case: Case) -> Case:
-    """Without the declarations, inputs and steps that an edit has left with no use or no object."""
+    """Without the declarations, loops, blocks, inputs and steps that an edit has left with no purpose."""
     kernel = case.kernel
     uses: dict[str, int] = {}
     for used in find(kernel.body, Buffer) + find(kernel.body, Var):
@@ -172,7 +172,7 @@ def tidied(case: Case) -> Case:
         is_unused = (
             isinstance(node, Alloc | Let) and (named := declared(node)) is not None and uses[named.name] == 1
         )
-        return () if is_unused else node
+        return () if is_unused or (isinstance(node, For | Block) and not node.body) else node
 
     params = tuple(param for param in kernel.params if param.name in uses)
     kernel = Kernel(params, rewrite(kernel.body, edit))

@@ -1,9 +1,13 @@
 """Decide where an exported script shows a failure: in lowering alone, on the CPU, or on a GPU."""
 
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.statements import Barrier, For
+from tilefuzz.ir.walk import Node, find, rewrite
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.targets.export.files import export_files
 from tilefuzz.targets.target import Report, Stage
@@ -15,10 +19,10 @@ CPU = "c"
 
 
 def export(target: "TileLangTarget", report: Report, stem: str) -> dict[str, str]:
-    script, lowered = target.script(report.case), target.lower(report.case, target.arch)
-    cuda = lowered.last("cuda")
+    cuda = target.lower(report.case, target.arch).last("cuda")
 
-    def files(place: str) -> dict[str, str]:
+    def files(case: Case, place: str) -> dict[str, str]:
+        script = target.script(case)
         return export_files(
             Path(__file__).parent,
             report,
@@ -33,14 +37,30 @@ def export(target: "TileLangTarget", report: Report, stem: str) -> dict[str, str
         )
 
     if cuda is None:
-        return files("lowering")
-    if _cpu_pipeline_goes_wrong(target, report):
-        on_cpu = files("cpu")
-        error = target.runner.request("try_script", script=next(iter(on_cpu.values()))).last("error")
-        # Any other exception says that the CPU cannot run this kernel, not that it is wrong there.
-        if error and error["kind"] == "AssertionError":
-            return on_cpu
-    return files("gpu")
+        return files(report.case, "lowering")
+    for case in (report.case, *_without_threads(report.case)):
+        if _cpu_pipeline_goes_wrong(target, replace(report, case=case)):
+            on_cpu = files(case, "cpu")
+            error = target.runner.request("try_script", script=next(iter(on_cpu.values()))).last("error")
+            # Any other exception says that the CPU cannot run this kernel, not that it is wrong there.
+            if error and error["kind"] == "AssertionError":
+                return on_cpu
+    return files(report.case, "gpu")
+
+
+def _without_threads(case: Case) -> list[Case]:
+    """The case on one thread, unless a barrier forbids that. The CPU has no thread index."""
+
+    def in_order(node: Node) -> Node:
+        if isinstance(node, For) and node.kind in ("threads", "parallel"):
+            return replace(node, kind="range")
+        return node
+
+    return (
+        []
+        if find(case.kernel, Barrier)
+        else [replace(case, kernel=rewrite(case.kernel, in_order), options={})]
+    )
 
 
 def _cpu_pipeline_goes_wrong(target: "TileLangTarget", report: Report) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from tilefuzz.ir.outcomes import Fault, Verdict
 
 _MESSAGE_LIMIT = 240
+_PYTHON_LIMITS = r"too many (statically nested|nested paren|levels of indent)|maximum recursion depth"
 _NOISE = (
     (r"\x1b\[[0-9;]*m", ""),
     (r"\[\d\d:\d\d:\d\d\] *", ""),
@@ -22,6 +23,8 @@ def fault_of(error: Mapping[str, str], refusals: Iterable[str]) -> Fault:
     """
     text = error["message"].strip()
     full = text if text.startswith(error["kind"]) else f"{error['kind']}: {text}"
+    if re.search(_PYTHON_LIMITS, full):
+        return Fault(Verdict.UNSUPPORTED, "it nests more deeply than Python, and so TVMScript, allows")
     refused = any(re.search(pattern, full) for pattern in refusals)
     # Later lines quote the whole program, and the end of a long line often does.
     message = (

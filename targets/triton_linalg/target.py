@@ -3,7 +3,6 @@
 import re
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,7 +30,6 @@ FOREIGN_TYPES = (BF16, E4M3, E5M2)
 REFUSALS = (r"(?i)not (yet |currently )?supported|unsupported|not support|only supports?",)
 # What the tool said, the most telling first. The place in its source is left out.
 COMPLAINTS = (r"(?<=error: ).*", r"Assertion `.*", r".*(?=\nUNREACHABLE)", r"LLVM ERROR: .*")
-QUOTED_LINES = 6
 
 
 class TritonLinalgTarget(base.TritonSourceTarget):
@@ -166,8 +164,7 @@ def _failure(converted: Mapping[str, Any]) -> Result:
         fault = fault_of({"kind": "abort", "message": said}, ())
     else:
         fault = Fault(Verdict.CRASH, f"died of {signal.Signals(-status).name}")
-    quote = "\n".join(converted["log"].partition("PLEASE submit")[0].strip().splitlines()[-QUOTED_LINES:])
-    return Result(fault=replace(fault, quote=quote), failed_in=converted["before"][-1][0], device="cpu")
+    return Result(fault=fault, failed_in=converted["before"][-1][0], device="cpu")
 
 
 def _observations(case: Case, reply: Reply) -> Iterator[Observation]:

@@ -58,8 +58,9 @@ class TvmTarget(OutsideTarget):
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {"backend": ("llvm", "llvm", "cuda")}
 
     def __init__(self, settings: Settings) -> None:
+        # NVRTC takes long to load, but a device or an architecture that the user names has to work at once.
+        self._bench = cuda.Bench(settings) if settings.device == "gpu" or settings.arch else None
         super().__init__(settings)
-        self._bench: cuda.Bench | None = None
 
     @property
     def bench(self) -> cuda.Bench:
@@ -85,9 +86,11 @@ class TvmTarget(OutsideTarget):
 
     def script(self, case: Case, dropped: Collection[int] = ()) -> Script:
         on_cuda = self.uses_cuda(case)
+        case, whole = replace(case, schedule=without_steps(case.schedule, dropped)), case.schedule
+        kept = set(map(id, case.schedule))
+        positions = [position for position, step in enumerate(whole) if id(step) in kept]
         case = threads.for_cuda(case) if on_cuda else replace(case, kernel=dialect.for_cpu(case.kernel))
-        kept = set(map(id, without_steps(case.schedule, dropped)))
-        steps = {position: step for position, step in enumerate(case.schedule) if id(step) in kept}
+        steps = dict(zip(positions, case.schedule, strict=True))
         return write(dialect.restate(case, cuda=on_cuda), steps, cuda=on_cuda)
 
     def source(self, case: Case) -> str:
@@ -100,7 +103,8 @@ class TvmTarget(OutsideTarget):
         results, programs = [], {}
         for position, case in enumerate(cases):
             try:
-                attempt = self._best_attempt(case, skip_refused)
+                dialect.require_no_saturation(case)
+                attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
                 result = _result(case, attempt)
                 if self.uses_cuda(case) and not result.fault:
                     source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
@@ -132,19 +136,21 @@ class TvmTarget(OutsideTarget):
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         return export(self, report, stem)
 
-    def _best_attempt(self, case: Case, skip_refused: bool) -> Attempt:
-        """CUDA can turn down a vector or a binding that the schedule took. Then those steps can go too."""
-        dialect.require_no_saturation(case)
+    def _skipping_attempt(self, case: Case) -> Attempt:
+        """CUDA can turn down a vector or a binding that the schedule took. Then those steps go too."""
         risky = [n for n, step in enumerate(case.schedule) if step.op in ("bind", "vectorize")]
-        if not (skip_refused and risky):
-            return self._attempt(case, skip_refused)
         try:
-            attempt = self._attempt(case, skip_refused)
-            if not attempt.fault or attempt.fault.verdict is not Verdict.REFUSED:
-                return attempt
+            attempt = self._attempt(case, skip_refused=True)
+            if risky and attempt.fault and attempt.fault.verdict is Verdict.REFUSED:
+                raise UnsupportedError(attempt.fault.message)
         except UnsupportedError:
-            pass
-        return self._attempt(case, skip_refused, dropped=risky)
+            if not risky:
+                raise
+            attempt = self._attempt(case, skip_refused=True, dropped=risky)
+        # The steps bear on how the kernel is written, and the result has to be that of the steps that remain.
+        if attempt.skipped and self.script(case, attempt.skipped).function != attempt.script.function:
+            return self._attempt(case, skip_refused=True, dropped=attempt.skipped)
+        return attempt
 
     def _attempt(self, case: Case, skip_refused: bool = False, dropped: Collection[int] = ()) -> Attempt:
         script = self.script(case, dropped)

@@ -52,10 +52,11 @@ THROUGH_SHARED = 'S = alloc(i32[4], "shared") / for t in threads(4): /  S[3 - t]
     [
         ("lowered", "for i in range(4): B[i] = A[i] + 2147483647 + 2147483647 + 2", None),
         ("lowered", "T = alloc(i32[1]) / x = T[0] // 0 / if x > 0 and False: B[0] = x" + COPY, None),
-        ("lowered", "T = alloc(i32[1]) / B[0] = T[0] + 1" + COPY, "uninitialized-read"),
+        ("lowered", "T = alloc(i32[1]) / A[0] = T[0] + 1" + COPY, "uninitialized-read"),
+        ("lowered", "T = alloc(i32[1]) / B[0] = T[0] + 1" + COPY, None),
         ("lowered", "T = alloc(i32[1]) / x = A[T[0]]" + COPY, "uninitialized-read"),
         ("lowered", "T = alloc(i32[1]) / if T[0] > 0: pass" + COPY, "uninitialized-read"),
-        ("lowered", "B[0] = A[0] // 0" + COPY, "wrong-value"),
+        ("lowered", "A[0] = A[0] // 0" + COPY, "wrong-value"),
         ("lowered", "x = A[ramp(1, 1, 4)]" + COPY, "out-of-bounds"),
         ("lowered", "B[ramp(3, -1, 4)] = A[ramp(0, 1, 4)] / B[ramp(0, 1, 4)] = B[ramp(3, -1, 4)]", None),
         ("lowered", "W = alias(B, u64[2], 0) / W[0] = 8589934593 / W[1] = 17179869187", None),
@@ -67,7 +68,7 @@ THROUGH_SHARED = 'S = alloc(i32[4], "shared") / for t in threads(4): /  S[3 - t]
         ("synchronized", "for t in threads(2): B[0] = t" + COPY, "race"),
         ("synchronized", "for t in threads(2): /  B[0] = 7 /  x = B[0]" + COPY, None),
         ("synchronized", THROUGH_SHARED.format(" barrier() / "), None),
-        ("synchronized", THROUGH_SHARED.format(""), "uninitialized-read"),
+        ("synchronized", THROUGH_SHARED.format(""), "race"),
         ("lowered", "for i in range(2000000000): pass", "unsupported"),
     ],
 )

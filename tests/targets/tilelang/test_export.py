@@ -12,10 +12,11 @@ pytestmark = pytest.mark.tilelang
 
 GUARDS = """
 def kernel(T: f16[2, 8], B: f32[16], n: i32):
-    for i in vectorized(8):
-        if i < n:
-            if i >= 4:
-                B[i] = f32(T[1, i])
+    for t in threads(2):
+        for i in vectorized(8):
+            if i < n:
+                if i >= 4:
+                    B[t * 8 + i] = f32(T[t, i])
 inputs = {"n": 7}
 """
 
@@ -39,7 +40,7 @@ def test_the_lost_guard_is_shown_on_the_cpu_only_where_it_exists(target):
     assert "def test_case():" in files["test_case.py"]
     if Version(target.version) < Version("0.1.16"):
         assert "It needs no GPU" in files["issue_case.md"]
-        assert failure_of(target, script)["message"].startswith("B differs at [0 1 2 3]")
+        assert failure_of(target, script)["message"].startswith("B differs at [ 0  1  2  3  8  9 10 11]")
     else:
         assert 'target="cuda"' in script
         assert "It needs an NVIDIA GPU" in files["issue_case.md"]

@@ -178,6 +178,38 @@ def test_most_drawn_cases_are_checked_and_have_a_readable_last_stage(tvm, backen
     assert sum(map(bool, stages)) >= 0.8 * len(stages)
 
 
+def test_a_kernel_that_python_cannot_nest_is_unsupported(tvm):
+    loops = "".join(f"{' ' * depth}for i{depth} in range(1):\n" for depth in range(1, 31))
+    assert check(tvm, parse(f"def kernel(A: i32[1]):\n{loops}{' ' * 31}A[0] = 1")).verdict == "unsupported"
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        # The store to A is outside every block, so TVM would fill the cache before it.
+        """
+    A[0] = 7
+    for i in range(2):
+        with block("B"):
+            v = spatial(2, i)
+            B[v] = A[v]
+def schedule():
+    cache_read("B", A, "local")""",
+        # The block has no variables, so TVM would take its instances to be independent.
+        """
+    for i in range(2):
+        with block("B"):
+            B[0] = A[i]
+            B[1] = A[1 - i]
+def schedule():
+    bind(i, "grid")""",
+    ],
+)
+def test_tvm_is_told_of_dependences_that_its_blocks_would_not_show(tvm, kernel):
+    outcome = check(tvm, parse(f"def kernel(A: i32[2], B: i32[2]):{kernel}"))
+    assert outcome.verdict in ("pass", "refused")
+
+
 def test_an_unknown_backend_is_bad_usage(tvm):
     with pytest.raises(UsageError, match="llvm"):
         tvm.check_options({"backend": "metal"})

@@ -1,0 +1,49 @@
+import subprocess
+from textwrap import dedent
+
+import pytest
+
+from tests.targets.flydsl.test_target import RIGHT, checked, example
+from tilefuzz.harness.checker import export_texts
+from tilefuzz.ir.parser import parse
+from tilefuzz.ir.printer import print_case
+
+pytestmark = pytest.mark.flydsl
+
+
+def exported(flydsl, case, shown=None):
+    """The files for the failure of `case`, with the program of `shown` if that is given."""
+    return export_texts(flydsl, print_case(shown or case), checked(flydsl, case), "bug")
+
+
+def run(python, folder, text):
+    (folder / "script.py").write_text(text)
+    return subprocess.run([python, "script.py"], cwd=folder, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("hierarchical-reduced-predicate", "vector.extract_strided_slice"),
+        ("flydsl-loop-variable-shift", "A differs at"),
+    ],
+)
+def test_the_script_fails_while_the_bug_exists(flydsl, flydsl_python, tmp_path, name, complaint):
+    script = exported(flydsl, example(name))["repro_bug.py"]
+    assert "tilefuzz" not in script
+    result = run(flydsl_python, tmp_path, script)
+    assert result.returncode == 1
+    assert complaint in result.stderr
+
+
+def test_the_test_passes_once_the_kernel_is_right(flydsl, flydsl_python, tmp_path):
+    right = parse(dedent(RIGHT["scalars of every type"]))
+    test = exported(flydsl, example("flydsl-folded-remainder"), shown=right)["test_bug.py"]
+    assert run(flydsl_python, tmp_path, f"{test}\ntest_bug()\nprint('passed')").stdout == "passed\n"
+
+
+def test_the_issue_has_the_version_and_the_blame_and_needs_no_cpu_runner_for_a_failed_build(flydsl):
+    issue = exported(flydsl, example("hierarchical-reduced-predicate"))["issue_bug.md"]
+    assert f"FlyDSL {flydsl.version}" in issue
+    assert "Internal error in `fly-promote-regmem-to-vectorssa`" in issue
+    assert "llvmlite" not in issue
