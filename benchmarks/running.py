@@ -8,11 +8,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+TILEFUZZ = [sys.executable, "-m", "tilefuzz"]
+
 
 def fuzz(*args: object) -> dict[str, Any]:
     """The summary of a campaign from an empty folder. Each finding gains the `text` of its reduced case."""
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "tilefuzz", "fuzz", "--json", "--out", out, *map(str, args)]
+        command = [*TILEFUZZ, "fuzz", "--json", "--out", out, *map(str, args)]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode > 1:
             sys.exit(done.stderr)

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -140,6 +141,11 @@ class Worker:
         except ProcessExpired as death:
             how = signal.strsignal(-death.exitcode) if death.exitcode < 0 else f"exit status {death.exitcode}"
             raise self._lost(Verdict.CRASH, f"the process died: {how}") from None
+        except BrokenProcessPool:
+            # Closing a pool that is just receiving a result breaks it.
+            if self._is_closed:
+                raise ClosedError from None
+            raise
         self._usage[process] = usage
         return cast(T, value)
 

@@ -38,6 +38,10 @@ def typed(function: Compute, arity: int, name: str) -> Operation:
     return Operation(viewed(function, integer_type(name)), width, (width,) * arity)
 
 
+def rectified(which: str, name: str) -> Operation:
+    return typed(lambda a, b: np.maximum(EXTREMES[which](a, b), 0), 2, name)
+
+
 def multiply(half: str, name: str) -> Operation:
     width, dtype = width_of(name), integer_type(name)
     if half == "lo":
@@ -125,6 +129,8 @@ FORMS: Forms = {
     r"abs\.(s16|s32|s64)": lambda name: typed(np.abs, 1, name),
     rf"(min|max)\.{INTEGER}": lambda which, name: typed(EXTREMES[which], 2, name),
     r"(min|max)\.([su]16)x2": lambda which, name: paired(typed(EXTREMES[which], 2, name)),
+    r"(min|max)\.relu\.(s32)": rectified,
+    r"(min|max)\.relu\.(s16)x2": lambda which, name: paired(rectified(which, name)),
     rf"mul\.(lo|hi|wide(?!\..64))\.{INTEGER}": multiply,
     rf"mad\.(lo|hi|wide(?!\..64))\.{INTEGER}": multiply_add,
     rf"(div|rem)\.{INTEGER}": divide,

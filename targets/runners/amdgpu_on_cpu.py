@@ -64,7 +64,7 @@ def for_host(line: str, number: int) -> str:
         return checked("from", m[3], size_of(m[2]), m[4], 0) + f"{m[1]}%from{number}, align 1"
     if m := re.fullmatch(r"(  store (<.+?>|\S+) .+?, ptr )(.+), align (\d+).*", line):
         return checked("to", m[3], size_of(m[2]), m[4], 1) + f"{m[1]}%to{number}, align 1"
-    pointer = r"ptr (?:align (\d+) )?(.+)"
+    pointer = r"ptr (?:align (\d+) )?(getelementptr .+?\)|\S+)"
     if m := re.fullmatch(
         rf"(  call void @llvm.mem\w+)\S*\({pointer}, {pointer}, (i\d+ (\d+)), i1 false\)", line
     ):

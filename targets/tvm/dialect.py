@@ -58,15 +58,20 @@ def restate(case: Case, *, cuda: bool) -> Kernel:
         argument.name for step in case.schedule for argument in step.args if isinstance(argument, Ref)
     }
 
+    has_blocks = bool(find(kernel, Block))
+
+    def scoped(body: Body) -> Body:
+        return _scoped(body, fresh) if has_blocks else body
+
     def visit(node: Node) -> Node:
         if isinstance(node, If):
-            return replace(node, then=_scoped(node.then, fresh), otherwise=_scoped(node.otherwise, fresh))
+            return replace(node, then=scoped(node.then), otherwise=scoped(node.otherwise))
         if not isinstance(node, For):
             return node
         node = _counting_up(node, fresh)
         if node.kind in ("vectorized", "unrolled") and not extent(node):
             node = replace(node, kind="range")
-        node = replace(node, body=_scoped(node.body, fresh))
+        node = replace(node, body=scoped(node.body))
         if cuda and node.kind == "vectorized" and node.var.name not in scheduled:
             return _in_short_vectors(node, fresh)
         return node
@@ -122,8 +127,8 @@ def _in_short_vectors(stmt: For, fresh: Names) -> For:
 
 
 def _scoped(body: Body, fresh: Names) -> Body:
-    """In S-TIR a buffer that blocks use belongs to a block, so one inside a loop or a branch gets its own."""
+    """Among blocks, every buffer belongs to one, so a buffer inside a loop or a branch gets its own."""
     for position, stmt in enumerate(body):
-        if isinstance(stmt, Alloc) and find(body[position:], Block):
+        if isinstance(stmt, Alloc):
             return (*body[:position], Block(fresh.fresh("scope"), (), body[position:]))
     return body

@@ -19,7 +19,11 @@ CORPUS = sorted(Path(corpus.__file__).parent.rglob("*.tile"))
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)
 def test_corpus_is_right_at_every_stage(path):
-    assert_right(read_case(path))
+    case = read_case(path)
+    (result,) = emulated().run([case], skip_refused=True)
+    # Only a step that another compiler gets wrong may be illegal.
+    assert {case.schedule[n].op for n in result.skipped_steps} <= {known.blame for known in case.known}
+    assert_right(replace(case, schedule=without_steps(case.schedule, result.skipped_steps)))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -66,18 +66,7 @@ def test_a_harness_error_is_loud_and_no_finding(tilefuzz, faulty, tmp_path):
 def test_an_interrupted_campaign_keeps_its_findings_and_leaves_nothing_behind(tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
-    command = [
-        sys.executable,
-        "-m",
-        "tilefuzz",
-        "fuzz",
-        "--time",
-        "1h",
-        "--plant",
-        "wrap-once",
-        "--jobs",
-        "2",
-    ]
+    command = [sys.executable, "-m", "tilefuzz", "fuzz", "--time=1h", "--plant=wrap-once", "--jobs=2"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not list(tmp_path.glob("*/findings/*/finding.json")):
             time.sleep(0.1)

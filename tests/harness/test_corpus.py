@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tilefuzz import Checker, Outcome, Settings, Verdict, parse, read_case
@@ -10,7 +12,13 @@ KNOWN = 'known = [{"target": "tvm", "versions": ">=0.25,<0.28", "verdicts": ["ra
 
 
 def test_the_built_in_corpus_passes(tilefuzz):
-    assert {line["status"] for line in tilefuzz("replay", "--json").json} == {"ok"}
+    lines = tilefuzz("replay", "--json").json
+    assert sum(line["status"] == "ok" for line in lines) > 40
+    for line in lines:
+        if line["status"] != "ok":
+            # Refusing is right for a step that another compiler should have refused too.
+            assert line["verdict"] == "refused"
+            assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -52,6 +52,13 @@ RIGHT = {
                     barrier()
                     A[b, t] = S[4 - t]
         """,
+    "an atom from the middle of shared memory": """
+        def kernel(A: i32[4], B: i32[2]):
+            S = alloc(i32[4], "shared")
+            for t in threads(4):
+                S[t] = A[t]
+            copy(view(S, 2, ((2, 1), 1), ((1, 0), 0)), view(B, 0, ((2, 1), 1), ((1, 0), 0)))
+        """,
     "scalars of every type": """
         def kernel(A: f32[8], a: bool, b: i8, c: u8, d: i16, e: i64, f: f16, g: bf16, h: f32):
             A[0] = f32(a) + f32(b) * f32(c) + f32(d) + f32(e >> 40)

@@ -210,6 +210,19 @@ def test_tvm_is_told_of_dependences_that_its_blocks_would_not_show(tvm, kernel):
     assert outcome.verdict in ("pass", "refused")
 
 
+def test_a_buffer_in_a_loop_of_a_block_is_well_formed(tvm):
+    case = parse("""
+def kernel(A: i32[4], B: i32[4]):
+    for i in range(4):
+        with block("b"):
+            v = spatial(4, i)
+            for j in range(2):
+                R = alloc(i32[2], "local")
+                R[j] = A[v]
+                B[v] = R[j]""")
+    assert check(tvm, case).verdict == "pass"
+
+
 def test_an_unknown_backend_is_bad_usage(tvm):
     with pytest.raises(UsageError, match="llvm"):
         tvm.check_options({"backend": "metal"})
