@@ -10,6 +10,7 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Ver
 from tilefuzz.oracles.allocation import judge_cache
 from tilefuzz.oracles.compare import Difference, differences, judge_runs, observe_stage
 from tilefuzz.oracles.expected import Expected
+from tilefuzz.targets.registry import target_class
 from tilefuzz.targets.target import Result, Settings, Target, UsageError
 
 # These two are our own code, and could be wrong themselves.
@@ -51,7 +52,9 @@ def harness_error(error: BaseException) -> Outcome:
 
 def with_options(case: Case, settings: Settings) -> Case:
     """The case with the user's options written in, so that a stored finding repeats without them."""
-    own = {**case.options.get(settings.target, {}), **settings.options}
+    local = target_class(settings.target).local_options
+    given = {key: value for key, value in settings.options.items() if key not in local}
+    own = {**case.options.get(settings.target, {}), **given}
     return replace(case, options={**case.options, settings.target: own}) if own else case
 
 

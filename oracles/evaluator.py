@@ -94,12 +94,17 @@ class Evaluator:
 
     def select(self, expr: Select) -> Value:
         condition = self.value(expr.condition)
-        if expr.lazy and not isinstance(condition, Poison):
-            return self.value(expr.then if condition else expr.otherwise)
-        if expr.lazy:
-            return condition
-        then, otherwise = self.value(expr.then), self.value(expr.otherwise)
-        return condition if isinstance(condition, Poison) else then if condition else otherwise
+        chosen, other = (expr.then, expr.otherwise) if condition else (expr.otherwise, expr.then)
+        if not expr.lazy:
+            self.discard(other)
+        return condition if isinstance(condition, Poison) else self.value(chosen)
+
+    def discard(self, expr: Expr) -> None:
+        """In a stage, a read whose value is thrown away has to be in bounds, but races with nothing."""
+        place = self.place
+        self.place = place if self.strict else ()
+        self.value(expr)
+        self.place = place
 
     def cast(self, expr: Cast) -> Value:
         before = self.value(expr.value)

@@ -1,5 +1,6 @@
 """Find a target by name: ours, and those that other packages add through an entry point."""
 
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
@@ -20,6 +21,7 @@ def target_names() -> list[str]:
     return [*OWN, *sorted(entry_points(group=GROUP).names - OWN.keys())]
 
 
+@cache
 def target_class(name: str) -> type[Target]:
     if name in OWN:
         entry = EntryPoint(name, OWN[name], GROUP)

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, cast
 
@@ -115,6 +115,8 @@ class Target(ABC):
     profile: ClassVar[Profile] = Profile()
     # A campaign gives each case one value of each option here.
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {}
+    # Options about this machine, such as a program's path. They come from `settings`, and are never stored.
+    local_options: ClassVar[Collection[str]] = ()
     batch_size: ClassVar[int] = 16
     # Whether the compiler has a process of its own. If not, a crash or a hang of ours is taken for its.
     is_isolated: ClassVar[bool] = False

@@ -37,7 +37,9 @@ def signature(case: Case, outcome: Outcome) -> Signature:
 def normalised(message: str, case: Case) -> str:
     """The words of an error that do not come from the case: no numbers, types, names or quoted code."""
     own = names(case.kernel) | {block.name for block in find(case.kernel, Block)} | DTYPES.keys()
-    plain = re.sub(r"\"[^\"]*\"|'[^']*'|`[^`]*`|\[.*\]", " ", message.strip().partition("\n")[0])
+    plain = re.sub(
+        r"\(aka [^)]*\)|\"[^\"]*\"|'[^']*'|`[^`]*`|\[.*\]", " ", message.strip().partition("\n")[0]
+    )
     words = [
         word for word in re.findall(r"\w+", plain) if word.isalpha() and len(word) > 2 and word not in own
     ]

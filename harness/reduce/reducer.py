@@ -7,7 +7,7 @@ from itertools import islice
 
 from tilefuzz.harness.blame import RANGE
 from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.judge import Outcome
+from tilefuzz.harness.judge import Outcome, with_options
 from tilefuzz.harness.reduce import expressions, sizes, structure, tilings
 from tilefuzz.harness.reduce.oracle import first_alike, signature
 from tilefuzz.harness.reduce.order import complexity, idleness
@@ -31,6 +31,8 @@ COARSE: tuple[Pass, ...] = (
 )
 # These free more statements to go, so they alternate with the coarse ones.
 MEDIUM: tuple[Pass, ...] = (
+    sizes.drop_all_data,
+    sizes.trim_buffers,
     sizes.drop_options,
     expressions.plain_statements,
     expressions.prune_expressions,
@@ -135,7 +137,9 @@ class Reducer:
         for position, candidate in islice(enumerate(reduction(self._best)), start, None):
             if not self._has_time:
                 return
-            text = print_case(structure.tidied(replace(candidate, known=())))
+            # The user's options apply to every try, so the result has to keep them.
+            whole = with_options(replace(candidate, known=()), self.checker.worker.settings)
+            text = print_case(structure.tidied(whole))
             if text in self._tried:
                 continue
             try:

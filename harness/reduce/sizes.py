@@ -12,6 +12,7 @@ from tilefuzz.ir.expressions import Buffer, Const, Load, const
 from tilefuzz.ir.layouts import IntTree, Layout, leaves
 from tilefuzz.ir.statements import Axis, Copy, For, Store, View
 from tilefuzz.ir.walk import Node, find, rewrite, substitute
+from tilefuzz.oracles.expected import expect
 
 # Where a mode lies in a nested shape.
 Path = tuple[int, ...]
@@ -55,6 +56,26 @@ def with_extent(node: Node, old: int, new: int) -> Node:
         case Const(value, dtype) if dtype.is_integer and value > 1 and value in (old, old - 1):
             return const(value - old + new, dtype)
     return node
+
+
+def drop_all_data(case: Case) -> Iterator[Case]:
+    """Where a try costs a slow compile, one that does the work of many is worth making first."""
+    scalars = {scalar.name for scalar in case.kernel.scalars}
+    yield replace(
+        case, inputs=tuple({name: run[name] for name in run if name in scalars} for run in case.inputs)
+    )
+    yield replace(case, options={})
+
+
+def trim_buffers(case: Case) -> Iterator[Case]:
+    """Cut every parameter down, at once, to the corner that the runs touch."""
+    runs, shapes = expect(case), {}
+    for buffer in case.kernel.buffers:
+        touched = np.any([run.read[buffer.name] | run.written[buffer.name] for run in runs], axis=0)
+        shapes[buffer] = tuple(
+            int(axis.max(initial=0)) + 1 for axis in touched.reshape(buffer.shape).nonzero()
+        )
+    yield resized(case, shapes)
 
 
 def shrink_buffers(case: Case) -> Iterator[Case]:

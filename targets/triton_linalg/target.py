@@ -45,6 +45,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
     )
     profile = Profile(tuple(each for each in SOURCE_TYPES if each not in FOREIGN_TYPES), base.LACKING)
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = base.STYLES
+    local_options = tuple(PROGRAMS)
     has_threads = False
 
     def __init__(self, settings: Settings) -> None:

@@ -68,6 +68,7 @@ def test_a_fault_in_code_generation_is_reduced_by_running_candidates(tilefuzz, w
     result, case = reduced(tilefuzz, write_case, text, *faulty("max-for-min"))
     (store,) = case.kernel.body
     assert (result["blame"], store.value.op) == ("codegen", "min")
+    assert case.options == {"faulty": {"defect": "max-for-min"}}
 
 
 def test_a_case_that_passes_cannot_be_reduced(tilefuzz, write_case):
