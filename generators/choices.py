@@ -3,6 +3,7 @@
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -41,3 +42,13 @@ class RandomChoices(Choices):
 
     def below(self, count: int) -> int:
         return int(self._random() * count)
+
+
+class ByteChoices(Choices):
+    """Choices from a fuzzer's bytes, and zeros once those run out."""
+
+    def __init__(self, data: bytes) -> None:
+        self._bytes = BytesIO(data)
+
+    def below(self, count: int) -> int:
+        return int.from_bytes(self._bytes.read(((count - 1).bit_length() + 7) // 8)) % count

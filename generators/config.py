@@ -255,7 +255,7 @@ RUNTIME_MODULI = Feature(0.4, 0.8)
 STRIDE_FORMS = {"small": 3, "one": 2, "zero": 2, "negative": 2, "large": 2}
 PLAIN_STRIDES = (1, 2, 1, 3, -1, 0, -2)  # of an axis that does not wrap
 TRUNCATED_WRAPS = Feature(0.15)  # `truncmod` for `%`
-ALIGNED_WRAPS = Feature(0.12)  # starts and moduli are multiples of ALIGNMENT, which launchers specialise on
+ALIGNED_WRAPS = Feature(0.25)  # starts and moduli are multiples of ALIGNMENT, which launchers specialise on
 ALIGNMENT = 16
 ALIGNED_EXTENTS = (16, 32, 64, 128, 256, 512, 512)  # long, so that each thread gets several lanes
 ALIGNED_MODULI = (1, 2, 3, 3, 4, 5)  # in units of ALIGNMENT
@@ -336,3 +336,8 @@ TREE_WIDTHS = (4, 8, 16, 2, 32, 64)
 LEADING_RESULTS = Feature(0.5)  # a first nest leaves a result for the parts to read
 
 PART_COUNTS = (2, 2, 2, 3)
+
+# Mutation
+
+MUTATIONS = {"expression": 8, "statement": 8, "schedule": 3, "scalar": 1, "scope": 1}
+MUTATION_COUNTS = (1, 2, 2, 3, 4)  # from a case to its mutant

@@ -10,7 +10,7 @@ from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices
 from tilefuzz.generators.config import Feature
 from tilefuzz.generators.data import sentinels, spread, whole_numbers
-from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.generators.profile import NEEDS, Profile
 from tilefuzz.generators.terms import Bounds, Term, has_arithmetic
 from tilefuzz.ir import walk
 from tilefuzz.ir.build import Names
@@ -22,13 +22,6 @@ from tilefuzz.ir.statements import Body, Kernel
 Word = TypeVar("Word", bound=str)
 Values = tuple[Number, ...]
 
-# The loop kinds and buffer scopes that a profile may lack.
-_NEEDS = {
-    "grid": Construct.THREAD_LOOPS,
-    "threads": Construct.THREAD_LOOPS,
-    "shared": Construct.SHARED_BUFFERS,
-    "global": Construct.GLOBAL_TEMPORARIES,
-}
 _ALPHABETS = {
     "param": "ABCDEFGHJKLMN",
     "global": "UVW",
@@ -66,7 +59,7 @@ class Draft:
         self._buffers: dict[Tensor, Sequence[Values] | None] = {}
         self._scalars: dict[Var, Values] = {}
         self._reusable: dict[Hashable, Term] = {}
-        self._lacking = {word for word, construct in _NEEDS.items() if not profile.allows(construct)}
+        self._lacking = {word for word, construct in NEEDS.items() if not profile.allows(construct)}
         self.stores = 0
         self.runs = choices.pick(config.RUNS)
         self.main_type = self.any_type()

@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from tilefuzz.ir.dtypes import SOURCE_TYPES, DType
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import BOOL, I32, SOURCE_TYPES, DType
+from tilefuzz.ir.expressions import Buffer, Expr
+from tilefuzz.ir.statements import Barrier, Block, Copy, For, TiledCopy
+from tilefuzz.ir.walk import Node, walk
 
 
 class Construct(StrEnum):
@@ -19,6 +23,15 @@ class Construct(StrEnum):
     FP8_OVERFLOW = "fp8-overflow"  # a cast to an 8-bit float that has to saturate
 
 
+# The loop kinds and buffer scopes that a profile may lack.
+NEEDS = {
+    "grid": Construct.THREAD_LOOPS,
+    "threads": Construct.THREAD_LOOPS,
+    "shared": Construct.SHARED_BUFFERS,
+    "global": Construct.GLOBAL_TEMPORARIES,
+}
+
+
 @dataclass(frozen=True)
 class Profile:
     dtypes: tuple[DType, ...] = SOURCE_TYPES
@@ -26,3 +39,23 @@ class Profile:
 
     def allows(self, *constructs: Construct) -> bool:
         return self.without.isdisjoint(constructs)
+
+    def admits(self, case: Case) -> bool:
+        """As far as its text shows."""
+        nodes = list(walk(case.kernel))
+        dtypes = {node.dtype for node in nodes if isinstance(node, Buffer | Expr)}
+        needed = [*filter(None, map(_construct, nodes)), *[Construct.SCHEDULES] * bool(case.schedule)]
+        return dtypes <= {BOOL, I32, *self.dtypes} and self.allows(*needed)
+
+
+def _construct(node: Node) -> Construct | None:
+    match node:
+        case Block():
+            return Construct.BLOCKS
+        case Copy() | TiledCopy():
+            return Construct.COPIES
+        case Barrier():
+            return Construct.BARRIERS
+        case For(kind=word) | Buffer(scope=word):
+            return NEEDS.get(word)
+    return None

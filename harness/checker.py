@@ -1,7 +1,7 @@
 """Check cases one by one, safely: the compiler and the kernels run in a process of their own."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -26,8 +26,13 @@ WORK_PER_LIMIT = 20_000
 class Checker:
     """Use it as a context manager, or call `close`. The process starts with the first case."""
 
-    def __init__(self, settings: Settings | None = None, timeout: float = CASE_SECONDS) -> None:
-        self.worker = Worker(settings or Settings())
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        timeout: float = CASE_SECONDS,
+        new_worker: Callable[[Settings], Worker] = Worker,
+    ) -> None:
+        self.worker = new_worker(settings or Settings())
         self.timeout = timeout
 
     def __enter__(self) -> Self:

@@ -1,10 +1,12 @@
 """The command line. It reads arguments only, and imports a command when it runs, so `--help` is quick."""
 
 import io
+import math
 import re
 import signal
 import sys
 import traceback
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -39,7 +41,8 @@ def duration(text: str) -> float:
 
 File = Annotated[Path, typer.Argument(help="A .tile file.")]
 Target = Annotated[
-    str, typer.Option(metavar="NAME", help="The compiler: builtin, tvm, tilelang, or your own.")
+    str,
+    typer.Option(metavar="NAME", help="builtin, tvm, tilelang, triton, triton-linalg, flydsl, or your own."),
 ]
 Python = Annotated[str | None, typer.Option(metavar="PATH", help="The Python that has the outside compiler.")]
 Device = Annotated[DeviceName, typer.Option(help="What runs CUDA kernels. auto takes a usable GPU.")]
@@ -82,8 +85,22 @@ def fuzz(
     jobs: Annotated[
         int | None, typer.Option(min=1, max=1024, metavar="N", help="One per core by default.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where findings go.")] = Path("tilefuzz-out"),
-    first: Annotated[bool, typer.Option("--first", help="Draw no more once a case has failed.")] = False,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The campaign's folder.")] = Path("tilefuzz-out"),
+    first: Annotated[bool, typer.Option("--first", help="Draw no more once there is news.")] = False,
+    corpus: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Its known failures are no news; `builtin` is ours. Repeatable."),
+    ] = None,
+    guided: Annotated[
+        bool, typer.Option("--guided", help="Let coverage of the built-in compiler choose cases.")
+    ] = False,
+    mutate: Annotated[
+        bool, typer.Option("--mutate", help="Also mutate the corpus, and what --guided kept.")
+    ] = False,
+    memory: Annotated[int, typer.Option(min=1024, metavar="MB", help="The most for one process.")] = 4096,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
     target: Target = "builtin",
     python: Python = None,
     device: Device = DeviceName.AUTO,
@@ -93,23 +110,43 @@ def fuzz(
     as_json: Json = False,
 ) -> None:
     """Run a campaign."""
+    from tilefuzz.harness.campaign.plan import Plan
     from tilefuzz.harness.commands.fuzz import fuzz
 
-    chosen = settings(target, python, device, arch, options, plants)
-    sys.exit(
-        fuzz(
-            chosen,
-            seconds=time,
-            cpu_seconds=cpu_time,
-            cases=cases,
-            seed=seed,
-            families=family or (),
-            jobs=jobs,
-            out=out,
-            stop_at_first=first,
-            as_json=as_json,
-        )
+    if time and cpu_time:
+        raise typer.BadParameter("give --time or --cpu-time, not both")
+    if guided and cases:
+        raise typer.BadParameter("a --guided run is bounded by time, not by --cases")
+    if jobs and scheduler:
+        raise typer.BadParameter("a cluster has one job for each of its workers, so it takes no --jobs")
+    plan = Plan(
+        replace(settings(target, python, device, arch, options, plants), memory=memory),
+        tuple(family or ()),
+        out,
+        seed,
+        seconds=time or cpu_time or (math.inf if cases else 60),
+        cases=cases or math.inf,
+        counts_cpu=bool(cpu_time),
+        stop_at_first=first,
+        corpus=tuple(corpus or ()),
+        mutates=mutate,
+        is_guided=guided,
     )
+    sys.exit(fuzz(plan, jobs, scheduler, as_json))
+
+
+@app.command("report")
+def write_report(
+    folder: Annotated[Path, typer.Argument(help="A campaign's folder.")],
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, that of the last run.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a campaign's HTML page, Markdown summary and JUnit XML."""
+    from tilefuzz.harness.commands.fuzz import report
+
+    sys.exit(report(folder, target, as_json))
 
 
 @app.command()
@@ -121,6 +158,13 @@ def check(
     source: Annotated[
         bool, typer.Option("--source", help="Show the CUDA, or the outside compiler's input.")
     ] = False,
+    bisect: Annotated[
+        bool, typer.Option("--bisect", help="Exit as `git bisect run` wants: 0, 1, or 125 to skip.")
+    ] = False,
+    verdict: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="With --bisect, skip a failure of another class than this."),
+    ] = None,
     target: Target = "builtin",
     python: Python = None,
     device: Device = DeviceName.AUTO,
@@ -130,8 +174,13 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Give each case its verdict and blame."""
+    from tilefuzz.harness.commands.bisect import bisect_step
     from tilefuzz.harness.commands.check import check
 
+    if bisect:
+        sys.exit(bisect_step(files, lambda: settings(target, python, device, arch, options, plants), verdict))
+    if verdict:
+        raise typer.BadParameter("--verdict goes with --bisect")
     sys.exit(check(files, settings(target, python, device, arch, options, plants), stages, source, as_json))
 
 
@@ -256,10 +305,10 @@ def main() -> None:
     try:
         app(prog_name="tilefuzz")
     except Exception as error:
-        sys.exit(report(error))
+        sys.exit(complain(error))
 
 
-def report(error: Exception) -> int:
+def complain(error: Exception) -> int:
     from tilefuzz.harness.commands.output import BadCaseError, Exit, warn
     from tilefuzz.harness.worker import WorkerLostError
     from tilefuzz.ir.outcomes import BrokenEnvironmentError

@@ -39,9 +39,11 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
     if file_path.suffix != ".tile":
         return None
-    # A campaign's raw findings are no tests until someone keeps them.
-    is_finding = file_path.parent.parent.name in ("findings", "harness-errors")
-    if is_finding and file_path.with_name("report.txt").exists() and not parent.session.isinitpath(file_path):
+    # A campaign's raw cases are no tests until someone keeps them.
+    is_raw = any((folder / "campaign.sqlite").exists() for folder in file_path.parents[1:3]) and (
+        "cases" in file_path.parts[-2:-1] or file_path.with_name("report.txt").exists()
+    )
+    if is_raw and not parent.session.isinitpath(file_path):
         return None
     from tilefuzz.harness.pytest_items import TileFile
 

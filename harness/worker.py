@@ -11,9 +11,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
+import psutil
 from pebble import ProcessExpired, ProcessPool
 
 from tilefuzz.harness.judge import Outcome, judge_batch, with_options
@@ -27,6 +29,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 START_SECONDS = 600
+MEMORY_POLL_SECONDS = 0.5
 TRIVIAL = """
 def kernel(A: i32[4], B: i32[4]):
     for i in range(4):
@@ -50,8 +53,11 @@ class WorkerLostError(Exception):
     """The process died or hung. `outcome` is what that means for the case that it was running."""
 
     def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.message)
+        super().__init__(outcome)
         self.outcome = outcome
+
+    def __str__(self) -> str:
+        return self.outcome.message
 
 
 class ClosedError(Exception):
@@ -72,9 +78,11 @@ class Worker:
         self._pool: ProcessPool | None = None
         self._identity: Identity | None = None
         # All CPU time, and the compiler's own, by process.
-        self._usage: dict[int, tuple[float, float]] = {}
+        self._usage: dict[object, tuple[float, float]] = {}
         # The parent owns the scratch space, so a process that is killed leaves nothing behind.
         self._scratch = ""
+        self._process: psutil.Process | None = None
+        self._measured_at = self._megabytes = 0.0
 
     @property
     def cpu_seconds(self) -> float:
@@ -101,6 +109,9 @@ class Worker:
         self, seconds: float, task: Callable[Concatenate[Target, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `task(target, ...)` in the process. Raises `WorkerLostError`."""
+        # What has leaked so far must not be held against the next case.
+        if self._megabytes > self.settings.memory / 2:
+            self.stop()
         self.start()
         return self._submit(seconds, task, args, kwargs)
 
@@ -108,6 +119,7 @@ class Worker:
         """End the process. The next call starts a fresh one."""
         with self._lock:
             pool, self._pool, self._identity = self._pool, None, None
+            self._process, self._megabytes = None, 0.0
             if pool:
                 pool.stop()
                 pool.join()
@@ -135,6 +147,7 @@ class Worker:
             while not wait([future], timeout=0.2).done:
                 if self._is_closed:
                     raise ClosedError
+                self._limit_memory()
             value, process, usage = future.result()
         except TimeoutError:
             raise self._lost(Verdict.TIMEOUT, f"no result after {seconds:.0f} s") from None
@@ -147,14 +160,28 @@ class Worker:
                 raise ClosedError from None
             raise
         self._usage[process] = usage
+        with suppress(psutil.NoSuchProcess):
+            self._process = self._process or psutil.Process(process)
         return cast(T, value)
 
-    def _lost(self, verdict: Verdict, message: str) -> Exception:
+    def _limit_memory(self) -> None:
+        """By watching, since CUDA and torch reserve far more address space than any limit on that allows."""
+        if not self._process or time.monotonic() - self._measured_at < MEMORY_POLL_SECONDS:
+            return
+        with suppress(psutil.NoSuchProcess):
+            family = [self._process, *self._process.children(recursive=True)]
+            self._megabytes = max(process.memory_info().rss for process in family) / 2**20
+        self._measured_at = time.monotonic()
+        if self._megabytes > self.settings.memory:
+            message = f"it needed more than {self.settings.memory} MB of memory"
+            raise self._lost(Verdict.CRASH, message, may_be_ours=False)
+
+    def _lost(self, verdict: Verdict, message: str, may_be_ours: bool = True) -> Exception:
         if self._is_closed:
             return ClosedError()
         device = self._identity.device if self._identity else ""
         self.stop()
-        if self.target_class.is_isolated:
+        if may_be_ours and self.target_class.is_isolated:
             return WorkerLostError(
                 Outcome(Verdict.HARNESS_ERROR, f"in our own worker, {message}", device=device)
             )

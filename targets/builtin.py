@@ -112,11 +112,8 @@ class BuiltinTarget(Target):
             self._cpu_seconds += time.process_time() - start
 
     def _start(self, case: Case, skip_refused: bool) -> Compilation:
-        options = case.options.get(self.name, {})
-        self.check_options(options)
-        return Compilation(
-            case.kernel, case.schedule, int(options.get("threads", DEFAULT_THREADS)), skip_refused
-        )
+        self.check_options(case.options.get(self.name, {}))
+        return compilation_of(case, skip_refused, self.name)
 
     def _lower(self, case: Case, name: str, skip_refused: bool) -> tuple[Result, Program | None]:
         compilation, program = self._start(case, skip_refused), None
@@ -126,11 +123,10 @@ class BuiltinTarget(Target):
             result = Result(last_stage=Stage(compilation.changed_by[-1], compilation.kernel))
         except Exception as error:  # Whatever the compiler under test raises is a result, not our failure.
             result = Result(fault=fault_of(error), failed_in=compilation.running)
-        caches = [
-            Cache(op, before, new.block, new.buffer, new.elements) for op, before, new in compilation.caches
-        ]
         skipped, changed_by = tuple(compilation.skipped_steps), tuple(compilation.changed_by)
-        return replace(result, caches=caches, skipped_steps=skipped, changed_by=changed_by), program
+        return replace(
+            result, caches=caches_of(compilation), skipped_steps=skipped, changed_by=changed_by
+        ), program
 
     def _build(self, programs: dict[int, Program]) -> dict[Module | Fault, list[int]]:
         """The positions of the programs that each module holds, or that each fault stopped."""
@@ -141,6 +137,15 @@ class BuiltinTarget(Target):
         for position, module in zip(programs, built, strict=True):
             groups.setdefault(module, []).append(position)
         return groups
+
+
+def compilation_of(case: Case, skip_refused: bool, target: str = BuiltinTarget.name) -> Compilation:
+    threads = case.options.get(target, {}).get("threads", DEFAULT_THREADS)
+    return Compilation(case.kernel, case.schedule, int(threads), skip_refused)
+
+
+def caches_of(compilation: Compilation) -> list[Cache]:
+    return [Cache(op, before, new.block, new.buffer, new.elements) for op, before, new in compilation.caches]
 
 
 def fault_of(error: Exception) -> Fault:

@@ -28,6 +28,8 @@ class Settings:
     plants: tuple[str, ...] = ()
     # Counted round the GPUs that there are.
     gpu_index: int = 0
+    # The megabytes that one process may hold.
+    memory: int = 4096
 
     @classmethod
     def from_words(

@@ -1,88 +1,101 @@
 """Run a campaign: one thread for each worker takes the most urgent task, until none is left."""
 
 import math
+import shutil
+import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from tilefuzz.harness.campaign.explore import Draw, Record, explore, record
-from tilefuzz.harness.campaign.folder import Folder
-from tilefuzz.harness.campaign.groups import Bucket, Failure, Groups
-from tilefuzz.harness.campaign.tally import Tally
+from tilefuzz.harness.campaign.draw import Draw
+from tilefuzz.harness.campaign.explore import Pick, Record, explore, picked, record
+from tilefuzz.harness.campaign.failures import Failure, Json
+from tilefuzz.harness.campaign.groups import Bucket
+from tilefuzz.harness.campaign.history import Lesson, Replay, lessons, replays
+from tilefuzz.harness.campaign.ledger import Ledger
+from tilefuzz.harness.campaign.plan import Plan
+from tilefuzz.harness.campaign.store import Store
 from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.guided.guide import Guide
 from tilefuzz.harness.judge import harness_error, with_options
 from tilefuzz.harness.reduce.reducer import Reducer
 from tilefuzz.harness.worker import ClosedError, WorkerLostError
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
-from tilefuzz.ir.parser import parse
-from tilefuzz.targets.target import Settings
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
+from tilefuzz.ir.printer import print_case
 
 # One reduction gets a fiftieth of the campaign, within these bounds.
 REDUCTION_SECONDS = (20.0, 60.0)
-# A reduction starts only while reductions have had less than this of the time: a cause's first, and the rest.
+# A reduction starts only while all have had less than this of the time: a finding's first, and the rest.
 FIRST_SHARE, LATER_SHARE = 0.6, 0.35
 # Confirming needs a fresh process, so it waits until the campaign has run for this many start-ups.
 START_UPS_BETWEEN_CONFIRMATIONS = 10
 # The last part of a timed campaign goes to what is waiting, if anything is.
 CLOSING_SHARE = 0.15
-# First reductions may run so long past the end.
+# What may be a new cause can be reduced for so long past the end.
 GRACE_SECONDS = 20.0
+# Of one job's time.
+GUIDED_SHARE = 0.8
+LEAST_SCRATCH_BYTES = 64 * 2**20
 
 Task = Callable[[Checker], None]
 
 
-@dataclass(frozen=True)
-class Plan:
-    settings: Settings
-    draw: Draw
-    out: Path
-    jobs: int = 1
-    seconds: float = math.inf
-    cases: float = math.inf
-    # Whether `seconds` is CPU time, which is the same on a busy machine as on an idle one.
-    counts_cpu: bool = False
-    # Draw no more once a case has failed.
-    stop_at_first: bool = False
-
-
 class Campaign:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.tally, self.groups = plan, Tally(), Groups()
-        self.was_interrupted = False
-        self._checkers = [Checker(replace(plan.settings, gpu_index=job)) for job in range(plan.jobs)]
+    """The caller owns the store and the checkers, though a run's end closes the checkers."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        checkers: Sequence[Checker],
+        corpus: dict[Path, Case],
+        parents: Sequence[str],
+    ) -> None:
+        self.plan, self._checkers, self._parents = plan, checkers, parents
+        self._guide = Guide(plan) if plan.is_guided else None
+        identity, self._started = checkers[0].identity, time.monotonic()
+        self.ledger = Ledger(plan, store, identity, self._times)
+        # One phase ends before the next begins, and the plan's time counts from the end of both.
+        self._phases = deque[deque[Replay | Lesson]](
+            [deque(replays(self.ledger)), deque(lessons(self.ledger, corpus))]
+        )
+        self._began = 0.0 if plan.counts_cpu else self._started
         self._lock = threading.RLock()
-        self._next_index = 0
-        self._unconfirmed: list[Failure] = []
+        self._batches = self.ledger.batches(checkers[0].worker.target_class.batch_size)
+        self._next_batch = next(self._batches, None)
+        self._drawing: set[range] = set()
+        self._reducing: set[Bucket] = set()
         self._confirmed_at = -math.inf
-        self._is_confirming = False
-        self._reducing_seconds = 0.0
+        self._is_confirming = self._is_guiding = self._has_drawn = self._is_over = False
+        self._reducing_seconds = self._guiding_seconds = 0.0
         self._running = 0
-        self._is_over = False
-        try:
-            self.identity = self._checkers[0].identity
-        except BaseException:
-            self.close()
-            raise
-        self.folder = Folder(plan.out, self.identity, plan.draw, plan.settings.plants)
-        self._began = time.monotonic()
 
     @property
     def elapsed(self) -> float:
         """On the clock that the plan counts by."""
-        return self.cpu_seconds if self.plan.counts_cpu else time.monotonic() - self._began
+        return (self.cpu_seconds if self.plan.counts_cpu else time.monotonic()) - self._began
 
     @property
     def cpu_seconds(self) -> float:
-        return time.process_time() + sum(checker.worker.cpu_seconds for checker in self._checkers)
+        workers = sum(checker.worker.cpu_seconds for checker in self._checkers)
+        return time.process_time() + workers + (self._guide.cpu_seconds if self._guide else 0)
+
+    def _times(self) -> Json:
+        return {
+            "seconds": round(time.monotonic() - self._started, 2),
+            "cpu_seconds": round(self.cpu_seconds, 2),
+            "compiler_cpu_seconds": round(sum(c.worker.compiler_cpu_seconds for c in self._checkers), 2),
+        }
 
     def run(self, on_progress: Callable[[], None] = lambda: None) -> None:
-        """On an interrupt, all that was found so far is saved, confirmed or not."""
-        with ThreadPoolExecutor(self.plan.jobs) as threads:
+        was_interrupted = False
+        with ThreadPoolExecutor(len(self._checkers)) as threads:
             try:
                 pending = {threads.submit(self._work, checker) for checker in self._checkers}
                 while pending:
@@ -92,34 +105,20 @@ class Campaign:
                     with self._lock:
                         on_progress()
             except KeyboardInterrupt:
-                self.was_interrupted = True
+                was_interrupted = True
             finally:
-                self.close()
-                threads.shutdown()
-                for failure in self._unconfirmed:
-                    self.groups.add(replace(failure, is_confirmed=False))
-                self.folder.save_findings(self.groups.findings())
-
-    def close(self) -> None:
-        self._is_over = True
-        for checker in self._checkers:
-            checker.close()
-
-    def summary(self) -> dict[str, Any]:
-        compiler = sum(checker.worker.compiler_cpu_seconds for checker in self._checkers)
-        return {
-            **vars(self.identity),
-            "seed": self.plan.draw.seed,
-            **self.tally.as_json(),
-            "findings": self.folder.entries,
-            "harness_errors": list(map(str, self.folder.harness_errors)),
-            "interrupted": self.was_interrupted,
-            "seconds": round(time.monotonic() - self._began, 2),
-            "cpu_seconds": round(self.cpu_seconds, 2),
-            "compiler_cpu_seconds": round(compiler, 2),
-        }
+                self._is_over = True
+                for checker in self._checkers:
+                    checker.close()
+                if self._guide:
+                    self._guide.close()
+        self.ledger.close("interrupted" if was_interrupted else "finished")
 
     def _work(self, checker: Checker) -> None:
+        if checker.identity != self.ledger.run.identity:
+            raise BrokenEnvironmentError(
+                f"One job has {self.ledger.run.identity}, and another {checker.identity}."
+            )
         while not self._is_over:
             with self._lock:
                 task = self._next_task(checker)
@@ -134,76 +133,105 @@ class Campaign:
                 self._running -= 1
 
     def _next_task(self, checker: Checker) -> Task | None:
-        plan, elapsed = self.plan, self.elapsed
-        has_failed = any(verdict.is_finding for verdict in self.tally.verdicts)
-        has_enough = plan.stop_at_first and has_failed
-        has_time = elapsed < plan.seconds or not self._next_index
-        may_draw = self._next_index < plan.cases and has_time and not has_enough
+        while self._phases:
+            if self._phases[0]:
+                return partial(self._look_back, self._phases[0].popleft())
+            if self._running:
+                return None
+            self._phases.popleft()
+        plan, ledger, elapsed = self.plan, self.ledger, self.elapsed
+        has_enough = plan.stop_at_first and bool(ledger.news)
+        has_time = elapsed < plan.seconds or not self._has_drawn
+        may_draw = self._next_batch is not None and has_time and not has_enough
         is_closing = not may_draw or elapsed > plan.seconds * (1 - CLOSING_SHARE)
-        if self._unconfirmed and not self._is_confirming:
+        if (ready := self._ready_to_confirm()) and not self._is_confirming:
             pause = checker.worker.start_seconds * START_UPS_BETWEEN_CONFIRMATIONS
             if not may_draw or elapsed - self._confirmed_at > (pause / 3 if is_closing else pause):
                 self._is_confirming = True
-                return partial(self._confirm, list(self._unconfirmed))
-        if (bucket := self.groups.next_bucket()) and not (has_enough and bucket.reductions):
-            seconds = self._reduction_seconds(not bucket.reductions, is_closing)
+                return partial(self._confirm, ready)
+        if (bucket := ledger.groups.next_bucket(self._reducing)) and (bucket.unreduced or not has_enough):
+            seconds = self._reduction_seconds(bucket, is_closing)
             if seconds > 1:
-                bucket.is_busy = True
-                return partial(self._reduce, bucket, bucket.next_failure(), seconds)
-        if not may_draw:
+                self._reducing.add(bucket)
+                return partial(self._reduce, bucket, bucket.next_failure(not plan.is_timed), seconds)
+        if not (may_draw and self._next_batch):
             return None
-        start = self._next_index
-        self._next_index = int(min(start + checker.worker.target_class.batch_size, plan.cases))
-        return partial(self._explore, range(start, self._next_index))
+        if (
+            self._guide
+            and self._has_drawn
+            and not self._is_guiding
+            and self._guiding_seconds < GUIDED_SHARE * elapsed
+        ):
+            self._is_guiding = True
+            return partial(self._follow, self._guide)
+        batch, self._next_batch, self._has_drawn = self._next_batch, next(self._batches, None), True
+        self._drawing.add(batch)
+        return partial(self._explore, batch)
 
-    def _reduction_seconds(self, is_first: bool, is_closing: bool) -> float:
+    def _ready_to_confirm(self) -> list[Failure]:
+        """In the order of the cases, so that the findings do not depend on which job was quicker."""
+        first_missing = min((batch.start for batch in self._drawing), default=math.inf)
+        ready = (failure for failure in self.ledger.unconfirmed if failure.origin.index < first_missing)
+        return sorted(ready, key=lambda failure: failure.origin.index)
+
+    def _reduction_seconds(self, bucket: Bucket, is_closing: bool) -> float:
         plan, elapsed = self.plan, self.elapsed
-        spent = elapsed * (1 if plan.counts_cpu else plan.jobs)
-        if not is_closing and self._reducing_seconds >= (FIRST_SHARE if is_first else LATER_SHARE) * spent:
+        spent = elapsed * (1 if plan.counts_cpu else len(self._checkers))
+        share = FIRST_SHARE if bucket.unreduced else LATER_SHARE
+        if plan.is_timed and not is_closing and self._reducing_seconds >= share * spent:
             return 0
         least, most = REDUCTION_SECONDS
-        return min(max(least, plan.seconds / 50), most, plan.seconds + GRACE_SECONDS * is_first - elapsed)
+        grace = GRACE_SECONDS if bucket.unreduced or bucket.unexplained else 0
+        return min(max(least, plan.seconds / 50), most, plan.seconds + grace - elapsed)
 
-    def _explore(self, indices: Sequence[int], checker: Checker) -> None:
-        draw = self.plan.draw
-        try:
-            records = checker.worker.call(checker.timeout, explore, draw, indices)
-        except WorkerLostError as lost:
-            if len(indices) > 1:
-                for index in indices:
-                    self._explore([index], checker)
-                return
-            case = draw.case(indices[0], checker.worker.target_class)
-            records = [record(indices[0], with_options(case, self.plan.settings), lost.outcome)]
+    def _look_back(self, step: Replay | Lesson, checker: Checker) -> None:
+        tried = step.check(checker)
         with self._lock:
-            for found in records:
-                self._count(found)
+            step.record(tried)
+            self._began += self.elapsed
 
-    def _count(self, found: Record) -> None:
-        self.tally.add(self.plan.draw.family(found.index), found)
-        if found.outcome.verdict is Verdict.HARNESS_ERROR:
-            self.folder.save_harness_error(found)
-        elif found.outcome.verdict.is_finding:
-            self._unconfirmed.append(Failure(found.index, parse(found.text), found.outcome, self.cpu_seconds))
+    def _explore(self, batch: range, checker: Checker) -> None:
+        records = self._records(self.ledger.draw.with_parents(batch, self._parents), batch, checker)
+        with self._lock:
+            self.ledger.checked(records, batch)
+            self._drawing.remove(batch)
+
+    def _follow(self, guide: Guide, checker: Checker) -> None:
+        began = self.elapsed
+        haul = guide.advance(checker.worker.target_class.batch_size, checker.timeout)
+        records = self._records(self.ledger.draw, list(dict.fromkeys(haul.novel + haul.suspect)), checker)
+        with self._lock:
+            for text in haul.novel:
+                self.ledger.folder.keep_case(text)
+            self.ledger.tally.interpreted += haul.tried
+            self.ledger.checked(records)
+            self._guiding_seconds, self._is_guiding = self._guiding_seconds + self.elapsed - began, False
+
+    def _records(self, draw: Draw, picks: Sequence[Pick], checker: Checker) -> list[Record]:
+        try:
+            return checker.worker.call(checker.timeout, explore, draw, picks) if picks else []
+        except WorkerLostError as lost:
+            if len(picks) > 1:
+                return [found for pick in picks for found in self._records(draw, [pick], checker)]
+            index, family, case = picked(draw, picks[0], checker.worker.target_class)
+            return [record(index, family, with_options(case, self.plan.settings), lost.outcome)]
 
     def _confirm(self, failures: Sequence[Failure], checker: Checker) -> None:
         checker.worker.stop()
         for failure in failures:
             again = checker.check(failure.case)
-            repeats = again.verdict.kind == failure.outcome.verdict.kind
+            # A compiler with no room for its files fails in all manner of ways.
+            if shutil.disk_usage(tempfile.gettempdir()).free < LEAST_SCRATCH_BYTES:
+                raise BrokenEnvironmentError(f"The disk that holds {tempfile.gettempdir()} is nearly full.")
             with self._lock:
-                if again.verdict is Verdict.HARNESS_ERROR:
-                    self.folder.save_harness_error(record(failure.index, failure.case, again))
-                self.groups.add(
-                    replace(failure, outcome=again) if repeats else replace(failure, is_flaky=True)
-                )
-                self._unconfirmed.remove(failure)
+                self.ledger.confirmed(failure, again)
         with self._lock:
             self._confirmed_at, self._is_confirming = self.elapsed, False
-            self.folder.save_findings(self.groups.findings())
 
     def _reduce(self, bucket: Bucket, failure: Failure, seconds: float, checker: Checker) -> None:
-        clock = (lambda: checker.cpu_seconds) if self.plan.counts_cpu else time.monotonic
+        # With no time to keep to, a reduction should get as far on a busy machine as on an idle one.
+        is_by_cpu = self.plan.counts_cpu or not self.plan.is_timed
+        clock: Callable[[], float] = (lambda: checker.cpu_seconds) if is_by_cpu else time.monotonic
         began = clock()
         reducer = Reducer(checker, failure.case, failure.outcome, clock)
         try:
@@ -212,10 +240,9 @@ class Campaign:
             raise
         except Exception as error:  # A slip in the reducer must not end the night.
             with self._lock:
-                self.folder.save_harness_error(record(failure.index, failure.case, harness_error(error)))
+                self.ledger.harness_error(Record(-1, "", harness_error(error), text=failure.text))
         with self._lock:
             self._reducing_seconds += clock() - began
-            reduced = replace(failure, case=reducer.case, outcome=reducer.outcome)
-            bucket.add_reduced(failure, reduced, reducer.is_minimal)
-            bucket.is_busy = False
-            self.folder.save_findings(self.groups.findings())
+            reduced = replace(failure, text=print_case(reducer.case), outcome=reducer.outcome)
+            self.ledger.reduced(bucket, failure, reduced, reducer.is_minimal)
+            self._reducing.remove(bucket)

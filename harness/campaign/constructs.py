@@ -19,7 +19,7 @@ LOOPS = {"grid": "threads"}
 
 
 def constructs(case: Case) -> frozenset[str]:
-    found = {step.op for step in case.schedule}
+    found = {step.op for step in case.schedule} | ({"scalar"} if case.kernel.scalars else set())
     for node in walk(case.kernel):
         found.update(constructs_of(node))
     return frozenset(found)
@@ -35,11 +35,15 @@ def constructs_of(node: Node) -> Iterator[str]:
     match node:
         case For(kind=kind) if kind not in ORDERED_LOOPS:
             yield LOOPS.get(kind, kind)
-        case If() | Select():
+        case If(otherwise=otherwise):
+            yield "else" if otherwise else "condition"
+        case Select():
             yield "condition"
         case Block():
             if node.where != TRUE:
                 yield "where"
+                if any(inner.where != TRUE for inner in find(node.body, Block)):
+                    yield "nested-where"
             if any(axis.kind == "reduce" for axis in node.axes):
                 yield "reduce"
         case Barrier():

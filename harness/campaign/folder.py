@@ -1,109 +1,81 @@
-"""Keep a campaign's findings as plain files, up to date at every moment."""
+"""A campaign folder's plain files. They are written from the stored state, and never before it."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
-from tilefuzz.harness.campaign.explore import Draw, Record
-from tilefuzz.harness.campaign.groups import Finding
-from tilefuzz.harness.corpus import fails_run
-from tilefuzz.harness.describe import describe, outcome_json
+from tilefuzz.harness.campaign.entries import case_path
+from tilefuzz.harness.campaign.explore import Record
+from tilefuzz.harness.campaign.failures import Finding, Json
+from tilefuzz.harness.describe import describe
+from tilefuzz.harness.files import PARTIAL, write_whole
 from tilefuzz.harness.worker import Identity
-from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.printer import print_case
 
-FORMAT = 1
-HARNESS_ERRORS_KEPT = 10
+HARNESS_ERRORS_PER_RUN = 10
+HARNESS_ERRORS_KEPT = 100
+CASES = "cases"
+CASES_KEPT = 5000
 
 
-def write_whole(path: Path, text: str) -> None:
-    """A reader, or a kill, never meets half a file."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
-
-
-def new_directory(parent: Path, name: str) -> Path:
-    """What an earlier campaign left is never overwritten."""
-    for number in count(1):
-        path = parent / (name if number == 1 else f"{name}-{number}")
-        try:
-            path.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        return path
-    raise AssertionError
+def kept_cases(root: Path) -> list[Path]:
+    return sorted((root / CASES).glob("*.tile"))
 
 
 class Folder:
-    def __init__(self, root: Path, identity: Identity, draw: Draw, plants: Sequence[str]) -> None:
-        self.root, self.identity, self.draw, self.plants = root, identity, draw, plants
+    def __init__(self, root: Path) -> None:
+        self.root, self.cases = root, root / CASES
         self.harness_errors: list[Path] = []
-        # By the number of a finding's original case.
-        self._directories: dict[int, Path] = {}
-        self._entries: dict[int, dict[str, Any]] = {}
+        self._cases_kept = len(kept_cases(root))
+        for leftover in [*root.glob(f".*{PARTIAL}"), *root.glob(f"findings/*/.*{PARTIAL}")]:
+            leftover.unlink(missing_ok=True)
 
-    @property
-    def entries(self) -> list[dict[str, Any]]:
-        return list(self._entries.values())
+    def new_name(self, target: str, finding: Finding, taken: Collection[str]) -> str:
+        outcome, origin = finding.original.outcome, finding.original.origin
+        words = re.sub(r"[^\w-]+", "-", f"{target}-{outcome.blame or outcome.verdict}", flags=re.ASCII)[:80]
+        stem = f"{words}-{origin.seed}-{origin.index}" if origin.index >= 0 else words
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        return next(n for n in names if n not in taken and not (self.root / "findings" / n).exists())
 
-    def save_findings(self, findings: Sequence[Finding]) -> None:
-        self._entries = {finding.original.index: self._save(finding) for finding in findings}
-        for merged in self._directories.keys() - self._entries.keys():
-            shutil.rmtree(self._directories.pop(merged), ignore_errors=True)
-
-    def save_harness_error(self, record: Record) -> None:
-        if len(self.harness_errors) < HARNESS_ERRORS_KEPT:
-            directory = new_directory(self.root / "harness-errors", f"{self.draw.seed}-{record.index}")
-            write_whole(directory / "report.txt", f"{record.outcome}\n\n{record.outcome.quote}\n")
-            if record.text:
-                write_whole(directory / "original.tile", record.text)
-            self.harness_errors.append(directory)
-
-    def _save(self, finding: Finding) -> dict[str, Any]:
-        original, best = finding.original, finding.best
-        if original.index not in self._directories:
-            words = [self.identity.target, original.outcome.blame or original.outcome.verdict]
-            name = re.sub(r"[^\w-]+", "-", "-".join(words), flags=re.ASCII)[:80]
-            directory = new_directory(self.root / "findings", f"{name}-{self.draw.seed}-{original.index}")
-            self._directories[original.index] = directory
-        directory = self._directories[original.index]
-        entry = self._entry(finding, directory / f"{directory.name}.tile")
-        if entry != self._entries.get(original.index):
-            doc = str(best.outcome).partition("\n")[0]
-            write_whole(directory / "original.tile", print_case(original.case))
-            write_whole(Path(entry["path"]), print_case(replace(best.case, doc=doc)))
+    def save_finding(self, finding: Finding, entry: Json, identity: Identity) -> None:
+        """`finding.json` comes last, and says which cases the other files hold."""
+        path, best = case_path(self.root, finding), finding.best
+        summary = path.with_name("finding.json")
+        texts = [str(best.outcome), *(failure.text for failure in finding.reduced)]
+        revision = hashlib.blake2b(json.dumps(texts).encode(), digest_size=8).hexdigest()
+        old = summary.read_text(encoding="utf-8") if summary.exists() else ""
+        if revision not in old:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path.with_name("original.tile"), finding.original.text)
+            write_whole(path, print_case(replace(best.case, doc=str(best.outcome).partition("\n")[0])))
             for number, other in enumerate(finding.reduced[1:], start=2):
-                write_whole(directory / f"variant-{number}.tile", print_case(other.case))
-            write_whole(directory / "report.txt", f"{self.identity}\n{describe(best.case, best.outcome)}\n")
-            write_whole(directory / "finding.json", json.dumps(entry, indent=1) + "\n")
-        return entry
+                write_whole(path.with_name(f"variant-{number}.tile"), other.text)
+            write_whole(path.with_name("report.txt"), f"{identity}\n{describe(best.case, best.outcome)}\n")
+        if (new := json.dumps(entry | {"revision": revision}, indent=1) + "\n") != old:
+            write_whole(summary, new)
 
-    def _entry(self, finding: Finding, path: Path) -> dict[str, Any]:
-        outcome, original = finding.best.outcome, finding.original
-        # A machine under load can make any case slow once.
-        is_fluke = original.is_flaky and outcome.verdict is Verdict.TIMEOUT
-        return {
-            "format": FORMAT,
-            **vars(self.identity),
-            **outcome_json(outcome),
-            "path": str(path),
-            "count": finding.count,
-            "reductions": len(finding.reduced),
-            "constructs": sorted(finding.constructs),
-            "confirmed": original.is_confirmed and not original.is_flaky,
-            "flaky": original.is_flaky,
-            "only_simulated": outcome.is_only_simulated,
-            "fails_run": fails_run(self.identity.target, outcome) and not is_fluke,
-            "family": self.draw.family(original.index),
-            "seed": self.draw.seed,
-            "index": original.index,
-            "found_after_cpu_seconds": round(original.cpu_seconds, 2),
-            "plants": list(self.plants),
-        }
+    def save_harness_error(self, run: int, record: Record) -> None:
+        if len(self.harness_errors) == HARNESS_ERRORS_PER_RUN:
+            return
+        directory = self.root / "harness-errors" / f"run-{run}-{len(self.harness_errors) + 1}"
+        self.harness_errors.append(directory)
+        directory.mkdir(parents=True, exist_ok=True)
+        write_whole(directory / "report.txt", f"{record.outcome}\n\n{record.outcome.quote}\n")
+        if record.text:
+            write_whole(directory / "original.tile", record.text)
+        for old in sorted(directory.parent.glob("run-*-*"), key=os.path.getmtime)[:-HARNESS_ERRORS_KEPT]:
+            shutil.rmtree(old)
+
+    def keep_case(self, text: str) -> None:
+        """One that reached new code."""
+        path = self.cases / f"{hashlib.blake2b(text.encode(), digest_size=8).hexdigest()}.tile"
+        if self._cases_kept < CASES_KEPT and not path.exists():
+            self.cases.mkdir(exist_ok=True)
+            write_whole(path, text)
+            self._cases_kept += 1

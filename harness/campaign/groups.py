@@ -5,144 +5,160 @@ left. A new failure that has all the constructs of a finding is counted there, b
 sample. Any other is reduced, since no known cause explains it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 
-from tilefuzz.harness.campaign.constructs import constructs, conversions
-from tilefuzz.harness.judge import Outcome
+from tilefuzz.harness.campaign.failures import Failure, Finding, Json
 from tilefuzz.harness.reduce.oracle import Signature, signature
-from tilefuzz.harness.reduce.order import complexity
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import Verdict
 
 # Which of a bucket's failures are reduced even if they look explained.
 SAMPLED = (2, 3, 8, 32, 128, 512, 2048)
 # Beyond these, a bucket's failures are only counted.
 WAITING_KEPT = 64
+VARIANTS_KEPT = 8
 # The worst first.
 KINDS = ("wrong code", "error", "allocation")
 
 
-@dataclass(frozen=True, eq=False)
-class Failure:
-    """The campaign's case number `index` fails. `cpu_seconds` is how much had been spent when it did."""
-
-    index: int
-    case: Case
-    outcome: Outcome
-    cpu_seconds: float = 0.0
-    is_flaky: bool = False
-    # False if the campaign was interrupted before it could try the case again.
-    is_confirmed: bool = True
-
-    @cached_property
-    def constructs(self) -> frozenset[str]:
-        has_no_stage = self.outcome.verdict.kind == "wrong code" and not self.outcome.diff
-        return constructs(self.case) | (conversions(self.case) if has_no_stage else frozenset())
-
-
-@dataclass(eq=False)
-class Finding:
-    original: Failure
-    # The reduced cases, simplest first. All but the first are kept so that grouping hides nothing.
-    reduced: list[Failure] = field(default_factory=list)
-    count: int = 1
-
-    @property
-    def best(self) -> Failure:
-        return self.reduced[0] if self.reduced else self.original
-
-    @property
-    def constructs(self) -> frozenset[str]:
-        return self.best.constructs
-
-
 @dataclass(eq=False)
 class Bucket:
+    signature: Signature
+    is_flaky: bool = False
     findings: list[Finding] = field(default_factory=list)
     waiting: list[Failure] = field(default_factory=list)
-    sampled: set[Failure] = field(default_factory=set)
-    uncounted: int = 0
     seen: int = 0
     reductions: int = 0
-    is_busy: bool = False
+
+    @property
+    def open_findings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.is_open]
+
+    @property
+    def unreduced(self) -> Finding | None:
+        return next((f for f in self.open_findings if not f.reduced and not f.is_flaky), None)
+
+    @property
+    def unexplained(self) -> list[Failure]:
+        return [failure for failure in self.waiting if not self.explanation(failure)]
 
     def add(self, failure: Failure) -> None:
         self.seen += 1
-        if self.seen in SAMPLED:
-            self.sampled.add(failure)
-        elif finding := self.explanation(failure):
-            finding.count += 1
-            return
-        if len(self.waiting) < WAITING_KEPT:
-            self.waiting.append(failure)
+        if not self.open_findings:
+            self.findings.append(Finding(failure, is_flaky=self.is_flaky))
+        elif self.is_flaky:
+            self.open_findings[0].count += 1
         else:
-            self.uncounted += 1
+            self.waiting.append(replace(failure, is_sample=self.seen in SAMPLED))
 
     def explanation(self, failure: Failure) -> Finding | None:
-        fitting = [finding for finding in self.findings if finding.constructs <= failure.constructs]
+        reduced = [finding for finding in self.open_findings if finding.reduced]
+        fitting = [finding for finding in reduced if finding.constructs <= failure.constructs]
         # An error's words say more about its cause than the constructs do.
-        fallback = self.findings[0] if self.findings and failure.outcome.verdict == "internal-error" else None
+        fallback = reduced[0] if reduced and failure.outcome.verdict is Verdict.INTERNAL_ERROR else None
         return max(fitting, key=lambda finding: len(finding.constructs), default=fallback)
 
-    def next_failure(self) -> Failure:
-        """Unexplained ones first, and of those the smallest."""
-        return min(self.waiting, key=lambda f: (self.explanation(f) is not None, complexity(f.case)[1:]))
-
-    def add_reduced(self, original: Failure, reduced: Failure, is_minimal: bool) -> None:
-        self.waiting.remove(original)
-        self.reductions += 1
-        same = next((finding for finding in self.findings if finding.constructs == reduced.constructs), None)
-        # A reduction that was cut short may hold constructs that play no part.
-        if finding := same or (None if is_minimal else self.explanation(reduced)):
-            finding.count += 1
-            finding.reduced.append(reduced)
-            finding.reduced.sort(key=lambda f: (len(f.constructs), complexity(f.case)))
-        else:
-            finding = Finding(original, [reduced])
-            self.findings.append(finding)
-        self.count_explained()
-        if not self.waiting:
-            finding.count, self.uncounted = finding.count + self.uncounted, 0
-
-    def count_explained(self) -> None:
+    def count_explained(self, in_order: bool) -> None:
+        """`in_order`, a failure waits for all before it, so that no verdict depends on who was quicker."""
         for failure in list(self.waiting):
-            if failure not in self.sampled and (finding := self.explanation(failure)):
-                finding.count += 1
-                self.waiting.remove(failure)
+            finding = None if failure.is_sample or self.unreduced else self.explanation(failure)
+            if finding:
+                self._count(failure, finding)
+            elif in_order:
+                return
+        if len(self.waiting) > WAITING_KEPT:
+            for failure in sorted(self.waiting, key=self._urgency)[WAITING_KEPT:]:
+                self._count(failure, self._home(failure))
 
-    def all_findings(self) -> Iterator[Finding]:
-        """What still waits is counted where it fits, and the rest makes one finding that is not reduced."""
-        homes = [self.explanation(failure) for failure in self.waiting]
-        uncounted = self.uncounted
-        if None in homes:
-            yield Finding(self.next_failure(), count=homes.count(None) + uncounted)
-            uncounted = 0
-        for finding in self.findings:
-            yield Finding(finding.original, finding.reduced, finding.count + homes.count(finding) + uncounted)
-            uncounted = 0
+    def next_failure(self, in_order: bool) -> Failure:
+        if self.unreduced:
+            return self.unreduced.original
+        return self.waiting[0] if in_order else min(self.waiting, key=self._urgency)
+
+    def add_reduced(
+        self, original: Failure, reduced: Failure, is_minimal: bool, settled: Collection[Finding] = ()
+    ) -> None:
+        """A `settled` finding also takes in what has more or fewer constructs than it has."""
+        self.reductions += 1
+        if original not in self.waiting and (own := self.unreduced) and own.original is original:
+            own.reduced.append(reduced)
+            return
+        if original not in self.waiting:
+            return  # It was counted meanwhile, for lack of room.
+        self.waiting.remove(original)
+        alike = (f for f in self.open_findings if any(v.constructs == reduced.constructs for v in f.reduced))
+        akin = (
+            f for f in self.open_findings if f in settled and _is_nested(f.constructs, reduced.constructs)
+        )
+        # A reduction that was cut short may hold constructs that play no part.
+        is_telling = is_minimal and reduced.outcome.verdict is not Verdict.INTERNAL_ERROR
+        finding = next(alike, None) or next(akin, None) or (None if is_telling else self.explanation(reduced))
+        if finding:
+            finding.count += 1
+            variants = {variant.text: variant for variant in (reduced, *finding.reduced)}.values()
+            finding.reduced = sorted(variants, key=lambda f: (len(f.constructs), f.complexity))[
+                :VARIANTS_KEPT
+            ]
+        else:
+            self.findings.append(Finding(original, [reduced]))
+
+    def report_unexplained(self) -> None:
+        """When time is up, what may be another cause is shown as it is."""
+        if not self.unreduced and (unexplained := self.unexplained):
+            smallest = min(unexplained, key=self._urgency)
+            self.waiting.remove(smallest)
+            self.findings.append(Finding(smallest))
+
+    def counts(self) -> Counter[Finding]:
+        """With the failures that still wait."""
+        return Counter({f: f.count for f in self.findings}) + Counter(map(self._home, self.waiting))
+
+    def _home(self, failure: Failure) -> Finding:
+        return self.explanation(failure) or self.unreduced or self.findings[-1]
+
+    def _urgency(self, failure: Failure) -> tuple[bool, tuple[float, ...]]:
+        return self.explanation(failure) is not None, failure.complexity[1:]
+
+    def _count(self, failure: Failure, finding: Finding) -> None:
+        finding.count += 1
+        self.waiting.remove(failure)
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Bucket":
+        parts: Json = {
+            "signature": Signature(**data["signature"]),
+            "findings": list(map(Finding.from_json, data["findings"])),
+            "waiting": list(map(Failure.from_json, data["waiting"])),
+        }
+        return cls(**data | parts)
+
+
+def _is_nested(one: frozenset[str], other: frozenset[str]) -> bool:
+    return one <= other or other <= one
 
 
 class Groups:
-    def __init__(self) -> None:
-        self.buckets: dict[tuple[Signature, bool], Bucket] = {}
+    def __init__(self, buckets: Iterable[Bucket] = ()) -> None:
+        self.buckets = {(bucket.signature, bucket.is_flaky): bucket for bucket in buckets}
 
-    def add(self, failure: Failure) -> None:
-        key = signature(failure.case, failure.outcome), failure.is_flaky
-        self.buckets.setdefault(key, Bucket()).add(failure)
+    def bucket_for(self, failure: Failure, is_flaky: bool = False) -> Bucket:
+        key = signature(failure.case, failure.outcome), is_flaky
+        return self.buckets.setdefault(key, Bucket(*key))
 
-    def next_bucket(self) -> Bucket | None:
-        """The one that has had the fewest reductions, so that a common bug does not eat the night.
+    def next_bucket(self, busy: Collection[Bucket] = ()) -> Bucket | None:
+        """New causes come before samples. Then the fewest reductions, so that no bug eats the night.
 
         Wrong code gets several for each that an error gets.
         """
-        ready = [
-            ((bucket.reductions * (1 if key.kind == "wrong code" else 4), KINDS.index(key.kind)), bucket)
-            for (key, is_flaky), bucket in self.buckets.items()
-            if bucket.waiting and not (bucket.is_busy or is_flaky)
-        ]
-        return min(ready, key=lambda pair: pair[0])[1] if ready else None
+
+        def rank(bucket: Bucket) -> tuple[bool, bool, int, int]:
+            kind = bucket.signature.kind
+            turns = bucket.reductions * (1 if kind == "wrong code" else 4)
+            return not bucket.unreduced, not bucket.unexplained, turns, KINDS.index(kind)
+
+        ready = [b for b in self.buckets.values() if (b.waiting or b.unreduced) and b not in busy]
+        return min(ready, key=rank, default=None)
 
     def findings(self) -> list[Finding]:
-        found = [finding for bucket in self.buckets.values() for finding in bucket.all_findings()]
-        return sorted(found, key=lambda f: (KINDS.index(f.best.outcome.verdict.kind), f.original.index))
+        return [finding for bucket in self.buckets.values() for finding in bucket.findings]

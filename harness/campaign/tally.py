@@ -9,12 +9,15 @@ from tilefuzz.ir.outcomes import Verdict
 
 REASONS_SHOWN = 10
 REASONS_KEPT = 1000
+# In each family. A later case counts as distinct unless it repeats one of these.
+DIGESTS_KEPT = 5000
 
 
 @dataclass
 class FamilyTally:
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     digests: set[bytes] = field(default_factory=set)
+    distinct: int = 0
     changed_by: Counter[str] = field(default_factory=Counter)
     with_blocks: int = 0
     with_two_steps: int = 0
@@ -31,7 +34,7 @@ class FamilyTally:
         return {
             "cases": self.cases,
             "checked": self.checked,
-            "distinct": len(self.digests),
+            "distinct": self.distinct,
             "verdicts": dict(self.verdicts),
             "changed_by": dict(sorted(self.changed_by.items())),
             "with_blocks": self.with_blocks,
@@ -44,13 +47,19 @@ class Tally:
         self.families: defaultdict[str, FamilyTally] = defaultdict(FamilyTally)
         self.verdicts = Counter[Verdict]()
         self.devices = Counter[str]()
+        self.constructs = Counter[str]()
+        # The cases that only the instrumented compiler and the interpreter had.
+        self.interpreted = 0
         # Why cases went unchecked.
         self.reasons = Counter[str]()
 
-    def add(self, family: str, record: Record) -> None:
-        own, outcome = self.families[family], record.outcome
+    def add(self, record: Record) -> None:
+        own, outcome = self.families[record.family], record.outcome
         own.verdicts[outcome.verdict] += 1
-        own.digests.add(record.digest)
+        own.distinct += record.digest not in own.digests
+        if len(own.digests) < DIGESTS_KEPT:
+            own.digests.add(record.digest)
+        self.constructs.update(record.constructs if outcome.verdict.is_checked else ())
         own.changed_by.update(set(outcome.changed_by))
         own.with_blocks += record.steps is not None
         own.with_two_steps += (record.steps or 0) >= 2
@@ -71,6 +80,8 @@ class Tally:
             "checked": self.checked,
             "verdicts": dict(self.verdicts),
             "devices": dict(self.devices),
-            "families": {name: family.as_json() for name, family in self.families.items()},
+            "families": {name: family.as_json() for name, family in sorted(self.families.items())},
+            "constructs": dict(sorted(self.constructs.items())),
+            "interpreted": self.interpreted,
             "unchecked_because": dict(self.reasons.most_common(REASONS_SHOWN)),
         }

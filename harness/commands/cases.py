@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tilefuzz.harness.campaign.explore import Draw, chosen_families
+from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.harness.commands.output import Exit, naming, say, say_json
 from tilefuzz.harness.describe import json_number
 from tilefuzz.ir.parser import read_case
@@ -35,5 +35,5 @@ def generate(family: str | None, seed: int, target: str) -> Exit:
     kind = target_class(target)
     families = chosen_families([family] if family else [], kind)
     draw = Draw(seed, (families[seed % len(families)],))
-    say(print_case(draw.case(0, kind)).rstrip())
+    say(print_case(draw.case(0, kind)[1]).rstrip())
     return Exit.NOTHING_NEW

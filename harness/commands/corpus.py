@@ -8,7 +8,6 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from tilefuzz.harness.campaign.folder import write_whole
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.commands.check import checked_file
 from tilefuzz.harness.commands.output import BadCaseError, Exit, naming, say, say_json, warn
@@ -22,6 +21,7 @@ from tilefuzz.harness.corpus import (
     with_metadata,
 )
 from tilefuzz.harness.describe import describe, outcome_json
+from tilefuzz.harness.files import write_whole
 from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import Case, KnownFailure
 from tilefuzz.ir.outcomes import Verdict

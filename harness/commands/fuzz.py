@@ -1,66 +1,117 @@
-"""`fuzz`: run a campaign with live progress, and sum it up."""
+"""`fuzz` and `report`: run a campaign with live progress, and sum it up."""
 
-import math
 import os
-import secrets
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from tilefuzz.harness.campaign.campaign import Campaign, Plan
-from tilefuzz.harness.campaign.explore import Draw, chosen_families
-from tilefuzz.harness.commands.output import Exit, say, say_json, warn
+from tilefuzz.harness.campaign.campaign import Campaign
+from tilefuzz.harness.campaign.draw import chosen_families
+from tilefuzz.harness.campaign.folder import kept_cases
+from tilefuzz.harness.campaign.plan import Plan
+from tilefuzz.harness.campaign.store import DATABASE, Store
+from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.cluster import Cluster, RemoteWorker
+from tilefuzz.harness.commands.output import Exit, naming, say, say_json, warn
+from tilefuzz.harness.corpus import BUILT_IN, case_files
+from tilefuzz.harness.report.files import REPORTS, write_reports
+from tilefuzz.harness.report.night import Night, problems
+from tilefuzz.harness.report.terminal import summary_text
+from tilefuzz.harness.worker import Worker
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.parser import read_case
+from tilefuzz.ir.printer import print_case
+from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.registry import target_class
 from tilefuzz.targets.target import Settings, UsageError
 
-DEFAULT_SECONDS = 60.0
 # Where standard error is a log, a line of progress this often.
 LOG_SECONDS = 60.0
 
 
-def fuzz(
-    settings: Settings,
-    *,
-    seconds: float | None,
-    cpu_seconds: float | None,
-    cases: int | None,
-    seed: int | None,
-    families: Sequence[str],
-    jobs: int | None,
-    out: Path,
-    stop_at_first: bool,
-    as_json: bool,
-) -> Exit:
-    if seconds and cpu_seconds:
-        raise UsageError("give --time or --cpu-time, not both")
-    chosen = chosen_families(families, target_class(settings.target))
-    draw = Draw(secrets.randbelow(10**6) if seed is None else seed, chosen)
-    # Fail now rather than at the first finding.
-    out.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=out).close()
-    jobs = jobs or len(os.sched_getaffinity(0))
-    seconds = seconds or cpu_seconds or (math.inf if cases else DEFAULT_SECONDS)
-    plan = Plan(settings, draw, out, jobs, seconds, cases or math.inf, bool(cpu_seconds), stop_at_first)
-    campaign = Campaign(plan)
-    warn(f"Fuzzing {campaign.identity} with --seed {draw.seed} and --jobs {jobs}.")
-    run_with_progress(campaign)
-    summary = campaign.summary()
-    if as_json:
-        say_json(summary)
-    else:
-        say(summary_text(summary))
-    for directory in summary["harness_errors"]:
-        warn(f"Harness error, which is a bug in tilefuzz: see {directory}")
-    if not summary["checked"]:
-        warn("Nothing could be checked.")
-    if summary["harness_errors"] or not summary["checked"]:
+def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> Exit:
+    plan = replace(plan, families=chosen_families(plan.families, target_class(plan.settings.target)))
+    corpus = read_corpus(plan.corpus)
+    parents = parents_of(plan, corpus) if plan.mutates else []
+    with closing(open_store(plan.out)) as store, open_checkers(plan.settings, jobs, scheduler) as checkers:
+        campaign = Campaign(plan, store, checkers, corpus, parents)
+        ledger = campaign.ledger
+        warn(f"Fuzzing {ledger.run.identity} with --seed {ledger.run.seed} and {len(checkers)} job(s).")
+        run_with_progress(campaign)
+        night = Night(plan.out, list(ledger.runs.values()), list(ledger.groups.buckets.values()))
+        write_reports(night)
+        if as_json:
+            say_json(night.summary)
+        else:
+            say(summary_text(night))
+        # Only now has the news been told. If the process dies before this, the next run tells it.
+        ledger.commit()
+    for problem in (found := problems(night.summary)):
+        warn(problem)
+    if found:
         return Exit.BROKEN
-    return Exit.FINDING if any(finding["fails_run"] for finding in summary["findings"]) else Exit.NOTHING_NEW
+    return (
+        Exit.FINDING if any(entry["fails_run"] for entry in night.summary["findings"]) else Exit.NOTHING_NEW
+    )
+
+
+def report(folder: Path, target: str | None, as_json: bool) -> Exit:
+    night = Night.stored(folder, target)
+    paths = list(map(str, write_reports(night)))
+    if as_json:
+        say_json(night.summary | {"files": paths})
+    else:
+        say("\n".join(paths))
+    return Exit.NOTHING_NEW
+
+
+def open_store(out: Path) -> Store:
+    out.mkdir(parents=True, exist_ok=True)
+    for name in () if (out / DATABASE).exists() else REPORTS:
+        if (out / name).exists():
+            raise UsageError(f"a campaign would overwrite {out / name}; choose another --out")
+    return Store(out, writes=True)
+
+
+@contextmanager
+def open_checkers(settings: Settings, jobs: int | None, scheduler: str | None) -> Iterator[list[Checker]]:
+    with ExitStack() as opened:
+        cluster = opened.enter_context(Cluster(scheduler)) if scheduler else None
+        count = cluster.jobs if cluster else jobs or len(os.sched_getaffinity(0))
+        new_worker = partial(RemoteWorker, cluster) if cluster else Worker
+        each = (replace(settings, gpu_index=job) for job in range(count))
+        yield [opened.enter_context(Checker(own, new_worker=new_worker)) for own in each]
+
+
+def read_corpus(paths: tuple[Path, ...]) -> dict[Path, Case]:
+    corpus = {}
+    for path in paths:
+        if not (files := case_files([BUILT_IN if str(path) == "builtin" and not path.exists() else path])):
+            raise UsageError(f"the corpus {path} has no .tile file")
+        for file in files:
+            with naming(file):
+                corpus[file] = read_case(file)
+                expect(corpus[file])
+    return corpus
+
+
+def parents_of(plan: Plan, corpus: dict[Path, Case]) -> list[str]:
+    profile = target_class(plan.settings.target).profile
+    texts = [print_case(case) for case in corpus.values() if profile.admits(case)]
+    for file in kept_cases(plan.out):
+        with naming(file):
+            texts += [print_case(case)] if profile.admits(case := read_case(file)) else []
+    if not texts:
+        raise UsageError(
+            f"{plan.settings.target} has no case to mutate; give a --corpus, or run --guided first"
+        )
+    return texts
 
 
 def run_with_progress(campaign: Campaign) -> None:
@@ -72,44 +123,14 @@ def run_with_progress(campaign: Campaign) -> None:
 
         def show() -> None:
             nonlocal logged
-            tally, plan = campaign.tally, campaign.plan
-            failed = tally.checked - tally.verdicts[Verdict.PASS]
-            text = f"{tally.checked} checked, {failed} failed, {len(campaign.folder.entries)} findings"
-            done = max(campaign.elapsed / plan.seconds, tally.verdicts.total() / plan.cases)
+            ledger, plan = campaign.ledger, campaign.plan
+            checked, drawn = ledger.tally.checked, ledger.checked_before + ledger.tally.verdicts.total()
+            failed = checked - ledger.tally.verdicts[Verdict.PASS]
+            text = f"{checked} checked, {failed} failed, {ledger.news} new"
+            done = max(campaign.elapsed / plan.seconds, drawn / plan.cases)
             progress.update(bar, completed=min(done, 0.999), description=text)
             if not console.is_terminal and campaign.elapsed - logged >= LOG_SECONDS:
                 logged = campaign.elapsed
                 warn(f"{logged:.0f} s: {text}")
 
         campaign.run(show)
-
-
-def summary_text(summary: dict[str, Any]) -> str:
-    verdicts = [verdict for verdict in Verdict if verdict in summary["verdicts"]]
-    rows = [["family", *verdicts]]
-    for name, counts in [*summary["families"].items(), ("all", summary)]:
-        rows.append([name, *(str(counts["verdicts"].get(verdict, 0)) for verdict in verdicts)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    devices = " and ".join(f"the {device}" for device in summary["devices"] or [summary["device"]])
-    lines += [
-        "",
-        f"{'Interrupted. ' * summary['interrupted']}Checked {summary['checked']} of {summary['cases']} cases"
-        f" with {summary['target']} {summary['version']} on {devices},"
-        f" in {summary['cpu_seconds']:.0f} CPU-seconds.",
-    ]
-    findings = summary["findings"]
-    apart = sum(finding["only_simulated"] for finding in findings)
-    note = f", of which {apart} only the emulator or an interpreted stage saw" if apart else ""
-    lines.append(f"Findings: {len(findings)}{note}.")
-    return "\n".join([*lines, *map(finding_text, findings)])
-
-
-def finding_text(finding: dict[str, Any]) -> str:
-    notes = [f"{finding['count']} cases", f"seen by: {', '.join(finding['seen_by'])}"]
-    notes += ["flaky" if finding["flaky"] else "not confirmed"] * (not finding["confirmed"])
-    notes += ["not reduced"] * (not finding["reductions"])
-    notes += ["does not fail the run"] * (not finding["fails_run"])
-    blame = f" in {finding['blame']}" if finding["blame"] else ""
-    message = finding["message"].partition("\n")[0]
-    return f"\n{finding['verdict']}{blame} ({'; '.join(notes)})\n  {message}\n  {finding['path']}"

@@ -32,7 +32,6 @@ COARSE: tuple[Pass, ...] = (
 # These free more statements to go, so they alternate with the coarse ones.
 MEDIUM: tuple[Pass, ...] = (
     sizes.drop_all_data,
-    sizes.trim_buffers,
     sizes.drop_options,
     expressions.plain_statements,
     expressions.prune_expressions,
@@ -47,6 +46,7 @@ MEDIUM: tuple[Pass, ...] = (
 )
 # These only make numbers smaller, and cost the most tries.
 FINE: tuple[Pass, ...] = (
+    sizes.trim_buffers,
     expressions.shrink_constants,
     sizes.shrink_buffers,
     sizes.shrink_factors,

@@ -34,7 +34,7 @@ class FlyDslTarget(OutsideTarget):
         title="FlyDSL",
         module="flydsl",
         oldest="0.5",
-        install='pip install "tilefuzz[flydsl]"',
+        install='pip install ".[flydsl]"',
         runner=RUNNERS / "flydsl.py",
         environment={"FLYDSL_GPU_ARCH": "gfx942", "COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"},
     )

@@ -196,7 +196,7 @@ def _in_one_thread(nest: For) -> For:
     return nest if nest.kind == "unrolled" else replace(nest, kind="range")
 
 
-def _accesses(node: Node | Body, *, first_thread: bool = False) -> set[_Access]:
+def _accesses(node: Node | tuple[Node, ...], *, first_thread: bool = False) -> set[_Access]:
     reads = {_Access(load.buffer, False, first_thread) for load in find(node, Load)}
     return reads | {_Access(store.buffer, True, first_thread) for store in find(node, Store)}
 

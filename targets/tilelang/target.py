@@ -30,7 +30,7 @@ class TileLangTarget(OutsideTarget):
         title="TileLang",
         module="tilelang",
         oldest="0.1.12",
-        install='pip install "tilefuzz[tilelang]"',
+        install='pip install ".[tilelang]"',
         runner=RUNNERS / "tilelang.py",
         environment={"TILELANG_DISABLE_CACHE": "1", "TVM_TRACEBACK_LIMIT": "0"},
     )

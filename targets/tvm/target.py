@@ -49,7 +49,7 @@ class TvmTarget(OutsideTarget):
         title="TVM",
         module="tvm",
         oldest="0.25",
-        install='pip install "tilefuzz[tvm]"',
+        install='pip install ".[tvm]"',
         runner=RUNNERS / "tvm.py",
         # One thread makes runs repeatable, and a backtrace costs more than the rest of a refused step.
         environment={"TVM_NUM_THREADS": "1", "TVM_BIND_THREADS": "0", "TVM_TRACEBACK_LIMIT": "0"},

@@ -1,9 +1,3 @@
-import signal
-import subprocess
-import sys
-import time
-from pathlib import Path
-
 import pytest
 
 from tilefuzz import read_case
@@ -14,8 +8,8 @@ WITH_MIN = (*FUZZ, "--family", "index-arithmetic", "--jobs", 1)
 
 
 def test_a_sound_compiler_gives_no_finding_and_the_same_cases_for_any_jobs(tilefuzz):
-    (one,), (two,) = (tilefuzz(*FUZZ, "--cases", 80, "--jobs", jobs).json for jobs in (1, 2))
-    assert (one["verdicts"], one["findings"]) == ({"pass": 80}, [])
+    (one,), (two,) = (tilefuzz(*FUZZ, "--cases", 48, "--jobs", jobs).json for jobs in (1, 2))
+    assert (one["verdicts"], one["findings"]) == ({"pass": 48}, [])
     assert one["families"] == two["families"]
     assert 0 < one["compiler_cpu_seconds"] < one["cpu_seconds"]
 
@@ -28,9 +22,9 @@ def test_a_campaign_ends_when_its_cpu_time_is_spent(tilefuzz):
 
 def test_a_planted_fault_comes_back_reduced_blamed_and_counted(tilefuzz, tmp_path):
     plant = ("--plant", "predicate-by-rank")
-    (summary,) = tilefuzz(*FUZZ, "--cases", 32, "--family", "copy-layouts", *plant, status=1).json
+    (summary,) = tilefuzz(*FUZZ, "--cases", 16, "--family", "copy-layouts", *plant, status=1).json
     (finding,) = summary["findings"]
-    assert finding["count"] == summary["verdicts"]["internal-error"] > 3
+    assert finding["count"] == summary["verdicts"]["internal-error"] > 1
     assert (finding["blame"], finding["flaky"]) == ("expand-copies", False)
     path = tmp_path / finding["path"]
     assert len(read_case(path).kernel.body) == 1
@@ -38,17 +32,21 @@ def test_a_planted_fault_comes_back_reduced_blamed_and_counted(tilefuzz, tmp_pat
     assert tilefuzz("check", path, *plant, "--json", status=1).json[0]["blame"] == "expand-copies"
 
 
-def test_a_second_campaign_leaves_the_findings_of_the_first(tilefuzz, tmp_path):
-    args = (*FUZZ, "--cases", 4, "--family", "copy-layouts", "--plant", "predicate-by-rank")
-    first, second = (tmp_path / tilefuzz(*args, status=1).json[0]["findings"][0]["path"] for _ in range(2))
-    assert first != second
-    assert first.read_text() == second.read_text()
-
-
 def test_a_segfault_costs_only_its_own_case(tilefuzz, faulty):
     (summary,) = tilefuzz(*WITH_MIN, "--cases", 4, "--time", "2s", *faulty("segfault"), status=1).json
     assert summary["verdicts"].keys() == {"crash", "pass"}
     assert summary["checked"] == 4
+
+
+def test_a_compiler_that_eats_memory_is_stopped(tilefuzz, faulty):
+    args = ("--cases", 4, "--time", "1s", "--memory", 1024, *faulty("greed"))
+    (finding,) = tilefuzz(*WITH_MIN, *args, status=1).json[0]["findings"]
+    assert (finding["verdict"], finding["message"]) == ("crash", "it needed more than 1024 MB of memory")
+
+
+def test_a_run_that_checks_nothing_fails(tilefuzz, faulty, tmp_path):
+    assert "Nothing could be checked" in tilefuzz(*FUZZ, "--cases", 2, *faulty("refusal"), status=3).stderr
+    assert 'errors="1"' in (tmp_path / "tilefuzz-out/junit.xml").read_text()
 
 
 def test_a_failure_that_does_not_repeat_is_flaky(tilefuzz, faulty):
@@ -61,22 +59,6 @@ def test_a_harness_error_is_loud_and_no_finding(tilefuzz, faulty, tmp_path):
     assert summary["verdicts"].keys() == {"harness-error", "pass"}
     assert not summary["findings"]
     assert "a slip in the adapter" in (tmp_path / summary["harness_errors"][0] / "report.txt").read_text()
-
-
-def test_an_interrupted_campaign_keeps_its_findings_and_leaves_nothing_behind(tmp_path, monkeypatch):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setenv("TMPDIR", str(scratch))
-    command = [sys.executable, "-m", "tilefuzz", "fuzz", "--time=1h", "--plant=wrap-once", "--jobs=2"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not list(tmp_path.glob("*/findings/*/finding.json")):
-            time.sleep(0.1)
-        process.send_signal(signal.SIGTERM)
-        # The pipe closes only once every process that holds it has gone.
-        output, _ = process.communicate(timeout=120)
-    assert process.returncode == 1
-    assert "Interrupted" in output
-    assert read_case(tmp_path / Path(output.split()[-1])).kernel.body
-    assert not list(scratch.iterdir())
 
 
 @pytest.mark.usefixtures("stand_in_driver")

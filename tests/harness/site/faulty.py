@@ -3,12 +3,14 @@
 import ctypes
 import os
 import re
+import time
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 from tilefuzz.compiler import pipeline
+from tilefuzz.compiler.errors import require
 from tilefuzz.compiler.passes import place_barriers, vectorize
 from tilefuzz.ir.expressions import Binary
 from tilefuzz.ir.walk import find
@@ -32,6 +34,17 @@ def on_min(action):
 def spin():
     while True:
         pass
+
+
+def hoard():
+    held = b"x" * (1100 << 20)
+    time.sleep(600)
+    return held
+
+
+def refuse_all_but_the_trivial_case(kernel):
+    require(len(kernel.params) == 2 and kernel.buffers[0].shape == (4,), "not today")
+    return simplify(kernel)
 
 
 def fail_once(kernel):
@@ -60,6 +73,8 @@ DEFECTS = {
     "no-alignment": lambda: patch.object(vectorize, "known_divisor", lambda _: 0),
     "segfault": lambda: on_min(lambda: ctypes.string_at(0)),
     "hang": lambda: on_min(spin),
+    "greed": lambda: on_min(hoard),
+    "refusal": lambda: patch.object(pipeline, "simplify", refuse_all_but_the_trivial_case),
     "once": lambda: patch.object(pipeline, "simplify", fail_once),
     "max-for-min": lambda: in_cuda(r"min", "max"),
     "bad-syntax": lambda: in_cuda(r"\}\n$", "oops }\n"),

@@ -5,7 +5,8 @@ from textwrap import dedent
 import pytest
 
 from tilefuzz import corpus
-from tilefuzz.harness.campaign.explore import Draw, chosen_families, explore
+from tilefuzz.harness.campaign.draw import Draw, chosen_families
+from tilefuzz.harness.campaign.explore import explore
 from tilefuzz.harness.checker import check_text
 from tilefuzz.harness.judge import judge
 from tilefuzz.ir.parser import parse, read_case

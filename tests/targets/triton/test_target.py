@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tilefuzz import corpus
-from tilefuzz.harness.campaign.explore import Draw, explore
+from tilefuzz.harness.campaign.draw import Draw
+from tilefuzz.harness.campaign.explore import explore
 from tilefuzz.harness.checker import check_text, export_texts
 from tilefuzz.ir.parser import parse, read_case
 from tilefuzz.ir.printer import print_case

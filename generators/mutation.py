@@ -1,0 +1,98 @@
+"""Change a case in one small way. The result may be ill-typed or invalid, and the caller has to check."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, get_args
+
+from tilefuzz.generators import config
+from tilefuzz.generators.choices import Choices
+from tilefuzz.generators.draft import Draft
+from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.generators.schedules import draw_schedule
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.expressions import Binary, Compare, CompareOp, Const, Expr, Load, Select, Var, const
+from tilefuzz.ir.statements import Alloc, Block, For, If, Stmt, Store
+from tilefuzz.ir.walk import Node, find, rewrite, substitute, walk
+
+Replacement = Node | Sequence[Stmt]
+
+
+def mutate(case: Case, choices: Choices, profile: Profile) -> Case:
+    """It adds nothing that the profile lacks."""
+    draft = Draft(choices, profile)
+    kind = choices.weighted(config.MUTATIONS)
+    if kind == "schedule" and profile.allows(Construct.SCHEDULES):
+        return replace(case, schedule=draw_schedule(draft, case.kernel))
+    if kind == "scalar" and (scalars := [s for s in case.kernel.scalars if s.dtype.is_integer]):
+        scalar = choices.pick(scalars)
+        runs = ({**run, scalar.name: _nudged(choices, run[scalar.name])} for run in case.inputs)
+        return replace(case, inputs=tuple(runs))
+    if kind == "scope" and (allocs := find(case.kernel, Alloc)):
+        old = choices.pick(allocs).buffer
+        new = replace(old, scope=draft.allowed(config.CACHE_SCOPES))
+        return replace(case, kernel=substitute(case.kernel, {old: new}))
+    if kind == "expression":
+        return _with_one(case, choices, (Const, Binary, Compare, Select), lambda e: _expression(choices, e))
+    return _with_one(case, choices, (Store, For, If, Block), lambda stmt: _statement(draft, stmt))
+
+
+def _with_one(
+    case: Case, choices: Choices, kinds: tuple[type, ...], edit: Callable[[Any], Replacement]
+) -> Case:
+    total = sum(isinstance(node, kinds) for node in walk(case.kernel))
+    chosen, positions = choices.below(total) if total else -1, count()
+    kernel = rewrite(
+        case.kernel, lambda n: edit(n) if isinstance(n, kinds) and next(positions) == chosen else n
+    )
+    return replace(case, kernel=kernel)
+
+
+def _nudged(choices: Choices, value: Any) -> int:
+    return int(choices.pick((value + 1, value - 1, value * 2, value // 2, -value, 0, 1)))
+
+
+def _expression(choices: Choices, expr: Expr) -> Expr:
+    match expr:
+        case Const(value, dtype) if dtype.is_integer:
+            return const(min(max(_nudged(choices, value), dtype.min), dtype.max), dtype)
+        case Binary("and" | "or" as op):
+            return replace(expr, op="or" if op == "and" else "and")
+        case Binary(_, left, right) if choices.boolean():
+            return choices.pick((replace(expr, left=right, right=left), left, right))
+        case Binary():
+            operators = config.INTEGER_OPERATORS + config.DIVISIONS
+            return replace(
+                expr, op=choices.pick(operators if expr.dtype.is_integer else config.FLOAT_OPERATORS)
+            )
+        case Compare():
+            return choices.pick((~expr, *(replace(expr, op=op) for op in get_args(CompareOp))))
+        case Select(_, then, otherwise, lazy):
+            return choices.pick((replace(expr, lazy=not lazy), replace(expr, then=otherwise, otherwise=then)))
+    return expr
+
+
+def _statement(draft: Draft, stmt: Stmt) -> Replacement:
+    choices = draft.choices
+    edits: list[Replacement] = [(), (stmt, stmt)]
+    match stmt:
+        case For(body=body):
+            edits += [replace(stmt, kind=draft.allowed(config.OUTER_KINDS | config.INNER_KINDS))] * 3
+            edits.append(replace(stmt, body=tuple(choices.shuffled(body))))
+            if len(body) == 1 and isinstance(inner := body[0], For):
+                edits.append(replace(inner, body=(replace(stmt, body=inner.body),)))
+            if len(body) > 1:
+                edits.append((replace(stmt, body=body[:1]), replace(stmt, body=body[1:])))
+        case If(condition, then, otherwise):
+            edits += [then, If(condition, then, then), If(~condition, otherwise or then, then)]
+        case Block(where=where, axes=axes) if axes:
+            edits.append(replace(stmt, where=where & _guard(choices, choices.pick(axes).value)))
+        case Store(buffer, indices, value):
+            edits.append(replace(stmt, value=Load(buffer, indices) + value))
+            if variables := [var for var in find(stmt, Var) if var.dtype.is_integer]:
+                edits += [If(_guard(choices, choices.pick(variables)), (stmt,))] * 2
+    return choices.pick(edits)
+
+
+def _guard(choices: Choices, value: Expr) -> Expr:
+    return Compare(choices.pick(config.COMPARISONS), value, value.like(choices.pick(config.CONSTANTS)))

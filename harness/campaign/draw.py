@@ -1,0 +1,85 @@
+"""Which case has which number."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tilefuzz.generators.choices import Choices, RandomChoices
+from tilefuzz.generators.config import MUTATION_COUNTS
+from tilefuzz.generators.families import FAMILIES, families_for, generate
+from tilefuzz.generators.mutation import mutate
+from tilefuzz.generators.profile import Profile
+from tilefuzz.harness.campaign.constructs import constructs
+from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.parser import parse
+from tilefuzz.ir.printer import print_case
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.target import Target, UsageError
+
+MUTANTS = "mutants"
+REDRAWS = 8
+TRIES_PER_MUTATION = 8
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A seed, some families and a target name one endless series of cases, whoever draws them.
+
+    A case that has a construct of `steering` is drawn anew, but for that share. A case that has a parent is
+    a mutant of it.
+    """
+
+    seed: int
+    families: tuple[str, ...]
+    steering: Mapping[str, float] = field(default_factory=dict)
+    parents: Mapping[int, str] = field(default_factory=dict)
+
+    def with_parents(self, indices: Iterable[int], texts: Sequence[str]) -> "Draw":
+        """Every other round through the families is of mutants."""
+        mutants = [index for index in indices if texts and index // len(self.families) % 2 == 0]
+        return replace(
+            self, parents={n: RandomChoices(f"{self.seed}/{n}/parent").pick(texts) for n in mutants}
+        )
+
+    def case(self, index: int, target: type[Target]) -> tuple[str, Case]:
+        """The case, and its family."""
+        choices = RandomChoices(f"{self.seed}/{index}")
+        if index in self.parents:
+            case = mutant(parse(self.parents[index]), choices, target.profile)
+            return MUTANTS, with_drawn_options(case, choices, target)
+        for attempt in range(REDRAWS):
+            family = self.families[(index + attempt) % len(self.families)]
+            case = generate(family, choices, target.profile)
+            shares = [self.steering.get(name, 1) for name in constructs(case)] if self.steering else []
+            if choices.boolean(min(shares, default=1)):
+                break
+        return family, with_drawn_options(case, choices, target)
+
+
+def with_drawn_options(case: Case, choices: Choices, target: type[Target]) -> Case:
+    options = {key: choices.pick(values) for key, values in target.drawn_options.items()}
+    return Case(case.kernel, case.schedule, case.inputs, {target.name: options} if options else {})
+
+
+def mutant(case: Case, choices: Choices, profile: Profile) -> Case:
+    """A few mutations later. One that leaves the case with no single answer is dropped."""
+    for _ in range(choices.pick(MUTATION_COUNTS)):
+        for _ in range(TRIES_PER_MUTATION):
+            try:
+                changed = parse(print_case(mutate(case, choices, profile)))
+                expect(changed)
+            except CaseError:
+                continue
+            if changed != case:
+                case = changed
+                break
+    return case
+
+
+def chosen_families(asked: Sequence[str], target: type[Target]) -> tuple[str, ...]:
+    possible = families_for(target.profile)
+    for family in asked:
+        if family not in FAMILIES:
+            raise UsageError(f"there is no family {family!r}; the families are {', '.join(FAMILIES)}")
+        if family not in possible:
+            raise UsageError(f"{target.name} cannot express {family}; it can {', '.join(possible)}")
+    return tuple(family for family in possible if family in asked or not asked)

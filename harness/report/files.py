@@ -1,0 +1,44 @@
+"""Write the page, the Markdown summary and the JUnit XML. A compiler's words stay text in each."""
+
+import re
+import string
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+
+from tilefuzz.harness.files import write_whole
+from tilefuzz.harness.report.night import Night, notes, problems, title
+from tilefuzz.harness.report.pictures import CHART, strips, timeline
+
+PAGE = "report.html"
+REPORTS = (PAGE, "summary.md", "junit.xml")
+# What XML cannot hold, even escaped.
+_UNPRINTABLE = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+
+
+def write_reports(night: Night) -> list[Path]:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=jinja2.select_autoescape(["html.jinja", "xml.jinja"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(markdown=markdown, date=date, title=title, notes=notes)
+    environment.globals.update(strips=strips, timeline=timeline, problems=problems, chart=CHART)
+    for name in REPORTS:
+        text = environment.get_template(f"{name}.jinja").render(night=night)
+        write_whole(night.root / name, _UNPRINTABLE.sub("\ufffd", text))
+    return [night.root / name for name in REPORTS]
+
+
+def markdown(text: object) -> str:
+    """One line, in which nothing is markup."""
+    return _PUNCTUATION.sub(r"\\\g<0>", " ".join(str(text).split()))
+
+
+def date(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC")

@@ -1,0 +1,119 @@
+"""What every report tells of: one target's last run, and all of its findings."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tilefuzz.harness.campaign.entries import entries
+from tilefuzz.harness.campaign.failures import Finding, Json, News
+from tilefuzz.harness.campaign.groups import Bucket
+from tilefuzz.harness.campaign.runs import Run
+from tilefuzz.harness.campaign.store import Store
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.targets.target import UsageError
+
+
+@dataclass(frozen=True)
+class Night:
+    root: Path
+    # The oldest first.
+    runs: Sequence[Run]
+    buckets: Sequence[Bucket]
+
+    @classmethod
+    def stored(cls, root: Path, target: str | None) -> "Night":
+        with closing(Store(root, writes=False)) as store, store.snapshot():
+            runs = list(map(Run.from_json, store.load("runs", target).values()))
+            if not runs:
+                raise UsageError(f"{root} holds no run" + (f" of {target}" if target else ""))
+            target = runs[-1].identity.target
+            buckets = list(map(Bucket.from_json, store.load("buckets", target).values()))
+        return cls(root, [run for run in runs if run.identity.target == target], buckets)
+
+    @property
+    def run(self) -> Run:
+        return self.runs[-1]
+
+    @cached_property
+    def findings(self) -> dict[Finding, Json]:
+        return entries(self.root, self.buckets, {run.number: run for run in self.runs})
+
+    @cached_property
+    def summary(self) -> Json:
+        run = self.run
+        head = {
+            **vars(run.identity),
+            "run": run.number,
+            "seed": run.seed,
+            "interrupted": run.state != "finished",
+        }
+        return head | run.figures | {"findings": list(self.findings.values())}
+
+    @property
+    def headline(self) -> str:
+        news = [entry["status"] for entry in self.findings.values() if entry["is_news"]]
+        told = (
+            ", ".join(f"{news.count(status)} {status}" for status in News if status in news) or "Nothing new"
+        )
+        known = sum(entry["status"] is News.KNOWN for entry in self.findings.values())
+        return f"{told}; {known} known" if known else told
+
+    @property
+    def verdict_rows(self) -> list[list[str]]:
+        """A table with its header: the counts by family."""
+        figures = self.run.figures
+        verdicts = [verdict for verdict in Verdict if verdict in figures["verdicts"]]
+        counts = [*figures["families"].items(), ("all", figures)]
+        rows = [
+            [name, *(str(own["verdicts"].get(verdict, 0)) for verdict in verdicts)] for name, own in counts
+        ]
+        return [["family", *verdicts], *rows]
+
+    @property
+    def sentences(self) -> list[str]:
+        """What the run did."""
+        run, figures = self.run, self.run.figures
+        devices = " and the ".join(figures["devices"] or [run.identity.device])
+        apart = sum(entry["only_simulated"] for entry in self.findings.values() if entry["is_news"])
+        said = {
+            "Interrupted.": run.state == "interrupted",
+            "This run is still going, or was killed.": run.state == "running",
+            f"Checked {figures['checked']} of {figures['cases']} cases with {run.identity.target}"
+            f" {run.identity.version} on the {devices}, in {figures['cpu_seconds']:.0f} CPU-seconds.": True,
+            f"Earlier runs had checked {figures['checked_before']} cases of this seed.": figures[
+                "checked_before"
+            ],
+            f"Coverage guidance tried {figures['interpreted']} on the interpreter.": figures["interpreted"],
+            f"Drew less of: {', '.join(figures['steering'])}.": figures["steering"],
+            f"{figures['unconfirmed']} failures wait for the next run to confirm them.": figures[
+                "unconfirmed"
+            ],
+            f"Only the emulator or an interpreted stage saw {apart} of the news.": apart,
+        }
+        return [sentence for sentence, holds in said.items() if holds]
+
+
+def problems(summary: Json) -> list[str]:
+    """Why the run itself cannot be trusted."""
+    found = [f"Harness error, which is a bug in tilefuzz: see {path}" for path in summary["harness_errors"]]
+    # A run that was killed at its very end leaves the next one nothing to draw.
+    had_nothing_left = summary["checked_before"] and not summary["cases"] and not summary["interrupted"]
+    return found if summary["checked"] or had_nothing_left else [*found, "Nothing could be checked."]
+
+
+def title(entry: Json) -> str:
+    return f"{entry['verdict']} in {entry['blame']}" if entry["blame"] else str(entry["verdict"])
+
+
+def notes(entry: Json) -> list[str]:
+    is_excused = entry["status"] in (News.NEW, News.REGRESSED) and not entry["fails_run"]
+    said = {
+        f"{entry['count']} case{'s' * (entry['count'] != 1)}": True,
+        f"seen by: {', '.join(entry['seen_by'])}": True,
+        "flaky": entry["flaky"],
+        "not reduced": not entry["reductions"],
+        "does not fail the run": is_excused,
+    }
+    return [note for note, holds in said.items() if holds]

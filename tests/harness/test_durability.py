@@ -1,0 +1,83 @@
+"""Signals, kills, a full disk, and folders that are not ours to write."""
+
+import json
+import resource
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+
+from tilefuzz import read_case
+
+CAMPAIGN = ["fuzz", "--json", "--family=copy-layouts", "--plant=predicate-by-rank", "--jobs=1"]
+
+
+def start(folder, *args, **how):
+    command = [sys.executable, "-m", "tilefuzz", *CAMPAIGN, *args]
+    return subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **how
+    )
+
+
+def reported(folder):
+    return sorted(path.parent.name for path in folder.glob("tilefuzz-out/findings/*/finding.json"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
+def test_a_campaign_that_is_stopped_loses_nothing_and_resumes(tilefuzz, tmp_path, monkeypatch, number):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    with start(tmp_path, "--time=1h") as process:
+        while process.poll() is None and not reported(tmp_path):
+            time.sleep(0.1)
+        assert "another campaign is running" in tilefuzz(*CAMPAIGN, status=2).stderr
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+        # The pipes close only once every process that holds them has gone.
+        output, errors = process.communicate(timeout=120)
+    assert children
+    assert not list(scratch.iterdir())
+    before, was_told = reported(tmp_path), number == signal.SIGTERM
+    if was_told:
+        assert (process.returncode, json.loads(output)["interrupted"]) == (1, True)
+    (summary,) = tilefuzz(*CAMPAIGN, "--time=1s", status=0 if was_told else 1).json
+    assert f"--seed {summary['seed']} " in errors
+    assert summary["checked_before"] >= 32
+    assert set(before) <= {finding["name"] for finding in summary["findings"]}
+    assert all(read_case(tmp_path / finding["path"]).kernel.body for finding in summary["findings"])
+
+
+def test_a_state_that_cannot_grow_ends_the_run_and_stays_whole(tilefuzz, tmp_path):
+    tilefuzz(*CAMPAIGN, "--seed=1", "--cases=2", status=1)
+    database, before = tmp_path / "tilefuzz-out/campaign.sqlite", reported(tmp_path)
+    with start(tmp_path, "--time=1h") as process:
+        process.stderr.readline()
+        # Only once the worker has started, since NVRTC's own files are larger.
+        resource.prlimit(
+            process.pid, resource.RLIMIT_FSIZE, [database.stat().st_size, resource.RLIM_INFINITY]
+        )
+        _, errors = process.communicate(timeout=300)
+    assert (process.returncode, "Traceback" in errors) == (3, False)
+    assert "campaign.sqlite" in errors
+    assert [
+        finding["name"] for finding in tilefuzz("report", "tilefuzz-out", "--json").json[0]["findings"]
+    ] == before
+
+
+def test_a_folder_of_a_later_format_is_left_alone(tilefuzz, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "campaign.sqlite")) as database:
+        database.execute("PRAGMA user_version = 99")
+    assert "has format 99" in tilefuzz("fuzz", "--out", ".", status=2).stderr
+    assert "has format 99" in tilefuzz("report", ".", status=2).stderr
+
+
+def test_a_file_of_the_user_is_never_overwritten(tilefuzz, tmp_path):
+    (tmp_path / "summary.md").write_text("mine")
+    assert "would overwrite summary.md" in tilefuzz("fuzz", "--out", ".", status=2).stderr
+    assert "no campaign folder" in tilefuzz("report", ".", status=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["summary.md"]

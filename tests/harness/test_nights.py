@@ -1,0 +1,109 @@
+"""One folder over several runs."""
+
+import json
+import shlex
+from itertools import islice
+
+import pytest
+
+from tilefuzz import Outcome, Verdict
+from tilefuzz.harness.campaign.constructs import constructs
+from tilefuzz.harness.campaign.draw import Draw
+from tilefuzz.harness.campaign.failures import Failure, Finding, News
+from tilefuzz.harness.campaign.runs import Series
+from tilefuzz.harness.campaign.steering import steering
+from tilefuzz.harness.corpus import BUILT_IN
+from tilefuzz.targets.builtin import BuiltinTarget
+
+COPIES = ("fuzz", "--json", "--jobs", 1, "--family", "copy-layouts", "--seed", 1, "--cases", 2)
+PLANT = ("--plant", "predicate-by-rank")
+
+
+def statuses(done):
+    return [(finding["status"], finding["is_news"]) for finding in done.json[0]["findings"]]
+
+
+def test_a_finding_is_new_then_known_then_fixed_then_regressed(tilefuzz, tmp_path):
+    first = tilefuzz(*COPIES, *PLANT, status=1)
+    assert statuses(first) == [("new", True)]
+    assert statuses(tilefuzz(*COPIES, *PLANT)) == [("known", False)]
+    assert statuses(tilefuzz(*COPIES)) == [("fixed", True)]
+    assert statuses(tilefuzz(*COPIES)) == [("fixed", False)]
+    last = tilefuzz(*COPIES, *PLANT, status=1)
+    assert statuses(last) == [("regressed", True)]
+    (old,), (finding,) = first.json[0]["findings"], last.json[0]["findings"]
+    assert (finding["path"], finding["count"]) == (old["path"], 3 * old["count"])
+    assert (
+        json.loads((tmp_path / finding["path"]).with_name("finding.json").read_text())["status"]
+        == "regressed"
+    )
+    assert "expand-copies" in tilefuzz(*shlex.split(finding["command"])[1:], status=1).stdout
+
+
+def test_a_finding_is_not_fixed_by_an_option_that_avoids_it(tilefuzz, faulty):
+    args = (
+        "fuzz",
+        "--json",
+        "--jobs",
+        1,
+        "--family",
+        "index-arithmetic",
+        "--seed",
+        1,
+        "--cases",
+        4,
+        "--time",
+        "1s",
+    )
+    assert statuses(tilefuzz(*args, *faulty("bad-syntax"), status=1)) == [("new", True)]
+    assert statuses(tilefuzz(*args, *faulty("none"))) == [("known", False)]
+
+
+def test_what_a_corpus_knows_is_counted_and_does_not_fail_the_run(tilefuzz, write_case):
+    known = 'known = [{"target": "builtin", "verdicts": ["internal-error"], "link": "https://example.org/7"}]'
+    write_case((BUILT_IN / "copy-layouts/predicate-by-rank.tile").read_text() + known, "corpus/rank.tile")
+    (finding,) = tilefuzz(*COPIES, *PLANT, "--corpus", "corpus").json[0]["findings"]
+    assert (finding["status"], finding["link"]) == ("known", "https://example.org/7")
+    assert finding["count"] >= 1
+
+
+def test_more_cases_of_a_seed_repeat_none(tilefuzz):
+    tilefuzz(*COPIES)
+    (summary,) = tilefuzz(*COPIES, "--cases", 5).json
+    assert (summary["checked_before"], summary["cases"]) == (2, 3)
+
+
+def test_a_series_gives_only_the_gaps():
+    series = Series({})
+    for done in (range(8, 12), range(3), range(3, 5)):
+        series.add("build", done)
+    assert series.done == {"build": [[0, 5], [8, 12]]}
+    assert list(series.batches("build", 2, 15)) == [range(5, 7), range(7, 8), range(12, 14), range(14, 15)]
+    assert list(islice(series.batches("another", 4, float("inf")), 2)) == [range(4), range(4, 8)]
+    assert series.count("build", 10) == 7
+
+
+@pytest.mark.parametrize(
+    ("count", "status", "shares"),
+    [
+        (25, News.KNOWN, {"fp8": 0.2}),
+        (10, News.KNOWN, {"fp8": 0.5}),
+        (5, News.KNOWN, {}),
+        (25, News.FIXED, {}),
+    ],
+)
+def test_the_rarest_construct_of_a_common_bug_is_drawn_less(count, status, shares):
+    text = "def kernel(A: e4m3[1], B: i32[1]):\n if B[0] > 0: A[0] = 1"
+    failure = Failure(text, Outcome(Verdict.INTERNAL_ERROR))
+    assert (
+        steering([Finding(failure, [failure], count, status=status)], {"fp8": 100, "condition": 900})
+        == shares
+    )
+
+
+def test_steering_thins_a_construct_out_and_leaves_some():
+    def with_division(shares):
+        draw = Draw(1, ("wraparound", "reductions"), shares)
+        return sum("division" in constructs(draw.case(n, BuiltinTarget)[1]) for n in range(100))
+
+    assert 0 < with_division({"division": 0.2}) < with_division({}) / 2
