@@ -7,14 +7,17 @@ from typing import Any
 from benchmarks.running import fuzz, print_table
 from tilefuzz import Checker, Settings, parse
 from tilefuzz.compiler.faults.catalog import FAULTS
+from tilefuzz.harness.corpus import BUILT_IN
 
 NAMES = list(FAULTS)
-# Every third fault, so that some in each set share a pass.
-SETS_OF_FOUR = [NAMES[start::3] for start in range(3)]
+# Neighbours share a pass, and so are the hardest to tell apart. The last set is spread out.
+SETS_OF_FOUR = [NAMES[:4], NAMES[6:10], NAMES[4:6] + NAMES[10:], NAMES[::3]]
 
 
 def campaign(faults: list[str], cases: int) -> list[dict[str, Any]]:
-    plants = [f"--plant={fault}" for fault in faults]
+    """On the faults' own families, where each fails often."""
+    families = {next(BUILT_IN.rglob(f"{fault}.tile")).parent.name for fault in faults}
+    plants = [*(f"--plant={fault}" for fault in faults), *(f"--family={family}" for family in families)]
     findings: list[dict[str, Any]] = fuzz(*plants, "--seed", 1, "--cases", cases, "--jobs", 1)["findings"]
     return findings
 
@@ -39,7 +42,9 @@ def caused_by(fault: str, findings: list[dict[str, Any]]) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=500)
+    parser.add_argument("--cases", type=int, default=200, help="for one fault; four get four times as many")
     cases = parser.parse_args().cases
+    print_table(
+        ["Planted together, each with the findings that it causes", "Findings"], joint_rows(4 * cases)
+    )
     print_table(["Fault", "Failing cases", "Findings"], single_rows(cases))
-    print_table(["Planted together, each with the findings that it causes", "Findings"], joint_rows(cases))

@@ -1,16 +1,22 @@
-"""A long campaign on the built-in compiler: false alarms, variety, speed and coverage."""
+"""A long campaign on the built-in compiler: false alarms, variety, speed, memory and coverage."""
 
 import argparse
-import json
-import tempfile
-from pathlib import Path
+import threading
+import time
+from contextlib import suppress
 from typing import Any
 
-from coverage import Coverage
+import psutil
 
+from benchmarks.branches import branch_coverage
 from benchmarks.running import fuzz, print_table
+from tilefuzz import print_case
+from tilefuzz.harness.campaign.draw import Draw, chosen_families
+from tilefuzz.targets.builtin import BuiltinTarget
 
 SEED = 1
+SAMPLE_SECONDS = 5
+WARM_UP_SECONDS = 300
 
 
 def print_families(summary: dict[str, Any]) -> None:
@@ -32,27 +38,19 @@ def print_stages(summary: dict[str, Any]) -> None:
     print_table(["Step or pass", "Family", "Cases changed"], rows)
 
 
-def branch_coverage(families: tuple[str, ...], cases: int) -> float:
-    """Compile the campaign's first cases again, in this process."""
-    coverage = Coverage(data_file=None, branch=True, source=[str(Path(__file__).parents[1] / "compiler")])
-    with coverage.collect():
-        # Here, so that what runs at import is seen.
-        from tilefuzz.compiler.errors import RefusedError
-        from tilefuzz.compiler.pipeline import Compilation
-        from tilefuzz.harness.campaign.explore import Draw
-        from tilefuzz.targets.builtin import BuiltinTarget
+def watch_memory(megabytes: list[float], done: threading.Event) -> None:
+    """Of the campaign and all of its processes."""
+    while not done.wait(SAMPLE_SECONDS):
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process().children(recursive=True)
+            megabytes.append(sum(process.memory_info().rss for process in family) / 2**20)
 
-        for index in range(cases):
-            case = Draw(SEED, families).case(index, BuiltinTarget)
-            threads = int(case.options["builtin"]["threads"])
-            try:
-                Compilation(case.kernel, case.schedule, threads, skip_refused=True).finish("kernel")
-            except RefusedError:
-                continue
-    with tempfile.NamedTemporaryFile() as report:
-        coverage.json_report(outfile=report.name)
-        totals = json.loads(Path(report.name).read_text())["totals"]
-    return float(totals["covered_branches"] / totals["num_branches"])
+
+def print_memory(megabytes: list[float]) -> None:
+    warm = WARM_UP_SECONDS // SAMPLE_SECONDS
+    if len(megabytes) > warm:
+        early, late = max(megabytes[:warm]), max(megabytes[warm:])
+        print(f"Peak memory: {early:.0f} MB in the first 5 minutes, and {late:.0f} MB after them.\n")
 
 
 if __name__ == "__main__":
@@ -60,15 +58,21 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int, default=20_000)
     parser.add_argument("--covered-cases", type=int, default=3000)
     args = parser.parse_args()
-    summary = fuzz("--seed", SEED, "--cases", args.cases, "--device", "emulator")
+    megabytes: list[float] = []
+    done, began = threading.Event(), time.monotonic()
+    threading.Thread(target=watch_memory, args=[megabytes, done], daemon=True).start()
+    summary = fuzz("--seed", SEED, "--cases", args.cases, "--device", "emulator", "--jobs", 1)
+    done.set()
     print(f"Verdicts: {summary['verdicts']}. Unchecked because: {summary['unchecked_because']}.")
     for finding in summary["findings"]:
         print(finding["text"])
-    seconds = summary["cpu_seconds"]
+    seconds, minutes = summary["cpu_seconds"], (time.monotonic() - began) / 60
     print(f"{summary['checked'] / seconds:.1f} checked cases per CPU-second, over {seconds:.0f} CPU-seconds.")
-    print(f"The compiler and NVRTC took {summary['compiler_cpu_seconds'] / seconds:.0%} of them.\n")
+    print(f"The compiler and NVRTC took {summary['compiler_cpu_seconds'] / seconds:.0%} of them.")
+    print(f"It ran for {minutes:.0f} minutes.")
+    print_memory(megabytes)
     print_families(summary)
     print_stages(summary)
-    covered = min(args.cases, args.covered_cases)
-    share = branch_coverage(tuple(summary["families"]), covered)
+    draw, covered = Draw(SEED, chosen_families((), BuiltinTarget)), min(args.cases, args.covered_cases)
+    share = branch_coverage(print_case(draw.case(index, BuiltinTarget)[1]) for index in range(covered))
     print(f"The first {covered} cases cover {share:.1%} of the branches in compiler/.")

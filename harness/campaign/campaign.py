@@ -233,7 +233,8 @@ class Campaign:
         is_by_cpu = self.plan.counts_cpu or not self.plan.is_timed
         clock: Callable[[], float] = (lambda: checker.cpu_seconds) if is_by_cpu else time.monotonic
         began = clock()
-        reducer = Reducer(checker, failure.case, failure.outcome, clock)
+        with self._lock:
+            reducer = Reducer(checker, failure.case, failure.outcome, clock, bucket.look_alikes(failure))
         try:
             reducer.run(seconds)
         except (ClosedError, BrokenEnvironmentError):

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_interval
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16
-from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Load, Select
-from tilefuzz.ir.statements import ORDERED_LOOPS, Barrier, Block, Copy, For, If, Store, TiledCopy
-from tilefuzz.ir.walk import Node, find, walk
+from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Load, Select, Var
+from tilefuzz.ir.schedules import SIGNATURES
+from tilefuzz.ir.statements import ORDERED_LOOPS, Axis, Barrier, Block, Copy, For, If, Let, Store, TiledCopy
+from tilefuzz.ir.walk import Node, children, find, walk
 
 # Coarse on purpose: one cause often survives reduction in several spellings.
 OPERATORS = {
@@ -19,10 +21,36 @@ LOOPS = {"grid": "threads"}
 
 
 def constructs(case: Case) -> frozenset[str]:
-    found = {step.op for step in case.schedule} | ({"scalar"} if case.kernel.scalars else set())
+    found = {step.op for step in case.schedule}
     for node in walk(case.kernel):
         found.update(constructs_of(node))
+    for run in case.inputs if "division" in found else ():
+        values = {scalar: run[scalar.name] for scalar in case.kernel.scalars}
+        ranges = {scalar: Interval(n, n) for scalar, n in values.items() if isinstance(n, int)}
+        found.update(wraps(case.kernel, ranges, loops=0))
     return frozenset(found)
+
+
+def essence(found: frozenset[str]) -> frozenset[str]:
+    """To a schedule step, a guard is just one of many ways to shape a region."""
+    return found if found.isdisjoint(SIGNATURES) else found - {"condition", "else", "where"}
+
+
+def wraps(node: Node, ranges: dict[Var, Interval], loops: int) -> Iterator[str]:
+    """All remainders look alike, though lowering has a path for each way to wrap."""
+    match node:
+        case For():
+            ranges[node.var], loops = loop_interval(node, ranges), loops + 1
+        case Let(var, value) | Axis(var, _, value) if var.dtype.is_integer:
+            ranges[var] = interval_of(value, ranges)
+        case Binary("%" | "truncmod", left, right):
+            dividend, modulus = interval_of(left, ranges), interval_of(right, ranges).magnitude or 1
+            yield from ["many-wraps"] * (dividend.high // modulus - dividend.low // modulus > 1)
+            yield from ["wrap-in-nest"] * (loops > 1)
+            factors = [n for part in find(left, Binary) if part.op == "*" for n in (part.left, part.right)]
+            yield from ["zero-stride"] * any(interval_of(n, ranges).magnitude == 0 for n in factors)
+    for child in children(node):
+        yield from wraps(child, ranges, loops)
 
 
 def conversions(case: Case) -> frozenset[str]:
@@ -36,7 +64,7 @@ def constructs_of(node: Node) -> Iterator[str]:
         case For(kind=kind) if kind not in ORDERED_LOOPS:
             yield LOOPS.get(kind, kind)
         case If(otherwise=otherwise):
-            yield "else" if otherwise else "condition"
+            yield from ("condition", "else") if otherwise else ("condition",)
         case Select():
             yield "condition"
         case Block():

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from tilefuzz.harness.campaign.constructs import constructs, conversions
+from tilefuzz.harness.campaign.constructs import constructs, conversions, essence
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.reduce.order import complexity
 from tilefuzz.ir.case import Case
@@ -35,7 +35,7 @@ class Origin:
     cpu_seconds: float = 0.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Failure:
     """The case is held as text, which is small and outlives any change to the IR."""
 
@@ -53,7 +53,11 @@ class Failure:
 
     @cached_property
     def constructs(self) -> frozenset[str]:
-        case, has_no_stage = self.case, self.outcome.verdict.kind == "wrong code" and not self.outcome.diff
+        return self.constructs_of(self.case)
+
+    def constructs_of(self, case: Case) -> frozenset[str]:
+        """Those that count for a case that fails in this way."""
+        has_no_stage = self.outcome.verdict.kind == "wrong code" and not self.outcome.diff
         return constructs(case) | (conversions(case) if has_no_stage else frozenset())
 
     @cached_property
@@ -74,6 +78,8 @@ class Finding:
     # The reduced cases, simplest first. Several are kept, so that grouping hides little.
     reduced: list[Failure] = field(default_factory=list)
     count: int = 1
+    # The verdicts of the failures that it seemed to explain, and that were reduced all the same.
+    samples: list[str] = field(default_factory=list)
     is_flaky: bool = False
     status: News = News.NEW
     # Whether a summary has told of its status.
@@ -94,6 +100,9 @@ class Finding:
     @property
     def constructs(self) -> frozenset[str]:
         return self.best.constructs
+
+    def is_like(self, reduced: Failure) -> bool:
+        return any(essence(own.constructs) == essence(reduced.constructs) for own in self.reduced)
 
     @property
     def is_open(self) -> bool:

@@ -5,16 +5,18 @@ left. A new failure that has all the constructs of a finding is counted there, b
 sample. Any other is reduced, since no known cause explains it.
 """
 
+from bisect import bisect
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 
 from tilefuzz.harness.campaign.failures import Failure, Finding, Json
 from tilefuzz.harness.reduce.oracle import Signature, signature
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Verdict
 
-# Which of a bucket's failures are reduced even if they look explained.
-SAMPLED = (2, 3, 8, 32, 128, 512, 2048)
+# A finding gets a sample for each of these that its count has reached.
+SAMPLED = (1, 2, 8, 16, 32, 128, 512, 2048)
 # Beyond these, a bucket's failures are only counted.
 WAITING_KEPT = 64
 VARIANTS_KEPT = 8
@@ -28,7 +30,6 @@ class Bucket:
     is_flaky: bool = False
     findings: list[Finding] = field(default_factory=list)
     waiting: list[Failure] = field(default_factory=list)
-    seen: int = 0
     reductions: int = 0
 
     @property
@@ -44,13 +45,12 @@ class Bucket:
         return [failure for failure in self.waiting if not self.explanation(failure)]
 
     def add(self, failure: Failure) -> None:
-        self.seen += 1
         if not self.open_findings:
             self.findings.append(Finding(failure, is_flaky=self.is_flaky))
         elif self.is_flaky:
             self.open_findings[0].count += 1
         else:
-            self.waiting.append(replace(failure, is_sample=self.seen in SAMPLED))
+            self.waiting.append(failure)
 
     def explanation(self, failure: Failure) -> Finding | None:
         reduced = [finding for finding in self.open_findings if finding.reduced]
@@ -59,13 +59,22 @@ class Bucket:
         fallback = reduced[0] if reduced and failure.outcome.verdict is Verdict.INTERNAL_ERROR else None
         return max(fitting, key=lambda finding: len(finding.constructs), default=fallback)
 
+    def look_alikes(self, failure: Failure) -> Callable[[Case], bool]:
+        """What to keep out of its reduction, lest a new cause be reduced into a known one."""
+        known = [] if self.explanation(failure) else [f.constructs for f in self.open_findings if f.reduced]
+        return lambda case: bool(known) and any(map(failure.constructs_of(case).issuperset, known))
+
     def count_explained(self, in_order: bool) -> None:
         """`in_order`, a failure waits for all before it, so that no verdict depends on who was quicker."""
         for failure in list(self.waiting):
             finding = None if failure.is_sample or self.unreduced else self.explanation(failure)
-            if finding:
+            if finding and not _is_worth_a_look(failure, finding):
                 self._count(failure, finding)
-            elif in_order:
+                continue
+            if finding:
+                finding.samples.append(failure.outcome.verdict)
+                failure.is_sample = True
+            if in_order:
                 return
         if len(self.waiting) > WAITING_KEPT:
             for failure in sorted(self.waiting, key=self._urgency)[WAITING_KEPT:]:
@@ -87,7 +96,7 @@ class Bucket:
         if original not in self.waiting:
             return  # It was counted meanwhile, for lack of room.
         self.waiting.remove(original)
-        alike = (f for f in self.open_findings if any(v.constructs == reduced.constructs for v in f.reduced))
+        alike = (f for f in self.open_findings if f.is_like(reduced))
         akin = (
             f for f in self.open_findings if f in settled and _is_nested(f.constructs, reduced.constructs)
         )
@@ -132,6 +141,12 @@ class Bucket:
             "waiting": list(map(Failure.from_json, data["waiting"])),
         }
         return cls(**data | parts)
+
+
+def _is_worth_a_look(failure: Failure, finding: Finding) -> bool:
+    """A second bug may look like the first, but it often has another symptom."""
+    is_usual = failure.outcome.verdict in (finding.original.outcome.verdict, *finding.samples)
+    return not is_usual or len(finding.samples) < bisect(SAMPLED, finding.count)
 
 
 def _is_nested(one: frozenset[str], other: frozenset[str]) -> bool:

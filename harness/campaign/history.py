@@ -82,7 +82,7 @@ class Lesson:
         if status_of(self.case, ledger.run.identity, failure.outcome) is not Status.KNOWN:
             return
         bucket = ledger.groups.bucket_for(failure)
-        same = (f for f in bucket.open_findings if any(v.constructs == failure.constructs for v in f.reduced))
+        same = (finding for finding in bucket.open_findings if finding.is_like(failure))
         if not (finding := next(same, None)):
             bucket.findings.append(finding := Finding(failure, [failure], count=0))
         links = [known.link for known in known_failures(self.case, ledger.run.identity)]

@@ -60,9 +60,14 @@ class Reducer:
     """`case` and `outcome` are the best so far, also after an interrupt and a call of `settle`."""
 
     def __init__(
-        self, checker: Checker, case: Case, outcome: Outcome, clock: Callable[[], float] = time.monotonic
+        self,
+        checker: Checker,
+        case: Case,
+        outcome: Outcome,
+        clock: Callable[[], float] = time.monotonic,
+        avoids: Callable[[Case], bool] = lambda _: False,
     ) -> None:
-        self._clock = clock
+        self._clock, self._avoids = clock, avoids
         self.checker, self.case, self.outcome = checker, case, outcome
         self.goal = signature(case, outcome)
         # Whether only numbers were left to shrink when the time ran out.
@@ -148,7 +153,7 @@ class Reducer:
             except CaseError:
                 self._tried.add(text)
                 continue
-            if complexity(case) < bound and idleness(case) <= idle:
+            if complexity(case) < bound and idleness(case) <= idle and not self._avoids(case):
                 yield position, text, case
 
     def _first_alike(self, texts: Sequence[str]) -> int | None:

@@ -45,11 +45,26 @@ def grouped(values, reduce, groups=None, **how):
 def test_a_common_bug_is_one_finding_and_is_reduced_only_a_few_times():
     groups = grouped([BOTH] * 200, lambda _: DIVISION)
     assert counted(groups) == [(["division"], 200)]
-    assert [bucket.reductions for bucket in groups.buckets.values()] == [6]
+    assert [bucket.reductions for bucket in groups.buckets.values()] == [7]
 
 
 def test_a_rare_bug_with_the_same_blame_gets_its_own_finding():
     assert counted(grouped([DIVISION] * 50 + [BITS], str)) == [(["division"], 50), (["bits"], 1)]
+
+
+def test_a_new_symptom_is_looked_at_though_a_finding_seems_to_explain_it():
+    groups = grouped([DIVISION] * 20, str)
+    add(groups, failure(BOTH))
+    assert not groups.next_bucket()
+    add(groups, failure(BOTH, Verdict.STRAY_WRITE))
+    reduce_all(groups, str)
+    assert counted(groups) == [(["division"], 21), (["bits", "division"], 1)]
+
+
+def test_a_new_cause_is_not_reduced_into_a_known_one():
+    (bucket,) = grouped([DIVISION], str).buckets.values()
+    avoids = bucket.look_alikes(failure(BITS))
+    assert [avoids(failure(value).case) for value in (BITS, DIVISION, "0")] == [False, True, False]
 
 
 def test_failures_that_were_never_reduced_are_counted_but_few_are_kept():
@@ -94,4 +109,4 @@ def test_in_order_the_findings_do_not_depend_on_when_reductions_end():
             if number % every == 0 or number == len(values):
                 reduce_all(groups, lambda value: DIVISION if value == BOTH else value, in_order=True)
         results.append(counted(groups))
-    assert results == [[(["division"], 60), (["bits"], 24)]] * 3
+    assert results == [[(["division"], 60), (["bits"], 12), (["bits", "min-max"], 12)]] * 3
