@@ -1,4 +1,7 @@
-"""How soon each planted fault is found with all families on, and how well it is blamed and reduced."""
+"""How soon each planted fault is found with all families on, and how well it is blamed and reduced.
+
+Options that it does not know, such as `--guided`, go to `tilefuzz fuzz`.
+"""
 
 import argparse
 from collections.abc import Iterator
@@ -13,10 +16,12 @@ from tilefuzz.ir.printer import print_kernel
 LIMIT_SECONDS = 120
 
 
-def first_finding(fault: str, seed: int) -> dict[str, Any] | None:
-    summary = fuzz("--plant", fault, "--seed", seed, "--first", "--jobs", 1, "--cpu-time", LIMIT_SECONDS)
+def first_finding(fault: str, seed: int, options: list[str]) -> dict[str, Any] | None:
+    summary = fuzz(
+        "--plant", fault, "--seed", seed, "--first", "--jobs", 1, "--cpu-time", LIMIT_SECONDS, *options
+    )
     first: dict[str, Any] | None = min(
-        summary["findings"], key=lambda finding: finding["index"], default=None
+        summary["findings"], key=lambda finding: finding["found_after_cpu_seconds"], default=None
     )
     if first:
         first["lines"] = len(print_kernel(parse(first["text"]).kernel).splitlines())
@@ -40,10 +45,10 @@ def row(name: str, found: list[dict[str, Any]], tries: int) -> list[object]:
     ]
 
 
-def rows(seeds: int) -> Iterator[list[object]]:
+def rows(seeds: int, options: list[str]) -> Iterator[list[object]]:
     everything = []
     for fault in FAULTS:
-        found = [finding for seed in range(1, seeds + 1) if (finding := first_finding(fault, seed))]
+        found = [finding for seed in range(1, seeds + 1) if (finding := first_finding(fault, seed, options))]
         everything += found
         yield row(f"`{fault}`", found, seeds)
     yield row("All", everything, seeds * len(FAULTS))
@@ -53,4 +58,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     header = ["Fault", "Found", "Blamed right", "CPU-s to find", "Kernel lines", "CPU-s to reduce"]
-    print_table(header, rows(parser.parse_args().seeds))
+    args, options = parser.parse_known_args()
+    print_table(header, rows(args.seeds, options))

@@ -105,11 +105,11 @@ class Decoder:
 
     def operation(self, operation: Operation, opcode: str, operands: list[Operand]) -> None:
         match operands:
-            case [Register() as result, list(parts)] if opcode.startswith("mov.b"):
+            case [Register() as result, list(parts)] if is_packing(opcode, operation, parts):
                 self.apply(logic.pack(operation.result, len(parts)), result, parts)
             case [Register() as result, *sources]:
                 self.apply(operation, result, sources)
-            case [list(parts), source] if opcode.startswith("mov.b"):
+            case [list(parts), source] if is_packing(opcode, operation, parts):
                 for index, part in enumerate(parts):
                     self.apply(logic.unpack(operation.result, len(parts), index), register(part), [source])
             case [[Register() as low, Register() as high], a, b] if re.fullmatch("setp.*x2", opcode):
@@ -218,6 +218,10 @@ class Decoder:
                 self.transfer(access, stores, "shared", 1, "b16" if is_transposed else "b32")
             if is_transposed and not stores:
                 self.apply(logic.pack(32, 2), register(item), halves)
+
+
+def is_packing(opcode: str, operation: Operation, parts: list[Operand]) -> bool:
+    return opcode.startswith("mov.b") and len(parts) in (1, 2, 4) and operation.result >= 8 * len(parts)
 
 
 def parameter_step(parameter: Variable, offset: int, width: int, result: str) -> Step:

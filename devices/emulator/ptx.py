@@ -24,13 +24,15 @@ STATEMENT = re.compile(
 OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+?\s*(-?\w+)\s*)?\]")
 VARIABLE = re.compile(
-    r"\.(?P<space>global|const|shared|local|param)\s*(?:\.align\s+(?P<align>\d+)\s*)?"
-    r"\.[a-z]+(?P<bits>\d+)\s+"
-    r"(?:\.\w+\s+|\d+\s+)*(?P<name>[\w$]+)\s*(?P<shape>(?:\[\d*\])*)\s*(?:=(?P<initial>.*))?$",
+    r"\.(?P<space>global|const|shared|local|param)\s*(?:\.align\s+(?P<align>[1-9]\d{0,8})\s*)?"
+    r"\.[a-z]+(?P<bits>8|16|32|64|128)\s+"
+    r"(?:\.\w+\s+|\d+\s+)*(?P<name>[\w$]+)\s*(?P<shape>(?:\[\d{0,12}\])*)\s*(?:=(?P<initial>.*))?$",
     re.DOTALL,
 )
 REGISTERS = re.compile(r"\s*\.(pred|[bsuf](?:8|16|32|64)|b?f16x2|bf16)\s*([^.]*)")
 SPECIAL = re.compile(r"%(n?(tid|ctaid)\.[xyz]|laneid)")
+# Inlining can double a kernel with each level of calls.
+MOST_INSTRUCTIONS = 2_000_000
 NAMED_WIDTHS = {"pred": 1, "f16x2": 32, "bf16x2": 32, "bf16": 16}
 
 
@@ -89,7 +91,7 @@ def number(text: str) -> int | None:
     """The bits of an integer, `0f` or `0d` literal."""
     if re.fullmatch(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}", text):
         return int(text[2:], 16)
-    if re.fullmatch(r"-?(0[xX][0-9a-fA-F]+|0[bB][01]+|[1-9][0-9]*|0)U?", text):
+    if re.fullmatch(r"-?(0[xX][0-9a-fA-F]+|0[bB][01]+|[1-9][0-9]{0,19}|0)U?", text):
         return int(text.removesuffix("U"), 0)
     return 32 if text == "WARP_SZ" else None
 
@@ -127,7 +129,7 @@ class PtxModule:
             raise KernelError(Verdict.HARNESS_ERROR, f"the module has no kernel named {name!r}")
         parser, parameters = Parser(self), variables(head[4])
         parser.function(head, parameters, callers=())
-        bound = re.search(r"\.(?:max|req)ntid([\d\s,]+)", head[5])
+        bound = re.search(r"\.(?:max|req)ntid\s+(\d{1,9}(?:\s*,\s*\d{1,9})*)", head[5], re.ASCII)
         return Entry(parameters, parser.body, prod(map(int, bound[1].split(","))) if bound else None)
 
 
@@ -170,6 +172,8 @@ class Parser:
     def function(self, head: re.Match[str], arguments: list[Variable], callers: tuple[str, ...]) -> None:
         """Append a function's body. Its results and parameters are other names for `arguments`."""
         formals = variables(head[2]) + variables(head[4]) if callers else arguments
+        if len(formals) != len(arguments) or len(self.body) > MOST_INSTRUCTIONS:
+            raise unsupported(f"this call of {head[3]}")
         suffix = next(self.suffixes)
         scope = Scope(
             None, suffix, {formal.name: actual for formal, actual in zip(formals, arguments, strict=True)}
@@ -211,7 +215,7 @@ class Parser:
                 scope.names[declared.name] = self.globals.setdefault(
                     declared.name + ("" if name == ".shared" else scope.suffix), declared
                 )
-            case ".branchtargets":
+            case ".branchtargets" if self.body and isinstance(self.body[-1], str):
                 table = str(self.body.pop()).removesuffix(suffix)
                 scope.names[table] = [label.strip() + suffix for label in rest.split(",")]
             case ".pragma":

@@ -1,0 +1,30 @@
+"""How the time to write a campaign's reports grows, with its findings copied ten times over."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.running import print_table
+from tilefuzz.harness.campaign.store import Store
+from tilefuzz.harness.report.files import write_reports
+from tilefuzz.harness.report.night import Night
+
+
+def row(night: Night, times: int) -> list[object]:
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(Path(folder), writes=True)
+        changes: dict = {("runs", str(run.number)): run for run in night.runs}
+        changes |= {("buckets", str(n)): bucket for n, bucket in enumerate([*night.buckets] * times)}
+        store.save(night.run.identity.target, changes)
+        store.close()
+        began = time.process_time()
+        write_reports(larger := Night.stored(Path(folder), None))
+        return [len(larger.findings), f"{time.process_time() - began:.2f}"]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="a campaign's; it is only read")
+    night = Night.stored(parser.parse_args().folder, None)
+    print_table(["Findings", "CPU-s to load and write"], (row(night, times) for times in (1, 10)))
