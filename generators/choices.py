@@ -50,5 +50,9 @@ class ByteChoices(Choices):
     def __init__(self, data: bytes) -> None:
         self._bytes = BytesIO(data)
 
+    @property
+    def used(self) -> int:
+        return self._bytes.tell()
+
     def below(self, count: int) -> int:
         return int.from_bytes(self._bytes.read(((count - 1).bit_length() + 7) // 8)) % count

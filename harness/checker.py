@@ -10,7 +10,7 @@ from tilefuzz.harness.describe import differences_table
 from tilefuzz.harness.judge import Outcome, harness_error, judge_batch, with_options
 from tilefuzz.harness.worker import Identity, Worker, WorkerLostError
 from tilefuzz.ir.case import Case, CaseError
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault
+from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
 from tilefuzz.ir.schedules import without_steps
@@ -78,6 +78,17 @@ class Checker:
     def export(self, case: Case, outcome: Outcome, stem: str) -> Mapping[str, str]:
         text = print_case(case)
         return self.worker.call(self.seconds_for(text, expect(case)), export_texts, text, outcome, stem)
+
+
+def without_refused_steps(checker: Checker, case: Case) -> Case:
+    """For a case that kills the worker, which so cannot say what it skipped. Steps go back in one by one."""
+    dropped: list[int] = []
+    for position in range(len(case.schedule)):
+        later = range(position + 1, len(case.schedule))
+        head = replace(case, schedule=without_steps(case.schedule, [*dropped, *later]))
+        if checker.check(head).verdict is Verdict.REFUSED:
+            dropped.append(position)
+    return replace(case, schedule=without_steps(case.schedule, dropped))
 
 
 # The rest runs in the worker's process. Cases travel as text, which has no limit on depth as pickles do.

@@ -304,6 +304,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tilefuzz")
+    except SystemExit as ending:
+        # Git would take the status of a usage error for a bad commit. 128 stops it.
+        sys.exit(128 if ending.code == 2 and "--bisect" in sys.argv else ending.code)
     except Exception as error:
         sys.exit(complain(error))
 

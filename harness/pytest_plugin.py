@@ -62,3 +62,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
         config.hook.pytest_deselected(items=[item for item in items if not is_ours(item)])
         items[:] = filter(is_ours, items)
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A small corpus leaves some shards empty, and that is no failure."""
+    config = session.config
+    if config.getoption("tilefuzz_shard") and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        paths = (config.invocation_params.dir / argument for argument in config.args)
+        if any(path.suffix == ".tile" or any(path.rglob("*.tile")) for path in paths):
+            session.exitstatus = pytest.ExitCode.OK

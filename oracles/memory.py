@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
+from math import prod
 
 from tilefuzz.ir.dtypes import U8, Number
 from tilefuzz.ir.expressions import Buffer
@@ -36,7 +35,8 @@ class Storage:
     chains: dict[int, Chain] = field(default_factory=dict)
 
     def describe(self, index: int) -> str:
-        return f"{self.buffer.name}{[int(i) for i in np.unravel_index(index, self.buffer.shape)]}"
+        shape = self.buffer.shape
+        return f"{self.buffer.name}{[index // prod(shape[n + 1 :]) % shape[n] for n in range(len(shape))]}"
 
     def peek(self, index: int) -> Value | None:
         return self.written.get(index, self.initial[index] if self.initial else None)

@@ -20,13 +20,13 @@ from tilefuzz.harness.campaign.history import Lesson, Replay, lessons, replays
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.store import Store
-from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.checker import Checker, without_refused_steps
 from tilefuzz.harness.guided.guide import Guide
 from tilefuzz.harness.judge import harness_error, with_options
 from tilefuzz.harness.reduce.reducer import Reducer
 from tilefuzz.harness.worker import ClosedError, WorkerLostError
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import BrokenEnvironmentError
+from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.printer import print_case
 
 # One reduction gets a fiftieth of the campaign, within these bounds.
@@ -140,7 +140,7 @@ class Campaign:
                 return None
             self._phases.popleft()
         plan, ledger, elapsed = self.plan, self.ledger, self.elapsed
-        has_enough = plan.stop_at_first and bool(ledger.news)
+        has_enough = plan.stop_at_first and self._has_drawn and bool(ledger.news)
         has_time = elapsed < plan.seconds or not self._has_drawn
         may_draw = self._next_batch is not None and has_time and not has_enough
         is_closing = not may_draw or elapsed > plan.seconds * (1 - CLOSING_SHARE)
@@ -187,6 +187,9 @@ class Campaign:
     def _look_back(self, step: Replay | Lesson, checker: Checker) -> None:
         tried = step.check(checker)
         with self._lock:
+            for failure in tried:
+                if failure.outcome.verdict is Verdict.HARNESS_ERROR:
+                    self.ledger.harness_error(Record(-1, "", failure.outcome, text=failure.text))
             step.record(tried)
             self._began += self.elapsed
 
@@ -204,6 +207,7 @@ class Campaign:
             for text in haul.novel:
                 self.ledger.folder.keep_case(text)
             self.ledger.tally.interpreted += haul.tried
+            self.ledger.tally.guide_restarts += haul.was_fatal
             self.ledger.checked(records)
             self._guiding_seconds, self._is_guiding = self._guiding_seconds + self.elapsed - began, False
 
@@ -214,7 +218,8 @@ class Campaign:
             if len(picks) > 1:
                 return [found for pick in picks for found in self._records(draw, [pick], checker)]
             index, family, case = picked(draw, picks[0], checker.worker.target_class)
-            return [record(index, family, with_options(case, self.plan.settings), lost.outcome)]
+            case = without_refused_steps(checker, with_options(case, self.plan.settings))
+            return [record(index, family, case, lost.outcome)]
 
     def _confirm(self, failures: Sequence[Failure], checker: Checker) -> None:
         checker.worker.stop()

@@ -42,11 +42,15 @@ def loudness(finding: Finding) -> tuple[bool, bool, int, int, int, int]:
     )
 
 
-def entry(root: Path, finding: Finding, count: int, last_failed: Run) -> Json:
-    outcome, origin, path = finding.best.outcome, finding.original.origin, case_path(root, finding)
+def is_alarm(finding: Finding, target: str) -> bool:
+    outcome = finding.best.outcome
     # A machine under load can make any case slow once.
     is_fluke = finding.is_flaky and outcome.verdict is Verdict.TIMEOUT
-    is_alarm = finding.status in (News.NEW, News.REGRESSED) and not is_fluke
+    return finding.status in (News.NEW, News.REGRESSED) and fails_run(target, outcome) and not is_fluke
+
+
+def entry(root: Path, finding: Finding, count: int, last_failed: Run) -> Json:
+    outcome, origin, path = finding.best.outcome, finding.original.origin, case_path(root, finding)
     return {
         "format": FORMAT,
         **vars(last_failed.identity),
@@ -54,7 +58,7 @@ def entry(root: Path, finding: Finding, count: int, last_failed: Run) -> Json:
         "name": finding.name,
         "status": finding.status,
         "is_news": finding.status is not News.KNOWN and not finding.is_told,
-        "fails_run": is_alarm and fails_run(last_failed.identity.target, outcome),
+        "fails_run": is_alarm(finding, last_failed.identity.target),
         "path": str(path),
         "command": shlex.join(["tilefuzz", "check", str(path), *arguments(last_failed.settings)]),
         "count": count,

@@ -45,10 +45,16 @@ class Bucket:
         return [failure for failure in self.waiting if not self.explanation(failure)]
 
     def add(self, failure: Failure) -> None:
-        if not self.open_findings:
-            self.findings.append(Finding(failure, is_flaky=self.is_flaky))
-        elif self.is_flaky:
-            self.open_findings[0].count += 1
+        if self.is_flaky:
+            # Nothing shows that two have one cause, so only those of one run and one verdict go together.
+            verdict = failure.outcome.verdict
+            alike = (f for f in self.findings if not f.is_told and f.original.outcome.verdict is verdict)
+            if finding := next(alike, None):
+                finding.count += 1
+            else:
+                self.findings.append(Finding(failure, is_flaky=True))
+        elif not self.open_findings:
+            self.findings.append(Finding(failure))
         else:
             self.waiting.append(failure)
 

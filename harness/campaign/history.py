@@ -8,6 +8,7 @@ from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.commands.output import naming
 from tilefuzz.harness.corpus import Status, known_failures, status_of
 from tilefuzz.harness.judge import with_options
 from tilefuzz.harness.reduce.oracle import signature
@@ -29,6 +30,10 @@ class Replay:
         tried = []
         for failure in self.finding.reduced or [self.finding.original]:
             tried.append(replace(failure, outcome=checker.check(failure.case)))
+            if tried[-1].outcome.verdict.is_finding and not self._is_alike(tried[-1]):
+                # A process can die once for reasons of its own.
+                checker.worker.stop()
+                tried[-1] = replace(failure, outcome=checker.check(failure.case))
             if self._is_alike(tried[-1]):
                 break
         return tried
@@ -60,7 +65,8 @@ class Replay:
             verdict, case = new.outcome.verdict, old.case
             is_same_device = new.outcome.device == old.outcome.device or "compiler" in old.outcome.seen_by
             is_same_case = with_options(case, now).options == case.options
-            if not (is_same_device and is_same_case and (verdict.is_checked or verdict is Verdict.REFUSED)):
+            has_answer = (verdict.is_checked or verdict is Verdict.REFUSED) and verdict is not Verdict.TIMEOUT
+            if not (is_same_device and is_same_case and has_answer):
                 return False
         return then.arch == now.arch
 
@@ -75,7 +81,8 @@ class Lesson:
 
     def check(self, checker: Checker) -> list[Failure]:
         case = with_options(self.case, checker.worker.settings)
-        return [Failure(print_case(case), checker.check(case))]
+        with naming(self.path):
+            return [Failure(print_case(case), checker.check(case))]
 
     def record(self, tried: list[Failure]) -> None:
         (failure,), ledger = tried, self.ledger
@@ -88,7 +95,8 @@ class Lesson:
         links = [known.link for known in known_failures(self.case, ledger.run.identity)]
         finding.status, finding.corpus_case = News.KNOWN, str(self.path)
         finding.link = next(filter(None, [*links, self.case.origin]), "")
-        ledger.settled.add(finding)
+        if not ledger.is_build_changed:
+            ledger.settled.add(finding)
         ledger.commit([bucket])
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from uuid import uuid4
 
 from tilefuzz.harness.campaign.draw import Draw
-from tilefuzz.harness.campaign.entries import entries
+from tilefuzz.harness.campaign.entries import entries, is_alarm
 from tilefuzz.harness.campaign.explore import Record
 from tilefuzz.harness.campaign.failures import Failure, Finding, Json, News, Origin
 from tilefuzz.harness.campaign.folder import Folder
@@ -49,10 +49,12 @@ class Ledger:
         for bucket in self.groups.buckets.values():
             # What only a corpus has met is learnt anew.
             bucket.findings = [finding for finding in bucket.findings if finding.count or bucket.waiting]
-        is_same_build = last is not None and last.build == self.run.build
-        # Nothing can have regressed, so a new way to meet one of these is no news.
-        self.settled = {f for f in self.groups.findings() if f.status is News.KNOWN and is_same_build}
-        if not is_same_build:
+        finished = [run.build for run in self.runs.values() if run.state == "finished"]
+        # On the build of the last whole run nothing has regressed, so a new way to meet a bug is no news.
+        self.is_build_changed = bool(finished) and finished[-1] != self.run.build
+        known = (finding for finding in self.groups.findings() if finding.status is News.KNOWN)
+        self.settled = set() if self.is_build_changed else set(known)
+        if last and last.build != self.run.build:
             self.doubt(list(self.groups.buckets.values()))
         self.commit(list(self.groups.buckets.values()))
 
@@ -123,16 +125,17 @@ class Ledger:
 
     def confirmed(self, failure: Failure, again: Outcome) -> None:
         self._changes["unconfirmed", self.unconfirmed.pop(failure)] = None
+        repeats = again.verdict.is_finding
         if again.verdict is Verdict.HARNESS_ERROR:
             self.harness_error(Record(failure.origin.index, failure.origin.family, again, text=failure.text))
-        repeats = again.verdict.is_finding
-        if failure.is_stale and not repeats:
-            self.commit()
-            return
-        failure = replace(failure, outcome=again if repeats else failure.outcome, is_stale=False)
-        bucket = self.groups.bucket_for(failure, is_flaky=not repeats)
-        bucket.add(failure)
-        self.commit([bucket])
+        elif repeats or not failure.is_stale:
+            outcome = again if repeats else failure.outcome
+            bucket = self.groups.bucket_for(replace(failure, outcome=outcome), is_flaky=not repeats)
+            bucket.add(Failure(failure.text, outcome, failure.origin))
+            self.commit([bucket])
+            if sum(finding.is_open for finding in self.groups.findings()) > MOST_OPEN_FINDINGS:
+                raise BrokenEnvironmentError(f"{self.plan.out} has over {MOST_OPEN_FINDINGS} open findings")
+        self.commit()
 
     def reduced(self, bucket: Bucket, original: Failure, reduced: Failure, is_minimal: bool) -> None:
         bucket.add_reduced(original, reduced, is_minimal, self.settled)
@@ -162,8 +165,6 @@ class Ledger:
         self._changes.clear()
         for finding, entry in entries(self.plan.out, buckets, self.runs).items():
             self.folder.save_finding(finding, entry, self.runs[finding.failed_in].identity)
-        if buckets and sum(finding.is_open for finding in self.groups.findings()) > MOST_OPEN_FINDINGS:
-            raise BrokenEnvironmentError(f"{self.plan.out} has over {MOST_OPEN_FINDINGS} open findings")
 
     def _name(self, finding: Finding) -> None:
         if not finding.name:
@@ -173,4 +174,5 @@ class Ledger:
 
     @property
     def news(self) -> int:
-        return sum(finding.status in (News.NEW, News.REGRESSED) for finding in self.groups.findings())
+        """How many findings fail the run."""
+        return sum(is_alarm(finding, self.run.identity.target) for finding in self.groups.findings())

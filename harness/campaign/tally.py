@@ -49,7 +49,7 @@ class Tally:
         self.devices = Counter[str]()
         self.constructs = Counter[str]()
         # The cases that only the instrumented compiler and the interpreter had.
-        self.interpreted = 0
+        self.interpreted = self.guide_restarts = 0
         # Why cases went unchecked.
         self.reasons = Counter[str]()
 
@@ -83,5 +83,6 @@ class Tally:
             "families": {name: family.as_json() for name, family in sorted(self.families.items())},
             "constructs": dict(sorted(self.constructs.items())),
             "interpreted": self.interpreted,
+            "guide_restarts": self.guide_restarts,
             "unchecked_because": dict(self.reasons.most_common(REASONS_SHOWN)),
         }

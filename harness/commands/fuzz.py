@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,11 +20,11 @@ from tilefuzz.harness.cluster import Cluster, RemoteWorker
 from tilefuzz.harness.commands.output import Exit, naming, say, say_json, warn
 from tilefuzz.harness.corpus import BUILT_IN, case_files
 from tilefuzz.harness.report.files import REPORTS, write_reports
-from tilefuzz.harness.report.night import Night, problems
+from tilefuzz.harness.report.night import Night
 from tilefuzz.harness.report.terminal import summary_text
 from tilefuzz.harness.worker import Worker
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case
 from tilefuzz.oracles.expected import expect
@@ -39,7 +39,11 @@ def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> 
     plan = replace(plan, families=chosen_families(plan.families, target_class(plan.settings.target)))
     corpus = read_corpus(plan.corpus)
     parents = parents_of(plan, corpus) if plan.mutates else []
-    with closing(open_store(plan.out)) as store, open_checkers(plan.settings, jobs, scheduler) as checkers:
+    with (
+        closing(open_store(plan.out)) as store,
+        reporting_errors(plan.out),
+        open_checkers(plan.settings, jobs, scheduler) as checkers,
+    ):
         campaign = Campaign(plan, store, checkers, corpus, parents)
         ledger = campaign.ledger
         warn(f"Fuzzing {ledger.run.identity} with --seed {ledger.run.seed} and {len(checkers)} job(s).")
@@ -52,7 +56,7 @@ def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> 
             say(summary_text(night))
         # Only now has the news been told. If the process dies before this, the next run tells it.
         ledger.commit()
-    for problem in (found := problems(night.summary)):
+    for problem in (found := night.problems):
         warn(problem)
     if found:
         return Exit.BROKEN
@@ -77,6 +81,19 @@ def open_store(out: Path) -> Store:
         if (out / name).exists():
             raise UsageError(f"a campaign would overwrite {out / name}; choose another --out")
     return Store(out, writes=True)
+
+
+@contextmanager
+def reporting_errors(out: Path) -> Iterator[None]:
+    """Last night's reports must never pass for those of a run that broke down."""
+    for name in REPORTS:
+        (out / name).unlink(missing_ok=True)
+    try:
+        yield
+    except Exception as error:
+        with suppress(OSError, UsageError, BrokenEnvironmentError):
+            write_reports(replace(Night.stored(out, None), breakdown=str(error)))
+        raise
 
 
 @contextmanager

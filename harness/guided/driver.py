@@ -4,14 +4,19 @@ import os
 import random
 import sys
 import time
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from tilefuzz.generators.choices import ByteChoices
 from tilefuzz.harness.campaign.plan import Plan
 
 LONGEST_INPUT = 1024
 # Most bytes mean something else once an earlier one has changed, so a fresh tail often does best.
 FRESH_TAILS = 0.5
+LENGTHS_KEPT = 10**6
+# The guide keeps the time, since the driver also waits for it inside a try. To Atheris, 0 means at once.
+NEVER_SECONDS = 10**8
 
 
 def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None:
@@ -22,16 +27,25 @@ def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None
     quiet = os.open(os.devnull, os.O_WRONLY)
     for stream in (1, 2):
         os.dup2(quiet, stream)
-    with atheris.instrument_imports(include=["tilefuzz.compiler"], exclude=[]):
+    # Atheris instruments all of a package that is first imported there, so the IR comes before.
+    for module in ("build", "printer", "schedules", "tilings", "typecheck"):
+        import_module(f"tilefuzz.ir.{module}")
+    with atheris.instrument_imports(include=["tilefuzz"]):
         import tilefuzz.compiler.faults.catalog
         import tilefuzz.compiler.pipeline  # noqa: F401
     from tilefuzz.harness.guided.trial import Trial
     from tilefuzz.ir.printer import print_case
 
     trial = Trial(plan)
+    # How many bytes of each input made its case. To change the others would give the same case again.
+    used: dict[int, int] = {}
 
     def try_input(data: bytes) -> None:
-        case = trial.case(data)
+        choices = ByteChoices(data)
+        case = trial.case(choices)
+        used[hash(data)] = choices.used
+        if len(used) > LENGTHS_KEPT:
+            used.clear()
         try:
             guide.send((data, print_case(case)))
             guide.recv()
@@ -41,11 +55,20 @@ def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None
 
     def mutated(data: bytes, most: int, seed: int) -> bytes:
         chance = random.Random(seed)
+        data = data[: used.get(hash(data))]
         if chance.random() < FRESH_TAILS:
-            return (data[: int(len(data) * chance.random() ** 3)] + chance.randbytes(most))[:most]
-        return bytes(atheris.Mutate(data, most))
+            head = data[: int(len(data) * chance.random())]
+        else:
+            head = atheris.Mutate(data, len(data) + 1)
+        return bytes(head + chance.randbytes(most))[:most]
 
-    flags = {"max_len": LONGEST_INPUT, "len_control": 0, "reduce_inputs": 0, "reload": 0, "timeout": 0}
+    flags = {
+        "max_len": LONGEST_INPUT,
+        "len_control": 0,
+        "reduce_inputs": 0,
+        "reload": 0,
+        "timeout": NEVER_SECONDS,
+    }
     flags |= {
         "handle_int": 0,
         "handle_term": 0,

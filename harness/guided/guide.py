@@ -22,6 +22,8 @@ class Haul:
     """The texts of the cases that reached new code, and of those that failed."""
 
     tried: int = 0
+    # Whether the last of them ended the driver.
+    was_fatal: bool = False
     novel: list[str] = field(default_factory=list)
     suspect: list[str] = field(default_factory=list)
 
@@ -56,6 +58,7 @@ class Guide:
                 self.cpu_seconds, self._next = self._earlier_seconds + seconds, self._receive(timeout)
             except (EOFError, OSError):
                 self._stop()
+                haul.was_fatal = True
             haul.tried += 1
             haul.novel += [text] * (stored.exists() and not was_stored)
             haul.suspect += [text] * fails

@@ -1,8 +1,8 @@
-"""Turn a fuzzer's bytes into a case, and try that quickly: lower it, and interpret the result."""
+"""Turn a fuzzer's choices into a case, and try that quickly: lower it, and interpret the result."""
 
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.compiler.faults.catalog import planted
-from tilefuzz.generators.choices import ByteChoices
+from tilefuzz.generators.choices import Choices
 from tilefuzz.generators.families import generate
 from tilefuzz.harness.campaign.draw import mutant, with_drawn_options
 from tilefuzz.harness.campaign.plan import Plan
@@ -20,8 +20,8 @@ class Trial:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._target = plan, target_class(plan.settings.target)
 
-    def case(self, data: bytes) -> Case:
-        choices, profile = ByteChoices(data), self._target.profile
+    def case(self, choices: Choices) -> Case:
+        profile = self._target.profile
         case = generate(choices.pick(self._plan.families), choices, profile)
         case = mutant(case, choices, profile) if choices.boolean(MUTANTS) else case
         return with_drawn_options(case, choices, self._target)

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from tilefuzz.harness.files import write_whole
-from tilefuzz.harness.report.night import Night, notes, problems, title
+from tilefuzz.harness.report.night import Night, notes, title
 from tilefuzz.harness.report.pictures import CHART, strips, timeline
 
 PAGE = "report.html"
@@ -28,7 +28,7 @@ def write_reports(night: Night) -> list[Path]:
         keep_trailing_newline=True,
     )
     environment.filters.update(markdown=markdown, date=date, title=title, notes=notes)
-    environment.globals.update(strips=strips, timeline=timeline, problems=problems, chart=CHART)
+    environment.globals.update(strips=strips, timeline=timeline, chart=CHART)
     for name in REPORTS:
         text = environment.get_template(f"{name}.jinja").render(night=night)
         write_whole(night.root / name, _UNPRINTABLE.sub("\ufffd", text))

@@ -21,6 +21,8 @@ class Night:
     # The oldest first.
     runs: Sequence[Run]
     buckets: Sequence[Bucket]
+    # The error that ended the latest try, which may have come before it counted as a run.
+    breakdown: str = ""
 
     @classmethod
     def stored(cls, root: Path, target: str | None) -> "Night":
@@ -53,6 +55,8 @@ class Night:
 
     @property
     def headline(self) -> str:
+        if self.breakdown:
+            return "The campaign broke down"
         news = [entry["status"] for entry in self.findings.values() if entry["is_news"]]
         told = (
             ", ".join(f"{news.count(status)} {status}" for status in News if status in news) or "Nothing new"
@@ -86,6 +90,7 @@ class Night:
                 "checked_before"
             ],
             f"Coverage guidance tried {figures['interpreted']} on the interpreter.": figures["interpreted"],
+            f"It died and started again {figures['guide_restarts']} times.": figures["guide_restarts"],
             f"Drew less of: {', '.join(figures['steering'])}.": figures["steering"],
             f"{figures['unconfirmed']} failures wait for the next run to confirm them.": figures[
                 "unconfirmed"
@@ -94,13 +99,17 @@ class Night:
         }
         return [sentence for sentence, holds in said.items() if holds]
 
-
-def problems(summary: Json) -> list[str]:
-    """Why the run itself cannot be trusted."""
-    found = [f"Harness error, which is a bug in tilefuzz: see {path}" for path in summary["harness_errors"]]
-    # A run that was killed at its very end leaves the next one nothing to draw.
-    had_nothing_left = summary["checked_before"] and not summary["cases"] and not summary["interrupted"]
-    return found if summary["checked"] or had_nothing_left else [*found, "Nothing could be checked."]
+    @property
+    def problems(self) -> list[str]:
+        """Why the run itself cannot be trusted."""
+        summary = self.summary
+        found = [f"The campaign broke down: {self.breakdown}"] * bool(self.breakdown)
+        found += [
+            f"Harness error, which is a bug in tilefuzz: see {path}" for path in summary["harness_errors"]
+        ]
+        # A run that was killed at its very end leaves the next one nothing to draw.
+        had_nothing_left = summary["checked_before"] and not summary["cases"] and not summary["interrupted"]
+        return found if summary["checked"] or had_nothing_left else [*found, "Nothing could be checked."]
 
 
 def title(entry: Json) -> str:

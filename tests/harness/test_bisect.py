@@ -14,6 +14,7 @@ CASE = BUILT_IN / "wraparound/wrap-once.tile"
         ((CASE, "--target", "tvm", "--python", "no-such-build"), 125),
         ((BUILT_IN / "nested-predicates/tvm-moved-after-consumer.tile",), 125),
         (("missing.tile",), 128),
+        ((CASE, "--device", "abacus"), 128),
         ((CASE, "--target", "tmv"), 128),
         ((CASE, "--verdict", "pass"), 128),
     ],

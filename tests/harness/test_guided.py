@@ -8,6 +8,7 @@ def test_cases_that_reach_new_code_are_run_kept_and_mutated(tilefuzz, tmp_path):
     (summary,) = tilefuzz(*FUZZ, "--guided", "--cpu-time", "12s").json
     kept = list(tmp_path.glob("tilefuzz-out/cases/*.tile"))
     assert summary["interpreted"] >= summary["families"]["guided"]["checked"] >= len(kept) / 2 > 2
+    assert summary["guide_restarts"] == 0
     assert all(expect(read_case(path)) for path in kept)
     (summary,) = tilefuzz(*FUZZ, "--mutate", "--cases", 8).json
     assert summary["families"].keys() == {"mutants"}

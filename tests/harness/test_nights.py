@@ -29,7 +29,7 @@ def test_a_finding_is_new_then_known_then_fixed_then_regressed(tilefuzz, tmp_pat
     assert statuses(tilefuzz(*COPIES, *PLANT)) == [("known", False)]
     assert statuses(tilefuzz(*COPIES)) == [("fixed", True)]
     assert statuses(tilefuzz(*COPIES)) == [("fixed", False)]
-    last = tilefuzz(*COPIES, *PLANT, status=1)
+    last = tilefuzz(*COPIES, *PLANT, "--first", status=1)
     assert statuses(last) == [("regressed", True)]
     (old,), (finding,) = first.json[0]["findings"], last.json[0]["findings"]
     assert (finding["path"], finding["count"]) == (old["path"], 3 * old["count"])
@@ -65,6 +65,13 @@ def test_what_a_corpus_knows_is_counted_and_does_not_fail_the_run(tilefuzz, writ
     (finding,) = tilefuzz(*COPIES, *PLANT, "--corpus", "corpus").json[0]["findings"]
     assert (finding["status"], finding["link"]) == ("known", "https://example.org/7")
     assert finding["count"] >= 1
+
+
+def test_a_run_that_breaks_down_leaves_no_old_report(tilefuzz, tmp_path):
+    tilefuzz(*COPIES)
+    tilefuzz(*COPIES, "--target", "flydsl", "--python", "no-such-build", status=3)
+    assert "broke down" in (tmp_path / "tilefuzz-out/summary.md").read_text()
+    assert 'errors="1"' in (tmp_path / "tilefuzz-out/junit.xml").read_text()
 
 
 def test_more_cases_of_a_seed_repeat_none(tilefuzz):

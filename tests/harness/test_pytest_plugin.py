@@ -34,6 +34,7 @@ def test_results_are_the_same_with_and_without_xdist(run_pytest, write_case):
     for name, (text, _) in cases.items():
         write_case(text, f"{name}.tile")
     write_case(MIN, "out/findings/x/x.tile").with_name("report.txt").touch()
+    write_case(MIN, "out/cases/y.tile").parent.with_name("campaign.sqlite").touch()
     for workers in ("0", "2"):
         results, output = run_pytest(
             "-n", workers, "--tilefuzz-target=faulty", "--tilefuzz-option=defect=segfault"
@@ -52,6 +53,14 @@ def test_a_hang_fails_one_test(run_pytest, write_case):
         "--tilefuzz-target=faulty", "--tilefuzz-option=defect=hang", "--tilefuzz-timeout=10"
     )
     assert results == {"a.tile::replay": "FAILED", "b.tile::replay": "PASSED"}
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_shard_may_be_empty_but_a_corpus_may_not(write_case, tmp_path, workers):
+    command = [sys.executable, "-m", "pytest", "-n", workers, "--tilefuzz-shard=1/1000"]
+    assert subprocess.run(command, cwd=tmp_path).returncode == pytest.ExitCode.NO_TESTS_COLLECTED
+    write_case(PLAIN.format(1))
+    assert subprocess.run(command, cwd=tmp_path).returncode == pytest.ExitCode.OK
 
 
 @pytest.mark.parametrize("parts", [1, 2, 5])
