@@ -19,6 +19,8 @@ from tilefuzz.targets.target import Report, Settings, Target, UsageError
 
 # A small case takes well under a second. The margin is for a machine under load.
 CASE_SECONDS = 120.0
+# An outside compiler's runner has limits of its own, which have to come first.
+ISOLATED_SECONDS = 1800.0
 # A case gets its time limit once more for each so many loop steps, or characters of text.
 WORK_PER_LIMIT = 20_000
 
@@ -29,11 +31,11 @@ class Checker:
     def __init__(
         self,
         settings: Settings | None = None,
-        timeout: float = CASE_SECONDS,
+        timeout: float | None = None,
         new_worker: Callable[[Settings], Worker] = Worker,
     ) -> None:
         self.worker = new_worker(settings or Settings())
-        self.timeout = timeout
+        self.timeout = timeout or (ISOLATED_SECONDS if self.worker.target_class.is_isolated else CASE_SECONDS)
 
     def __enter__(self) -> Self:
         return self

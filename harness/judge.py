@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
@@ -45,6 +45,11 @@ class Outcome:
         return f"{self.verdict}{blame}" + (f": {self.message}" if self.message else "")
 
 
+STRAINED = Outcome(
+    Verdict.UNSUPPORTED, "a loop comes so near the end of its type that counting could overflow"
+)
+
+
 def harness_error(error: BaseException) -> Outcome:
     trace = "".join(traceback.format_exception(error))
     return Outcome(Verdict.HARNESS_ERROR, f"{type(error).__name__}: {error}", trace)
@@ -62,9 +67,14 @@ def judge_batch(
     target: Target, cases: Sequence[Case], answers: Sequence[Sequence[Expected]], skip_refused: bool = False
 ) -> list[Outcome]:
     """An error of ours costs only the case that provokes it."""
+    fits = [target.counts_exactly or not any(run.strains_counter for run in runs) for runs in answers]
     try:
-        results = target.run(cases, skip_refused=skip_refused) if cases else []
-        return [judge(expected, result) for expected, result in zip(answers, results, strict=True)]
+        results = iter(
+            target.run(list(compress(cases, fits)), skip_refused=skip_refused) if any(fits) else []
+        )
+        return [
+            judge(runs, next(results)) if fit else STRAINED for runs, fit in zip(answers, fits, strict=True)
+        ]
     except (BrokenEnvironmentError, UsageError):
         raise
     except Exception as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from tilefuzz.harness.checker import CASE_SECONDS, Checker
+from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.corpus import Status, expectation, status_of
 from tilefuzz.harness.describe import describe
 from tilefuzz.ir.case import CaseError
@@ -27,7 +27,7 @@ def open_checker(config: pytest.Config) -> Checker:
     )
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     settings = replace(Settings.from_words(*words), gpu_index=worker)
-    checker = Checker(settings, config.getoption("tilefuzz_timeout") or CASE_SECONDS)
+    checker = Checker(settings, config.getoption("tilefuzz_timeout"))
     config.add_cleanup(checker.close)
     checker.worker.start()
     return checker

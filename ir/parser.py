@@ -26,6 +26,9 @@ def read_case(path: Path | str) -> Case:
         raise CaseError(f"cannot be read: {problem.strerror}") from None
     except UnicodeDecodeError:
         raise CaseError("is not UTF-8 text; save it as UTF-8") from None
+    # Only here, since a case within the limit can print as a longer text.
+    if len(text) > limits.TEXT_CHARACTERS:
+        raise CaseError(f"the text is longer than the limit of {limits.TEXT_CHARACTERS} characters")
     return parse(text)
 
 
@@ -59,8 +62,6 @@ def parse(text: str) -> Case:
 
 
 def syntax_tree(text: str) -> ast.Module:
-    if len(text) > limits.TEXT_CHARACTERS:
-        raise CaseError(f"the text is longer than the limit of {limits.TEXT_CHARACTERS} characters")
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)

@@ -178,6 +178,8 @@ class Checker:
 
     def loop(self, loop: For) -> None:
         self.counter(loop.var, loop.start, loop.stop, loop.step)
+        if loop.step == loop.var.like(0):
+            raise CaseError(f"the loop over {loop.var.name} has the step 0")
         if loop.kind in ("grid", "threads") and (loop.start, loop.step) != (
             loop.var.like(0),
             loop.var.like(1),

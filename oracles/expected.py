@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import Case, CaseError
-from tilefuzz.ir.expressions import TRUE, Load, Var
+from tilefuzz.ir.dtypes import Number
+from tilefuzz.ir.expressions import TRUE, Expr, Load, Var
 from tilefuzz.ir.inputs import Arguments, arguments_of
 from tilefuzz.ir.layouts import size
-from tilefuzz.ir.statements import Block, Body, Copy, For
+from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let
 from tilefuzz.ir.walk import walk
 from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
@@ -35,6 +36,8 @@ class Expected:
     any_zero: Mapping[str, Mask]
     # Whether a cast to an 8-bit float had to saturate.
     saturated: bool
+    # Whether a loop comes so near the end of its type that counting its trips could overflow.
+    strains_counter: bool
     steps: int
 
 
@@ -68,6 +71,7 @@ def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
         {name: mask(storage, storage.written) for name, storage in parameters},
         {name: mask(s, (i for i, value in s.written.items() if value is ANY_ZERO)) for name, s in parameters},
         machine.saturated,
+        machine.strains_counter,
         steps,
     )
 
@@ -98,26 +102,36 @@ def refuse_long_loops(case: Case) -> None:
                 raise CaseError(f"invalid case: {TOO_LONG}", stmt.line)
 
 
-def sure_steps(body: Body, scalars: Evaluator) -> int:
+def sure_steps(body: Body, known: Evaluator) -> int:
     total = 0
     for stmt in body:
         match stmt:
-            case For():
-                total += sure_extent(stmt, scalars) * (1 + sure_steps(stmt.body, scalars))
-            case Block(where=where) if where == TRUE:
-                total += sure_steps(stmt.body, scalars)
+            case For(var, start, stop, step):
+                known.variables.pop(var.name, None)
+                match sure_values((start, stop, step), known):
+                    case (int(first), int(end), int(stride)) if stride:
+                        total += max(0, (end - first) // stride) * (1 + sure_steps(stmt.body, known))
+            case Let(var, value):
+                known.variables.pop(var.name, None)
+                known.variables.update(zip([var.name], sure_values((value,), known), strict=False))
+            case If(condition, then, otherwise):
+                for holds in sure_values((condition,), known):
+                    total += sure_steps(then if holds else otherwise, known)
+            case Block(where=where, axes=axes) if where == TRUE:
+                for axis in axes:
+                    known.variables.pop(axis.var.name, None)
+                total += sure_steps(stmt.body, known)
             case Copy(src):
                 total += size(src.layout.shape)
     return total
 
 
-def sure_extent(loop: For, scalars: Evaluator) -> int:
-    bounds = loop.start, loop.stop, loop.step
-    for node in walk(bounds):
-        if isinstance(node, Load) or (isinstance(node, Var) and node.name not in scalars.variables):
-            return 0
+def sure_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ...]:
+    """None at all, unless constants and scalars decide them."""
+    for node in walk(exprs):
+        if isinstance(node, Load) or (isinstance(node, Var) and node.name not in known.variables):
+            return ()
     try:
-        start, stop, step = map(scalars.integer, bounds)
+        return tuple(known.number(expr, "a loop bound") for expr in exprs)
     except ViolationError:
-        return 0
-    return max(0, (stop - start) // step) if step else 0
+        return ()

@@ -56,6 +56,7 @@ class Machine:
     steps_left: int
     next_address: int = 0
     saturated: bool = False
+    strains_counter: bool = False
     parameters: dict[str, Storage] = field(default_factory=dict)
     # By the identity of a store, so that it is analysed once.
     accumulations: dict[int, Accumulation | None] = field(default_factory=dict)
@@ -149,6 +150,8 @@ class Thread(Evaluator):
         if self.strict and (stop - start) // step > self.machine.steps_left:
             raise OutOfStepsError("too many loop steps")
         values = range(start, stop, step)
+        if max(abs(start), abs(stop), abs(stop - start)) + abs(step) > loop.var.dtype.max:
+            self.machine.strains_counter = True
         if loop.kind in ORDERED_LOOPS:
             for ordinal, value in enumerate(values):
                 for pause in self.iteration(loop, value):
@@ -270,8 +273,9 @@ class Thread(Evaluator):
             [new - old] if gathers.op == "+" else [self.number(term, "a term") for term in gathers.terms]
         ):
             chain.add(term)
-        # Only a statement that comes round again is a reduction, which a compiler may reorder.
-        if statement in chain.statements and not chain.is_exact_in_every_order():
+        # A compiler may reorder only a statement that comes round again, or the instances of a block.
+        is_reduction = statement in chain.statements or any(each.kind == "reduce" for each, _ in self.place)
+        if is_reduction and not chain.is_exact_in_every_order():
             element = storage.describe(index)
             raise ViolationError(f"the reduction into {element} rounds or overflows in some order")
         chain.statements.add(statement)

@@ -73,7 +73,8 @@ class Chain:
 
     def is_exact_in_every_order(self) -> bool:
         dtype = self.dtype
-        if self.negative < dtype.min or max(self.positive, self.largest_product) > dtype.max:
+        # What is taken from an unsigned number has to fit too, but need not be negative on the way.
+        if self.negative < (dtype.min or -dtype.max) or max(self.positive, self.largest_product) > dtype.max:
             return False
         if not dtype.is_float:
             return True

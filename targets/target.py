@@ -122,6 +122,8 @@ class Target(ABC):
     batch_size: ClassVar[int] = 16
     # Whether the compiler has a process of its own. If not, a crash or a hang of ours is taken for its.
     is_isolated: ClassVar[bool] = False
+    # Whether its loops mean the same near the ends of their type, where a plain counter overflows.
+    counts_exactly: ClassVar[bool] = True
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

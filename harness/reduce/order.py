@@ -4,10 +4,10 @@ import math
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
-from tilefuzz.ir.expressions import Buffer, Const, Select, Var
+from tilefuzz.ir.expressions import TRUE, Buffer, Const, Select, Var
 from tilefuzz.ir.layouts import Layout, leaves
 from tilefuzz.ir.statements import Axis, Block, For, LoopKind, Stmt, TiledCopy, View
-from tilefuzz.ir.walk import Node, walk
+from tilefuzz.ir.walk import Node, find, walk
 
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
 PLAINEST_LOOPS: tuple[LoopKind, ...] = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
@@ -36,7 +36,7 @@ def layouts(node: Node) -> list[Layout]:
 
 
 def idleness(case: Case) -> int:
-    """Loops and blocks that do nothing. They break compilers in ways of their own, so reduction adds none."""
+    """Empty loops and fixed predicates break compilers in ways of their own. Reduction adds none."""
     return sum(map(is_idle, walk(case.kernel)))
 
 
@@ -44,8 +44,12 @@ def is_idle(node: Node) -> bool:
     match node:
         case For(_, Const(start), Const(stop), Const(step)) if (stop - start) * step <= 0:
             return True
-        case For(body=()) | Block(body=()) | Block(where=Const(False)):
+        case For(body=()) | Block(body=()):
             return True
+        case Block(where=where):
+            return where != TRUE and not find(where, Var)
+        case Axis(extent=extent, value=Const()):
+            return extent > 1
     return False
 
 

@@ -15,6 +15,7 @@ class OutsideTarget(Target):
 
     compiler: ClassVar[Compiler]
     is_isolated = True
+    counts_exactly = False
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

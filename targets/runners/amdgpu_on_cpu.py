@@ -19,6 +19,13 @@ import numpy as np
 GUARD_BYTES = 4096
 JUNK = 0xA5
 FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
+# A newer LLVM than llvmlite's writes these by name.
+SPECIAL_FLOATS = {
+    "+inf": "0x7FF0000000000000",
+    "-inf": "0xFFF0000000000000",
+    "+qnan": "0x7FF8000000000000",
+    "-qnan": "0xFFF8000000000000",
+}
 # A narrowing to bfloat is a library call on x86, and few systems have the library.
 RUNTIME = """
 declare ptr @host_access(ptr, i64, i64, i64)
@@ -150,6 +157,7 @@ class HostKernel:
     def __init__(self, text: str, blocks: int, threads: int) -> None:
         self.blocks, self.threads, self.memory = blocks, threads, Memory()
         self.has_barriers = "@llvm.amdgcn.s.barrier" in text
+        text = re.sub(r"(?<= )[+-](inf|qnan)\b", lambda m: SPECIAL_FLOATS[m[0]], text)
         lines = re.sub(r",? addrspace\(\d+\)", "", text).splitlines()
         source = "\n".join(for_host(line, number) for number, line in enumerate(lines))
         self.shared = dict(re.findall(r"^@(\S+) = external global (.+), align", source, re.MULTILINE))

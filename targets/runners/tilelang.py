@@ -34,7 +34,7 @@ class Stages:
     """Watches a compilation. With `every`, it sends the stage after each pass that rewrote it."""
 
     def __init__(self, parameters: list[Any], function: Any, *, every: bool) -> None:
-        self._reader = StageReader(parameters, function)
+        self._reader = StageReader(parameters, function, for_cuda=True)
         self._every = every
         self._synchronized = False
         self._name = ""

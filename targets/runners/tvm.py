@@ -34,7 +34,7 @@ class Session:
         with reporting_errors("parse"):
             self.names = execute(script["definitions"])
         self.module = self.split = tvm.IRModule({"main": self.names["main"]})
-        self.reader = StageReader(signature, self.names["main"])
+        self.reader = StageReader(signature, self.names["main"], for_cuda=script["for_cuda"])
         self.synchronized = False
         self.shown: Any = None
         self.reached("parse", self.module)

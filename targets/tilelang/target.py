@@ -129,6 +129,9 @@ class TileLangTarget(OutsideTarget):
         error = reply.last("error")
         if fault := reply.fault or (fault_of(error, REFUSALS) if error else None):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
+        if "std::numeric_limits" in reply.last("cuda"):
+            reason = "its infinities and NaN of 16 bits need a header that nvcc has, and NVRTC lacks"
+            return Result(fault=Fault(Verdict.UNSUPPORTED, reason), device=self.device)
         last = _stage(reply.last("stage"))
         return Result(device=self.device, last_stage=last if last.kernel else None)
 

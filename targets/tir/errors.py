@@ -24,7 +24,7 @@ def fault_of(error: Mapping[str, str], refusals: Iterable[str]) -> Fault:
     text = error["message"].strip()
     full = text if text.startswith(error["kind"]) else f"{error['kind']}: {text}"
     if re.search(_PYTHON_LIMITS, full):
-        return Fault(Verdict.UNSUPPORTED, "it nests more deeply than Python, and so TVMScript, allows")
+        return Fault(Verdict.UNSUPPORTED, "it nests more deeply than Python allows")
     refused = any(re.search(pattern, full) for pattern in refusals)
     # Later lines quote the whole program, and the end of a long line often does.
     message = (

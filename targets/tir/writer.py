@@ -108,7 +108,8 @@ class TirWriter(ABC):
 
     def constant(self, constant: Const) -> str:
         value = constant.value
-        return f"T.{type_name(constant.dtype)}({value if math.isfinite(value) else str(value)!r})"
+        number = repr(value) if math.isfinite(value) else f'float("{value}")'
+        return f"T.{type_name(constant.dtype)}({number})"
 
     def _expr(self, expr: Expr) -> tuple[str, str]:
         """The text, and its outermost operator."""

@@ -7,6 +7,9 @@ REFUSALS = (
     r"^ValueError: '\w+' is not in list",
     # An earlier step removed the loop or the block.
     r"The (block|loop) no longer exists in the IRModule",
+    # Constants are folded even in code that never runs.
+    r"Divide by zero",
+    r"Shift amount must be",
     r"Region pattern match failed",
     r"Can only handle constant size stack allocation",
     r"Nested parallel loop is not supported",
@@ -15,6 +18,7 @@ REFUSALS = (
     r"Memory verification failed",
     r"Cannot convert type \S+ to CUDA type",
     r"[Oo]nly support (an )?even (number of )?lanes?",
+    r"Only support scalar and vector types of width",
     r"Ramp of more than 4 lanes is not allowed",
     r"All loops that are bound to .* should have the same extent",
 )

@@ -48,6 +48,7 @@ class Script:
     unwritten: dict[int, str]
     # The identifier of each parameter.
     parameters: dict[str, str]
+    for_cuda: bool
     # Whether the schedule could spread the kernel over CUDA threads in a way that is not sound.
     may_unmap: bool
 
@@ -246,5 +247,5 @@ def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool) -> Script:
     parameters = {parameter.name: writer.name(parameter.name) for parameter in kernel.params}
     may_unmap = cuda and bool(calls) and (not is_one_thread(kernel) or any(c.op == "bind" for c in calls))
     return Script(
-        function, helpers, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters, may_unmap
+        function, helpers, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters, cuda, may_unmap
     )

@@ -151,9 +151,10 @@ def test_nesting_of_64_is_read():
     ],
     ids=range(9),
 )
-def test_what_is_beyond_a_limit_is_refused(text, cause):
+def test_what_is_beyond_a_limit_is_refused(tmp_path, text, cause):
+    (path := tmp_path / "case.tile").write_text(text)
     with pytest.raises(CaseError, match=cause):
-        parse(text)
+        read_case(path)
 
 
 def test_inputs_may_be_nested_ranges_or_special():

@@ -131,6 +131,11 @@ ATOMS = "copy(view(A, {}, ((2, 2),), (({}, 0),)), view(B, 0, ((2, 2),), ((1, {})
         ("T = alloc(f16[1]) / T[0] = f16(F[3])", "not stored straight"),
         ("H[0] = f16(F[3]) / H[1] = H[0]", "read after a cast rounded it"),
         ("for i in range(3000): /  for j in range(3000): pass", "limit of 4000000 loop steps"),
+        (
+            'for k in range(2): /  with block("r"): /   v = reduce(2, k)'
+            " /   if v == 0: S[0] += S[1] /   else: S[0] += S[2]",
+            "overflows in some order",
+        ),
         ("for i in range(A[0] * 2000000000): pass", "limit of 4000000 loop steps"),
     ],
 )
@@ -149,3 +154,13 @@ def test_the_error_names_the_line_the_run_and_the_loop_values():
         expect(parse(text))
     message = "wrap.tile:3: invalid case: A[10] is out of bounds for f32[10] (run 2, i = 4)"
     assert raised.value.at("wrap.tile") == message
+
+
+def test_an_unsigned_number_may_be_counted_down():
+    case = parse('def kernel(S: u8[1]):\n for i in range(3): S[0] -= 7\ninputs = {"S": [200]}')
+    assert expect(case)[0].buffers["S"].tolist() == [179]
+
+
+def test_loops_that_are_sure_to_be_too_long_are_refused_before_any_run():
+    with pytest.raises(CaseError, match=r"loop steps$"):
+        run("n = 3000 / if n > 0: /  for i in range(n): /   for j in range(n): pass")

@@ -61,8 +61,8 @@ _LOGIC = {"And": ("({} and {})", "({1} if {0} else False)"), "Or": ("({} or {})"
 class Expressions:
     """The variables in scope, and the meaning of expressions over them."""
 
-    def __init__(self, names: Names) -> None:
-        self.names = names
+    def __init__(self, names: Names, for_cuda: bool) -> None:
+        self.names, self._for_cuda = names, for_cuda
         # For a function whose parameters are unpacked by code that the reader leaves out.
         self.by_name: Mapping[str, Meaning] = {}
         self._meanings: dict[int, Meaning] = {}
@@ -114,9 +114,10 @@ class Expressions:
             case "Cast" if not getattr(node, "annotations", None):
                 return convert(self.value(node.value), dtype)
             case "Select":
-                return self._apply(
-                    "select({}, {}, {})", dtype, node.condition, node.true_value, node.false_value
-                )
+                # CUDA gets `?:` for a scalar, and so never reads what is not chosen.
+                is_lazy = self._for_cuda and type_of(node)[1] == 1
+                form = "({1} if {0} else {2})" if is_lazy else "select({}, {}, {})"
+                return self._apply(form, dtype, node.condition, node.true_value, node.false_value)
             case "Not":
                 return self._apply("(not {})", dtype, node.a)
             case "Let":

@@ -18,8 +18,8 @@ _PACKED, _KERNEL = 1, 2
 class StageReader:
     """Reads the stages of one compilation, which starts from the PrimFunc `source`."""
 
-    def __init__(self, parameters: Sequence[Parameter], source: Node) -> None:
-        self._parameters = parameters
+    def __init__(self, parameters: Sequence[Parameter], source: Node, *, for_cuda: bool) -> None:
+        self._parameters, self._for_cuda = parameters, for_cuda
         buffers = getattr(source, "buffer_map", {})
         self._tir_names = [str((variable_of(buffers[p]) if p in buffers else p).name) for p in source.params]
         self._hosts: list[Node] = []
@@ -58,7 +58,7 @@ class StageReader:
 
     def _body(self, host: Node, kernels: set[str], synchronized: bool) -> list[str]:
         names = Names(name for name, _, _ in self._parameters)
-        reader = Statements(names, self._kernels, synchronized=synchronized)
+        reader = Statements(names, self._kernels, synchronized=synchronized, for_cuda=self._for_cuda)
         arguments: list[Meaning] = [
             Value(name, dtype) if shape is None else Pointer(Storage(name, dtype, tuple(shape), "param"))
             for name, dtype, shape in self._parameters

@@ -72,8 +72,10 @@ _LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
 class Statements(Expressions):
     """Reads one program. `kernels` holds the device functions that its host code may launch."""
 
-    def __init__(self, names: Names, kernels: Mapping[str, Node], *, synchronized: bool) -> None:
-        super().__init__(names)
+    def __init__(
+        self, names: Names, kernels: Mapping[str, Node], *, synchronized: bool, for_cuda: bool
+    ) -> None:
+        super().__init__(names, for_cuda)
         self.launched: set[str] = set()
         self._kernels = kernels
         self._synchronized = synchronized

@@ -60,6 +60,13 @@ RIGHT = {
                 S[t] = A[t]
             copy(view(S, 2, ((2, 1), 1), ((1, 0), 0)), view(B, 0, ((2, 1), 1), ((1, 0), 0)))
         """,
+    "constants that are no numbers": """
+        def kernel(A: f32[2], B: f16[1], C: bf16[1]):
+            A[0] = f32("nan")
+            A[1] = f32("inf")
+            B[0] = f16("-inf")
+            C[0] = bf16("nan")
+        """,
     "scalars of every type": """
         def kernel(A: f32[8], a: bool, b: i8, c: u8, d: i16, e: i64, f: f16, g: bf16, h: f32):
             A[0] = f32(a) + f32(b) * f32(c) + f32(d) + f32(e >> 40)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from packaging.version import Version
 
+from tilefuzz.harness.judge import judge_batch
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.compare import judge_runs, judge_stage
@@ -161,3 +162,18 @@ def kernel(A: i32[8]):
     assert first.fault.verdict is Verdict.REFUSED
     assert second.fault.verdict is Verdict.UNSUPPORTED
     assert fault_of(case_of("wrapping"), third) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ('F[0] = f32("nan"); F[1] = f32("-inf")', "pass"),
+        ('H[0] = f16("inf")', "unsupported"),
+        ("for l in range(2): A[0] = select(l >= 1, 0, A[l * 2 % 2 + 1])", "pass"),
+        ("for i in range(2147483640, 2147483647, 4): A[0] = i", "unsupported"),
+        ("if A[0] < 0: A[0] = A[1] // 0", "refused"),
+    ],
+)
+def test_what_is_not_tilelangs_fault_is_no_finding(target, body, verdict):
+    case = parse(f"def kernel(A: i32[2], F: f32[2], H: f16[1]):\n    {body}")
+    assert judge_batch(target, [case], [expect(case)])[0].verdict == verdict

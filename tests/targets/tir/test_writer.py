@@ -27,7 +27,7 @@ def written(expression):
         ("-U[0]", "T.uint8(0) - U[0]"),
         ("truncmod(a, 3)", "T.truncmod(a, T.int32(3))"),
         ("A[0] if a < b else 7", "T.if_then_else(a < b, A[0], T.int32(7))"),
-        ("select(a < b, F[0], f16('-inf'))", "T.Select(a < b, F[0], T.float16('-inf'))"),
+        ("select(a < b, F[0], f16('-inf'))", 'T.Select(a < b, F[0], T.float16(float("-inf")))'),
         ("e4m3(F[a] * 0.5)", 'T.Cast("float8_e4m3fn", F[a] * T.float16(0.5))'),
     ],
 )
