@@ -95,7 +95,7 @@ class Night:
             f"{figures['unconfirmed']} failures wait for the next run to confirm them.": figures[
                 "unconfirmed"
             ],
-            f"Only the emulator or an interpreted stage saw {apart} of the news.": apart,
+            f"Only the emulator or an interpreted stage saw {apart} of these findings.": apart,
         }
         return [sentence for sentence, holds in said.items() if holds]
 
