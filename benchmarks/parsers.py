@@ -60,8 +60,10 @@ def case_seeds() -> Iterator[str]:
 
 def ptx_seeds() -> Iterator[str]:
     nvrtc = Nvrtc(DEFAULT_ARCH, prelude=prelude())
-    for path in case_files([BUILT_IN]):
-        (module,) = nvrtc.compile([compilation_of(read_case(path), skip_refused=True).finish("kernel").text])
+    for case in map(read_case, case_files([BUILT_IN])):
+        if any(known.target == "builtin" for known in case.known):
+            continue
+        (module,) = nvrtc.compile([compilation_of(case, skip_refused=True).finish("kernel").text])
         assert isinstance(module, Module)
         yield re.sub(r"//.*\n", "", module.ptx)
     nvrtc.close()

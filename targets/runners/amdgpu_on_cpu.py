@@ -120,6 +120,8 @@ class Memory:
         self.buffers: dict[object, Any] = {}
         # Where each buffer starts, with its size and its name.
         self.spans: list[tuple[int, int, str]] = []
+        # A thread may add a local buffer while another looks an address up.
+        self.lock = threading.Lock()
         self.fault: AccessError | None = None
         self.spare = np.zeros(GUARD_BYTES, np.uint8)
 
@@ -128,7 +130,8 @@ class Memory:
         if key not in self.buffers:
             whole = np.empty(size + 3 * GUARD_BYTES, np.uint8)
             self.buffers[key] = whole[GUARD_BYTES + -whole.ctypes.data % GUARD_BYTES :][:size]
-            insort(self.spans, (self.buffers[key].ctypes.data, size, name))
+            with self.lock:
+                insort(self.spans, (self.buffers[key].ctypes.data, size, name))
         self.buffers[key].fill(JUNK)
         return self.buffers[key]
 
@@ -137,7 +140,8 @@ class Memory:
 
     def access(self, address: int, count: int, alignment: int, writes: int) -> int:
         """The address to use: a harmless one, if this one is wrong."""
-        start, size, name = self.spans[max(0, bisect_right(self.spans, (address + GUARD_BYTES,)) - 1)]
+        with self.lock:
+            start, size, name = self.spans[max(0, bisect_right(self.spans, (address + GUARD_BYTES,)) - 1)]
         offset, access = address - start, f"a {'write' if writes else 'read'} of {count} bytes"
         if not -GUARD_BYTES <= offset < size + GUARD_BYTES:
             fault = AccessError("out-of-bounds", f"{access} far from every buffer")

@@ -14,7 +14,10 @@ from tilefuzz.ir.schedules import without_steps
 from tilefuzz.oracles.compare import judge_runs, judge_stage
 from tilefuzz.oracles.expected import expect
 
-CORPUS = sorted(Path(corpus.__file__).parent.rglob("*.tile"))
+# These tests build in their own process, so they leave out the case that kills NVRTC.
+CORPUS = sorted(
+    path for path in Path(corpus.__file__).parent.rglob("*.tile") if path.stem != "nvrtc-segfault"
+)
 
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)

@@ -15,7 +15,7 @@ def test_the_built_in_corpus_passes(tilefuzz):
     lines = tilefuzz("replay", "--json").json
     assert sum(line["status"] == "ok" for line in lines) > 40
     for line in lines:
-        if line["status"] != "ok":
+        if line["status"] not in ("ok", "known"):
             # Refusing is right for a step that another compiler should have refused too.
             assert line["verdict"] == "refused"
             assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
