@@ -116,7 +116,7 @@ def test_undefined_arithmetic_that_never_runs_still_compiles():
         if n > 0:
             B[0] = 7 // 0 + truncmod(7, 0) + (1 >> 40) + (2147483647 + 1)
             B[1] = i32(f32("inf"))
-            for i in range(0, 4, 0):
+            for i in range(0, 4, 2 - 2):
                 B[9] = i
 
     inputs = {"n": 0}
