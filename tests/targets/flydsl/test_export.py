@@ -25,7 +25,7 @@ def run(python, folder, text):
     ("name", "complaint"),
     [
         ("hierarchical-reduced-predicate", "vector.extract_strided_slice"),
-        ("flydsl-loop-variable-shift", "A differs at"),
+        ("flydsl-loop-variable-shifts-unsigned", "B differs at"),
     ],
 )
 def test_the_script_fails_while_the_bug_exists(flydsl, flydsl_python, tmp_path, name, complaint):
@@ -38,7 +38,7 @@ def test_the_script_fails_while_the_bug_exists(flydsl, flydsl_python, tmp_path, 
 
 def test_the_test_passes_once_the_kernel_is_right(flydsl, flydsl_python, tmp_path):
     right = parse(dedent(RIGHT["scalars of every type"]))
-    test = exported(flydsl, example("flydsl-folded-remainder"), shown=right)["test_bug.py"]
+    test = exported(flydsl, example("flydsl-constant-remainder-floors"), shown=right)["test_bug.py"]
     assert run(flydsl_python, tmp_path, f"{test}\ntest_bug()\nprint('passed')").stdout == "passed\n"
 
 

@@ -141,9 +141,9 @@ def test_a_kernel_that_goes_wrong_is_seen(flydsl, right, wrong, verdict, message
     ("name", "verdict", "blame"),
     [
         ("hierarchical-reduced-predicate", "internal-error", "fly-promote-regmem-to-vectorssa"),
-        ("flydsl-folded-remainder", "wrong-value", "constant-folding"),
-        ("flydsl-loop-variable-shift", "wrong-value", "loop-variable"),
-        ("flydsl-copy-of-one-mode", "crash", "fly-layout-lowering"),
+        ("flydsl-constant-remainder-floors", "wrong-value", "constant-folding"),
+        ("flydsl-loop-variable-shifts-unsigned", "wrong-value", "loop-variable"),
+        ("flydsl-broadcast-source", "crash", "fly-layout-lowering"),
     ],
 )
 def test_a_failure_is_blamed_and_the_next_case_runs(flydsl, name, verdict, blame):
