@@ -5,10 +5,11 @@ Options that it does not know, such as `--guided`, go to `tilefuzz fuzz`.
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.running import fuzz, print_table
+from benchmarks.running import Saved, fuzz, print_table
 from tilefuzz.compiler.faults.catalog import FAULTS
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_kernel
@@ -45,10 +46,11 @@ def row(name: str, found: list[dict[str, Any]], tries: int) -> list[object]:
     ]
 
 
-def rows(seeds: int, options: list[str]) -> Iterator[list[object]]:
+def rows(seeds: int, options: list[str], saved: Saved) -> Iterator[list[object]]:
     everything = []
     for fault in FAULTS:
-        found = [finding for seed in range(1, seeds + 1) if (finding := first_finding(fault, seed, options))]
+        tries = ((fault, seed, options) for seed in range(1, seeds + 1))
+        found = [finding for args in tries if (finding := saved.get(str(args), first_finding, *args))]
         everything += found
         yield row(f"`{fault}`", found, seeds)
     yield row("All", everything, seeds * len(FAULTS))
@@ -57,6 +59,7 @@ def rows(seeds: int, options: list[str]) -> Iterator[list[object]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--save", type=Path, help="a file for the results so far; a used one goes on")
     header = ["Fault", "Found", "Blamed right", "CPU-s to find", "Kernel lines", "CPU-s to reduce"]
     args, options = parser.parse_known_args()
-    print_table(header, rows(args.seeds, options))
+    print_table(header, rows(args.seeds, options, Saved(args.save)))

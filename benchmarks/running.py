@@ -1,12 +1,14 @@
-"""Run campaigns as a user does, and print tables for the docs."""
+"""Run campaigns as a user does, keep results as they come, and print tables for the docs."""
 
 import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+from tilefuzz.harness.files import write_whole
 
 TILEFUZZ = [sys.executable, "-m", "tilefuzz"]
 
@@ -22,6 +24,21 @@ def fuzz(*args: object) -> dict[str, Any]:
         for finding in summary["findings"]:
             finding["text"] = Path(finding["path"]).read_text(encoding="utf-8")
     return summary
+
+
+class Saved:
+    """The results so far, in a JSON file if one is named, so that a run that is cut short can go on."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.results: dict[str, Any] = json.loads(path.read_bytes()) if path and path.exists() else {}
+
+    def get(self, key: str, measure: Callable[..., Any], *args: object) -> Any:
+        if key not in self.results:
+            self.results[key] = measure(*args)
+            if self.path:
+                write_whole(self.path, json.dumps(self.results, indent=1))
+        return self.results[key]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,12 +1,7 @@
-"""A long campaign on the built-in compiler: false alarms, variety, speed, memory and coverage."""
+"""A long campaign on the built-in compiler: false alarms, variety, speed and coverage."""
 
 import argparse
-import threading
-import time
-from contextlib import suppress
 from typing import Any
-
-import psutil
 
 from benchmarks.branches import branch_coverage
 from benchmarks.running import fuzz, print_table
@@ -15,8 +10,6 @@ from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.targets.builtin import BuiltinTarget
 
 SEED = 1
-SAMPLE_SECONDS = 5
-WARM_UP_SECONDS = 300
 
 
 def print_families(summary: dict[str, Any]) -> None:
@@ -38,39 +31,17 @@ def print_stages(summary: dict[str, Any]) -> None:
     print_table(["Step or pass", "Family", "Cases changed"], rows)
 
 
-def watch_memory(megabytes: list[float], done: threading.Event) -> None:
-    """Of the campaign and all of its processes."""
-    while not done.wait(SAMPLE_SECONDS):
-        with suppress(psutil.NoSuchProcess):
-            family = psutil.Process().children(recursive=True)
-            megabytes.append(sum(process.memory_info().rss for process in family) / 2**20)
-
-
-def print_memory(megabytes: list[float]) -> None:
-    warm = WARM_UP_SECONDS // SAMPLE_SECONDS
-    if len(megabytes) > warm:
-        early, late = max(megabytes[:warm]), max(megabytes[warm:])
-        print(f"Peak memory: {early:.0f} MB in the first 5 minutes, and {late:.0f} MB after them.\n")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=20_000)
     parser.add_argument("--covered-cases", type=int, default=3000)
     args = parser.parse_args()
-    megabytes: list[float] = []
-    done, began = threading.Event(), time.monotonic()
-    threading.Thread(target=watch_memory, args=[megabytes, done], daemon=True).start()
     summary = fuzz("--seed", SEED, "--cases", args.cases, "--device", "emulator", "--jobs", 1)
-    done.set()
     print(f"Verdicts: {summary['verdicts']}. Unchecked because: {summary['unchecked_because']}.")
     for finding in summary["findings"]:
         print(finding["text"])
-    seconds, minutes = summary["cpu_seconds"], (time.monotonic() - began) / 60
+    seconds = summary["cpu_seconds"]
     print(f"{summary['checked'] / seconds:.1f} checked cases per CPU-second, over {seconds:.0f} CPU-seconds.")
-    print(f"The compiler and NVRTC took {summary['compiler_cpu_seconds'] / seconds:.0%} of them.")
-    print(f"It ran for {minutes:.0f} minutes.")
-    print_memory(megabytes)
     print_families(summary)
     print_stages(summary)
     draw, covered = Draw(SEED, chosen_families((), BuiltinTarget)), min(args.cases, args.covered_cases)

@@ -62,6 +62,8 @@ class Compilation:
     ) -> None:
         self.kernel = kernel
         self.running = ""
+        # What made the present kernel. A pass that only raises its level is not in `changed_by`.
+        self.made_by = ""
         self.changed_by: list[str] = []
         self.skipped_steps: list[int] = []
         # For each new cache: the step, and the kernel that it was applied to.
@@ -112,6 +114,7 @@ class Compilation:
         if kernel == self.kernel:
             return False
         verify(kernel)
-        self.kernel = kernel
-        self.changed_by.append(self.running)
+        if kernel.body != self.kernel.body:
+            self.changed_by.append(self.running)
+        self.kernel, self.made_by = kernel, self.running
         return True

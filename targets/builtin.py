@@ -55,7 +55,7 @@ class BuiltinTarget(Target):
         return self._opened.enter_context(closing(device))
 
     @cached_property
-    def _nvrtc(self) -> Nvrtc:
+    def nvrtc(self) -> Nvrtc:
         return self._opened.enter_context(closing(Nvrtc(self._device.arch, prelude=prelude())))
 
     def check_options(self, options: Options) -> None:
@@ -120,7 +120,7 @@ class BuiltinTarget(Target):
         try:
             with self._compiling():
                 program = compilation.finish(name)
-            result = Result(last_stage=Stage(compilation.changed_by[-1], compilation.kernel))
+            result = Result(last_stage=Stage(compilation.made_by, compilation.kernel))
         except Exception as error:  # Whatever the compiler under test raises is a result, not our failure.
             result = Result(fault=fault_of(error), failed_in=compilation.running)
         skipped, changed_by = tuple(compilation.skipped_steps), tuple(compilation.changed_by)
@@ -130,7 +130,7 @@ class BuiltinTarget(Target):
 
     def _build(self, programs: dict[int, Program]) -> dict[Module | Fault, list[int]]:
         """The positions of the programs that each module holds, or that each fault stopped."""
-        nvrtc = self._nvrtc
+        nvrtc = self.nvrtc
         with self._compiling():
             built = nvrtc.compile([program.text for program in programs.values()])
         groups: dict[Module | Fault, list[int]] = {}

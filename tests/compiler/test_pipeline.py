@@ -5,6 +5,7 @@ import pytest
 
 from tests.compiler.lowering.checks import assert_right, emulated
 from tilefuzz import corpus
+from tilefuzz.compiler.pipeline import Compilation
 from tilefuzz.generators.choices import RandomChoices
 from tilefuzz.generators.families import FAMILIES, generate
 from tilefuzz.ir.case import Case
@@ -47,3 +48,12 @@ def test_every_stage_of_generated_cases_round_trips_and_is_right(family):
                 stage.name
             )
             assert judge_stage(expected, stage.kernel) is None, stage.name
+
+
+def test_a_pass_that_adds_no_barrier_has_changed_nothing():
+    case = parse("def kernel(A: i32[4]):\n    for i in parallel(4):\n        A[i] = i\n")
+    compilation = Compilation(case.kernel)
+    compilation.finish("kernel")
+    assert (compilation.kernel.level, compilation.made_by) == ("synchronized", "place-barriers")
+    assert "map-threads" in compilation.changed_by
+    assert "place-barriers" not in compilation.changed_by
