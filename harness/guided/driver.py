@@ -12,6 +12,8 @@ from tilefuzz.generators.choices import ByteChoices
 from tilefuzz.harness.campaign.plan import Plan
 
 LONGEST_INPUT = 1024
+# The first bytes choose the family and its features. Left to itself, libFuzzer stays with a few of those.
+FRESH_INPUTS = 0.6
 # Most bytes mean something else once an earlier one has changed, so a fresh tail often does best.
 FRESH_TAILS = 0.5
 LENGTHS_KEPT = 10**6
@@ -56,7 +58,9 @@ def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None
     def mutated(data: bytes, most: int, seed: int) -> bytes:
         chance = random.Random(seed)
         data = data[: used.get(hash(data))]
-        if chance.random() < FRESH_TAILS:
+        if chance.random() < FRESH_INPUTS:
+            head = b""
+        elif chance.random() < FRESH_TAILS:
             head = data[: int(len(data) * chance.random())]
         else:
             head = atheris.Mutate(data, len(data) + 1)
