@@ -1,10 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 
 from tilefuzz import Checker, Outcome, Settings, Verdict, parse, read_case
 from tilefuzz.compiler.faults.catalog import FAULTS
-from tilefuzz.harness.corpus import BUILT_IN, status_of
+from tilefuzz.harness.corpus import BUILT_IN, case_files, status_of
 from tilefuzz.harness.worker import Identity
 
 MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
@@ -77,3 +78,11 @@ def test_keep_never_overwrites_another_case(tilefuzz, write_case):
     other = write_case("def kernel(): pass", "corpus/case.tile")
     assert "holds another case" in tilefuzz("keep", write_case(MIN), status=2).stderr
     assert other.read_text() == "def kernel(): pass"
+
+
+def test_the_findings_page_lists_exactly_the_cases_with_a_known_failure():
+    page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
+    failing = {
+        path.relative_to(BUILT_IN).as_posix() for path in case_files([BUILT_IN]) if read_case(path).known
+    }
+    assert set(re.findall(r"\(\.\./corpus/(.*?)\)", page)) == failing
