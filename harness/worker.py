@@ -1,6 +1,7 @@
 """A spawned process that holds one target. A crash or a hang there fails one call, and nothing else."""
 
 import atexit
+import gc
 import multiprocessing
 import os
 import shutil
@@ -30,6 +31,8 @@ T = TypeVar("T")
 
 START_SECONDS = 600
 MEMORY_POLL_SECONDS = 0.5
+# Kernels are many small objects with few cycles, so Python's 700 has the collector run in vain.
+OBJECTS_PER_COLLECTION = 50_000
 TRIVIAL = """
 def kernel(A: i32[4], B: i32[4]):
     for i in range(4):
@@ -195,6 +198,7 @@ def prepare(scratch: str) -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = scratch
     # Standard output belongs to the parent's report, whatever a compiler prints.
     os.dup2(2, 1)
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     threading.Thread(target=die_with_parent, args=[scratch], daemon=True).start()
 
 

@@ -13,7 +13,7 @@ from tilefuzz.ir.printer import print_statement
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.expected import Expected, Mask, final_buffers
-from tilefuzz.oracles.interpreter import OutOfStepsError, interpret
+from tilefuzz.oracles.interpreter import Interpreter, OutOfStepsError
 
 # A stage may repeat the source's work in each of many threads, and add loops of its own.
 STAGE_STEPS = 200_000
@@ -82,9 +82,10 @@ def fault_of(wrong: Difference) -> Fault:
 def observe_stage(expected: Sequence[Expected], kernel: Kernel) -> list[Observation]:
     """Interpret a stage as a device would run it. Where we cannot, the fault is `unsupported`."""
     observations: list[Observation] = []
+    interpreter = Interpreter(kernel)
     for right in expected:
         try:
-            machine = interpret(kernel, right.arguments, STAGE_STEPS + STAGE_STEPS_PER_STEP * right.steps)
+            machine = interpreter.run(right.arguments, STAGE_STEPS + STAGE_STEPS_PER_STEP * right.steps)
         except OutOfStepsError:
             return [*observations, Observation(fault=Fault(Verdict.UNSUPPORTED, "the stage runs too long"))]
         except ViolationError as violation:

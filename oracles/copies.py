@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import lru_cache
 
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.layouts import Layout, leaves, size
@@ -11,10 +12,15 @@ from tilefuzz.oracles.evaluator import Evaluator, out_of_bounds
 from tilefuzz.oracles.independence import WRITE, Iterations, Place
 
 
+@lru_cache(maxsize=256)
+def modes(layout: Layout) -> list[tuple[int, int]]:
+    return list(zip(leaves(layout.shape), leaves(layout.stride), strict=True))
+
+
 def position(layout: Layout, k: int) -> int:
     """Where element `k` of a view lies. The leftmost mode runs fastest."""
     total = 0
-    for extent, stride in zip(leaves(layout.shape), leaves(layout.stride), strict=True):
+    for extent, stride in modes(layout):
         k, coordinate = divmod(k, extent)
         total += coordinate * stride
     return total

@@ -1,4 +1,7 @@
-"""The value of an expression, one lane at a time."""
+"""The value of an expression, one lane at a time.
+
+An expression is looked at once, and becomes its meaning: a function from a thread to a value.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,10 +26,12 @@ from tilefuzz.ir.expressions import (
 )
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles import arithmetic
-from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
+from tilefuzz.oracles.arithmetic import DIVISIONS, OPERATORS, SHIFTS, Poison, Value, ViolationError
 from tilefuzz.oracles.independence import READ, Place
 from tilefuzz.oracles.memory import Aliased, Storage
 from tilefuzz.oracles.reductions import Accumulation
+
+Meaning = Callable[["Evaluator"], Value]
 
 
 def rounds(before: Value, after: Value) -> bool:
@@ -39,11 +44,19 @@ def out_of_bounds(access: str, buffer: Buffer) -> ViolationError:
     )
 
 
+def defined(value: Value, use: str) -> Number:
+    if isinstance(value, Poison):
+        raise ViolationError(f"{value.cause}, and that reaches {use}", value.verdict)
+    return value
+
+
 class Evaluator:
     """One thread's view of the names in scope. A vector variable holds a list of lanes."""
 
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, meanings: dict[int, Meaning]) -> None:
         self.strict = strict
+        # By the identity of an expression, which has to outlive the table.
+        self.meanings = meanings
         self.variables: dict[str, Any] = {}
         self.buffers: dict[str, Storage | Aliased] = {}
         self.place: Place = ()
@@ -51,104 +64,170 @@ class Evaluator:
         self.accumulation: Accumulation | None = None
 
     def value(self, expr: Expr) -> Value:
-        return MEANINGS[expr.__class__](self, expr)
+        known = self.meanings.get(id(expr)) or self.meanings.setdefault(id(expr), meaning(expr))
+        return known(self)
 
     def number(self, expr: Expr, use: str) -> Number:
-        value = self.value(expr)
-        if isinstance(value, Poison):
-            raise ViolationError(f"{value.cause}, and that reaches {use}", value.verdict)
-        return value
+        return defined(self.value(expr), use)
 
     def integer(self, expr: Expr, use: str = "an address") -> int:
-        return int(self.number(expr, use))
+        return int(defined(self.value(expr), use))
 
-    def flat_index(self, buffer: Buffer, indices: Sequence[Expr]) -> int:
-        coordinates = [self.integer(index) for index in indices]
+    def in_lane(self, lane: int, value: Meaning) -> Value:
+        outer, self.lane = self.lane, lane
+        result = value(self)
+        self.lane = outer
+        return result
+
+
+def meaning(expr: Expr) -> Meaning:
+    return MEANINGS[expr.__class__](expr)
+
+
+def flat_index(buffer: Buffer, indices: Sequence[Expr]) -> Callable[[Evaluator], int]:
+    axes = list(zip(map(meaning, indices), buffer.shape, strict=True))
+
+    def index(thread: Evaluator) -> int:
         flat = 0
-        for coordinate, extent in zip(coordinates, buffer.shape, strict=True):
-            if not 0 <= coordinate < extent:
+        for coordinate, extent in axes:
+            at = coordinate(thread)
+            if not isinstance(at, int) or not 0 <= at < extent:
+                coordinates = [defined(each(thread), "an address") for each, _ in axes]
                 raise out_of_bounds(f"{buffer.name}{coordinates}", buffer)
-            flat = flat * extent + coordinate
+            flat = flat * extent + at
         return flat
 
-    def variable(self, var: Var) -> Value:
-        value: Value = self.variables[var.name] if var.lanes == 1 else self.variables[var.name][self.lane]
-        return value
+    return index
 
-    def load(self, load: Load) -> Value:
-        mode = self.accumulation.op if self.accumulation and self.accumulation.old is load else READ
-        return self.buffers[load.buffer.name].load(
-            self.flat_index(load.buffer, load.indices), self.place, mode
-        )
 
-    def unary(self, expr: Unary) -> Value:
-        return arithmetic.unary(expr.op, expr.dtype, self.value(expr.value), self.strict)
+def constant(const: Const) -> Meaning:
+    value = const.value
+    return lambda _: value
 
-    def binary(self, expr: Binary) -> Value:
-        left, right = self.value(expr.left), self.value(expr.right)
-        return arithmetic.binary(expr.op, expr.right.dtype, left, right, self.strict)
 
-    def compare(self, expr: Compare) -> Value:
-        left, right = self.value(expr.left), self.value(expr.right)
-        return arithmetic.compare(expr.op, expr.right.dtype, left, right, self.strict)
+def variable(var: Var) -> Meaning:
+    name = var.name
+    if var.lanes > 1:
+        return lambda thread: thread.variables[name][thread.lane]
+    return lambda thread: thread.variables[name]
 
-    def select(self, expr: Select) -> Value:
-        condition = self.value(expr.condition)
-        chosen, other = (expr.then, expr.otherwise) if condition else (expr.otherwise, expr.then)
+
+def load(expr: Load) -> Meaning:
+    name, index = expr.buffer.name, flat_index(expr.buffer, expr.indices)
+
+    def value(thread: Evaluator) -> Value:
+        mode = thread.accumulation.op if thread.accumulation and thread.accumulation.old is expr else READ
+        return thread.buffers[name].load(index(thread), thread.place, mode)
+
+    return value
+
+
+def unary(expr: Unary) -> Meaning:
+    op, dtype, operand = expr.op, expr.dtype, meaning(expr.value)
+    return lambda thread: arithmetic.unary(op, dtype, operand(thread), thread.strict)
+
+
+def is_defined_for_all_integers(expr: Binary) -> bool:
+    if expr.op in DIVISIONS | SHIFTS:
+        most = expr.right.dtype.bits - 1 if expr.op in SHIFTS else math.inf
+        return isinstance(expr.right, Const) and 0 < expr.right.value <= most
+    return not expr.right.dtype.is_float
+
+
+def binary(expr: Binary) -> Meaning:
+    op, dtype, left, right = expr.op, expr.right.dtype, meaning(expr.left), meaning(expr.right)
+    if not is_defined_for_all_integers(expr):
+        return lambda thread: arithmetic.binary(op, dtype, left(thread), right(thread), thread.strict)
+    operate, low, high = OPERATORS[op], dtype.min, dtype.max
+
+    def value(thread: Evaluator) -> Value:
+        a, b = left(thread), right(thread)
+        # Most of a run is spent here, on results that simply fit.
+        if type(a) is not Poison and type(b) is not Poison:
+            result: int = operate(a, b)
+            if low <= result <= high:
+                return result
+        return arithmetic.binary(op, dtype, a, b, thread.strict)
+
+    return value
+
+
+def compare(expr: Compare) -> Meaning:
+    op, dtype, left, right = expr.op, expr.right.dtype, meaning(expr.left), meaning(expr.right)
+    return lambda thread: arithmetic.compare(op, dtype, left(thread), right(thread), thread.strict)
+
+
+def select(expr: Select) -> Meaning:
+    condition, then, otherwise = map(meaning, (expr.condition, expr.then, expr.otherwise))
+
+    def value(thread: Evaluator) -> Value:
+        holds = condition(thread)
+        chosen, other = (then, otherwise) if holds else (otherwise, then)
         if not expr.lazy:
-            self.discard(other)
-        return condition if isinstance(condition, Poison) else self.value(chosen)
+            # In a stage, a read whose value is thrown away has to be in bounds, but races with nothing.
+            place = thread.place
+            thread.place = place if thread.strict else ()
+            other(thread)
+            thread.place = place
+        return holds if isinstance(holds, Poison) else chosen(thread)
 
-    def discard(self, expr: Expr) -> None:
-        """In a stage, a read whose value is thrown away has to be in bounds, but races with nothing."""
-        place = self.place
-        self.place = place if self.strict else ()
-        self.value(expr)
-        self.place = place
+    return value
 
-    def cast(self, expr: Cast) -> Value:
-        before = self.value(expr.value)
-        after = arithmetic.cast(before, expr.value.dtype, expr.dtype, self.strict)
-        if self.strict and rounds(before, after):
-            raise ViolationError(
-                f"{expr.dtype}({before}) rounds, and is not stored straight into a parameter"
-            )
+
+def cast(expr: Cast) -> Meaning:
+    source, dtype, operand = expr.value.dtype, expr.dtype, meaning(expr.value)
+
+    def value(thread: Evaluator) -> Value:
+        before = operand(thread)
+        after = arithmetic.cast(before, source, dtype, thread.strict)
+        if thread.strict and rounds(before, after):
+            raise ViolationError(f"{dtype}({before}) rounds, and is not stored straight into a parameter")
         return after
 
-    def bitcast(self, expr: Bitcast) -> Value:
-        value = self.value(expr.value)
-        if isinstance(value, Poison):
-            return value
-        return arithmetic.reinterpreted([value], expr.value.dtype, expr.dtype)[0]
-
-    def ramp(self, expr: Ramp) -> Value:
-        distance = arithmetic.binary("*", expr.dtype, self.value(expr.stride), self.lane, self.strict)
-        return arithmetic.binary("+", expr.dtype, self.value(expr.base), distance, self.strict)
-
-    def pack(self, expr: Pack) -> Value:
-        return self.value(expr.values[self.lane % len(expr.values)])
-
-    def extract(self, expr: Extract) -> Value:
-        return self.in_lane(expr.lane, expr.vector)
-
-    def in_lane(self, lane: int, expr: Expr) -> Value:
-        outer, self.lane = self.lane, lane
-        value = self.value(expr)
-        self.lane = outer
-        return value
+    return value
 
 
-MEANINGS: dict[type[Expr], Callable[[Evaluator, Any], Value]] = {
-    Const: lambda _, const: const.value,
-    Var: Evaluator.variable,
-    Load: Evaluator.load,
-    Unary: Evaluator.unary,
-    Binary: Evaluator.binary,
-    Compare: Evaluator.compare,
-    Select: Evaluator.select,
-    Cast: Evaluator.cast,
-    Bitcast: Evaluator.bitcast,
-    Ramp: Evaluator.ramp,
-    Pack: Evaluator.pack,
-    Extract: Evaluator.extract,
+def bitcast(expr: Bitcast) -> Meaning:
+    source, operand = expr.value.dtype, meaning(expr.value)
+
+    def value(thread: Evaluator) -> Value:
+        bits = operand(thread)
+        return bits if isinstance(bits, Poison) else arithmetic.reinterpreted([bits], source, expr.dtype)[0]
+
+    return value
+
+
+def ramp(expr: Ramp) -> Meaning:
+    dtype, base, stride = expr.dtype, meaning(expr.base), meaning(expr.stride)
+
+    def value(thread: Evaluator) -> Value:
+        distance = arithmetic.binary("*", dtype, stride(thread), thread.lane, thread.strict)
+        return arithmetic.binary("+", dtype, base(thread), distance, thread.strict)
+
+    return value
+
+
+def pack(expr: Pack) -> Meaning:
+    values = list(map(meaning, expr.values))
+    return lambda thread: values[thread.lane % len(values)](thread)
+
+
+def extract(expr: Extract) -> Meaning:
+    vector = meaning(expr.vector)
+    return lambda thread: thread.in_lane(expr.lane, vector)
+
+
+MEANINGS: dict[type[Expr], Callable[[Any], Meaning]] = {
+    Const: constant,
+    Var: variable,
+    Load: load,
+    Unary: unary,
+    Binary: binary,
+    Compare: compare,
+    Select: select,
+    Cast: cast,
+    Bitcast: bitcast,
+    Ramp: ramp,
+    Pack: pack,
+    Extract: extract,
 }

@@ -17,7 +17,7 @@ from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let
 from tilefuzz.ir.walk import walk
 from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
-from tilefuzz.oracles.interpreter import Machine, OutOfStepsError, interpret
+from tilefuzz.oracles.interpreter import Interpreter, Machine, OutOfStepsError
 from tilefuzz.oracles.memory import Storage
 
 Mask = NDArray[np.bool_]
@@ -47,11 +47,11 @@ def expect(case: Case) -> list[Expected]:
         raise CaseError("this is a lowered stage, and only a source case has one right answer", 1)
     refuse_long_loops(case)
     answers: list[Expected] = []
-    steps_left = limits.LOOP_STEPS
+    interpreter, steps_left = Interpreter(case.kernel), limits.LOOP_STEPS
     for number, run in enumerate(case.inputs, start=1):
         arguments = arguments_of(case.kernel, run)
         try:
-            machine = interpret(case.kernel, arguments, steps_left)
+            machine = interpreter.run(arguments, steps_left)
         except ViolationError as violation:
             cause = TOO_LONG if isinstance(violation, OutOfStepsError) else violation.message
             where = ", ".join([f"run {number}", *violation.counters])
@@ -94,7 +94,7 @@ def refuse_long_loops(case: Case) -> None:
     """Count the steps that are sure to come, so that a case far over the limit is refused at once."""
     total = 0
     for run in case.inputs:
-        scalars = Evaluator(strict=True)
+        scalars = Evaluator(strict=True, meanings={})
         scalars.variables = {scalar.name: run[scalar.name] for scalar in case.kernel.scalars}
         for stmt in case.kernel.body:
             total += sure_steps((stmt,), scalars)

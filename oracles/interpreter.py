@@ -4,13 +4,12 @@ Statements run inside generators, which pause at each barrier. A `threads` loop 
 up to the next barrier before any goes on.
 """
 
-import copy
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tilefuzz.ir.expressions import Buffer, Cast
+from tilefuzz.ir.expressions import Buffer, Cast, Expr
 from tilefuzz.ir.inputs import Arguments
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import (
@@ -34,7 +33,7 @@ from tilefuzz.ir.walk import lanes_of
 from tilefuzz.oracles import arithmetic
 from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
 from tilefuzz.oracles.copies import run_copy, run_transfer
-from tilefuzz.oracles.evaluator import Evaluator, rounds
+from tilefuzz.oracles.evaluator import Evaluator, Meaning, defined, flat_index, meaning, rounds
 from tilefuzz.oracles.independence import INIT, WRITE, Iterations
 from tilefuzz.oracles.memory import Aliased, Storage
 from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation
@@ -48,6 +47,54 @@ class OutOfStepsError(ViolationError):
     pass
 
 
+@dataclass(frozen=True, slots=True)
+class StorePlan:
+    """What a store does in every run. `value` is what comes before a cast that may round."""
+
+    lanes: int
+    index: Callable[[Evaluator], int]
+    value: Meaning
+    rounding: Cast | None
+    accumulation: Accumulation | None
+
+
+def plan_of(store: Store, is_source: bool) -> StorePlan:
+    # The one place where a source case's cast may round.
+    may_round = is_source and store.buffer.scope == "param"
+    rounding = store.value if may_round and isinstance(store.value, Cast) else None
+    return StorePlan(
+        max(map(lanes_of, store.indices), default=1),
+        flat_index(store.buffer, store.indices),
+        meaning(store.value if rounding is None else rounding.value),
+        rounding,
+        accumulation(store) if is_source else None,
+    )
+
+
+class Interpreter:
+    """Runs one kernel. What it works out about a node is kept, by the node's identity, for every run."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.meanings: dict[int, Meaning] = {}
+        self.plans: dict[int, StorePlan] = {}
+
+    def run(self, arguments: Arguments, steps: int) -> "Machine":
+        """Run once, within so many loop steps. Raises `ViolationError`."""
+        machine = Machine(self.kernel.level, steps)
+        thread = Thread(self, machine)
+        for buffer in self.kernel.buffers:
+            storage = machine.allocate(buffer, 0)
+            storage.initial = arguments[buffer.name].tolist()
+            machine.parameters[buffer.name] = thread.buffers[buffer.name] = storage
+        for scalar in self.kernel.scalars:
+            thread.variables[scalar.name] = arguments[scalar.name].item()
+        with np.errstate(all="ignore"):
+            list(thread.body(self.kernel.body))
+        machine.refuse_poison()
+        return machine
+
+
 @dataclass
 class Machine:
     """What all threads of a run share."""
@@ -58,9 +105,6 @@ class Machine:
     saturated: bool = False
     strains_counter: bool = False
     parameters: dict[str, Storage] = field(default_factory=dict)
-    # By the identity of a store, so that it is analysed once.
-    accumulations: dict[int, Accumulation | None] = field(default_factory=dict)
-    lanes: dict[int, int] = field(default_factory=dict)
     poison_stores: dict[tuple[str, int], Store] = field(default_factory=dict)
 
     def spend(self, steps: int) -> None:
@@ -83,24 +127,10 @@ class Machine:
         return Storage(buffer, self.next_address - buffer.size, depth, self.level)
 
 
-def interpret(kernel: Kernel, arguments: Arguments, steps: int) -> Machine:
-    """Run once, within so many loop steps. Raises `ViolationError`."""
-    machine = Machine(kernel.level, steps)
-    thread = Thread(machine)
-    for buffer in kernel.buffers:
-        storage = machine.parameters[buffer.name] = thread.buffers[buffer.name] = machine.allocate(buffer, 0)
-        storage.initial = arguments[buffer.name].tolist()
-    for scalar in kernel.scalars:
-        thread.variables[scalar.name] = arguments[scalar.name].item()
-    with np.errstate(all="ignore"):
-        list(thread.body(kernel.body))
-    machine.refuse_poison()
-    return machine
-
-
 class Thread(Evaluator):
-    def __init__(self, machine: Machine) -> None:
-        super().__init__(strict=machine.level == "source")
+    def __init__(self, interpreter: Interpreter, machine: Machine) -> None:
+        super().__init__(machine.level == "source", interpreter.meanings)
+        self.plans = interpreter.plans
         self.machine = machine
         self.write_mode = WRITE
         # The instances of each block so far, within this execution of the block around them.
@@ -117,14 +147,16 @@ class Thread(Evaluator):
     def statement(self, stmt: Stmt) -> Pauses | tuple[Hashable, ...]:
         match stmt:
             case Store():
-                (self.source_store if self.strict else self.stage_store)(stmt)
+                plan = self.plans.get(id(stmt)) or self.plans.setdefault(id(stmt), plan_of(stmt, self.strict))
+                (self.source_store if self.strict else self.stage_store)(stmt, plan)
             case If():
                 return self.body(stmt.then if self.number(stmt.condition, "a branch") else stmt.otherwise)
             case For():
                 return self.loop(stmt)
-            case Let(var, value):
-                lanes = [self.in_lane(lane, value) for lane in range(var.lanes)]
-                self.variables[var.name] = lanes if var.lanes > 1 else lanes[0]
+            case Let():
+                self.variables[stmt.var.name] = (
+                    self.value(stmt.value) if stmt.var.lanes == 1 else self.vector(stmt.value, stmt.var.lanes)
+                )
             case Block():
                 return self.block(stmt)
             case Alloc(buffer):
@@ -142,8 +174,11 @@ class Thread(Evaluator):
         return ()
 
     def loop(self, loop: For) -> Pauses:
+        use = "a loop bound"
         start, stop, step = (
-            self.integer(bound, "a loop bound") for bound in (loop.start, loop.stop, loop.step)
+            self.integer(loop.start, use),
+            self.integer(loop.stop, use),
+            self.integer(loop.step, use),
         )
         if step == 0:
             raise ViolationError(f"the loop over {loop.var.name} has the step 0", Verdict.TIMEOUT)
@@ -177,7 +212,9 @@ class Thread(Evaluator):
         return [outer.kind for outer, _ in self.place if outer.kind not in ("spatial", "reduce")][-1]
 
     def fork(self, iterations: Iterations, value: int) -> "Thread":
-        thread = copy.copy(self)
+        # As `copy.copy` would, in a fifth of the time.
+        thread = object.__new__(Thread)
+        thread.__dict__.update(self.__dict__)
         thread.variables, thread.buffers = dict(self.variables), dict(self.buffers)
         thread.place = (*self.place, (iterations, value))
         return thread
@@ -224,42 +261,36 @@ class Thread(Evaluator):
             self.place = (*self.place, (instances, who if len(who) > 1 else who[0]))
         self.instances = {}
 
-    def stage_store(self, store: Store) -> None:
-        if id(store) not in self.machine.lanes:
-            self.machine.lanes[id(store)] = max(map(lanes_of, store.indices))
+    def vector(self, expr: Expr, lanes: int) -> list[Value]:
+        return [self.in_lane(lane, lambda thread: thread.value(expr)) for lane in range(lanes)]
+
+    def stage_store(self, store: Store, plan: StorePlan) -> None:
         lanes = []
-        for lane in range(self.machine.lanes[id(store)]):
-            self.lane = lane
-            lanes.append((self.flat_index(store.buffer, store.indices), self.value(store.value)))
+        for self.lane in range(plan.lanes):
+            lanes.append((plan.index(self), plan.value(self)))
         self.lane = 0
         for index, value in lanes:
             self.buffers[store.buffer.name].store(index, value, self.place, WRITE)
             if isinstance(value, Poison):
                 self.machine.poison_stores[store.buffer.name, index] = store
 
-    def source_store(self, store: Store) -> None:
+    def source_store(self, store: Store, plan: StorePlan) -> None:
         storage = self.buffers[store.buffer.name]
         assert isinstance(storage, Storage)
-        if id(store) not in self.machine.accumulations:
-            self.machine.accumulations[id(store)] = accumulation(store)
-        index = self.flat_index(store.buffer, store.indices)
-        gathers = self.accumulation = self.machine.accumulations[id(store)]
-        if isinstance(store.value, Cast) and store.buffer.scope == "param":
-            # The one place where a cast may round.
-            before = self.number(store.value.value, "a cast")
-            value = arithmetic.cast(before, store.value.value.dtype, store.buffer.dtype, strict=True)
-            self.machine.saturated |= rounds(before, value) and arithmetic.saturates(
-                before, store.buffer.dtype
-            )
-        else:
-            before = value = self.number(store.value, "a store")
+        index = plan.index(self)
+        gathers = self.accumulation = plan.accumulation
+        before = defined(plan.value(self), "a store")
+        value: Value = before
+        if plan.rounding is not None:
+            value = arithmetic.cast(before, plan.rounding.value.dtype, store.buffer.dtype, strict=True)
         if gathers and gathers.op in ("+", "*"):
             self.gather(storage, index, gathers, value, id(store))
         else:
             storage.chains.pop(index, None)
         storage.store(index, value, self.place, gathers.op if gathers else self.write_mode)
-        if rounds(before, value):
+        if value is not before and rounds(before, value):
             storage.rounded.add(index)
+            self.machine.saturated |= arithmetic.saturates(before, store.buffer.dtype)
 
     def gather(self, storage: Storage, index: int, gathers: Accumulation, new: Value, statement: int) -> None:
         old = storage.peek(index)

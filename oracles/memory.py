@@ -18,6 +18,11 @@ CONFLICTS = {
 }
 
 
+def has_same_bits(old: Value | None, new: Value) -> bool:
+    """`==` would take -0.0 for 0.0, and would not take NaN for itself."""
+    return (old == new or old != old) and repr(old) == repr(new)
+
+
 @dataclass(slots=True)
 class Storage:
     """One allocation. Its elements have the addresses from `address` on."""
@@ -33,6 +38,11 @@ class Storage:
     rounded: set[int] = field(default_factory=set)
     owners: dict[int, Owner] = field(default_factory=dict)
     chains: dict[int, Chain] = field(default_factory=dict)
+    private_to: tuple[str, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        # In a stage, each thread has its own local buffers, and each CUDA block its own shared ones.
+        self.private_to = () if self.level == "source" else PRIVATE_TO.get(self.buffer.scope, ())
 
     def describe(self, index: int) -> str:
         shape = self.buffer.shape
@@ -66,7 +76,7 @@ class Storage:
         return Poison(cause)
 
     def store(self, index: int, value: Value, place: Place, mode: str) -> None:
-        is_rewrite = self.level == "synchronized" and repr(self.peek(index)) == repr(value)
+        is_rewrite = self.level == "synchronized" and has_same_bits(self.peek(index), value)
         self.touch(index, place, REWRITE if is_rewrite else mode)
         if self.level == "source" and self.buffer.scope in PRIVATE_TO:
             self.owners[index] = owner(place[self.depth :], self.buffer.scope)
@@ -75,9 +85,7 @@ class Storage:
 
     def touch(self, index: int, place: Place, mode: str) -> None:
         for iterations, who in place[self.depth :]:
-            # In a stage, each thread has its own local buffers, and each CUDA block its own shared ones.
-            is_private = self.level != "source" and iterations.kind in PRIVATE_TO.get(self.buffer.scope, ())
-            if iterations.is_checked and not is_private:
+            if iterations.is_checked and iterations.kind not in self.private_to:
                 other = iterations.conflict(self.address + index, who, mode)
                 if other is not None:
                     rule = CONFLICTS.get(iterations.kind, f"iterations of a {iterations.kind} loop race")
