@@ -1,5 +1,6 @@
 """Vector loops that cast between any two types under guards, in and out of staging buffers."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from tilefuzz.generators.statements import branch
 from tilefuzz.generators.terms import Term, confine
 from tilefuzz.generators.values import assign, constant, converted, value
 from tilefuzz.ir.build import convert
-from tilefuzz.ir.dtypes import DType
+from tilefuzz.ir.dtypes import E4M3, E5M2, DType
 from tilefuzz.ir.expressions import Expr, Scope, Select
 from tilefuzz.ir.statements import If, LoopKind, Store
 
@@ -127,7 +128,10 @@ class _Row:
         source = self._stream(dtype, self.route in ("from-local", "local-to-local"), self.calculates, via)
         if not self.calculates:
             saturating = draft.profile.allows(Construct.FP8_OVERFLOW)
-            draft.fill(source.param, cast_inputs(dtype, via, target, self.exact, saturating))
+            values = cast_inputs(dtype, via, target, self.exact, saturating)
+            if {dtype, via, target} & {E4M3, E5M2} and not draft.profile.allows(Construct.FP8_SPECIALS):
+                values = tuple(filter(math.isfinite, values))
+            draft.fill(source.param, values)
         return source
 
     def _guarded(self, context: Context, depth: int) -> None:

@@ -21,6 +21,7 @@ class Construct(StrEnum):
     SHARED_BUFFERS = "shared-buffers"
     GLOBAL_TEMPORARIES = "global-temporaries"
     FP8_OVERFLOW = "fp8-overflow"  # a cast to an 8-bit float that has to saturate
+    FP8_SPECIALS = "fp8-specials"  # NaN or an infinity on its way into or out of an 8-bit float
 
 
 # The loop kinds and buffer scopes that a profile may lack.

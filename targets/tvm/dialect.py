@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.case import Case, Ref
 from tilefuzz.ir.dtypes import E4M3, E5M2
-from tilefuzz.ir.expressions import Cast, Const, Expr, Var
+from tilefuzz.ir.expressions import Buffer, Cast, Const, Expr, Var
 from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, LoopKind, Stmt, Store
-from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite
+from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite, walk
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.tir.writer import UnsupportedError
 
@@ -16,10 +18,25 @@ from tilefuzz.targets.tir.writer import UnsupportedError
 _CUDA_LANES = (4, 2)
 
 
-def require_no_saturation(case: Case) -> None:
-    narrows = any(cast.dtype in (E4M3, E5M2) for cast in find(case.kernel, Cast))
-    if narrows and any(run.saturated for run in expect(case)):
+def require_ordinary_fp8(case: Case) -> None:
+    """TVM leaves these to its user: https://github.com/apache/tvm/pull/14863."""
+    casts = [cast for cast in find(case.kernel, Cast) if {cast.dtype, cast.value.dtype} & {E4M3, E5M2}]
+    runs = expect(case) if casts else []
+    if any(run.saturated for run in runs):
         raise UnsupportedError("a cast to an 8-bit float overflows, and TVM does not promise to saturate")
+    # A cast of a parameter or a constant sees only that. Anything else may have come from any of them.
+    operands = tuple(cast.value for cast in casts)
+    given = {parameter.name for parameter in case.kernel.params}
+    stored = {store.buffer.name for store in find(case.kernel, Store)}
+    floats = {node.name for node in walk(operands) if isinstance(node, Var | Buffer) and node.dtype.is_float}
+    sources = operands if floats <= given - stored else case.kernel
+    values = [np.array(const.value) for const in find(sources, Const)]
+    for run in runs:
+        for name in given & names(sources):
+            value = np.asarray(run.arguments[name])
+            values.append(value[run.read[name]] if name in run.read else value)
+    if not all(np.isfinite(np.asarray(value, np.float64)).all() for value in values):
+        raise UnsupportedError("NaN or an infinity meets an 8-bit float, and TVM does not promise to keep it")
 
 
 def extent(stmt: For) -> int | None:

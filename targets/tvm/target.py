@@ -54,7 +54,7 @@ class TvmTarget(OutsideTarget):
         # One thread makes runs repeatable, and a backtrace costs more than the rest of a refused step.
         environment={"TVM_NUM_THREADS": "1", "TVM_BIND_THREADS": "0", "TVM_TRACEBACK_LIMIT": "0"},
     )
-    profile = Profile(without=frozenset({Construct.COPIES, Construct.FP8_OVERFLOW}))
+    profile = Profile(without=frozenset({Construct.COPIES, Construct.FP8_OVERFLOW, Construct.FP8_SPECIALS}))
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {"backend": ("llvm", "llvm", "cuda")}
 
     def __init__(self, settings: Settings) -> None:
@@ -103,7 +103,7 @@ class TvmTarget(OutsideTarget):
         results, programs = [], {}
         for position, case in enumerate(cases):
             try:
-                dialect.require_no_saturation(case)
+                dialect.require_ordinary_fp8(case)
                 attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
                 result = _result(case, attempt)
                 if self.uses_cuda(case) and not result.fault:

@@ -1,5 +1,6 @@
 """What the adapter does to a case before TVM sees it. None of this needs TVM."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -46,9 +47,26 @@ def test_only_the_outermost_independent_loop_is_parallel_on_the_cpu():
 
 def test_only_a_cast_that_has_to_saturate_is_unsupported():
     text = "def kernel(A: f32[1], B: e4m3[1]):\n    B[0] = e4m3(A[0])\ninputs = {'A': [%s]}"
-    dialect.require_no_saturation(parse(text % 448))
+    dialect.require_ordinary_fp8(parse(text % 448))
     with pytest.raises(UnsupportedError, match="saturate"):
-        dialect.require_no_saturation(parse(text % 500))
+        dialect.require_ordinary_fp8(parse(text % 500))
+
+
+@pytest.mark.parametrize(
+    ("body", "is_promised"),
+    [
+        ("B[0] = f32(A[0])", True),
+        ("B[0] = f32(A[1])", False),
+        ("B[0] = f32(A[0]); B[1] = C[0]", True),
+        ("A[0] = e5m2(C[0])", False),
+        ("x = A[1]; B[0] = f32(x)", False),
+    ],
+)
+def test_nan_and_infinity_are_unsupported_only_in_a_cast_of_an_8_bit_float(body, is_promised):
+    inputs = "inputs = {'A': [1, 'inf'], 'C': ['nan']}"
+    case = parse(f"def kernel(A: e5m2[2], B: f32[2], C: f32[1]):\n    {body}\n{inputs}")
+    with nullcontext() if is_promised else pytest.raises(UnsupportedError, match="NaN"):
+        dialect.require_ordinary_fp8(case)
 
 
 def problem(body):
