@@ -70,7 +70,7 @@ def _site(block: Block, parent: _Site | None, loops: list[_Loop]) -> _Site:
     reads = list(dict.fromkeys(load.buffer.name for load in loads))
     writes = list(dict.fromkeys(store.buffer.name for store in stores))
     twisted = {load.buffer.name for load in loads if not _is_plain(load)}
-    is_one_store = block.body == tuple(stores[:1]) and not reducing and writes[0] not in reads
+    is_one_store = [block.body] == [(store,) for store in stores] and not reducing and writes[0] not in reads
     plainly_read = [name for name in reads if name not in twisted]
     has_plain_store = all(map(_is_plain, stores))
     return _Site(block.name, parent, list(loops), reads, writes, is_one_store, has_plain_store, plainly_read)

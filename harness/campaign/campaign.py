@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from tilefuzz.harness.campaign.draw import Draw
-from tilefuzz.harness.campaign.explore import Pick, Record, explore, picked, record
+from tilefuzz.harness.campaign.explore import GUIDED, Pick, Record, explore, picked, record
 from tilefuzz.harness.campaign.failures import Failure, Json
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.history import Lesson, Replay, lessons, replays
@@ -203,6 +203,7 @@ class Campaign:
         began = self.elapsed
         haul = guide.advance(checker.worker.target_class.batch_size, checker.timeout)
         records = self._records(self.ledger.draw, list(dict.fromkeys(haul.novel + haul.suspect)), checker)
+        records += [Record(-1, GUIDED, error) for error in haul.errors]
         with self._lock:
             for text in haul.novel:
                 self.ledger.folder.keep_case(text)

@@ -36,6 +36,7 @@ def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None
         import tilefuzz.compiler.faults.catalog
         import tilefuzz.compiler.pipeline  # noqa: F401
     from tilefuzz.harness.guided.trial import Trial
+    from tilefuzz.harness.judge import harness_error
     from tilefuzz.ir.printer import print_case
 
     trial = Trial(plan)
@@ -44,14 +45,19 @@ def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None
 
     def try_input(data: bytes) -> None:
         choices = ByteChoices(data)
-        case = trial.case(choices)
+        case = None
+        try:
+            case = trial.case(choices)
+            made: object = print_case(case)
+        except Exception as error:
+            made = harness_error(error)
         used[hash(data)] = choices.used
         if len(used) > LENGTHS_KEPT:
             used.clear()
         try:
-            guide.send((data, print_case(case)))
+            guide.send((data, made))
             guide.recv()
-            guide.send((trial.goes_wrong(case), time.process_time()))
+            guide.send((bool(case and trial.goes_wrong(case)), time.process_time()))
         except (EOFError, ConnectionError):
             os._exit(0)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.guided.driver import drive
+from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.worker import ClosedError
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
@@ -26,6 +27,8 @@ class Haul:
     was_fatal: bool = False
     novel: list[str] = field(default_factory=list)
     suspect: list[str] = field(default_factory=list)
+    # Our own, in making a case.
+    errors: list[Outcome] = field(default_factory=list)
 
 
 class Guide:
@@ -40,7 +43,7 @@ class Guide:
         self._process: BaseProcess | None = None
         self._is_closed = False
         # The input that the driver waits to try, and its case.
-        self._next = b"", ""
+        self._next: tuple[bytes, str | Outcome] = b"", ""
 
     def advance(self, cases: int, timeout: float) -> Haul:
         """For a few seconds, or until there are so many cases to run."""
@@ -60,6 +63,9 @@ class Guide:
                 self._stop()
                 haul.was_fatal = True
             haul.tried += 1
+            if isinstance(text, Outcome):
+                haul.errors.append(text)
+                break
             haul.novel += [text] * (stored.exists() and not was_stored)
             haul.suspect += [text] * fails
         return haul

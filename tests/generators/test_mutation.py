@@ -5,6 +5,7 @@ from tilefuzz.generators.families import families_for, generate
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.harness.campaign.draw import mutant
 from tilefuzz.ir.dtypes import F32, I32
+from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
 
 NARROW = Profile((I32, F32), frozenset(Construct))
@@ -27,3 +28,8 @@ def test_a_profile_does_not_admit_what_it_lacks():
 def test_bytes_give_choices_and_then_the_simplest():
     choices = ByteChoices(bytes([7, 1, 4]))
     assert [choices.below(count) for count in (5, 1, 1000, 9)] == [2, 0, 260, 0]
+
+
+def test_a_block_that_has_lost_its_body_still_gets_schedules():
+    parent = parse("def kernel():\n for i in range(4):\n  with block('B'):\n   v = spatial(4, i)")
+    assert any(mutant(parent, RandomChoices(seed), Profile()).schedule for seed in range(20))

@@ -31,3 +31,23 @@ def test_there_has_to_be_something_that_the_target_can_express(tilefuzz):
         "no case to mutate"
         in tilefuzz("fuzz", "--mutate", "--corpus", copy, "--target", "tvm", status=2).stderr
     )
+
+
+BROKEN_CHOICES = """
+from tilefuzz.generators.choices import ByteChoices
+from tilefuzz.targets.builtin import BuiltinTarget
+
+ByteChoices.below = lambda self, count: 1 // 0
+
+
+class Broken(BuiltinTarget):
+    name = "broken"
+"""
+
+
+def test_our_own_error_in_making_a_guided_case_is_a_harness_error(tilefuzz, install_target, tmp_path):
+    install_target("broken", "broken:Broken", BROKEN_CHOICES)
+    (summary,) = tilefuzz(*FUZZ, "--target", "broken", "--guided", "--cpu-time", "6s", status=3).json
+    assert summary["families"]["guided"]["verdicts"].keys() == {"harness-error"}
+    saved = (path for path in tmp_path.glob("tilefuzz-out/harness-errors/**/*") if path.is_file())
+    assert any("ZeroDivisionError" in path.read_text() for path in saved)
