@@ -11,7 +11,7 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.schedules import SIGNATURES, without_steps
 from tilefuzz.ir.walk import names
 from tilefuzz.oracles.allocation import judge_cache
-from tilefuzz.oracles.compare import judge_stage
+from tilefuzz.oracles.compare import judge_runs, judge_stage
 from tilefuzz.targets.export.files import export_files
 from tilefuzz.targets.target import Report, Result, Stage
 from tilefuzz.targets.tvm.script import IMPORTS
@@ -33,6 +33,7 @@ def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
     # Only a GPU's build runs NVRTC.
     fails_to_build = result.fault is not None and not result.fault.message.startswith("NVRTC")
     sanitize = report.fault.verdict in _HIDDEN and not on_cuda
+    runs_right = not (on_cuda or result.fault or judge_runs(report.expected, result.observations))
     return export_files(
         Path(__file__).parent,
         report,
@@ -45,6 +46,7 @@ def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
         target=target.backend(case),
         needs_gpu=on_cuda and not fails_to_build and allowed is None,
         sanitize=sanitize,
+        unoptimised=runs_right and not sanitize and allowed is None,
         allowed=allowed,
         in_schedule=report.blame.partition("(")[0] in SIGNATURES,
     )

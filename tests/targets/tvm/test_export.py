@@ -36,6 +36,8 @@ def run(python, folder, text):
         ("tvm-cache-ignores-own-predicate", "the cache has the shape"),
         ("tvm-cache-write-copies-back-unwritten", str(0x5B5B5B5B)),
         ("tvm-bf16-binding", "InternalError"),
+        ("tvm-simplified-remainder-overflows", "actual   [-2]"),
+        ("tvm-int-to-bf16-rounds-twice", "B differs"),
     ],
 )
 def test_the_script_fails_while_the_bug_exists(tvm, tvm_python, tmp_path, name, complaint):
