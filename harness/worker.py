@@ -4,7 +4,6 @@ import atexit
 import gc
 import multiprocessing
 import os
-import shutil
 import signal
 import tempfile
 import threading
@@ -14,12 +13,14 @@ from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import psutil
 from pebble import ProcessExpired, ProcessPool
 
 from tilefuzz.harness.judge import Outcome, judge_batch, with_options
+from tilefuzz.harness.scratch import Scratch
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
@@ -68,6 +69,8 @@ class ClosedError(Exception):
 
 
 class Worker:
+    _scratch: Scratch
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.target_class = target_class(settings.target)
@@ -82,8 +85,6 @@ class Worker:
         self._identity: Identity | None = None
         # All CPU time, and the compiler's own, by process.
         self._usage: dict[object, tuple[float, float]] = {}
-        # The parent owns the scratch space, so a process that is killed leaves nothing behind.
-        self._scratch = ""
         self._process: psutil.Process | None = None
         self._measured_at = self._megabytes = 0.0
 
@@ -126,7 +127,7 @@ class Worker:
             if pool:
                 pool.stop()
                 pool.join()
-                shutil.rmtree(self._scratch, ignore_errors=True)
+                self._scratch.remove()
                 atexit.unregister(self.close)
 
     def close(self) -> None:
@@ -140,9 +141,10 @@ class Worker:
             if self._is_closed:
                 raise ClosedError
             if self._pool is None:
-                self._scratch = tempfile.mkdtemp(prefix="tilefuzz-")
+                self._scratch = Scratch()
+                held = [str(self._scratch.path), self._scratch.lifeline]
                 context = multiprocessing.get_context("spawn")
-                self._pool = ProcessPool(1, initializer=prepare, initargs=[self._scratch], context=context)
+                self._pool = ProcessPool(1, initializer=prepare, initargs=held, context=context)
                 atexit.register(self.close)
             future = self._pool.schedule(run_task, [self.settings, task, args, kwargs], timeout=seconds)
         try:
@@ -194,18 +196,19 @@ class Worker:
 # The rest runs in the worker's process.
 
 
-def prepare(scratch: str) -> None:
+def prepare(scratch: str, lifeline: Connection) -> None:
+    """The pool keeps `lifeline` open for as long as this process lives."""
+    os.set_inheritable(lifeline.fileno(), False)
     os.environ["TMPDIR"] = tempfile.tempdir = scratch
     # Standard output belongs to the parent's report, whatever a compiler prints.
     os.dup2(2, 1)
     gc.set_threshold(OBJECTS_PER_COLLECTION)
-    threading.Thread(target=die_with_parent, args=[scratch], daemon=True).start()
+    threading.Thread(target=die_with_parent, daemon=True).start()
 
 
-def die_with_parent(scratch: str) -> None:
+def die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
-        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
 

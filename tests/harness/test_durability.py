@@ -1,6 +1,7 @@
 """Signals, kills, a full disk, and folders that are not ours to write."""
 
 import json
+import os
 import resource
 import signal
 import sqlite3
@@ -50,6 +51,18 @@ def test_a_campaign_that_is_stopped_loses_nothing_and_resumes(tilefuzz, tmp_path
     assert summary["checked_before"] >= 32
     assert set(before) <= {finding["name"] for finding in summary["findings"]}
     assert all(read_case(tmp_path / finding["path"]).kernel.body for finding in summary["findings"])
+
+
+def test_killing_every_process_as_a_worker_starts_leaves_no_temporary_folder(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    with start(tmp_path, "--time=1h", start_new_session=True) as process:
+        while process.poll() is None and not any(scratch.glob("tilefuzz-*")):
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.communicate(timeout=120)
+    assert process.returncode == -signal.SIGKILL
+    assert not list(scratch.iterdir())
 
 
 def test_a_state_that_cannot_grow_ends_the_run_and_stays_whole(tilefuzz, tmp_path):
