@@ -21,12 +21,14 @@ import psutil
 
 from benchmarks.running import TILEFUZZ, Saved, print_table
 from tilefuzz import Settings, Verdict, expect
+from tilefuzz.compiler.cuda.program import prelude
+from tilefuzz.devices import gpu, gpu_driver
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.harness.campaign.explore import explore
 from tilefuzz.harness.corpus import BUILT_IN
 from tilefuzz.harness.judge import judge, with_options
 from tilefuzz.harness.worker import Worker
-from tilefuzz.targets.builtin import BuiltinTarget
+from tilefuzz.targets.builtin import BuiltinTarget, compilation_of
 from tilefuzz.targets.registry import target_class
 from tilefuzz.targets.target import Target
 
@@ -38,6 +40,7 @@ STAGES = ("Generate", "Interpret the case", "Compiler", "Adapter and device", "I
 CSMITH_PROGRAMS = 20
 # Some of Csmith's programs never end.
 CSMITH_RUN_SECONDS = 1
+SOURCE_MODULES = 32
 
 
 def timed(target: Target, draw: Draw, indices: Sequence[int]) -> dict[str, float]:
@@ -128,6 +131,30 @@ def csmith_rate() -> float:
     return compared / (children_seconds() - began)
 
 
+def load_one_by_one(sources: Sequence[str]) -> float:
+    """Kernels per second. It runs in a GPU worker, and needs nvcc."""
+    from pycuda.compiler import SourceModule
+
+    gpu_driver.connect(0)
+    began = time.monotonic()
+    for source in sources:
+        SourceModule(source, no_extern_c=True, cache_dir=False)
+    return len(sources) / (time.monotonic() - began)
+
+
+def source_module_rate() -> float:
+    """The most that a fuzzer with one `SourceModule` per kernel could check, since none is even launched."""
+    draw, worker = Draw(SEED, chosen_families((), BuiltinTarget)), gpu.Worker()
+    cases = (draw.case(index, BuiltinTarget)[1] for index in range(SOURCE_MODULES))
+    sources = [
+        f"{prelude()}\n{compilation_of(case, skip_refused=True).finish('kernel').text}" for case in cases
+    ]
+    try:
+        return worker.call(load_one_by_one, sources, seconds=BATCH_SECONDS)
+    finally:
+        worker.stop()
+
+
 def quickest(*args: object) -> float:
     def seconds() -> float:
         began = time.monotonic()
@@ -163,6 +190,10 @@ if __name__ == "__main__":
         settings = Settings(name, python or None, args.device, options=options)
         rows.append(row(saved.get(f"{name} {args.device}", measure, settings)))
     print_table(["Target", "Cases", "Per CPU-s", "Over the compiler's", *STAGES, "MB", "Two jobs"], rows)
+    if builtin := saved.results.get("builtin gpu"):
+        alone = saved.get("source modules", source_module_rate)
+        print(f"Cases per second: {builtin['passed'] / builtin['wall']:.1f} on one job.")
+        print(f"With one SourceModule per kernel: at most {alone:.1f}.")
     print(f"Csmith with gcc: {saved.get('csmith', csmith_rate):.2f} programs per CPU-second.")
     example = BUILT_IN / "wraparound" / "repeated-wrap.tile"
     print(f"`--help` takes {quickest('--help'):.2f} s, and one `check` {quickest('check', example):.1f} s.")
