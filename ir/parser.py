@@ -1,6 +1,7 @@
 """Read a `.tile` file into a well-typed case."""
 
 import ast
+import threading
 import warnings
 from pathlib import Path
 from typing import cast, get_args
@@ -16,6 +17,8 @@ from tilefuzz.ir.typecheck import verify
 FUNCTIONS = ("kernel", "schedule")
 VALUES = ("format", "level", "inputs", "options", "origin", "known")
 TOO_DEEP = f"nested too deeply: the limit is {limits.STATEMENT_DEPTH} statements, {limits.TREE_DEPTH} in all"
+# Neither `catch_warnings` nor, in some releases of Python, `ast.parse` is safe in two threads at once.
+_PARSING = threading.Lock()
 
 
 def read_case(path: Path | str) -> Case:
@@ -63,7 +66,7 @@ def parse(text: str) -> Case:
 
 def syntax_tree(text: str) -> ast.Module:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
     except SyntaxError as problem:
         message = TOO_DEEP if problem.msg.startswith("too many") else f"syntax error: {problem.msg}"

@@ -1,5 +1,8 @@
+import gc
 import math
+import time
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -15,6 +18,23 @@ VIEW = "view(A, 0, ((1, 2),), ((0, 1),))"
 
 def stored(statement):
     return parse(f"{HEAD}    {statement}\n").kernel.body[0].value
+
+
+def test_threads_can_parse_at_once():
+    def let_others_run(*_):
+        time.sleep(0.001)
+
+    def parse_from(depth):
+        return parse_from(depth - 1) if depth else parse(text)
+
+    text = HEAD + "    A[0] = A[1] + A[2]\n" * 200
+    gc.callbacks.append(let_others_run)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            cases = list(threads.map(parse_from, range(8)))
+    finally:
+        gc.callbacks.remove(let_others_run)
+    assert cases == [parse(text)] * 8
 
 
 def test_a_literal_takes_the_type_of_its_surroundings():
