@@ -23,6 +23,7 @@ CASE_SECONDS = 120.0
 ISOLATED_SECONDS = 1800.0
 # A case gets its time limit once more for each so many loop steps, or characters of text.
 WORK_PER_LIMIT = 20_000
+CRASH_RETRIES = 5
 
 
 class Checker:
@@ -64,6 +65,15 @@ class Checker:
             )
         except WorkerLostError as lost:
             return lost.outcome
+
+    def provoke_crash(self, case: Case, outcome: Outcome) -> Outcome:
+        """For a case that has crashed before. Corrupt memory need not kill a process every time."""
+        for _ in range(CRASH_RETRIES):
+            if outcome.verdict is not Verdict.PASS:
+                break
+            self.worker.stop()
+            outcome = self.check(case)
+        return outcome
 
     def seconds_for(self, text: str, expected: Sequence[Expected]) -> float:
         return self.timeout * (1 + (len(text) + sum(run.steps for run in expected)) // WORK_PER_LIMIT)

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 import tilefuzz.corpus
+from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.worker import Identity
 from tilefuzz.ir.case import Case, KnownFailure
@@ -45,6 +46,13 @@ def known_failures(case: Case, identity: Identity) -> list[KnownFailure]:
         if known.target == identity.target
         and (not known.versions or SpecifierSet(known.versions).contains(identity.version, prereleases=True))
     ]
+
+
+def replayed(checker: Checker, case: Case) -> Outcome:
+    outcome = checker.check(case)
+    if any(Verdict.CRASH in known.verdicts for known in known_failures(case, checker.identity)):
+        return checker.provoke_crash(case, outcome)
+    return outcome
 
 
 def status_of(case: Case, identity: Identity, outcome: Outcome) -> Status:

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.corpus import Status, expectation, status_of
+from tilefuzz.harness.corpus import Status, expectation, replayed, status_of
 from tilefuzz.harness.describe import describe
 from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
@@ -56,7 +56,7 @@ class TileItem(pytest.Item):
 
     def runtest(self) -> None:
         case = read_case(self.path)
-        outcome, identity = self.checker.check(case), self.checker.identity
+        outcome, identity = replayed(self.checker, case), self.checker.identity
         self.user_properties += [
             ("verdict", str(outcome.verdict)),
             ("device", outcome.device or identity.device),

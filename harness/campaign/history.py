@@ -9,7 +9,7 @@ from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.commands.output import naming
-from tilefuzz.harness.corpus import Status, known_failures, status_of
+from tilefuzz.harness.corpus import Status, known_failures, replayed, status_of
 from tilefuzz.harness.judge import with_options
 from tilefuzz.harness.reduce.oracle import signature
 from tilefuzz.ir.case import Case
@@ -29,7 +29,10 @@ class Replay:
         """Each of its cases with today's outcome, up to the first that fails as it did."""
         tried = []
         for failure in self.finding.reduced or [self.finding.original]:
-            tried.append(replace(failure, outcome=checker.check(failure.case)))
+            outcome = checker.check(failure.case)
+            if self.finding.is_open and failure.outcome.verdict is Verdict.CRASH:
+                outcome = checker.provoke_crash(failure.case, outcome)
+            tried.append(replace(failure, outcome=outcome))
             if tried[-1].outcome.verdict.is_finding and not self._is_alike(tried[-1]):
                 # A process can die once for reasons of its own.
                 checker.worker.stop()
@@ -82,7 +85,7 @@ class Lesson:
     def check(self, checker: Checker) -> list[Failure]:
         case = with_options(self.case, checker.worker.settings)
         with naming(self.path):
-            return [Failure(print_case(case), checker.check(case))]
+            return [Failure(print_case(case), replayed(checker, case))]
 
     def record(self, tried: list[Failure]) -> None:
         (failure,), ledger = tried, self.ledger

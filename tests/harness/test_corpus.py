@@ -74,6 +74,12 @@ def test_a_kept_failure_is_known_until_it_is_fixed(tilefuzz, write_case, faulty,
     assert tilefuzz("replay", "corpus", *faulty("max-for-min"), "--json").json[0]["status"] == "known"
 
 
+def test_a_known_crash_is_not_fixed_because_the_compiler_survives_once(tilefuzz, write_case, faulty):
+    case = write_case(MIN + 'known = [{"target": "faulty", "verdicts": ["crash"]}]')
+    assert tilefuzz("replay", case, *faulty("late-segfault"), "--json").json[0]["status"] == "known"
+    assert tilefuzz("replay", case, *faulty("none"), "--json").json[0]["status"] == "fixed"
+
+
 def test_keep_never_overwrites_another_case(tilefuzz, write_case):
     other = write_case("def kernel(): pass", "corpus/case.tile")
     assert "holds another case" in tilefuzz("keep", write_case(MIN), status=2).stderr

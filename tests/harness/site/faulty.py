@@ -55,6 +55,15 @@ def fail_once(kernel):
     return simplify(kernel)
 
 
+def crash_from_the_second_time(kernel):
+    marker = Path(os.environ["FAULTY_MARKER"])
+    if has_min(kernel):
+        if marker.exists():
+            ctypes.string_at(0)
+        marker.touch()
+    return simplify(kernel)
+
+
 def in_cuda(pattern, replacement):
     """A code generator that garbles kernels with `min`."""
 
@@ -72,6 +81,7 @@ DEFECTS = {
     "no-barriers": lambda: patch.object(place_barriers.Touched, "conflicts", lambda *_: False),
     "no-alignment": lambda: patch.object(vectorize, "known_divisor", lambda _: 0),
     "segfault": lambda: on_min(lambda: ctypes.string_at(0)),
+    "late-segfault": lambda: patch.object(pipeline, "simplify", crash_from_the_second_time),
     "hang": lambda: on_min(spin),
     "greed": lambda: on_min(hoard),
     "refusal": lambda: patch.object(pipeline, "simplify", refuse_all_but_the_trivial_case),
