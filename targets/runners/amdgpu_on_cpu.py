@@ -5,7 +5,9 @@ of a block run one after another, unless they have barriers to wait at.
 """
 
 import ctypes
+import math
 import re
+import struct
 import threading
 from bisect import bisect_right, insort
 from concurrent.futures import ThreadPoolExecutor
@@ -19,13 +21,9 @@ import numpy as np
 GUARD_BYTES = 4096
 JUNK = 0xA5
 FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
-# A newer LLVM than llvmlite's writes these by name.
-SPECIAL_FLOATS = {
-    "+inf": "0x7FF0000000000000",
-    "-inf": "0xFFF0000000000000",
-    "+qnan": "0x7FF8000000000000",
-    "-qnan": "0xFFF8000000000000",
-}
+# The significant bits, and the exponent of the least number.
+FLOAT_GRIDS = {"half": (11, -24), "bfloat": (8, -133), "float": (24, -149), "double": (53, -1074)}
+FLOAT_LITERAL = re.compile(r"(?<= )(?:[+-](?:inf|qnan)|f0x[0-9A-F]{8}|-?\d\.\d+e[+-]\d+)\b")
 # A narrowing to bfloat is a library call on x86, and few systems have the library.
 RUNTIME = """
 declare ptr @host_access(ptr, i64, i64, i64)
@@ -58,6 +56,19 @@ def size_of(type_: str) -> int:
     if not match:
         raise NotImplementedError(f"the CPU cannot stand in for an access of {type_}")
     return -(-int(match[1] or 1) * int(match[2] or FLOAT_BITS[match[3]]) // 8)
+
+
+def exact_literal(match: re.Match[str]) -> str:
+    """A newer LLVM than llvmlite's writes names, bit patterns and rounded decimals. Give a double's bits."""
+    literal = match[0]
+    if literal.startswith("f0x"):
+        (value,) = struct.unpack(">f", bytes.fromhex(literal[3:]))
+    elif math.isfinite(value := float(literal.replace("qnan", "nan"))) and value:
+        line = match.string[match.string.rfind("\n", 0, match.start()) + 1 : match.start()]
+        bits, least = FLOAT_GRIDS[re.findall(r"\b(half|bfloat|float|double)\b", line)[-1]]
+        exponent = max(math.frexp(value)[1] - bits, least)
+        value = math.ldexp(round(math.ldexp(value, -exponent)), exponent)
+    return f"0x{struct.pack('>d', value).hex().upper()}"
 
 
 def for_host(line: str, number: int) -> str:
@@ -161,8 +172,7 @@ class HostKernel:
     def __init__(self, text: str, blocks: int, threads: int) -> None:
         self.blocks, self.threads, self.memory = blocks, threads, Memory()
         self.has_barriers = "@llvm.amdgcn.s.barrier" in text
-        text = re.sub(r"(?<= )[+-](inf|qnan)\b", lambda m: SPECIAL_FLOATS[m[0]], text)
-        lines = re.sub(r",? addrspace\(\d+\)", "", text).splitlines()
+        lines = re.sub(r",? addrspace\(\d+\)", "", FLOAT_LITERAL.sub(exact_literal, text)).splitlines()
         source = "\n".join(for_host(line, number) for number, line in enumerate(lines))
         self.shared = dict(re.findall(r"^@(\S+) = external global (.+), align", source, re.MULTILINE))
         word = ctypes.c_int64

@@ -67,6 +67,17 @@ RIGHT = {
             B[0] = f16("-inf")
             C[0] = bf16("nan")
         """,
+    "constants that no short decimal gives exactly": """
+        def kernel(A: f32[3], B: f16[2], C: bf16[3]):
+            A[0] = 16776888.0
+            A[1] = -0.1
+            A[2] = 1e-45
+            B[0] = 0.1
+            B[1] = 6e-8
+            C[0] = 0.1
+            C[1] = 1e-38
+            C[2] = 3.3e38
+        """,
     "scalars of every type": """
         def kernel(A: f32[8], a: bool, b: i8, c: u8, d: i16, e: i64, f: f16, g: bf16, h: f32):
             A[0] = f32(a) + f32(b) * f32(c) + f32(d) + f32(e >> 40)
