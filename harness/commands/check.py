@@ -1,7 +1,7 @@
 """`check`, `reduce` and `export`: the commands that look at given cases."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +19,12 @@ from tilefuzz.ir.printer import print_case
 from tilefuzz.targets.target import Settings, UsageError
 
 
-def checked_file(checker: Checker, file: Path) -> tuple[Case, Outcome]:
+def checked_file(
+    checker: Checker, file: Path, how: Callable[[Checker, Case], Outcome] = Checker.check
+) -> tuple[Case, Outcome]:
     with naming(file):
         case = with_options(read_case(file), checker.worker.settings)
-        return case, checker.check(case)
+        return case, how(checker, case)
 
 
 def check(paths: Sequence[Path], settings: Settings, stages: bool, source: bool, as_json: bool) -> Exit:

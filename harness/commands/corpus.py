@@ -23,7 +23,6 @@ from tilefuzz.harness.corpus import (
 )
 from tilefuzz.harness.describe import describe, outcome_json
 from tilefuzz.harness.files import write_whole
-from tilefuzz.harness.judge import with_options
 from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import Case, KnownFailure
 from tilefuzz.ir.outcomes import Verdict
@@ -38,9 +37,7 @@ def replay(paths: Sequence[Path], settings: Settings, as_json: bool) -> Exit:
         identity = checker.identity
         for file in case_files(paths or [BUILT_IN]):
             try:
-                with naming(file):
-                    case = with_options(read_case(file), settings)
-                    outcome = replayed(checker, case)
+                case, outcome = checked_file(checker, file, replayed)
             except BadCaseError as error:
                 warn(error)
                 unreadable += 1
