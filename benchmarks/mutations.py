@@ -42,6 +42,12 @@ class Mutation:
         where = f"{self.path.relative_to(ROOT)}:{self.old.lineno}:{self.old.col_offset}"
         return f"{where}: {ast.unparse(self.old)} -> {ast.unparse(self.new)}"
 
+    def rank(self, seed: int) -> float:
+        """Its place in the draw, which edits to other lines leave alone."""
+        line = self.path.read_bytes().splitlines()[self.old.lineno - 1].strip()
+        words = (seed, self.path.relative_to(ROOT).as_posix(), line, *map(ast.unparse, (self.old, self.new)))
+        return random.Random(repr(words)).random()
+
     def text(self) -> bytes:
         """The file with the mistake in it. Columns count bytes."""
         lines, old = self.path.read_bytes().splitlines(keepends=True), self.old
@@ -116,8 +122,8 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1, help="chooses the mutations")
     parser.add_argument("--save", type=Path, help="a file for the results so far; a used one goes on")
     args = parser.parse_args()
-    possible, saved, results = list(all_mutations()), Saved(args.save), []
-    random.Random(args.seed).shuffle(possible)
+    possible = sorted(all_mutations(), key=lambda mutation: mutation.rank(args.seed))
+    saved, results = Saved(args.save), []
     with tempfile.TemporaryDirectory() as tree:
         for package in (ROOT / "tilefuzz").iterdir():
             if package.is_symlink():
