@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 LOWERING = [
+    "--convert-elementwise-to-linalg",
     "--eliminate-empty-tensors",
     "--empty-tensor-to-alloc-tensor",
     "--one-shot-bufferize=allow-return-allocs-from-loops",

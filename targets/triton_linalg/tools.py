@@ -29,11 +29,27 @@ PIPELINES = {
         "--bubble-up-operation",
         "--triton-to-linalg=global-kernel=false named-ops=False",
     ),
+    # That of triton-ascend 3.6.
+    "triton-opt": (
+        "--triton-control-flow-opt",
+        "--triton-to-structured",
+        "--discrete-mask-access-conversion",
+        "--triton-to-annotation",
+        "--triton-to-unstructure",
+        "--triton-to-hivm",
+        "--triton-to-hfusion",
+        "--triton-to-llvm",
+        "--bubble-up-operation",
+        "--triton-to-structured",
+        "--mark-redundant-reduce-index",
+        "--triton-to-linalg=global-kernel=false named-ops=true enable-select-analysis=true",
+    ),
 }
 USUAL_PASSES = "..."
 # Options that name a program. They count only on the command line, so that no case file can start one.
 PROGRAMS = {
-    "tool": tuple(PIPELINES),
+    # A `triton-opt` on the PATH is more likely Triton's own, which knows no linalg.
+    "tool": ("triton-shared-opt", "triton-adapter-opt"),
     "mlir-opt": ("mlir-opt-22", "mlir-opt"),
     "mlir-translate": ("mlir-translate-22", "mlir-translate"),
 }
