@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 Number = int | float
@@ -16,13 +17,23 @@ class DType:
 
     name: str
     kind: Literal["bool", "int", "uint", "float"]
-    numpy: np.dtype[Any]
+    numpy_name: str
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> str:
         return self.name.upper()
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        scalar: type[np.generic] = getattr(self._library, self.numpy_name)
+        return np.dtype(scalar)
+
+    @cached_property
+    def _library(self) -> ModuleType:
+        """ml_dtypes takes half a second to load, and many cases need none of its types."""
+        return np if hasattr(np, self.numpy_name) else import_module("ml_dtypes")
 
     @cached_property
     def bytes(self) -> int:
@@ -44,7 +55,7 @@ class DType:
     def max(self) -> Number:
         """The largest finite value."""
         if self.is_float:
-            return float(ml_dtypes.finfo(self.numpy).max)
+            return float(self._library.finfo(self.numpy).max)
         return int(np.iinfo(self.numpy).max) if self.is_integer else 1
 
     @cached_property
@@ -57,27 +68,27 @@ class DType:
     @cached_property
     def precision(self) -> int:
         """The significant bits of a float type, the implicit one included."""
-        return int(ml_dtypes.finfo(self.numpy).nmant) + 1
+        return int(self._library.finfo(self.numpy).nmant) + 1
 
     @cached_property
     def smallest_normal(self) -> float:
-        return float(ml_dtypes.finfo(self.numpy).smallest_normal)
+        return float(self._library.finfo(self.numpy).smallest_normal)
 
 
-BOOL = DType("bool", "bool", np.dtype(np.bool_))
-I8 = DType("i8", "int", np.dtype(np.int8))
-U8 = DType("u8", "uint", np.dtype(np.uint8))
-I16 = DType("i16", "int", np.dtype(np.int16))
-U16 = DType("u16", "uint", np.dtype(np.uint16))
-I32 = DType("i32", "int", np.dtype(np.int32))
-U32 = DType("u32", "uint", np.dtype(np.uint32))
-I64 = DType("i64", "int", np.dtype(np.int64))
-U64 = DType("u64", "uint", np.dtype(np.uint64))
-F16 = DType("f16", "float", np.dtype(np.float16))
-BF16 = DType("bf16", "float", np.dtype(ml_dtypes.bfloat16))
-F32 = DType("f32", "float", np.dtype(np.float32))
-E4M3 = DType("e4m3", "float", np.dtype(ml_dtypes.float8_e4m3fn))
-E5M2 = DType("e5m2", "float", np.dtype(ml_dtypes.float8_e5m2))
+BOOL = DType("bool", "bool", "bool")
+I8 = DType("i8", "int", "int8")
+U8 = DType("u8", "uint", "uint8")
+I16 = DType("i16", "int", "int16")
+U16 = DType("u16", "uint", "uint16")
+I32 = DType("i32", "int", "int32")
+U32 = DType("u32", "uint", "uint32")
+I64 = DType("i64", "int", "int64")
+U64 = DType("u64", "uint", "uint64")
+F16 = DType("f16", "float", "float16")
+BF16 = DType("bf16", "float", "bfloat16")
+F32 = DType("f32", "float", "float32")
+E4M3 = DType("e4m3", "float", "float8_e4m3fn")
+E5M2 = DType("e5m2", "float", "float8_e5m2")
 
 SOURCE_TYPES = (BOOL, I8, U8, I16, I32, I64, F16, BF16, F32, E4M3, E5M2)
 STAGE_TYPES = (U16, U32, U64)

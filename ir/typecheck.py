@@ -76,7 +76,8 @@ def check_operator(op: str, dtype: DType) -> None:
 
 
 def common_lanes(counts: Iterable[int]) -> int:
-    wide = set(counts) - {1}
+    wide = {*counts}
+    wide.discard(1)
     if len(wide) > 1:
         raise mistyped(f"vectors of {sorted(wide)} lanes are mixed")
     return wide.pop() if wide else 1
@@ -128,6 +129,8 @@ class Checker:
             raise CaseError(f"{what} occurs only in lowered stages, not in a source case")
 
     def body(self, body: Body) -> None:
+        if not body:
+            return
         with self.scope():
             for stmt in body:
                 try:
@@ -295,31 +298,35 @@ class Checker:
 
     def lanes(self, expr: Expr) -> int:
         """Check an expression, and count its lanes."""
+        # Each pass is verified, and a pattern that binds fields is slower than one that does not.
         match expr:
             case Var():
                 self.use(expr)
                 return expr.lanes
-            case Const(value, dtype):
+            case Const():
+                value, dtype = expr.value, expr.dtype
                 self.allow_type(dtype)
                 if isinstance(value, float) != dtype.is_float or not (
                     dtype.is_float or dtype.min <= value <= dtype.max
                 ):
                     raise mistyped(f"{dtype} cannot hold the constant {value}")
                 return 1
-            case Binary(op, left, right) | Compare(op, left, right):
-                lanes = common_lanes((self.lanes(left), self.lanes(right)))
-                same_type(f"the operands of `{op}`", left, right)
+            case Binary() | Compare():
+                op, left, right = expr.op, expr.left, expr.right
+                lanes, others, dtype = self.lanes(left), self.lanes(right), right.dtype
+                if left.dtype is not dtype:
+                    same_type(f"the operands of `{op}`", left, right)
                 if isinstance(expr, Binary):
-                    check_operator(op, right.dtype)
-                return lanes
-            case Load(buffer, indices):
-                return self.access(buffer, indices)
-            case Cast(dtype, value):
-                self.allow_type(dtype)
-                return self.lanes(value)
-            case Unary(op, value):
-                check_operator(op, value.dtype)
-                return self.lanes(value)
+                    check_operator(op, dtype)
+                return lanes if lanes == others else common_lanes((lanes, others))
+            case Load():
+                return self.access(expr.buffer, expr.indices)
+            case Cast():
+                self.allow_type(expr.dtype)
+                return self.lanes(expr.value)
+            case Unary():
+                check_operator(expr.op, expr.dtype)
+                return self.lanes(expr.value)
             case Select(condition, then, otherwise):
                 lanes = common_lanes(map(self.lanes, (condition, then, otherwise)))
                 if condition.dtype is not BOOL:

@@ -5,7 +5,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Extract, Pack, Ramp, Var
-from tilefuzz.ir.statements import Alias, Alloc, Axis, For, Kernel, Let, Stmt, Strided, View, Window
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Axis,
+    Block,
+    Body,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    Strided,
+    View,
+    Window,
+)
 
 Node = Expr | Stmt | Kernel | Buffer | Axis | View | Strided | Window
 N = TypeVar("N", bound=Node | tuple[Node, ...])
@@ -48,7 +62,22 @@ def walk(node: Node | tuple[Node, ...]) -> Iterator[Node]:
     while stack:
         current = stack.pop()
         yield current
-        stack += reversed(children(current))
+        if _CHILD_FIELDS[current.__class__]:
+            stack += reversed(children(current))
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """Every statement at any depth, parents first."""
+    stack = list(reversed(body))
+    while stack:
+        stmt = stack.pop()
+        yield stmt
+        if isinstance(stmt, For):
+            stack += reversed(stmt.body)
+        elif isinstance(stmt, If):
+            stack += reversed(stmt.then + stmt.otherwise)
+        elif isinstance(stmt, Block):
+            stack += reversed(stmt.init + stmt.body)
 
 
 def find(node: Node | tuple[Node, ...], kind: type[T]) -> list[T]:
@@ -71,7 +100,13 @@ def map_children(node: N, function: Rewriter) -> N:
             continue
         if new is not old:
             changes[name] = new
-    return cast(N, dataclasses.replace(cast(Any, node), **changes)) if changes else node
+    if not changes:
+        return node
+    # As `dataclasses.replace` would, in half the time.
+    for name in node.__dataclass_fields__:  # type: ignore[union-attr]
+        if name not in changes:
+            changes[name] = getattr(node, name)
+    return cast(N, node.__class__(**changes))
 
 
 def _map_items(items: tuple[Any, ...], function: Rewriter) -> tuple[Any, ...]:
@@ -80,38 +115,45 @@ def _map_items(items: tuple[Any, ...], function: Rewriter) -> tuple[Any, ...]:
     for item in items:
         new = item if item is None else function(item)
         changed = changed or new is not item
-        if isinstance(new, tuple | list):
+        if isinstance(new, (tuple, list)):
             mapped += new
         else:
             mapped.append(new)
     return tuple(mapped) if changed else items
 
 
+@dataclasses.dataclass(slots=True)
+class _Rewriting:
+    """A closure that called itself would be a cycle, and collecting those is slow."""
+
+    function: Rewriter
+
+    def visit(self, node: Node) -> Node | Sequence[Stmt]:
+        return self.function(map_children(node, self.visit))
+
+
 def rewrite(node: N, function: Rewriter) -> N:
     """Apply `function` to every node, children first. Pass a body, not a statement, to splice at the top."""
-
-    def visit(inner: Node) -> Node | Sequence[Stmt]:
-        return function(map_children(inner, visit))
-
+    visit = _Rewriting(function).visit
     return map_children(node, visit) if isinstance(node, tuple) else cast(N, visit(node))
 
 
 def substitute(node: N, replacements: Mapping[Var, Expr] | Mapping[Buffer, Buffer]) -> N:
     """Replace variables or buffers, all at once. Their declarations inside `node` are replaced too."""
     table = cast(Mapping[Node, Node], replacements)
-    return rewrite(node, lambda inner: table.get(inner, inner) if isinstance(inner, Var | Buffer) else inner)
+    return rewrite(node, lambda inner: table.get(inner, inner) if isinstance(inner, (Var, Buffer)) else inner)
 
 
 def names(node: Node | tuple[Node, ...]) -> set[str]:
     """The names of all variables and buffers, declared or used."""
-    return {found.name for found in walk(node) if isinstance(found, Var | Buffer)}
+    return {found.name for found in walk(node) if isinstance(found, (Var, Buffer))}
 
 
 def declared(node: Node) -> Var | Buffer | None:
     """The variable or buffer that this very node declares."""
-    if isinstance(node, For | Let | Axis):
+    if isinstance(node, (For, Let, Axis)):
         return node.var
-    return node.buffer if isinstance(node, Alloc | Alias) else None
+    return node.buffer if isinstance(node, (Alloc, Alias)) else None
 
 
 def lanes_of(expr: Expr) -> int:

@@ -13,7 +13,8 @@ from tilefuzz.ir.printer import print_statement
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.expected import Expected, Mask, final_buffers
-from tilefuzz.oracles.interpreter import Interpreter, OutOfStepsError
+from tilefuzz.oracles.interpreter import Interpreter
+from tilefuzz.oracles.machine import OutOfStepsError
 
 # A stage may repeat the source's work in each of many threads, and add loops of its own.
 STAGE_STEPS = 200_000

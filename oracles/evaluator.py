@@ -97,7 +97,10 @@ def flat_index(buffer: Buffer, indices: Sequence[Expr]) -> Callable[[Evaluator],
             flat = flat * extent + at
         return flat
 
-    return index
+    if len(axes) > 1:
+        return index
+    only, size = axes[0]
+    return lambda thread: at if type(at := only(thread)) is int and 0 <= at < size else index(thread)
 
 
 def constant(const: Const) -> Meaning:
@@ -149,12 +152,33 @@ def binary(expr: Binary) -> Meaning:
                 return result
         return arithmetic.binary(op, dtype, a, b, thread.strict)
 
-    return value
+    if not isinstance(expr.right, Const):
+        return value
+    number = expr.right.value
+    name = expr.left.name if isinstance(expr.left, Var) and expr.left.lanes == 1 else ""
+
+    def with_constant(thread: Evaluator) -> Value:
+        a = thread.variables[name] if name else left(thread)
+        if type(a) is not Poison:
+            result: int = operate(a, number)
+            if low <= result <= high:
+                return result
+        return arithmetic.binary(op, dtype, a, number, thread.strict)
+
+    return with_constant
 
 
 def compare(expr: Compare) -> Meaning:
     op, dtype, left, right = expr.op, expr.right.dtype, meaning(expr.left), meaning(expr.right)
-    return lambda thread: arithmetic.compare(op, dtype, left(thread), right(thread), thread.strict)
+    if dtype.is_float:
+        return lambda thread: arithmetic.compare(op, dtype, left(thread), right(thread), thread.strict)
+    holds = OPERATORS[op]
+
+    def value(thread: Evaluator) -> Value:
+        a, b = left(thread), right(thread)
+        return a if type(a) is Poison else b if type(b) is Poison else holds(a, b)
+
+    return value
 
 
 def select(expr: Select) -> Meaning:
@@ -199,10 +223,14 @@ def bitcast(expr: Bitcast) -> Meaning:
 
 def ramp(expr: Ramp) -> Meaning:
     dtype, base, stride = expr.dtype, meaning(expr.base), meaning(expr.stride)
+    low, high = dtype.min, dtype.max
 
     def value(thread: Evaluator) -> Value:
-        distance = arithmetic.binary("*", dtype, stride(thread), thread.lane, thread.strict)
-        return arithmetic.binary("+", dtype, base(thread), distance, thread.strict)
+        step, first = stride(thread), base(thread)
+        if type(step) is int and type(first) is int and low <= (at := first + step * thread.lane) <= high:
+            return at
+        distance = arithmetic.binary("*", dtype, step, thread.lane, thread.strict)
+        return arithmetic.binary("+", dtype, first, distance, thread.strict)
 
     return value
 

@@ -17,7 +17,8 @@ from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let
 from tilefuzz.ir.walk import walk
 from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
-from tilefuzz.oracles.interpreter import Interpreter, Machine, OutOfStepsError
+from tilefuzz.oracles.interpreter import Interpreter
+from tilefuzz.oracles.machine import Machine, OutOfStepsError
 from tilefuzz.oracles.memory import Storage
 
 Mask = NDArray[np.bool_]
@@ -80,7 +81,8 @@ def final_buffers(machine: Machine, arguments: Arguments) -> dict[str, NDArray[A
     buffers = {}
     for name, storage in machine.parameters.items():
         values = buffers[name] = np.array(arguments[name])
-        values[list(storage.written)] = np.array(list(storage.written.values()), values.dtype)
+        if storage.written:
+            values[list(storage.written)] = np.array(list(storage.written.values()), values.dtype)
     return buffers
 
 

@@ -38,9 +38,12 @@ class Iterations:
         """Record an access. Returns the iteration that it conflicts with, if there is one."""
         use = self.uses.get(address)
         if use is None:
+            if mode == WRITE:
+                self.uses[address] = Use(who, None, (who,), True, mode)
+                return None
             if mode == INIT and self.kind == "reduce":
                 return None
-            use = self.uses[address] = Use(who, operator=mode)
+            use = self.uses[address] = Use(who, None, (), False, mode)
         other = use.second if use.first == who else use.first
         if use.first != who:
             use.second = who

@@ -1,15 +1,15 @@
 """Run a kernel in order, and hold it to the rules of its level.
 
-Statements run inside generators, which pause at each barrier. A `threads` loop runs each of its threads
-up to the next barrier before any goes on.
+A statement is looked at once, and becomes its action: a function of a thread. An action that holds a
+barrier returns a generator, which pauses there. A `threads` loop runs each of its threads up to the next
+barrier before any goes on.
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from tilefuzz.ir.expressions import Buffer, Cast, Expr
+from tilefuzz.ir.expressions import Const
 from tilefuzz.ir.inputs import Arguments
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import (
@@ -29,284 +29,236 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
 )
-from tilefuzz.ir.walk import lanes_of
-from tilefuzz.oracles import arithmetic
-from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
+from tilefuzz.ir.walk import statements
+from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.copies import run_copy, run_transfer
-from tilefuzz.oracles.evaluator import Evaluator, Meaning, defined, flat_index, meaning, rounds
-from tilefuzz.oracles.independence import INIT, WRITE, Iterations
-from tilefuzz.oracles.memory import Aliased, Storage
-from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation
+from tilefuzz.oracles.evaluator import Meaning, defined, meaning
+from tilefuzz.oracles.independence import INIT, Iterations
+from tilefuzz.oracles.machine import Machine, OutOfStepsError, Thread
+from tilefuzz.oracles.memory import Aliased, ReadOnly, Storage
+from tilefuzz.oracles.stores import source_store, stage_store
 from tilefuzz.oracles.tiled_copies import run_tiled_copy
 
 # A pause names the barrier, and in a source case the iterations of the ordered loops around it.
 Pauses = Iterator[Hashable]
-
-
-class OutOfStepsError(ViolationError):
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class StorePlan:
-    """What a store does in every run. `value` is what comes before a cast that may round."""
-
-    lanes: int
-    index: Callable[[Evaluator], int]
-    value: Meaning
-    rounding: Cast | None
-    accumulation: Accumulation | None
-
-
-def plan_of(store: Store, is_source: bool) -> StorePlan:
-    # The one place where a source case's cast may round.
-    may_round = is_source and store.buffer.scope == "param"
-    rounding = store.value if may_round and isinstance(store.value, Cast) else None
-    return StorePlan(
-        max(map(lanes_of, store.indices), default=1),
-        flat_index(store.buffer, store.indices),
-        meaning(store.value if rounding is None else rounding.value),
-        rounding,
-        accumulation(store) if is_source else None,
-    )
+Action = Callable[[Thread], Pauses | None]
 
 
 class Interpreter:
-    """Runs one kernel. What it works out about a node is kept, by the node's identity, for every run."""
+    """Runs one kernel, as often as asked."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.meanings: dict[int, Meaning] = {}
-        self.plans: dict[int, StorePlan] = {}
+        self.written = written_buffers(kernel.body)
+        self.action = sequence(kernel.body, kernel.level == "source")
 
-    def run(self, arguments: Arguments, steps: int) -> "Machine":
+    def run(self, arguments: Arguments, steps: int) -> Machine:
         """Run once, within so many loop steps. Raises `ViolationError`."""
         machine = Machine(self.kernel.level, steps)
-        thread = Thread(self, machine)
+        thread = Thread(machine, self.meanings)
         for buffer in self.kernel.buffers:
-            storage = machine.allocate(buffer, 0)
+            storage = machine.allocate(buffer, 0, Storage if buffer.name in self.written else ReadOnly)
             storage.initial = arguments[buffer.name].tolist()
             machine.parameters[buffer.name] = thread.buffers[buffer.name] = storage
         for scalar in self.kernel.scalars:
             thread.variables[scalar.name] = arguments[scalar.name].item()
         with np.errstate(all="ignore"):
-            list(thread.body(self.kernel.body))
+            list(self.action(thread) or ())
         machine.refuse_poison()
         return machine
 
 
-@dataclass
-class Machine:
-    """What all threads of a run share."""
-
-    level: str
-    steps_left: int
-    next_address: int = 0
-    saturated: bool = False
-    strains_counter: bool = False
-    parameters: dict[str, Storage] = field(default_factory=dict)
-    poison_stores: dict[tuple[str, int], Store] = field(default_factory=dict)
-
-    def spend(self, steps: int) -> None:
-        self.steps_left -= steps
-        if self.steps_left < 0:
-            raise OutOfStepsError("too many loop steps")
-
-    def refuse_poison(self) -> None:
-        """Only in the end: no run can show an undefined output that is overwritten."""
-        for name, storage in self.parameters.items():
-            for index, value in storage.written.items():
-                if isinstance(value, Poison):
-                    message = f"{value.cause}, and that reaches {storage.describe(index)}"
-                    violation = ViolationError(message, value.verdict)
-                    violation.statement = self.poison_stores.get((name, index))
-                    raise violation
-
-    def allocate(self, buffer: Buffer, depth: int) -> Storage:
-        self.next_address += buffer.size
-        return Storage(buffer, self.next_address - buffer.size, depth, self.level)
+def written_buffers(body: Body) -> set[str]:
+    written = set()
+    # Backwards, so that a store comes before the alias that it goes through.
+    for stmt in reversed(list(statements(body))):
+        if isinstance(stmt, Store):
+            written.add(stmt.buffer.name)
+        elif isinstance(stmt, Copy | TiledCopy | Transfer):
+            written.add(stmt.dst.buffer.name)
+        elif isinstance(stmt, Alias) and stmt.buffer.name in written:
+            written.add(stmt.base.name)
+    return written
 
 
-class Thread(Evaluator):
-    def __init__(self, interpreter: Interpreter, machine: Machine) -> None:
-        super().__init__(machine.level == "source", interpreter.meanings)
-        self.plans = interpreter.plans
-        self.machine = machine
-        self.write_mode = WRITE
-        # The instances of each block so far, within this execution of the block around them.
-        self.instances: dict[Hashable, Iterations] = {}
+def can_pause(body: Body) -> bool:
+    return any(isinstance(stmt, Barrier) for stmt in statements(body))
 
-    def body(self, body: Body) -> Pauses:
-        for stmt in body:
+
+def sequence(body: Body, is_source: bool) -> Action:
+    actions = [(action(stmt, is_source), stmt) for stmt in body]
+
+    def straight(thread: Thread) -> None:
+        for act, stmt in actions:
             try:
-                yield from self.statement(stmt)
+                if pauses := act(thread):
+                    next(pauses, None)
             except ViolationError as violation:
                 violation.statement = violation.statement or stmt
                 raise
 
-    def statement(self, stmt: Stmt) -> Pauses | tuple[Hashable, ...]:
-        match stmt:
-            case Store():
-                plan = self.plans.get(id(stmt)) or self.plans.setdefault(id(stmt), plan_of(stmt, self.strict))
-                (self.source_store if self.strict else self.stage_store)(stmt, plan)
-            case If():
-                return self.body(stmt.then if self.number(stmt.condition, "a branch") else stmt.otherwise)
-            case For():
-                return self.loop(stmt)
-            case Let():
-                self.variables[stmt.var.name] = (
-                    self.value(stmt.value) if stmt.var.lanes == 1 else self.vector(stmt.value, stmt.var.lanes)
-                )
-            case Block():
-                return self.block(stmt)
-            case Alloc(buffer):
-                self.buffers[buffer.name] = self.machine.allocate(buffer, len(self.place))
-            case Alias(buffer, base, offset):
-                self.buffers[buffer.name] = Aliased(buffer, self.buffers[base.name], offset)
-            case Barrier():
-                return (id(stmt),)
-            case Copy():
-                run_copy(self, stmt, self.machine.spend)
-            case TiledCopy():
-                run_tiled_copy(self, stmt, self.machine.spend)
-            case Transfer():
-                run_transfer(self, stmt, self.machine.spend)
-        return ()
+    def pausing(thread: Thread) -> Pauses:
+        for act, stmt in actions:
+            try:
+                yield from act(thread) or ()
+            except ViolationError as violation:
+                violation.statement = violation.statement or stmt
+                raise
 
-    def loop(self, loop: For) -> Pauses:
-        use = "a loop bound"
-        start, stop, step = (
-            self.integer(loop.start, use),
-            self.integer(loop.stop, use),
-            self.integer(loop.step, use),
+    return pausing if can_pause(body) else straight
+
+
+def action(stmt: Stmt, is_source: bool) -> Action:
+    match stmt:
+        case Store():
+            return source_store(stmt) if is_source else stage_store(stmt)
+        case If():
+            return branch(stmt, is_source)
+        case For():
+            loop = Loop(stmt, is_source)
+            if not can_pause(stmt.body):
+                return loop.one_by_one
+            return loop.in_order if stmt.kind in ORDERED_LOOPS else loop.in_step
+        case Let():
+            return binding(stmt)
+        case Block():
+            return block(stmt, is_source)
+        case Alloc() | Alias():
+            return lambda thread: declare(thread, stmt)
+        case Barrier():
+            return lambda _: iter([id(stmt)])
+        case Copy():
+            return lambda thread: run_copy(thread, stmt, thread.machine.spend)
+        case TiledCopy():
+            return lambda thread: run_tiled_copy(thread, stmt, thread.machine.spend)
+    assert isinstance(stmt, Transfer)
+    return lambda thread: run_transfer(thread, stmt, thread.machine.spend)
+
+
+def declare(thread: Thread, stmt: Alloc | Alias) -> None:
+    if isinstance(stmt, Alloc):
+        thread.buffers[stmt.buffer.name] = thread.machine.allocate(stmt.buffer, len(thread.place))
+    else:
+        thread.buffers[stmt.buffer.name] = Aliased(stmt.buffer, thread.buffers[stmt.base.name], stmt.offset)
+
+
+def binding(let: Let) -> Action:
+    name, lanes, value = let.var.name, let.var.lanes, meaning(let.value)
+
+    def run(thread: Thread) -> None:
+        thread.variables[name] = (
+            value(thread) if lanes == 1 else [thread.in_lane(lane, value) for lane in range(lanes)]
         )
+
+    return run
+
+
+def branch(stmt: If, is_source: bool) -> Action:
+    condition, then = meaning(stmt.condition), sequence(stmt.then, is_source)
+    otherwise = sequence(stmt.otherwise, is_source) if stmt.otherwise else None
+
+    def run(thread: Thread) -> Pauses | None:
+        holds = condition(thread)
+        if holds is True or (holds is not False and defined(holds, "a branch")):
+            return then(thread)
+        return otherwise(thread) if otherwise else None
+
+    return run
+
+
+class Loop:
+    def __init__(self, loop: For, is_source: bool) -> None:
+        self.kind, self.var, self.body = loop.kind, loop.var, sequence(loop.body, is_source)
+        bounds = (loop.start, loop.stop, loop.step)
+        constants = [int(bound.value) for bound in bounds if isinstance(bound, Const)]
+        self.bounds, self.constants = list(map(meaning, bounds)), constants if len(constants) == 3 else None
+
+    def values(self, thread: Thread) -> range:
+        start, stop, step = self.constants or [
+            int(defined(bound(thread), "a loop bound")) for bound in self.bounds
+        ]
         if step == 0:
-            raise ViolationError(f"the loop over {loop.var.name} has the step 0", Verdict.TIMEOUT)
-        if self.strict and (stop - start) // step > self.machine.steps_left:
+            raise ViolationError(f"the loop over {self.var.name} has the step 0", Verdict.TIMEOUT)
+        if thread.strict and (stop - start) // step > thread.machine.steps_left:
             raise OutOfStepsError("too many loop steps")
-        values = range(start, stop, step)
-        if max(abs(start), abs(stop), abs(stop - start)) + abs(step) > loop.var.dtype.max:
-            self.machine.strains_counter = True
-        if loop.kind in ORDERED_LOOPS:
-            for ordinal, value in enumerate(values):
-                for pause in self.iteration(loop, value):
-                    yield (pause, ordinal) if self.strict else pause
-            return
-        is_checked = self.strict or (
-            self.machine.level == "synchronized" and loop.kind in ("grid", "threads")
+        if max(abs(start), abs(stop), abs(stop - start)) + abs(step) > self.var.dtype.max:
+            thread.machine.strains_counter = True
+        return range(start, stop, step)
+
+    def iterations(self, thread: Thread, values: range) -> Iterations:
+        is_checked = thread.strict or (
+            thread.machine.level == "synchronized" and self.kind in ("grid", "threads")
         )
-        iterations = Iterations(loop.kind, loop.var.name, is_checked)
-        is_inner = any(outer.kind == "threads" for outer, _ in self.place)
-        threads = (self.fork(iterations, value).iteration(loop, value) for value in values)
-        # A thread that finishes is dropped at once, so a loop without barriers needs no memory.
-        waiting = [(pause, thread) for thread in threads if (pause := next(thread, None)) is not None]
+        return Iterations(self.kind, self.var.name, is_checked and bool(values[1:]))
+
+    def one_by_one(self, thread: Thread) -> None:
+        """With no barrier inside, one thread can play all the iterations."""
+        name, body, outer, spend = self.var.name, self.body, thread.place, thread.machine.spend
+        values = self.values(thread)
+        iterations = None if self.kind in ORDERED_LOOPS else self.iterations(thread, values)
+        for value in values:
+            spend(1)
+            thread.variables[name] = value
+            if iterations:
+                thread.place = (*outer, (iterations, value))
+            try:
+                body(thread)
+            except ViolationError as violation:
+                violation.counters.insert(0, f"{name} = {value}")
+                raise
+        thread.place = outer
+
+    def in_order(self, thread: Thread) -> Pauses:
+        for ordinal, value in enumerate(self.values(thread)):
+            for pause in self.iteration(thread, value):
+                yield (pause, ordinal) if thread.strict else pause
+
+    def in_step(self, thread: Thread) -> Pauses:
+        values = self.values(thread)
+        iterations = self.iterations(thread, values)
+        is_inner = any(outer.kind == "threads" for outer, _ in thread.place)
+        forks = (self.iteration(thread.fork(iterations, value), value) for value in values)
+        waiting = [(pause, fork) for fork in forks if (pause := next(fork, None)) is not None]
         while waiting:
-            if len({pause for pause, _ in waiting}) > 1 or (self.strict and len(waiting) < len(values)):
-                raise ViolationError(f"only some threads of {loop.var.name} reach a barrier", Verdict.RACE)
-            if is_inner and self.nearest_loop() == "threads":
+            if len({pause for pause, _ in waiting}) > 1 or (thread.strict and len(waiting) < len(values)):
+                raise ViolationError(f"only some threads of {self.var.name} reach a barrier", Verdict.RACE)
+            if is_inner and thread.nearest_loop() == "threads":
                 yield waiting[0][0]
             iterations.uses.clear()
-            waiting = [(pause, thread) for _, thread in waiting if (pause := next(thread, None)) is not None]
+            waiting = [(pause, fork) for _, fork in waiting if (pause := next(fork, None)) is not None]
 
-    def nearest_loop(self) -> str:
-        return [outer.kind for outer, _ in self.place if outer.kind not in ("spatial", "reduce")][-1]
-
-    def fork(self, iterations: Iterations, value: int) -> "Thread":
-        # As `copy.copy` would, in a fifth of the time.
-        thread = object.__new__(Thread)
-        thread.__dict__.update(self.__dict__)
-        thread.variables, thread.buffers = dict(self.variables), dict(self.buffers)
-        thread.place = (*self.place, (iterations, value))
-        return thread
-
-    def iteration(self, loop: For, value: int) -> Pauses:
-        self.machine.spend(1)
-        self.variables[loop.var.name] = value
+    def iteration(self, thread: Thread, value: int) -> Pauses:
+        thread.machine.spend(1)
+        thread.variables[self.var.name] = value
         try:
-            yield from self.body(loop.body)
+            yield from self.body(thread) or ()
         except ViolationError as violation:
-            violation.counters.insert(0, f"{loop.var.name} = {value}")
+            violation.counters.insert(0, f"{self.var.name} = {value}")
             raise
 
-    def block(self, block: Block) -> Pauses:
-        if not self.number(block.where, "a branch"):
+
+def block(stmt: Block, is_source: bool) -> Action:
+    where, init, body = meaning(stmt.where), sequence(stmt.init, is_source), sequence(stmt.body, is_source)
+    axes = [(axis, meaning(axis.value)) for axis in stmt.axes]
+
+    def run(thread: Thread) -> Pauses:
+        if not defined(where(thread), "a branch"):
             return
         values: dict[str, list[int]] = {"spatial": [], "reduce": []}
-        for axis in block.axes:
-            value = self.variables[axis.var.name] = self.integer(axis.value)
-            if self.strict and not 0 <= value < axis.extent:
+        for axis, value_of in axes:
+            value = thread.variables[axis.var.name] = int(defined(value_of(thread), "an address"))
+            if is_source and not 0 <= value < axis.extent:
                 raise ViolationError(f"{axis.var.name} = {value} is outside its extent of {axis.extent}")
             values[axis.kind].append(value)
-        outer = self.place, self.instances, self.write_mode
-        if self.strict:
-            self.enter_instance(block, tuple(values["spatial"]), tuple(values["reduce"]))
-        if not any(values["reduce"]):
-            self.write_mode = INIT if values["reduce"] else self.write_mode
-            yield from self.body(block.init)
-            self.write_mode = outer[2]
-        yield from self.body(block.body)
-        self.place, self.instances, self.write_mode = outer
+        outer = thread.place, thread.instances, thread.write_mode
+        if is_source:
+            thread.enter_instance(stmt, tuple(values["spatial"]), tuple(values["reduce"]))
+        if stmt.init and not any(values["reduce"]):
+            thread.write_mode = INIT if values["reduce"] else thread.write_mode
+            yield from init(thread) or ()
+            thread.write_mode = outer[2]
+        yield from body(thread) or ()
+        thread.place, thread.instances, thread.write_mode = outer
 
-    def enter_instance(self, block: Block, spatial: tuple[int, ...], reduce: tuple[int, ...]) -> None:
-        for kind, key, who in (("spatial", id(block), spatial), ("reduce", (id(block), spatial), reduce)):
-            if not who:
-                continue
-            instances = self.instances.get(key)
-            # A reduce variable that repeats a value has begun its reduction anew.
-            if instances is None or who in instances.seen:
-                variables = ", ".join(axis.var.name for axis in block.axes if axis.kind == kind)
-                instances = self.instances[key] = Iterations(kind, variables)
-            if kind == "reduce":
-                instances.seen.add(who)
-            self.place = (*self.place, (instances, who if len(who) > 1 else who[0]))
-        self.instances = {}
-
-    def vector(self, expr: Expr, lanes: int) -> list[Value]:
-        return [self.in_lane(lane, lambda thread: thread.value(expr)) for lane in range(lanes)]
-
-    def stage_store(self, store: Store, plan: StorePlan) -> None:
-        lanes = []
-        for self.lane in range(plan.lanes):
-            lanes.append((plan.index(self), plan.value(self)))
-        self.lane = 0
-        for index, value in lanes:
-            self.buffers[store.buffer.name].store(index, value, self.place, WRITE)
-            if isinstance(value, Poison):
-                self.machine.poison_stores[store.buffer.name, index] = store
-
-    def source_store(self, store: Store, plan: StorePlan) -> None:
-        storage = self.buffers[store.buffer.name]
-        assert isinstance(storage, Storage)
-        index = plan.index(self)
-        gathers = self.accumulation = plan.accumulation
-        before = defined(plan.value(self), "a store")
-        value: Value = before
-        if plan.rounding is not None:
-            value = arithmetic.cast(before, plan.rounding.value.dtype, store.buffer.dtype, strict=True)
-        if gathers and gathers.op in ("+", "*"):
-            self.gather(storage, index, gathers, value, id(store))
-        else:
-            storage.chains.pop(index, None)
-        storage.store(index, value, self.place, gathers.op if gathers else self.write_mode)
-        if value is not before and rounds(before, value):
-            storage.rounded.add(index)
-            self.machine.saturated |= arithmetic.saturates(before, store.buffer.dtype)
-
-    def gather(self, storage: Storage, index: int, gathers: Accumulation, new: Value, statement: int) -> None:
-        old = storage.peek(index)
-        assert isinstance(old, int | float)
-        assert isinstance(new, int | float)
-        chain = storage.chains.get(index)
-        if chain is None or chain.op != gathers.op:
-            chain = storage.chains[index] = Chain(gathers.op, storage.buffer.dtype)
-            chain.add(old)
-        for term in (
-            [new - old] if gathers.op == "+" else [self.number(term, "a term") for term in gathers.terms]
-        ):
-            chain.add(term)
-        # A compiler may reorder only a statement that comes round again, or the instances of a block.
-        is_reduction = statement in chain.statements or any(each.kind == "reduce" for each, _ in self.place)
-        if is_reduction and not chain.is_exact_in_every_order():
-            element = storage.describe(index)
-            raise ViolationError(f"the reduction into {element} rounds or overflows in some order")
-        chain.statements.add(statement)
+    return run

@@ -49,10 +49,13 @@ class Storage:
         return f"{self.buffer.name}{[index // prod(shape[n + 1 :]) % shape[n] for n in range(len(shape))]}"
 
     def peek(self, index: int) -> Value | None:
-        return self.written.get(index, self.initial[index] if self.initial else None)
+        if index in self.written:
+            return self.written[index]
+        return self.initial[index] if self.initial else None
 
     def load(self, index: int, place: Place, mode: str = READ) -> Value:
-        self.touch(index, place, mode)
+        if len(place) > self.depth:
+            self.touch(index, place, mode)
         self.read.add(index)
         value = self.peek(index)
         if value is None:
@@ -67,7 +70,7 @@ class Storage:
         elif index in self.rounded:
             cause = f"{self.describe(index)} is read after a cast rounded it"
         else:
-            if mode == READ:
+            if self.chains and mode == READ:
                 # Someone has seen the result so far, so it is no longer free to be gathered in any order.
                 self.chains.pop(index, None)
             return value
@@ -76,12 +79,14 @@ class Storage:
         return Poison(cause)
 
     def store(self, index: int, value: Value, place: Place, mode: str) -> None:
-        is_rewrite = self.level == "synchronized" and has_same_bits(self.peek(index), value)
-        self.touch(index, place, REWRITE if is_rewrite else mode)
+        if len(place) > self.depth:
+            is_rewrite = self.level == "synchronized" and has_same_bits(self.peek(index), value)
+            self.touch(index, place, REWRITE if is_rewrite else mode)
         if self.level == "source" and self.buffer.scope in PRIVATE_TO:
             self.owners[index] = owner(place[self.depth :], self.buffer.scope)
         self.written[index] = value
-        self.rounded.discard(index)
+        if self.rounded:
+            self.rounded.discard(index)
 
     def touch(self, index: int, place: Place, mode: str) -> None:
         for iterations, who in place[self.depth :]:
@@ -93,6 +98,16 @@ class Storage:
                     raise ViolationError(
                         f"{rule}: {both} touch {self.describe(index)}, and one writes", Verdict.RACE
                     )
+
+
+class ReadOnly(Storage):
+    """A parameter that no statement writes, so that no rule can be broken on it."""
+
+    __slots__ = ()
+
+    def load(self, index: int, place: Place, mode: str = READ) -> Value:
+        self.read.add(index)
+        return self.initial[index]
 
 
 @dataclass(slots=True)

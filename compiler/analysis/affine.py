@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import DType
-from tilefuzz.ir.expressions import Binary, Const, Expr, Unary, const
+from tilefuzz.ir.expressions import Binary, Const, Expr, Unary, Var, const
 
 Atom = TypeVar("Atom")
 
@@ -23,6 +23,8 @@ class Affine(Generic[Atom]):
     def __add__(self, other: Affine[Atom] | int) -> Affine[Atom]:
         if isinstance(other, int):
             return Affine(self.terms, self.constant + other)
+        if not other.terms:
+            return Affine(self.terms, self.constant + other.constant)
         terms = dict(self.terms)
         for atom, coefficient in other.terms.items():
             terms[atom] = terms.get(atom, 0) + coefficient
@@ -51,8 +53,10 @@ def affine_of(expr: Expr) -> Affine[Expr]:
 def linearize(expr: Expr, form_of_atom: Callable[[Expr], Affine[Atom]]) -> Affine[Atom]:
     """As `affine_of`, but the caller says what each atom stands for."""
     match expr:
-        case Const(value):
-            return Affine({}, int(value))
+        case Var():
+            pass
+        case Const():
+            return Affine({}, int(expr.value))
         case Unary("-", operand):
             return linearize(operand, form_of_atom) * -1
         case Binary("+", left, right):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import Binary, BinaryOp, Cast, Const, Expr, Select, Unary, Var
@@ -18,6 +19,7 @@ class Interval:
     high: int
 
     @staticmethod
+    @cache
     def of_type(dtype: DType) -> Interval:
         return Interval(int(dtype.min), int(dtype.max))
 
@@ -49,7 +51,8 @@ class Interval:
         return Interval(self.low + other.low, self.high + other.high)
 
     def __mul__(self, other: Interval) -> Interval:
-        return Interval.around(*(a * b for a in (self.low, self.high) for b in (other.low, other.high)))
+        low, high = self.low, self.high
+        return Interval.around(low * other.low, low * other.high, high * other.low, high * other.high)
 
 
 Ranges = Mapping[Var, Interval]
@@ -60,14 +63,14 @@ def interval_of(expr: Expr, ranges: Ranges) -> Interval:
     whole = Interval.of_type(expr.dtype)
     found: Interval | None = None
     match expr:
-        case Const(value):
-            found = Interval(int(value), int(value))
+        case Const():
+            found = Interval(int(expr.value), int(expr.value))
         case Var():
             found = ranges.get(expr)
+        case Binary():
+            found = _apply(expr.op, interval_of(expr.left, ranges), interval_of(expr.right, ranges))
         case Unary("-", operand):
             found = -interval_of(operand, ranges)
-        case Binary(op, left, right):
-            found = _apply(op, interval_of(left, ranges), interval_of(right, ranges))
         case Select(_, then, otherwise):
             found = interval_of(then, ranges).hull(interval_of(otherwise, ranges))
         case Cast(_, operand) if not operand.dtype.is_float:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
-from tilefuzz.compiler.lowering.bodies import statements
 from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.statements import Body, If, Let, Store
-from tilefuzz.ir.walk import map_children, walk
+from tilefuzz.ir.walk import map_children, statements, walk
 
 Access = Load | Store
 DIVISIONS = ("//", "%", "truncdiv", "truncmod")

@@ -1,28 +1,15 @@
 """Walk, rewrite and cut up bodies, without looking into their expressions."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Var
 from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, Stmt
-from tilefuzz.ir.walk import Node, declared, map_children, names
+from tilefuzz.ir.walk import Node, declared, map_children, names, statements
 
 Replacement = Stmt | Sequence[Stmt]
-
-
-def statements(body: Body) -> Iterator[Stmt]:
-    """Every statement at any depth, parents first."""
-    stack = list(reversed(body))
-    while stack:
-        stmt = stack.pop()
-        yield stmt
-        if isinstance(stmt, For):
-            stack += reversed(stmt.body)
-        elif isinstance(stmt, If):
-            stack += reversed(stmt.then + stmt.otherwise)
-        elif isinstance(stmt, Block):
-            stack += reversed(stmt.init + stmt.body)
 
 
 def contains(body: Body, wanted: Callable[[Stmt], bool]) -> bool:
@@ -31,13 +18,15 @@ def contains(body: Body, wanted: Callable[[Stmt], bool]) -> bool:
 
 def rewrite_statements(body: Body, function: Callable[[Stmt], Replacement]) -> Body:
     """Apply `function` to every statement, children first."""
+    return map_children(body, partial(_rewrite_statement, function))
 
-    def visit(node: Node) -> Node | Replacement:
-        if isinstance(node, For | If | Block):
-            return function(map_children(node, visit))
-        return function(node) if isinstance(node, Stmt) else node
 
-    return map_children(body, visit)
+def _rewrite_statement(function: Callable[[Stmt], Replacement], node: Node) -> Node | Replacement:
+    if not isinstance(node, Stmt):
+        return node
+    if isinstance(node, (For, If, Block)):
+        return function(map_children(node, partial(_rewrite_statement, function)))
+    return function(node)
 
 
 def guarded(conditions: Sequence[Expr], body: Iterable[Stmt]) -> Body:

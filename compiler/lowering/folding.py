@@ -21,7 +21,7 @@ from tilefuzz.ir.expressions import (
     Var,
     const,
 )
-from tilefuzz.ir.walk import Node, map_children
+from tilefuzz.ir.walk import map_children
 
 OPPOSITES: Mapping[CompareOp, CompareOp] = {
     "<": ">=",
@@ -36,28 +36,22 @@ NOTHING: Mapping[Var, Never] = MappingProxyType({})
 
 def fold(expr: Expr, values: Mapping[Var, Expr] = NOTHING, ranges: Ranges = NOTHING) -> Expr:
     """The expression, simplified, with `values` in place of their variables."""
+    if isinstance(expr, Const):
+        return expr
+    if is_sum(expr):
+        return expr_of(linearize(expr, lambda atom: affine_of(fold_atom(atom, values, ranges))), expr.dtype)
+    return fold_atom(expr, values, ranges)
 
-    def visit(node: Node) -> Node:
-        if isinstance(node, Var):
-            return values.get(node, node)
-        if isinstance(node, Const) or not isinstance(node, Expr):
-            return node
-        if is_sum(node):
-            return expr_of(linearize(node, lambda atom: affine_of(fold_atom(atom))), node.dtype)
-        return fold_atom(node)
 
-    def fold_atom(atom: Expr) -> Expr:
-        if isinstance(atom, Var):
-            return values.get(atom, atom)
-        return folded(map_children(atom, visit), ranges)
-
-    result = visit(expr)
-    assert isinstance(result, Expr)
-    return result
+def fold_atom(atom: Expr, values: Mapping[Var, Expr], ranges: Ranges) -> Expr:
+    if isinstance(atom, Var):
+        return values.get(atom, atom)
+    operands = map_children(atom, lambda node: fold(node, values, ranges) if isinstance(node, Expr) else node)
+    return folded(operands, ranges)
 
 
 def is_sum(expr: Expr) -> bool:
-    return isinstance(expr, Binary | Unary) and expr.op in ("+", "-", "*") and expr.dtype.is_integer
+    return isinstance(expr, (Binary, Unary)) and expr.op in ("+", "-", "*") and expr.dtype.is_integer
 
 
 def never_wraps(expr: Expr, ranges: Ranges) -> bool:

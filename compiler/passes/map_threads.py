@@ -11,7 +11,6 @@ from tilefuzz.compiler.lowering.bodies import (
     contains,
     partition,
     rewrite_statements,
-    statements,
     unused_names,
 )
 from tilefuzz.compiler.lowering.fission import split_at_barriers
@@ -27,6 +26,7 @@ from tilefuzz.compiler.lowering.loops import (
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.expressions import Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Body, For, If, Kernel, Let, LoopKind, Stmt
+from tilefuzz.ir.walk import statements
 
 MOST_THREADS = 1024
 DEFAULT_THREADS = 128

@@ -15,7 +15,7 @@ from tilefuzz.devices.emulator.operation import (
     spread,
     width_of,
 )
-from tilefuzz.devices.emulator.rounding import FORMATS
+from tilefuzz.devices.emulator.rounding import FLOAT_TYPES, format_of
 
 ORDERED: dict[str, Compute] = {
     "eq": np.equal,
@@ -64,7 +64,7 @@ def compare_integers(test: str, connective: str | None, name: str) -> Operation:
 
 
 def compare_floats(test: str, connective: str | None, ftz: str | None, name: str) -> Operation:
-    function, kind = FLOAT_TESTS[test], FORMATS[name]
+    function, kind = FLOAT_TESTS[test], format_of(name)
 
     def compute(a: Bits, b: Bits) -> Bits:
         if ftz:
@@ -90,8 +90,8 @@ def connected(test: Operation, connective: str | None) -> Operation:
 
 def materialised(test: Operation, name: str) -> Operation:
     """`set`: true is 1.0 in a float type, and all ones in an integer type."""
-    width = FORMATS[name].width if name in FORMATS else width_of(name)
-    true = FORMATS[name].bits(np.ones(1)) if name in FORMATS else spread(np.ones(1, bool), width)
+    width = format_of(name).width if name in FLOAT_TYPES else width_of(name)
+    true = format_of(name).bits(np.ones(1)) if name in FLOAT_TYPES else spread(np.ones(1, bool), width)
     return Operation(
         lambda *sources: test.compute(*sources) * true,
         width,

@@ -15,7 +15,7 @@ from tilefuzz.devices.emulator.operation import (
     spread,
     width_of,
 )
-from tilefuzz.devices.emulator.rounding import FORMATS, TO_INTEGER, saturated, sum_to_odd
+from tilefuzz.devices.emulator.rounding import TO_INTEGER, format_of, saturated, sum_to_odd
 
 INTEGER = "([su](?:8|16|32|64))"
 FLOAT = "(f32|f64|b?f16)"
@@ -34,7 +34,7 @@ def integer_to_integer(sat: str | None, to: str, name: str) -> Operation:
 
 
 def integer_to_float(mode: str, to: str, name: str) -> Operation:
-    source, kind = integer_type(name), FORMATS[to]
+    source, kind = integer_type(name), format_of(to)
 
     def compute(a: Bits) -> Bits:
         a = a.view(source)
@@ -46,7 +46,7 @@ def integer_to_float(mode: str, to: str, name: str) -> Operation:
 
 
 def float_to_integer(mode: str, ftz: str | None, to: str, name: str) -> Operation:
-    kind, result, width = FORMATS[name], integer_type(to), width_of(to)
+    kind, result, width = format_of(name), integer_type(to), width_of(to)
     limits = np.iinfo(result)
     from_nan = 1 << width - 1 if 64 in (width, kind.width) else 0
 
@@ -61,7 +61,7 @@ def float_to_integer(mode: str, ftz: str | None, to: str, name: str) -> Operatio
 
 
 def float_to_float(mode: str | None, whole: str | None, clamps: str, to: str, name: str) -> Operation:
-    source, result, modifiers = FORMATS[name], FORMATS[to], clamps.split(".")
+    source, result, modifiers = format_of(name), format_of(to), clamps.split(".")
     mode = mode or "rn"
     flush_source, flush_result = ("ftz" in modifiers and kind == "f32" for kind in (name, to))
     rounds_once = mode == "rn" and source.width <= 32

@@ -7,7 +7,7 @@ from math import inf, isfinite
 import numpy as np
 
 from tilefuzz.devices.emulator.operation import Bits, Compute, Forms, Operation, moving, paired, viewed
-from tilefuzz.devices.emulator.rounding import FORMATS, Format, saturated, sum_to_odd
+from tilefuzz.devices.emulator.rounding import Format, format_of, saturated, sum_to_odd
 
 FLOAT = "(f32|f64|b?f16(?:x2)?)"
 # Only f32 has directed rounding here: float64 has no wider type to be computed in.
@@ -32,7 +32,7 @@ ARITY = {"add": 2, "sub": 2, "mul": 2, "div": 2, "fma": 3, "rcp": 1, "sqrt": 1}
 
 def shaped(name: str, ftz: str | None, arity: int, build: Callable[[Format], Compute]) -> Operation:
     """Add flushing and pairing to the scalar function that `build` makes."""
-    kind = FORMATS[name.removesuffix("x2")]
+    kind = format_of(name.removesuffix("x2"))
     plain = build(kind)
 
     def flushing(*sources: Bits) -> Bits:
@@ -102,7 +102,7 @@ def extreme(mnemonic: str, ftz: str | None, keep_nan: str | None, name: str) -> 
 
 
 def copy_sign(name: str) -> Operation:
-    width = FORMATS[name].width
+    width = format_of(name).width
     sign = 1 << width - 1
     return moving(lambda a, b: a & sign | b & sign - 1, width, (width, width), 2)
 

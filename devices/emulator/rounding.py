@@ -1,21 +1,21 @@
 """Float formats, and correct rounding into them from float64."""
 
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute
+from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, DType
 
 TO_INTEGER: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 
 
-class Format(NamedTuple):
-    dtype: np.dtype[Any]
-    width: int
-    precision: int
-    min_exponent: int
-    max: float
+class Format:
+    def __init__(self, element: DType) -> None:
+        self.dtype: np.dtype[Any] = element.numpy
+        self.width, self.precision, self.max = element.bits, element.precision, element.max
+        self.min_exponent = int(math.log2(element.smallest_normal))
 
     def values(self, bits: Bits) -> Bits:
         return bits.view(self.dtype).astype(np.float64)
@@ -41,19 +41,11 @@ class Format(NamedTuple):
         return np.where(bits & sign - 1 < 1 << self.precision - 1, bits & sign, bits)
 
 
-def describe(scalar: Any) -> Format:
-    info = ml_dtypes.finfo(scalar)
-    return Format(np.dtype(scalar), int(info.bits), int(info.nmant) + 1, int(info.minexp), float(info.max))
+FLOAT_TYPES = {each.name: each for each in (DType("f64", "float", "float64"), F32, F16, BF16, E4M3, E5M2)}
 
 
-FORMATS = {
-    "f64": describe(np.float64),
-    "f32": describe(np.float32),
-    "f16": describe(np.float16),
-    "bf16": describe(ml_dtypes.bfloat16),
-    "e4m3": describe(ml_dtypes.float8_e4m3fn),
-    "e5m2": describe(ml_dtypes.float8_e5m2),
-}
+def format_of(name: str) -> Format:
+    return Format(FLOAT_TYPES[name])
 
 
 def sum_to_odd(a: Bits, b: Bits) -> Bits:

@@ -1,0 +1,80 @@
+"""The state of one run: what all threads share, and what each has for itself."""
+
+import copy
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.statements import Block, Store
+from tilefuzz.oracles.arithmetic import Poison, ViolationError
+from tilefuzz.oracles.evaluator import Evaluator, Meaning
+from tilefuzz.oracles.independence import WRITE, Iterations
+from tilefuzz.oracles.memory import Storage
+
+
+class OutOfStepsError(ViolationError):
+    pass
+
+
+@dataclass
+class Machine:
+    """What all threads of a run share."""
+
+    level: str
+    steps_left: int
+    next_address: int = 0
+    saturated: bool = False
+    strains_counter: bool = False
+    parameters: dict[str, Storage] = field(default_factory=dict)
+    poison_stores: dict[tuple[str, int], Store] = field(default_factory=dict)
+
+    def spend(self, steps: int) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise OutOfStepsError("too many loop steps")
+
+    def refuse_poison(self) -> None:
+        """Only in the end: no run can show an undefined output that is overwritten."""
+        for name, storage in self.parameters.items():
+            for index, value in storage.written.items():
+                if isinstance(value, Poison):
+                    message = f"{value.cause}, and that reaches {storage.describe(index)}"
+                    violation = ViolationError(message, value.verdict)
+                    violation.statement = self.poison_stores.get((name, index))
+                    raise violation
+
+    def allocate(self, buffer: Buffer, depth: int, kind: type[Storage] = Storage) -> Storage:
+        self.next_address += buffer.size
+        return kind(buffer, self.next_address - buffer.size, depth, self.level)
+
+
+class Thread(Evaluator):
+    def __init__(self, machine: Machine, meanings: dict[int, Meaning]) -> None:
+        super().__init__(machine.level == "source", meanings)
+        self.machine = machine
+        self.write_mode = WRITE
+        # The instances of each block so far, within this execution of the block around them.
+        self.instances: dict[Hashable, Iterations] = {}
+
+    def fork(self, iterations: Iterations, value: int) -> "Thread":
+        thread = copy.copy(self)
+        thread.variables, thread.buffers = dict(self.variables), dict(self.buffers)
+        thread.place = (*self.place, (iterations, value))
+        return thread
+
+    def nearest_loop(self) -> str:
+        return [outer.kind for outer, _ in self.place if outer.kind not in ("spatial", "reduce")][-1]
+
+    def enter_instance(self, block: Block, spatial: tuple[int, ...], reduce: tuple[int, ...]) -> None:
+        for kind, key, who in (("spatial", id(block), spatial), ("reduce", (id(block), spatial), reduce)):
+            if not who:
+                continue
+            instances = self.instances.get(key)
+            # A reduce variable that repeats a value has begun its reduction anew.
+            if instances is None or who in instances.seen:
+                variables = ", ".join(axis.var.name for axis in block.axes if axis.kind == kind)
+                instances = self.instances[key] = Iterations(kind, variables)
+            if kind == "reduce":
+                instances.seen.add(who)
+            self.place = (*self.place, (instances, who if len(who) > 1 else who[0]))
+        self.instances = {}
