@@ -132,7 +132,8 @@ DATA_CONDITIONS = Feature(0.12, 0.5)
 SELF_CONDITIONS = Feature(1, 0.65)  # a condition on data reads what its body may write
 FLAGS = Feature(1, 0.2)  # a condition on data reads a bool buffer or scalar
 COMPOUND_CONDITIONS = Feature(0.3, 0.35)
-CONNECTIVES = ("and", "and", "or", "or", "not")
+CONNECTIVES = ("and", "and", "or", "or", "not", "compare")
+CONSTANT_CONDITIONS = Feature(0.05, 0.3)  # as specialising a kernel leaves them
 LOOK_ALIKES = Feature(0.1, 0.5)  # a guard repeats an earlier one, or nearly
 REDUNDANT_GUARDS = Feature(0.3, 0.5)  # a look-alike is nested in its model, which has decided it
 ELSE = Feature(0.7, 0.45)
@@ -150,6 +151,7 @@ LOOP_STARTS = Feature(0.15, 0.5)
 LOOP_STEPS = Feature(0.15, 0.5)
 STEPS = (2, -1, 3, -2, 4)
 VARIABLE_TRIPS = Feature(0.15, 0.5)  # a loop ends at a scalar, a loaded value or an outer variable
+CALCULATED_BOUNDS = Feature(0.15, 0.6)  # a loop ends at a calculation on constants
 IN_PLACE = Feature(0.25, 0.7)  # an output starts with data that the kernel reads
 REWRITES = Feature(0.25, 0.5)  # a nest writes a buffer that an earlier one read or wrote
 SECOND_INPUTS = Feature(1, 0.35)
@@ -203,6 +205,8 @@ IFS_IN_BLOCKS = Feature(0.12, 0.4)
 # Schedules
 
 STEP_COUNTS = (0, 1, 2, 3, 3, 4, 4, 4, 5, 5, 5, 6, 6, 7, 8)
+BLOCKLESS_SCHEDULES = Feature(0.3)  # the loops of a kernel with no blocks get steps too
+BLOCKLESS_STEP_COUNTS = (1, 1, 2, 3)
 # Among the steps that have somewhere to go. Those that seldom have weigh more.
 STEP_WEIGHTS = {
     "split": 4,
@@ -239,7 +243,8 @@ SEVERAL_STORES = Feature(0.35, 0.5)
 CAST_ARITHMETIC = Feature(0.3)  # small values and calculation, for ties and special values
 ROUNDED_RESULTS = Feature(0.4)  # the cast of such a calculation may round
 CAST_FILLS = Feature(0.25, 0.4)  # a constant is stored or selected
-CAST_CHAINS = Feature(0.2, 0.6)  # the value passes through a third type
+CAST_CHAINS = Feature(0.3, 0.7)  # the value passes through another type, in which it may wrap or be cut
+ROUND_TRIPS = Feature(1, 0.4)  # such a chain ends in the type that it began with
 
 # wraparound
 
@@ -267,6 +272,7 @@ MASKED_AXES = {"none": 2, "one": 5, "all": 2}
 MASK_FORMS = {"upper": 6, "lower": 1, "both": 2}
 RUNTIME_MASKS = Feature(1, 0.6)
 FILLS = Feature(1, 0.45)  # `x if mask else fill` for a guard
+NAMED_MASKS = Feature(0.12, 0.7)  # a mask is a binding
 NESTED_MASKS = Feature(1, 0.3)  # one `if` for each axis
 FLAT_WRAPS = Feature(0.07)  # one remainder wraps the sum of both axes
 GATHERS = Feature(0.12, 0.6)  # an axis goes through a table of indices

@@ -47,17 +47,23 @@ def _sentinel_candidates(dtype: DType) -> tuple[Number, ...]:
 def cast_inputs(
     source: DType, via: DType, target: DType, exact: bool, saturating: bool
 ) -> tuple[Number, ...]:
-    """Values of `source` that `via` holds too, and that are hard to cast to `target`, yet valid.
+    """Values of `source` that are hard to cast to `target` by way of `via`, yet valid.
 
     With `exact`, only those that need no rounding. Without `saturating`, none that overflows an 8-bit float.
     """
     return tuple(
         value
         for value in _hard_values(source, target)
-        if _is_exact(value, via)
-        and _can_cast(value, source, via, exact=True, saturating=False)
-        and _can_cast(value, via, target, exact, saturating)
+        if _can_cast(value, source, via, exact=via.is_float, saturating=False)
+        and _can_cast(_held(value, via), via, target, exact, saturating)
     )
+
+
+def _held(value: Number, dtype: DType) -> Number:
+    """What a valid cast that does not round leaves of a value."""
+    if dtype.is_integer:
+        return (int(value) - dtype.min) % (1 << dtype.bits) + dtype.min
+    return value != 0 if dtype is BOOL else value
 
 
 @cache

@@ -123,8 +123,9 @@ class _Row:
 
     def _add_source(self, target: DType) -> _Stream:
         draft, dtypes = self.draft, self.draft.profile.dtypes
-        dtype = self.choices.pick([each for each in dtypes if each is not target] or dtypes)
-        via = self.choices.pick(dtypes) if draft.maybe(config.CAST_CHAINS) else dtype
+        dtype = via = self.choices.pick([each for each in dtypes if each is not target] or dtypes)
+        if draft.maybe(config.CAST_CHAINS):
+            dtype = target if draft.maybe(config.ROUND_TRIPS) else self.choices.pick(dtypes)
         source = self._stream(dtype, self.route in ("from-local", "local-to-local"), self.calculates, via)
         if not self.calculates:
             saturating = draft.profile.allows(Construct.FP8_OVERFLOW)

@@ -8,7 +8,7 @@ from tilefuzz.generators.indices import load
 from tilefuzz.generators.integers import compare, integer
 from tilefuzz.generators.terms import Term, has_arithmetic
 from tilefuzz.ir.dtypes import BOOL
-from tilefuzz.ir.expressions import Compare, Expr, Load
+from tilefuzz.ir.expressions import FALSE, TRUE, Compare, Expr, Load
 from tilefuzz.ir.walk import find
 
 
@@ -43,6 +43,10 @@ def _compound(context: Context, first: Guard) -> Guard:
     connective = context.choices.pick(config.CONNECTIVES)
     if connective == "not":
         return Guard(~first.condition, first.otherwise, first.then)
+    if connective == "compare":
+        return Guard(
+            Compare(context.choices.pick(config.COMPARISONS), first.condition, _simple(context).condition)
+        )
     rest = context.nested(first.then if connective == "and" else first.otherwise)
     if not rest.varying:
         return first
@@ -55,6 +59,8 @@ def _compound(context: Context, first: Guard) -> Guard:
 
 def _simple(context: Context) -> Guard:
     draft, choices = context.draft, context.choices
+    if draft.maybe(config.CONSTANT_CONDITIONS):
+        return Guard(choices.pick((TRUE, FALSE)))
     if draft.maybe(config.DATA_CONDITIONS) or (not context.varying and choices.boolean()):
         return Guard(_on_data(context))
     if draft.maybe(config.WILD_INDICES):

@@ -33,6 +33,23 @@ def compare(context: Context, left: Term, right: Term | None = None) -> Expr:
     return Compare(op, left.expr, right.expr)
 
 
+def calculated(context: Context, value: int) -> Expr:
+    """One operation on two constants that gives `value`, which is not negative."""
+    other = _magnitude(context)
+    rest = context.choices.below(other)
+    operands: dict[BinaryOp, tuple[int, int]] = {
+        "+": (value - other, other),
+        "//": (value * other + rest, other),
+        "%": (2 * value + other, value + other),
+        "truncmod": (2 * value + other, value + other),
+        "min": (value + other, value),
+        "^": (value ^ other, other),
+        ">>": (2 * value + rest % 2, 1),
+    }
+    op = context.choices.pick(list(operands))
+    return combine(op, *map(context.constant, operands[op])).expr
+
+
 def divisor(context: Context) -> Term:
     """Never 0. A run-time one keeps its sign over the runs."""
     draft = context.draft

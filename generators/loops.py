@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
 from tilefuzz.generators.indices import table_lookup
+from tilefuzz.generators.integers import calculated
 from tilefuzz.generators.terms import Term
 from tilefuzz.ir.expressions import Expr
 from tilefuzz.ir.statements import Body, For, LoopKind
@@ -55,6 +56,8 @@ def irregular(context: Context, trips: int, kind: LoopKind) -> Header:
         else:
             ends = [last + 1, *(choices.integer(start, last + 1) for _ in range(draft.runs - 1))]
             stop = draft.scalar("n", choices.shuffled(ends)).expr
+    elif kind == "range" and draft.maybe(config.CALCULATED_BOUNDS):
+        stop = calculated(context, last + overshoot)
     return Header(variable, kind, first, stop, like(step))
 
 

@@ -15,6 +15,7 @@ class Construct(StrEnum):
 
     BLOCKS = "blocks"
     SCHEDULES = "schedules"
+    BLOCKLESS_STEPS = "blockless-steps"  # schedule steps on loops that hold no block
     COPIES = "copies"
     THREAD_LOOPS = "thread-loops"  # `grid` and `threads`
     BARRIERS = "barriers"
@@ -46,6 +47,8 @@ class Profile:
         nodes = list(walk(case.kernel))
         dtypes = {node.dtype for node in nodes if isinstance(node, Buffer | Expr)}
         needed = [*filter(None, map(_construct, nodes)), *[Construct.SCHEDULES] * bool(case.schedule)]
+        if case.schedule and Construct.BLOCKS not in needed:
+            needed.append(Construct.BLOCKLESS_STEPS)
         return dtypes <= {BOOL, I32, *self.dtypes} and self.allows(*needed)
 
 

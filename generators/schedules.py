@@ -12,9 +12,10 @@ from itertools import pairwise
 
 from tilefuzz.generators import config
 from tilefuzz.generators.draft import Draft
+from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.expressions import Const, Load, Var
-from tilefuzz.ir.schedules import ROOT
+from tilefuzz.ir.schedules import ROOT, SIGNATURES
 from tilefuzz.ir.statements import Block, Body, For, If, Kernel, Store
 from tilefuzz.ir.walk import find
 
@@ -41,11 +42,18 @@ class _Site:
 
 
 def draw_schedule(draft: Draft, kernel: Kernel) -> tuple[Step, ...]:
-    """No steps unless the kernel has blocks."""
     model = _Model(draft, kernel)
     if model.sites:
-        for _ in range(draft.choices.pick(config.STEP_COUNTS)):
-            model.add_step()
+        count = draft.choices.pick(config.STEP_COUNTS)
+    elif draft.profile.allows(Construct.BLOCKLESS_STEPS) and draft.on(config.BLOCKLESS_SCHEDULES):
+        model.sites, count = (
+            list(_bare_sites(kernel.body, [])),
+            draft.choices.pick(config.BLOCKLESS_STEP_COUNTS),
+        )
+    else:
+        count = 0
+    for _ in range(count):
+        model.add_step()
     return tuple(model.steps)
 
 
@@ -62,6 +70,18 @@ def _sites(body: Body, parent: _Site | None, loops: list[_Loop]) -> Iterator[_Si
                 yield from _sites(stmt.body, site, [])
 
 
+def _bare_sites(body: Body, loops: list[_Loop]) -> Iterator[_Site]:
+    """Where there is no block, each statement is a site whose loops alone can be scheduled."""
+    for stmt in body:
+        match stmt:
+            case For(var=var, kind=kind, body=inner):
+                yield from _bare_sites(inner, [*loops, _Loop(var.name, False, kind == "range")])
+            case If(_, then, otherwise):
+                yield from _bare_sites(then + otherwise, loops)
+            case _:
+                yield _Site(ROOT, None, list(loops), [], [], is_one_store=False)
+
+
 def _site(block: Block, parent: _Site | None, loops: list[_Loop]) -> _Site:
     reducing = {var.name for axis in block.axes if axis.kind == "reduce" for var in find(axis.value, Var)}
     for loop in loops:
@@ -69,9 +89,8 @@ def _site(block: Block, parent: _Site | None, loops: list[_Loop]) -> _Site:
     loads, stores = find(block.body, Load), find(block.body, Store)
     reads = list(dict.fromkeys(load.buffer.name for load in loads))
     writes = list(dict.fromkeys(store.buffer.name for store in stores))
-    twisted = {load.buffer.name for load in loads if not _is_plain(load)}
     is_one_store = [block.body] == [(store,) for store in stores] and not reducing and writes[0] not in reads
-    plainly_read = [name for name in reads if name not in twisted]
+    plainly_read = list(dict.fromkeys(load.buffer.name for load in loads if _is_plain(load)))
     has_plain_store = all(map(_is_plain, stores))
     return _Site(block.name, parent, list(loops), reads, writes, is_one_store, has_plain_store, plainly_read)
 
@@ -89,6 +108,7 @@ class _Model:
         self.draft = draft
         self.choices = draft.choices
         self.sites = list(_sites(kernel.body, None, []))
+        self.ops = [op for op in config.STEP_WEIGHTS if self.sites or SIGNATURES[op].takes[0] == "loop"]
         self.params = [buffer.name for buffer in kernel.buffers]
         self.nameable = {name for site in self.sites for name in site.reads + site.writes}
         self.bindings = [word for word in ("threads", "grid") if draft.allows(word)]
@@ -97,7 +117,7 @@ class _Model:
 
     def add_step(self) -> None:
         self.doubtful = self.draft.maybe(config.DOUBTFUL_STEPS)
-        weights = dict(config.STEP_WEIGHTS)
+        weights = {op: config.STEP_WEIGHTS[op] for op in self.ops}
         while weights:
             op = self.choices.weighted(weights)
             if moves := self._moves(op):

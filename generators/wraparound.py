@@ -13,8 +13,9 @@ from tilefuzz.generators.loops import counting, loop_kind, wrap
 from tilefuzz.generators.terms import Term, combine, has_arithmetic, literal, select
 from tilefuzz.generators.values import accumulate, constant, put, value
 from tilefuzz.ir.build import all_of
-from tilefuzz.ir.expressions import Const, Expr
-from tilefuzz.ir.statements import If, LoopKind
+from tilefuzz.ir.dtypes import BOOL
+from tilefuzz.ir.expressions import Const, Expr, Var
+from tilefuzz.ir.statements import If, Let, LoopKind
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ def _tile(context: Context, use: str, positions: list[Term], is_ordered: bool) -
         for each, is_masked in zip(positions, masked, strict=True)
     ]
     conditions = [condition for condition, _ in masks if condition is not None]
+    bindings = []
+    for axis, condition in enumerate(conditions):
+        if draft.maybe(config.NAMED_MASKS):
+            name = conditions[axis] = Var(draft.name("mask"), BOOL)
+            bindings.append(Let(name, condition))
     fills = bool(conditions) and draft.maybe(config.FILLS)
     # The buffers end where the masks do, so a lane that ignores its mask is out of bounds.
     enabled = [position for _, position in masks]
@@ -84,6 +90,7 @@ def _tile(context: Context, use: str, positions: list[Term], is_ordered: bool) -
     if conditions and not fills:
         for condition in conditions[::-1] if draft.maybe(config.NESTED_MASKS) else [all_of(conditions)]:
             context.statements = [If(condition, context.body)]
+    context.statements[:0] = bindings
 
 
 def _some_axes(context: Context, rank: int, weights: Mapping[str, int]) -> list[bool]:

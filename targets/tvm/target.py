@@ -54,7 +54,11 @@ class TvmTarget(OutsideTarget):
         # One thread makes runs repeatable, and a backtrace costs more than the rest of a refused step.
         environment={"TVM_NUM_THREADS": "1", "TVM_BIND_THREADS": "0", "TVM_TRACEBACK_LIMIT": "0"},
     )
-    profile = Profile(without=frozenset({Construct.COPIES, Construct.FP8_OVERFLOW, Construct.FP8_SPECIALS}))
+    profile = Profile(
+        without=frozenset(
+            {Construct.BLOCKLESS_STEPS, Construct.COPIES, Construct.FP8_OVERFLOW, Construct.FP8_SPECIALS}
+        )
+    )
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {"backend": ("llvm", "llvm", "cuda")}
 
     def __init__(self, settings: Settings) -> None:

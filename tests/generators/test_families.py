@@ -115,6 +115,7 @@ def has_scope(case, scope):
 USES = {
     Construct.BLOCKS: lambda case: find(case.kernel, Block),
     Construct.SCHEDULES: lambda case: case.schedule,
+    Construct.BLOCKLESS_STEPS: lambda case: case.schedule and not find(case.kernel, Block),
     Construct.COPIES: lambda case: find(case.kernel, Copy),
     Construct.THREAD_LOOPS: lambda case: (
         any(loop.kind in ("grid", "threads") for loop in find(case.kernel, For))
