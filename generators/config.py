@@ -215,7 +215,7 @@ STEP_WEIGHTS = {
     "fuse": 4,
     "reorder": 4,
     "vectorize": 2,
-    "unroll": 1,
+    "unroll": 2,
     "bind": 2,
     "compute_at": 9,
     "reverse_compute_at": 9,

@@ -29,7 +29,7 @@ def test_a_case_shrinks_to_one_store():
     search = settings(QUICK, max_examples=100)
     case = find(strategies.cases("wraparound"), lambda case: walk.find(case.kernel, If), settings=search)
     assert len(walk.find(case.kernel, Store)) == 1
-    assert [buffer.shape for buffer in case.kernel.buffers][-1] == (4,)
+    assert case.kernel.buffers[-1].size == 4
 
 
 def test_an_impossible_strategy_is_refused_at_once():
