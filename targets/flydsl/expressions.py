@@ -30,6 +30,7 @@ HELPERS = {
     "%": ("floor_mod", "a - a // b * b"),
     "truncdiv": ("trunc_div", "(a - a % b) // b"),
 }
+ORDERS = {"min": "<", "max": ">"}
 OPERATORS = {"and": "&", "or": "|", "truncmod": "%", "%": "%", "truncdiv": "//"}
 
 
@@ -45,6 +46,8 @@ class Style:
     folding: bool = True
     # Whether a loop's variable is used as `range` gives it, with no `fx.Int32` around it.
     bare_counters: bool = True
+    # Whether `fx.min` and `fx.max` are used, or a select in their stead.
+    extrema: bool = True
 
 
 class ExpressionWriter(TirWriter):
@@ -109,6 +112,9 @@ class ExpressionWriter(TirWriter):
                 return f"{TYPES[buffer.dtype.name]}({self.element(buffer, indices)})", "atom"
             case Unary(op, value):
                 return f"{'~' if op == 'not' else '-'}{self.expr(value, 'atom')}", "negate"
+            case Binary("min" | "max" as op, left, right) if not self.style.extrema:
+                self.helpers[op] = f"def {op}imum(a, b):\n    return (a {ORDERS[op]} b).select(a, b)\n"
+                return f"{op}imum({self.typed(left)}, {self.typed(right)})", "atom"
             case Binary("min" | "max" as op, left, right):
                 return f"fx.{op}({self.expr(left)}, {self.expr(right)})", "atom"
             case Binary(op, left, right) if op in HELPERS and not self._are_natural(left, right):

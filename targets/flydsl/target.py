@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from packaging.version import Version
 
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
@@ -25,6 +26,8 @@ TRACING: dict[str, dict[str, Any]] = {
     "constant-folding": {"folding": False},
     "loop-variable": {"bare_counters": False},
 }
+# An older release may lack `fx.min` and `fx.max`.
+HAS_EXTREMA = (0, 5)
 OPTIONAL_PASSES = ("fly-promote-regmem-to-vectorssa", "fly-int-swizzle-simplify")
 
 
@@ -33,7 +36,7 @@ class FlyDslTarget(OutsideTarget):
     compiler = Compiler(
         title="FlyDSL",
         module="flydsl",
-        oldest="0.5",
+        oldest="0.3.1",
         install='pip install ".[flydsl]"',
         runner=RUNNERS / "flydsl.py",
         environment={"FLYDSL_GPU_ARCH": "gfx942", "COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"},
@@ -54,7 +57,7 @@ class FlyDslTarget(OutsideTarget):
 
     def style(self, case: Case) -> Style:
         chosen: dict[str, Any] = dict(case.options.get(self.name, {}))
-        return Style(**chosen)
+        return Style(**chosen, extrema=Version(self.version).release >= HAS_EXTREMA)
 
     def source(self, case: Case) -> str:
         try:
