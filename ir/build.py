@@ -4,18 +4,13 @@ from collections.abc import Iterable
 from functools import reduce
 
 from tilefuzz.ir.dtypes import DType
-from tilefuzz.ir.expressions import FALSE, TRUE, Binary, Cast, Expr, Load, Operand, Var
+from tilefuzz.ir.expressions import TRUE, Binary, Cast, Expr, Load, Operand, Var
 from tilefuzz.ir.statements import For, LoopKind, Stmt, Store
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
     terms = [condition for condition in conditions if condition != TRUE]
     return reduce(lambda left, right: left & right, terms) if terms else TRUE
-
-
-def any_of(conditions: Iterable[Expr]) -> Expr:
-    terms = [condition for condition in conditions if condition != FALSE]
-    return reduce(lambda left, right: left | right, terms) if terms else FALSE
 
 
 def conjuncts(condition: Expr) -> list[Expr]:

@@ -1,7 +1,7 @@
 """Expression nodes and buffers. They are plain data: what they mean is in the interpreter.
 
 Python's operators build nodes, and a Python number takes the type of the other operand. `==` compares
-structure, so write `a.equals(b)` and `a.differs(b)`. On `bool`, `&`, `|` and `~` build `and`, `or`, `not`.
+structure, so write `a.equals(b)`. On `bool`, `&`, `|` and `~` build `and`, `or`, `not`.
 """
 
 from __future__ import annotations
@@ -84,9 +84,6 @@ class Expr:
 
     def equals(self, other: Operand) -> Expr:
         return Compare("==", self, self.like(other))
-
-    def differs(self, other: Operand) -> Expr:
-        return Compare("!=", self, self.like(other))
 
 
 Operand = Expr | int | float

@@ -20,14 +20,12 @@ from tilefuzz.compiler.analysis.constraints import (
     is_expressible,
     reach,
 )
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_interval
+from tilefuzz.compiler.analysis.intervals import OPPOSITES, Interval, interval_of, loop_interval
 from tilefuzz.compiler.analysis.places import Place
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.statements import Alloc, Block, Copy, For, If, Let, Stmt, Store, TiledCopy, View
 from tilefuzz.ir.walk import children, find
-
-_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,7 +199,7 @@ class Survey:
                     ">=": [above],
                     "==": [above, below],
                 }
-                if linear := facts.get(relation if holds else _OPPOSITES[relation]):
+                if linear := facts.get(relation if holds else OPPOSITES[relation]):
                     return _informative(linear)
         # What is not linear is a flag that nothing else says anything about.
         return [Unknown(Interval(-1, 0), depth).form]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from tilefuzz.ir.dtypes import DType
-from tilefuzz.ir.expressions import Binary, BinaryOp, Cast, Const, Expr, Select, Unary, Var
+from tilefuzz.ir.expressions import Binary, BinaryOp, Cast, CompareOp, Const, Expr, Select, Unary, Var
 from tilefuzz.ir.statements import For
 
 
@@ -56,6 +56,14 @@ class Interval:
 
 
 Ranges = Mapping[Var, Interval]
+OPPOSITES: Mapping[CompareOp, CompareOp] = {
+    "<": ">=",
+    "<=": ">",
+    ">": "<=",
+    ">=": "<",
+    "==": "!=",
+    "!=": "==",
+}
 
 
 def interval_of(expr: Expr, ranges: Ranges) -> Interval:

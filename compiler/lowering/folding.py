@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Never
 
 from tilefuzz.compiler.analysis.affine import Affine, affine_of, expr_of, linearize
-from tilefuzz.compiler.analysis.intervals import Interval, Ranges, interval_of
+from tilefuzz.compiler.analysis.intervals import OPPOSITES, Interval, Ranges, interval_of
 from tilefuzz.ir.dtypes import BOOL
 from tilefuzz.ir.expressions import (
     FALSE,
@@ -13,7 +13,6 @@ from tilefuzz.ir.expressions import (
     Binary,
     Cast,
     Compare,
-    CompareOp,
     Const,
     Expr,
     Select,
@@ -23,14 +22,6 @@ from tilefuzz.ir.expressions import (
 )
 from tilefuzz.ir.walk import map_children
 
-OPPOSITES: Mapping[CompareOp, CompareOp] = {
-    "<": ">=",
-    "<=": ">",
-    ">": "<=",
-    ">=": "<",
-    "==": "!=",
-    "!=": "==",
-}
 NOTHING: Mapping[Var, Never] = MappingProxyType({})
 
 

@@ -11,6 +11,10 @@ def modes(layout: Layout) -> list[Layout]:
     return [Layout(shape, stride) for shape, stride in zip(layout.shape, layout.stride, strict=True)]
 
 
+def flat_modes(layout: Layout) -> list[tuple[int, int]]:
+    return list(zip(leaves(layout.shape), leaves(layout.stride), strict=True))
+
+
 def joined(*layouts: Layout) -> Layout:
     """The layout that has these as its modes."""
     return Layout(tuple(layout.shape for layout in layouts), tuple(layout.stride for layout in layouts))
@@ -20,7 +24,7 @@ def coalesced(layout: Layout) -> Layout:
     """The same function with the fewest modes, all flat."""
     shape: list[int] = []
     stride: list[int] = []
-    for extent, step in zip(leaves(layout.shape), leaves(layout.stride), strict=True):
+    for extent, step in flat_modes(layout):
         if extent == 1:
             continue
         if shape and step == shape[-1] * stride[-1]:
@@ -34,10 +38,9 @@ def coalesced(layout: Layout) -> Layout:
 
 def offset_of(layout: Layout, k: Expr) -> Expr:
     """Where element `k` lies. The leftmost mode runs fastest."""
-    flat = coalesced(layout)
     offset: Expr = Const(0)
     span = 1
-    for extent, stride in zip(leaves(flat.shape), leaves(flat.stride), strict=True):
+    for extent, stride in flat_modes(coalesced(layout)):
         offset += k // span % extent * stride
         span *= extent
     return offset

@@ -1,11 +1,7 @@
 """Share a tile out among threads, by CuTe's products, inverses and compositions."""
 
-from tilefuzz.compiler.lowering.layouts import joined, modes
+from tilefuzz.compiler.lowering.layouts import flat_modes, joined, modes
 from tilefuzz.ir.layouts import Layout, Tiling, leaves, like, mode_sizes, size
-
-
-def flat_modes(layout: Layout) -> list[tuple[int, int]]:
-    return list(zip(leaves(layout.shape), leaves(layout.stride), strict=True))
 
 
 def from_modes(pairs: list[tuple[int, int]]) -> Layout:
