@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from typing import Any
 from benchmarks.running import TILEFUZZ, Saved, print_table
 
 ROOT = Path(__file__).parents[1]
+HARMLESS = ROOT / "benchmarks" / "harmless_mutations.toml"
 CAMPAIGN_SEED = 2
 LIMIT_SECONDS = 60
 FLIPPED: dict[type[ast.cmpop], type[ast.cmpop]] = {
@@ -34,16 +36,14 @@ FLIPPED: dict[type[ast.cmpop], type[ast.cmpop]] = {
 
 @dataclass(frozen=True)
 class Mutation:
+    """`name` has no line number, so that edits elsewhere leave it alone."""
+
+    name: str
     path: Path
     old: ast.expr
     new: ast.expr
 
-    def __str__(self) -> str:
-        where = f"{self.path.relative_to(ROOT)}:{self.old.lineno}:{self.old.col_offset}"
-        return f"{where}: {ast.unparse(self.old)} -> {ast.unparse(self.new)}"
-
     def rank(self, seed: int) -> float:
-        """Its place in the draw, which edits to other lines leave alone."""
         line = self.path.read_bytes().splitlines()[self.old.lineno - 1].strip()
         words = (seed, self.path.relative_to(ROOT).as_posix(), line, *map(ast.unparse, (self.old, self.new)))
         return random.Random(repr(words)).random()
@@ -80,9 +80,13 @@ def all_mutations() -> Iterator[Mutation]:
         quoted = {
             node for text in ast.walk(tree) if isinstance(text, ast.JoinedStr) for node in ast.walk(text)
         }
-        for node in ast.walk(tree):
-            if isinstance(node, ast.expr) and node not in quoted:
-                yield from (Mutation(path, node, new) for new in mistakes(node))
+        nodes = [node for node in ast.walk(tree) if isinstance(node, ast.expr) and node not in quoted]
+        seen = Counter[str]()
+        for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
+            for new in mistakes(node):
+                name = f"{path.relative_to(ROOT / 'compiler')}: {ast.unparse(node)} -> {ast.unparse(new)}"
+                seen[name] += 1
+                yield Mutation(name if seen[name] == 1 else f"{name} #{seen[name]}", path, node, new)
 
 
 def fuzzed(mutation: Mutation, tree: Path) -> dict[str, Any]:
@@ -121,7 +125,9 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1, help="chooses the mutations")
     parser.add_argument("--save", type=Path, help="a file for the results so far; a used one goes on")
+    parser.add_argument("--harmless-too", action="store_true", help=f"also fuzz those in {HARMLESS.name}")
     args = parser.parse_args()
+    harmless = tomllib.loads(HARMLESS.read_text(encoding="utf-8"))
     possible = sorted(all_mutations(), key=lambda mutation: mutation.rank(args.seed))
     saved, results = Saved(args.save), []
     with tempfile.TemporaryDirectory() as tree:
@@ -133,8 +139,14 @@ if __name__ == "__main__":
         if control["verdict"] != "survived":
             sys.exit(f"The campaign fails with no mutation at all: {control}")
         for mutation in possible[: args.count]:
-            results.append(saved.get(str(mutation), fuzzed, mutation, Path(tree)))
-            print(f"{results[-1]['verdict']}: {mutation}", flush=True)
+            if mutation.name in harmless and not args.harmless_too:
+                results.append({"verdict": "harmless"})
+                continue
+            results.append(saved.get(mutation.name, fuzzed, mutation, Path(tree)))
+            if mutation.name in harmless:
+                is_quiet = results[-1]["verdict"] == "survived"
+                results[-1] = {"verdict": "harmless" if is_quiet else "caught, though listed as harmless"}
+            print(f"{results[-1]['verdict']}: {mutation.name} (line {mutation.old.lineno})", flush=True)
     print(f"\n{len(results)} of {len(possible)} possible mutations.")
     print_table(["Result", "Mutations"], Counter(result["verdict"] for result in results).most_common())
     if seconds := [result["seconds"] for result in results if "seconds" in result]:
