@@ -8,7 +8,7 @@ from itertools import islice
 from tilefuzz.harness.blame import RANGE
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.judge import Outcome, with_options
-from tilefuzz.harness.reduce import expressions, sizes, structure, tilings
+from tilefuzz.harness.reduce import copies, expressions, sizes, structure
 from tilefuzz.harness.reduce.oracle import first_alike, signature
 from tilefuzz.harness.reduce.order import complexity, idleness
 from tilefuzz.harness.worker import WorkerLostError
@@ -40,8 +40,8 @@ MEDIUM: tuple[Pass, ...] = (
     expressions.plain_types,
     expressions.fix_scalars,
     expressions.fold_constants,
-    tilings.shrink_tilings,
-    sizes.shrink_layouts,
+    copies.shrink_tilings,
+    copies.shrink_layouts,
     sizes.shrink_extents,
 )
 # These only make numbers smaller, and cost the most tries.

@@ -1,4 +1,4 @@
-"""Passes that shrink extents, buffers, layouts and inputs."""
+"""Passes that shrink extents, buffers and inputs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,16 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from tilefuzz.harness.reduce.edits import Replacement, edited, smaller
+from tilefuzz.harness.reduce.edits import smaller
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Load, const
-from tilefuzz.ir.layouts import IntTree, Layout, leaves
-from tilefuzz.ir.statements import Axis, Copy, For, Store, View
+from tilefuzz.ir.statements import Axis, For, Store
 from tilefuzz.ir.walk import Node, find, rewrite, substitute
 from tilefuzz.oracles.expected import expect
-
-# Where a mode lies in a nested shape.
-Path = tuple[int, ...]
 
 
 def drop_runs(case: Case) -> Iterator[Case]:
@@ -108,56 +104,6 @@ def shrink_factors(case: Case) -> Iterator[Case]:
                 yield replace(
                     case, schedule=(*case.schedule[:position], changed, *case.schedule[position + 1 :])
                 )
-
-
-def shrink_layouts(case: Case) -> Iterator[Case]:
-    """Shrink or remove one mode in all views of a copy, or give one view a smaller stride."""
-
-    def edit(node: Node) -> Iterator[Replacement]:
-        if isinstance(node, Copy):
-            yield replace(node, pred=None)
-            for path, mode in modes(node.src.layout.shape):
-                for new in [None, *smaller(mode, least=1)] if isinstance(mode, int) else [None, 1]:
-                    yield with_mode(node, path, new)
-        elif isinstance(node, View):
-            for path, stride in modes(node.layout.stride):
-                for less in smaller(stride) if isinstance(stride, int) else ():
-                    yield replace(node, layout=Layout(node.layout.shape, put(node.layout.stride, path, less)))
-
-    return edited(case, edit)
-
-
-def modes(tree: IntTree, path: Path = ()) -> Iterator[tuple[Path, IntTree]]:
-    for position, mode in enumerate(() if isinstance(tree, int) else tree):
-        yield (*path, position), mode
-        yield from modes(mode, (*path, position))
-
-
-def get(tree: IntTree, path: Path) -> IntTree:
-    return tree if not path or isinstance(tree, int) else get(tree[path[0]], path[1:])
-
-
-def put(tree: IntTree, path: Path, new: IntTree | None, is_top: bool = True) -> IntTree:
-    """Replace a mode, or with None remove it. An inner tuple that is left with one mode becomes that mode."""
-    if not path or isinstance(tree, int):
-        return 1 if new is None else new
-    changed = () if len(path) == 1 and new is None else (put(tree[path[0]], path[1:], new, is_top=False),)
-    rest = tree[: path[0]] + changed + tree[path[0] + 1 :]
-    return rest[0] if len(rest) == 1 and not is_top else rest or 1
-
-
-def with_mode(copy: Copy, path: Path, extent: int | None) -> Copy:
-    def changed(view: View, at: Path) -> View:
-        shape, stride = view.layout.shape, view.layout.stride
-        new_stride = None if extent is None else leaves(get(stride, at))[0]
-        return replace(view, layout=Layout(put(shape, at, extent), put(stride, at, new_stride)))
-
-    pred = copy.pred
-    # The predicate has no mode for the atom's elements, and a reduced one lacks the level around it too.
-    if pred and path not in ((0,), (0, 0)):
-        is_reduced = get(pred.layout.shape, (0,)) == get(copy.src.layout.shape, (0, 1))
-        pred = changed(pred, (0, *path[2:]) if is_reduced and path[0] == 0 else path)
-    return Copy(changed(copy.src, path), changed(copy.dst, path), pred)
 
 
 def plain_inputs(case: Case) -> Iterator[Case]:

@@ -1,5 +1,6 @@
 """Passes that take away schedule steps, statements, and the constructs around statements."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -144,13 +145,18 @@ def merged(kernel: Kernel, temporary: Buffer, parameter: Buffer) -> Kernel:
     return rewrite(substitute(kernel, {temporary: parameter}), edit)
 
 
+def nameable(kernel: Kernel) -> set[Ref | str]:
+    """What a schedule step can name in the kernel."""
+    return {ROOT, *(block.name for block in find(kernel, Block)), *map(Ref, names(kernel))}
+
+
 def retarget_steps(case: Case) -> Iterator[Case]:
     """Aim a step at another block or loop, so that the one it named can go."""
     blocks: list[Ref | str] = [ROOT, *(block.name for block in find(case.kernel, Block))]
     loops: list[Ref | str] = [Ref(loop.var.name) for loop in find(case.kernel, For)]
     named = {arg for step in case.schedule for arg in step.args}
     for candidate in unwrap(case):
-        left = {ROOT, *(b.name for b in find(candidate.kernel, Block)), *map(Ref, names(candidate.kernel))}
+        left = nameable(candidate.kernel)
         for group in (blocks, loops):
             for lost in [name for name in group if name in named and name not in left]:
                 for other in [name for name in group if name in left]:
@@ -164,9 +170,7 @@ def retarget_steps(case: Case) -> Iterator[Case]:
 def tidied(case: Case) -> Case:
     """Without the declarations, loops, blocks, inputs and steps that an edit has left with no purpose."""
     kernel = case.kernel
-    uses: dict[str, int] = {}
-    for used in find(kernel.body, Buffer) + find(kernel.body, Var):
-        uses[used.name] = uses.get(used.name, 0) + 1
+    uses = Counter(used.name for used in find(kernel.body, Buffer) + find(kernel.body, Var))
 
     def edit(node: Node) -> Replacement:
         is_unused = (
@@ -177,7 +181,7 @@ def tidied(case: Case) -> Case:
     params = tuple(param for param in kernel.params if param.name in uses)
     kernel = Kernel(params, rewrite(kernel.body, edit))
     inputs = tuple({p.name: run[p.name] for p in params if p.name in run} for run in case.inputs)
-    known = {ROOT, *(block.name for block in find(kernel, Block)), *map(Ref, names(kernel))}
+    known = nameable(kernel)
     known.update(Ref(result) for step in case.schedule for result in step.results)
     orphans = {
         position
