@@ -11,6 +11,7 @@ from pebble import ProcessExpired, ProcessPool
 from tilefuzz.devices import gpu_driver
 from tilefuzz.devices.device import DEFAULT_ARCH, Job, Module
 from tilefuzz.devices.nvrtc import compute_capability
+from tilefuzz.devices.orphans import die_with_parent
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
 
 KERNEL_SECONDS = 10.0
@@ -30,7 +31,7 @@ class Worker:
     def call(self, function: Callable[..., T], *arguments: Any, seconds: float) -> T:
         if not (self._pool and self._pool.active):
             context = multiprocessing.get_context("spawn")
-            self._pool = ProcessPool(1, initializer=gpu_driver.die_with_parent, context=context)
+            self._pool = ProcessPool(1, initializer=die_with_parent, context=context)
             # Unlike `atexit`, this also runs in a child process, and before that waits for its own children.
             # At priority 0 the pool's semaphores go first, so a signal during the slow stop leaks none.
             self.stop = Finalize(self, stop_pool, (self._pool,), exitpriority=0)

@@ -1,12 +1,9 @@
 """The calls to PyCUDA. They run only in the GPU's worker process, which a faulty kernel may ruin."""
 
-import os
 import re
-import threading
 import time
 from collections.abc import Sequence, Set
 from functools import cache
-from multiprocessing import parent_process
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,17 +38,6 @@ class Progress(NamedTuple):
 
 class SpoiltError(Exception):
     """A kernel has poisoned the context or still runs. The argument is its fault."""
-
-
-def die_with_parent() -> None:
-    """A worker that outlived a killed parent would hold the GPU for ever."""
-
-    def watch() -> None:
-        if parent := parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def load_driver() -> Any:

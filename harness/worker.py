@@ -19,6 +19,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import psutil
 from pebble import ProcessExpired, ProcessPool
 
+from tilefuzz.devices.orphans import die_with_parent
 from tilefuzz.harness.judge import Outcome, judge_batch, with_options
 from tilefuzz.harness.scratch import Scratch
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
@@ -203,13 +204,7 @@ def prepare(scratch: str, lifeline: Connection) -> None:
     # Standard output belongs to the parent's report, whatever a compiler prints.
     os.dup2(2, 1)
     gc.set_threshold(OBJECTS_PER_COLLECTION)
-    threading.Thread(target=die_with_parent, daemon=True).start()
-
-
-def die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    die_with_parent()
 
 
 _targets: list[Target] = []
