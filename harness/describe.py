@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tilefuzz.harness.blame import CODEGEN
 from tilefuzz.harness.judge import DIFFERENCES_KEPT, Outcome
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import Number
@@ -48,7 +49,7 @@ def describe(case: Case, outcome: Outcome) -> str:
     evidence = [
         f"Seen by {witnesses}." if witnesses else "",
         "Every stage is right, so the fault is in code generation or below."
-        if outcome.blame == "codegen" and "compiler" not in outcome.seen_by
+        if outcome.blame == CODEGEN and "compiler" not in outcome.seen_by
         else "",
         outcome.quote,
         differences_table(case, outcome.differences),

@@ -189,7 +189,7 @@ class Campaign:
         with self._lock:
             for failure in tried:
                 if failure.outcome.verdict is Verdict.HARNESS_ERROR:
-                    self.ledger.harness_error(Record(-1, "", failure.outcome, text=failure.text))
+                    self.ledger.harness_error(failure.outcome, failure.text)
             step.record(tried)
             self._began += self.elapsed
 
@@ -247,7 +247,7 @@ class Campaign:
             raise
         except Exception as error:  # A slip in the reducer must not end the night.
             with self._lock:
-                self.ledger.harness_error(Record(-1, "", harness_error(error), text=failure.text))
+                self.ledger.harness_error(harness_error(error), failure.text)
         with self._lock:
             self._reducing_seconds += clock() - began
             reduced = replace(failure, text=print_case(reducer.case), outcome=reducer.outcome)

@@ -11,10 +11,10 @@ from itertools import count
 from pathlib import Path
 
 from tilefuzz.harness.campaign.entries import case_path
-from tilefuzz.harness.campaign.explore import Record
 from tilefuzz.harness.campaign.failures import Finding, Json
 from tilefuzz.harness.describe import describe
 from tilefuzz.harness.files import PARTIAL, write_whole
+from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.worker import Identity
 from tilefuzz.ir.printer import print_case
 
@@ -60,15 +60,15 @@ class Folder:
         if (new := json.dumps(entry | {"revision": revision}, indent=1) + "\n") != old:
             write_whole(summary, new)
 
-    def save_harness_error(self, run: int, record: Record) -> None:
+    def save_harness_error(self, run: int, outcome: Outcome, text: str) -> None:
         if len(self.harness_errors) == HARNESS_ERRORS_PER_RUN:
             return
         directory = self.root / "harness-errors" / f"run-{run}-{len(self.harness_errors) + 1}"
         self.harness_errors.append(directory)
         directory.mkdir(parents=True, exist_ok=True)
-        write_whole(directory / "report.txt", f"{record.outcome}\n\n{record.outcome.quote}\n")
-        if record.text:
-            write_whole(directory / "original.tile", record.text)
+        write_whole(directory / "report.txt", f"{outcome}\n\n{outcome.quote}\n")
+        if text:
+            write_whole(directory / "original.tile", text)
         for old in sorted(directory.parent.glob("run-*-*"), key=os.path.getmtime)[:-HARNESS_ERRORS_KEPT]:
             shutil.rmtree(old)
 

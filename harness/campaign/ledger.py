@@ -55,8 +55,8 @@ class Ledger:
         known = (finding for finding in self.groups.findings() if finding.status is News.KNOWN)
         self.settled = set() if self.is_build_changed else set(known)
         if last and last.build != self.run.build:
-            self.doubt(list(self.groups.buckets.values()))
-        self.commit(list(self.groups.buckets.values()))
+            self.doubt(self.groups.buckets.values())
+        self.commit(self.groups.buckets.values())
 
     def _next_run(self, identity: Identity, last: Run | None) -> Run:
         plan, settings = self.plan, self.plan.settings
@@ -99,7 +99,7 @@ class Ledger:
         for record in records:
             self.tally.add(record)
             if record.outcome.verdict is Verdict.HARNESS_ERROR:
-                self.harness_error(record)
+                self.harness_error(record.outcome, record.text)
             elif record.outcome.verdict.is_finding:
                 origin = Origin(record.family, self.run.seed, record.index, self._times()["cpu_seconds"])
                 self.suspect(Failure(record.text, record.outcome, origin))
@@ -107,8 +107,8 @@ class Ledger:
             self.series.add(self.run.build, indices)
         self.commit()
 
-    def harness_error(self, record: Record) -> None:
-        self.folder.save_harness_error(self.run.number, record)
+    def harness_error(self, outcome: Outcome, text: str) -> None:
+        self.folder.save_harness_error(self.run.number, outcome, text)
 
     def suspect(self, failure: Failure) -> None:
         key = self.unconfirmed[failure] = uuid4().hex
@@ -127,7 +127,7 @@ class Ledger:
         self._changes["unconfirmed", self.unconfirmed.pop(failure)] = None
         repeats = again.verdict.is_finding
         if again.verdict is Verdict.HARNESS_ERROR:
-            self.harness_error(Record(failure.origin.index, failure.origin.family, again, text=failure.text))
+            self.harness_error(again, failure.text)
         elif repeats or not failure.is_stale:
             outcome = again if repeats else failure.outcome
             bucket = self.groups.bucket_for(replace(failure, outcome=outcome), is_flaky=not repeats)
@@ -143,7 +143,7 @@ class Ledger:
 
     def close(self, state: Literal["interrupted", "finished"]) -> None:
         """With the next commit, the run's news counts as told."""
-        buckets = list(self.groups.buckets.values())
+        buckets = self.groups.buckets.values()
         for bucket in buckets if state == "finished" else ():
             bucket.report_unexplained()
         self.commit(buckets)
@@ -171,6 +171,12 @@ class Ledger:
             taken = {other.name for other in self.groups.findings()}
             finding.name = self.folder.new_name(self.run.identity.target, finding, taken)
             finding.found_in = finding.failed_in = self.run.number
+
+    @property
+    def backlog(self) -> int:
+        """How many failures wait to be confirmed or reduced."""
+        buckets = self.groups.buckets.values()
+        return len(self.unconfirmed) + sum(len(bucket.waiting) + bool(bucket.unreduced) for bucket in buckets)
 
     @property
     def news(self) -> int:

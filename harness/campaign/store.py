@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, TextIO
+from typing import Any, Literal, TextIO, get_args
 
 from tilefuzz.harness.campaign.failures import Json
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
@@ -17,7 +17,6 @@ FORMAT = 1
 DATABASE = "campaign.sqlite"
 LOCK = "campaign.lock"
 Table = Literal["runs", "series", "unconfirmed", "buckets"]
-TABLES: tuple[Table, ...] = ("runs", "series", "unconfirmed", "buckets")
 # By table and key, a dataclass to store, or None to delete the row.
 Changes = Mapping[tuple[Table, str], Any]
 
@@ -66,7 +65,7 @@ class Store:
         ((version,),) = self._database.execute("PRAGMA user_version")
         if version == 0 and writes:
             columns = "target TEXT, key TEXT, data TEXT, PRIMARY KEY (target, key)"
-            tables = "".join(f"CREATE TABLE {table} ({columns});" for table in TABLES)
+            tables = "".join(f"CREATE TABLE {table} ({columns});" for table in get_args(Table))
             self._database.executescript(f"BEGIN; {tables} PRAGMA user_version = {FORMAT}; COMMIT")
         elif version == 0:
             raise UsageError(f"{self.path} holds no campaign")

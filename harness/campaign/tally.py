@@ -13,6 +13,10 @@ REASONS_KEPT = 1000
 DIGESTS_KEPT = 5000
 
 
+def count_checked(verdicts: Counter[Verdict]) -> int:
+    return sum(count for verdict, count in verdicts.items() if verdict.is_checked)
+
+
 @dataclass
 class FamilyTally:
     verdicts: Counter[Verdict] = field(default_factory=Counter)
@@ -22,18 +26,10 @@ class FamilyTally:
     with_blocks: int = 0
     with_two_steps: int = 0
 
-    @property
-    def cases(self) -> int:
-        return self.verdicts.total()
-
-    @property
-    def checked(self) -> int:
-        return sum(count for verdict, count in self.verdicts.items() if verdict.is_checked)
-
     def as_json(self) -> dict[str, Any]:
         return {
-            "cases": self.cases,
-            "checked": self.checked,
+            "cases": self.verdicts.total(),
+            "checked": count_checked(self.verdicts),
             "distinct": self.distinct,
             "verdicts": dict(self.verdicts),
             "changed_by": dict(sorted(self.changed_by.items())),
@@ -72,7 +68,7 @@ class Tally:
 
     @property
     def checked(self) -> int:
-        return sum(count for verdict, count in self.verdicts.items() if verdict.is_checked)
+        return count_checked(self.verdicts)
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -78,8 +78,6 @@ def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None
         "reduce_inputs": 0,
         "reload": 0,
         "timeout": NEVER_SECONDS,
-    }
-    flags |= {
         "handle_int": 0,
         "handle_term": 0,
         "rss_limit_mb": plan.settings.memory,

@@ -81,20 +81,17 @@ class Night:
         run, figures = self.run, self.run.figures
         devices = " and the ".join(figures["devices"] or [run.identity.device])
         apart = sum(entry["only_simulated"] for entry in self.findings.values() if entry["is_news"])
+        before, unconfirmed = figures["checked_before"], figures["unconfirmed"]
         said = {
             "Interrupted.": run.state == "interrupted",
             "This run is still going, or was killed.": run.state == "running",
             f"Checked {figures['checked']} of {figures['cases']} cases with {run.identity.target}"
             f" {run.identity.version} on the {devices}, in {figures['cpu_seconds']:.0f} CPU-seconds.": True,
-            f"Earlier runs had checked {figures['checked_before']} cases of this seed.": figures[
-                "checked_before"
-            ],
+            f"Earlier runs had checked {before} cases of this seed.": before,
             f"Coverage guidance tried {figures['interpreted']} on the interpreter.": figures["interpreted"],
             f"It died and started again {figures['guide_restarts']} times.": figures["guide_restarts"],
             f"Drew less of: {', '.join(figures['steering'])}.": figures["steering"],
-            f"{figures['unconfirmed']} failures wait for the next run to confirm them.": figures[
-                "unconfirmed"
-            ],
+            f"{unconfirmed} failures wait for the next run to confirm them.": unconfirmed,
             f"Only the emulator or an interpreted stage saw {apart} of these findings.": apart,
         }
         return [sentence for sentence, holds in said.items() if holds]

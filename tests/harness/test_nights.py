@@ -41,20 +41,7 @@ def test_a_finding_is_new_then_known_then_fixed_then_regressed(tilefuzz, tmp_pat
 
 
 def test_a_finding_is_not_fixed_by_an_option_that_avoids_it(tilefuzz, faulty):
-    args = (
-        "fuzz",
-        "--json",
-        "--jobs",
-        1,
-        "--family",
-        "index-arithmetic",
-        "--seed",
-        1,
-        "--cases",
-        4,
-        "--time",
-        "1s",
-    )
+    args = shlex.split("fuzz --json --jobs 1 --family index-arithmetic --seed 1 --cases 4 --time 1s")
     assert statuses(tilefuzz(*args, *faulty("bad-syntax"), status=1)) == [("new", True)]
     assert statuses(tilefuzz(*args, *faulty("none"))) == [("known", False)]
 
