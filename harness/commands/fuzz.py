@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from tilefuzz.harness.campaign.campaign import Campaign
 from tilefuzz.harness.campaign.draw import chosen_families
 from tilefuzz.harness.campaign.folder import kept_cases
+from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.store import DATABASE, Store
 from tilefuzz.harness.checker import Checker
@@ -131,6 +132,12 @@ def parents_of(plan: Plan, corpus: dict[Path, Case]) -> list[str]:
     return texts
 
 
+def progress_text(ledger: Ledger) -> str:
+    checked, backlog = ledger.tally.checked, ledger.backlog
+    text = f"{checked} checked, {checked - ledger.tally.verdicts[Verdict.PASS]} failed, {ledger.news} new"
+    return f"{text}, {backlog} to confirm or reduce" if backlog else text
+
+
 def run_with_progress(campaign: Campaign) -> None:
     console = Console(stderr=True)
     columns = TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}")
@@ -141,9 +148,7 @@ def run_with_progress(campaign: Campaign) -> None:
         def show() -> None:
             nonlocal logged
             ledger, plan = campaign.ledger, campaign.plan
-            checked, drawn = ledger.tally.checked, ledger.checked_before + ledger.tally.verdicts.total()
-            failed = checked - ledger.tally.verdicts[Verdict.PASS]
-            text = f"{checked} checked, {failed} failed, {ledger.news} new"
+            text, drawn = progress_text(ledger), ledger.checked_before + ledger.tally.verdicts.total()
             done = max(campaign.elapsed / plan.seconds, drawn / plan.cases)
             progress.update(bar, completed=min(done, 0.999), description=text)
             if not console.is_terminal and campaign.elapsed - logged >= LOG_SECONDS:

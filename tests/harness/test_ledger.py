@@ -11,6 +11,7 @@ from tilefuzz.harness.campaign.history import replays
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.store import Store
+from tilefuzz.harness.commands.fuzz import progress_text
 from tilefuzz.harness.worker import Identity
 
 WRONG = Outcome(Verdict.WRONG_VALUE, device="emulator", seen_by=("emulator",), blame="split", diff="-")
@@ -77,6 +78,16 @@ def test_a_variant_is_news_on_a_changed_build_even_after_a_kill(night, version, 
     with night(version) as ledger:
         fail(ledger, "A[0] // 2 & 1")
         assert statuses(ledger) == expected
+
+
+def test_progress_counts_the_failures_that_an_earlier_run_left_waiting(night):
+    with night() as ledger:
+        assert progress_text(ledger) == "0 checked, 0 failed, 0 new"
+        ledger.checked([Record(n, "mixed", WRONG, text="def kernel(A: i32[1]): A[0] = 1") for n in range(4)])
+        for failure in list(ledger.unconfirmed)[:3]:
+            ledger.confirmed(failure, WRONG)
+    with night() as ledger:
+        assert progress_text(ledger) == "0 checked, 0 failed, 0 new, 4 to confirm or reduce"
 
 
 def test_a_flaky_finding_hides_no_later_one(night):
