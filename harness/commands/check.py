@@ -16,6 +16,7 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case
+from tilefuzz.targets.registry import target_names
 from tilefuzz.targets.target import Settings, UsageError
 
 
@@ -28,7 +29,7 @@ def checked_file(
 
 
 def check(paths: Sequence[Path], settings: Settings, stages: bool, source: bool, as_json: bool) -> Exit:
-    status, checked = Exit.NOTHING_NEW, 0
+    status, checked, targets = Exit.NOTHING_NEW, 0, target_names()
     with Checker(settings) as checker:
         for file in case_files(paths):
             try:
@@ -41,6 +42,9 @@ def check(paths: Sequence[Path], settings: Settings, stages: bool, source: bool,
                     )
                 status = max(status, Exit.BAD_INPUT)
                 continue
+            # No error, since it may be another package's target that is not installed here.
+            for name in sorted(case.options.keys() - targets):
+                warn(f"{file}: there is no target {name!r} here, so its options are ignored")
             shown = programs(checker, case, outcome, stages, source)
             identity = replace(checker.identity, device=outcome.device or checker.identity.device)
             if as_json:

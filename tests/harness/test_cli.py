@@ -61,6 +61,13 @@ def test_a_bad_case_gives_file_line_and_cause_and_is_never_executed(tilefuzz, wr
     assert not (tmp_path / "executed").exists()
 
 
+def test_options_for_an_unknown_target_get_a_warning_and_the_case_is_checked(tilefuzz, write_case):
+    write_case('def kernel(A: i32[1]): A[0] = 1\noptions = {"tmv": {"a": 1}, "tvm": {"a": 1}}')
+    done = tilefuzz("check", "case.tile", "--json")
+    assert done.stderr == "case.tile: there is no target 'tmv' here, so its options are ignored\n"
+    assert done.json[0]["verdict"] == "pass"
+
+
 def test_one_bad_case_does_not_hide_the_others(tilefuzz, write_case):
     invalid = write_case("def kernel(A: i32[1]):\n A[1] = 0")
     done = tilefuzz("check", invalid, "missing.tile", WRAP, "--json", status=2)
