@@ -159,8 +159,10 @@ class Target(ABC):
         for key, value in options.items():
             if key not in self.drawn_options:
                 raise UsageError(f"{self.name} has no option {key!r}; it has {list(self.drawn_options)}")
-            if value not in self.drawn_options[key]:
-                raise UsageError(f"{key} must be one of {list(self.drawn_options[key])}, not {value!r}")
+            # A value is repeated to be drawn more often.
+            allowed = list(dict.fromkeys(self.drawn_options[key]))
+            if value not in allowed:
+                raise UsageError(f"{key} must be one of {allowed}, not {value!r}")
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         """Texts by file name: a stand-alone script, a pytest file and an issue text."""

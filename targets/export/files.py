@@ -1,5 +1,6 @@
 """Fill a target's templates, which extend the ones in this folder."""
 
+import ast
 import platform
 import re
 import textwrap
@@ -50,6 +51,13 @@ def export_files(
     issue = environment.get_template("issue.md.jinja").render(context | {"script": script})
     # A script called `tvm.py` would hide the compiler from itself.
     return {f"repro_{name}.py": script, f"test_{name}.py": test, f"issue_{name}.md": issue}
+
+
+def module_parts(module: Path) -> tuple[list[str], str]:
+    """A module's imports, and all that follows them, for a script that holds its text."""
+    text = module.read_text(encoding="utf-8")
+    imports = [node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    return list(map(ast.unparse, imports)), "\n".join(text.splitlines()[imports[-1].end_lineno :]).strip()
 
 
 def _runs(report: Report, names: Mapping[str, str]) -> list[Values]:

@@ -8,7 +8,8 @@ from tilefuzz.ir.layouts import Layout, leaves, mode_sizes, size
 from tilefuzz.ir.statements import Copy, Kernel, TiledCopy, View
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl.expressions import TYPES, ExpressionWriter
-from tilefuzz.targets.tir.writer import UnsupportedError, indent
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.writer import indent
 
 ATOM_BITS = (8, 16, 32, 64, 128)
 # FlyDSL unrolls a copy.

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.targets.outside.errors import fault_of
 from tilefuzz.targets.outside.process import Reply
-from tilefuzz.targets.tir.errors import fault_of
 
 # Patterns for `Class: message`. Every other exception is an internal error.
 REFUSALS = (

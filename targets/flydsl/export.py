@@ -1,10 +1,9 @@
 """Export a failure as a script that needs no GPU: it holds the very code that lowered and ran the case."""
 
-import ast
 import sys
 from pathlib import Path
 
-from tilefuzz.targets.export.files import export_files
+from tilefuzz.targets.export.files import export_files, module_parts
 from tilefuzz.targets.flydsl.script import IMPORTS, Script
 from tilefuzz.targets.outside.process import RUNNERS, Compiler
 from tilefuzz.targets.target import Report
@@ -13,7 +12,7 @@ from tilefuzz.targets.target import Report
 def export(report: Report, stem: str, script: Script, compiler: Compiler, version: str) -> dict[str, str]:
     runs_kernel = report.seen_by != "compiler"
     modules = ["fly_lowering.py", *(["amdgpu_on_cpu.py"] if runs_kernel else [])]
-    imports, definitions = zip(*(_parts(RUNNERS / module) for module in modules), strict=True)
+    imports, definitions = zip(*(module_parts(RUNNERS / module) for module in modules), strict=True)
     return export_files(
         Path(__file__).parent,
         report,
@@ -27,13 +26,6 @@ def export(report: Report, stem: str, script: Script, compiler: Compiler, versio
         runs_kernel=runs_kernel,
         support="\n\n\n".join(definitions),
     )
-
-
-def _parts(module: Path) -> tuple[list[str], str]:
-    """A module's imports, and all that follows them."""
-    text = module.read_text(encoding="utf-8")
-    imports = [node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
-    return list(map(ast.unparse, imports)), "\n".join(text.splitlines()[imports[-1].end_lineno :]).strip()
 
 
 def _import_order(line: str) -> tuple[bool, bool, str]:

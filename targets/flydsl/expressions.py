@@ -1,6 +1,5 @@
 """Write expressions as FlyDSL's users do: with Python's operators, on typed values and plain integers."""
 
-import math
 from dataclasses import dataclass
 
 from tilefuzz.compiler.analysis.intervals import Interval, interval_of
@@ -9,7 +8,8 @@ from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, I32, U8, DType
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.walk import children
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD
-from tilefuzz.targets.tir.writer import TirWriter, UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.writer import PythonWriter, number
 
 TYPES = {
     "bool": "fx.Boolean",
@@ -50,7 +50,7 @@ class Style:
     extrema: bool = True
 
 
-class ExpressionWriter(TirWriter):
+class ExpressionWriter(PythonWriter):
     def __init__(self, style: Style) -> None:
         super().__init__()
         self.style = style
@@ -64,9 +64,6 @@ class ExpressionWriter(TirWriter):
         self.counters: set[Var] = set()
         # The `bool` buffers that hold a byte for each element, since an atom cannot move single bits.
         self.in_bytes: set[Buffer] = set()
-
-    def binding(self, name: str, dtype: DType, value: str) -> str:
-        return f"{name} = {value}"
 
     def temporary(self, hint: str) -> str:
         """A new identifier. Those of the user are shorter, or have a `_` at the end of their stem."""
@@ -87,8 +84,7 @@ class ExpressionWriter(TirWriter):
         )
 
     def constant(self, constant: Const) -> str:
-        value = constant.value
-        return self._static(constant.dtype, repr(value) if math.isfinite(value) else f'float("{value}")')
+        return self._static(constant.dtype, number(constant.value))
 
     def _static(self, dtype: DType, value: str) -> str:
         text = f"{TYPES[dtype.name]}({value})"

@@ -19,8 +19,8 @@ from tilefuzz.ir.dtypes import I32, I64
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Kernel, Let, Stmt
 from tilefuzz.ir.walk import find, substitute
-from tilefuzz.targets.tilelang.flatten import constant_trips, perfect_nest
-from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest
 
 # No name in a case can be one of these.
 THREAD, BLOCK = Var("fx.thread_idx.x"), Var("fx.block_idx.x")

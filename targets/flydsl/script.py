@@ -7,13 +7,14 @@ from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_int
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Body, Copy, For, Let, Stmt, Store, TiledCopy
+from tilefuzz.ir.statements import Alloc, Barrier, Copy, For, Let, Stmt, Store, TiledCopy
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
 from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter, Style
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
-from tilefuzz.targets.tilelang.flatten import constant_trips
-from tilefuzz.targets.tir.writer import UnsupportedError, indent, type_name
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.outside.writer import indent, type_name
 
 IMPORTS = "import flydsl.compiler as flyc\nimport flydsl.expr as fx\nimport torch\n"
 ALIGNMENT = 256
@@ -102,9 +103,6 @@ class _Writer(ExpressionWriter):
             pointer = f"fx.recast_iter({TYPES[self.element_type(buffer).name]}, {memory})"
             lines.append(f"{self.name(buffer.name)} = fx.make_view({pointer}, {_row_major(buffer)})")
         return lines
-
-    def body(self, body: Body) -> list[str]:
-        return [line for stmt in body for line in self.statement(stmt)] or ["pass"]
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 from packaging.version import Version
 
 from tilefuzz.generators.profile import Construct, Profile
@@ -16,10 +15,10 @@ from tilefuzz.targets.flydsl.errors import build_fault
 from tilefuzz.targets.flydsl.export import export
 from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, Style
 from tilefuzz.targets.flydsl.script import Script, write
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import RUNNERS, Compiler
-from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
+from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Stage
-from tilefuzz.targets.tir.writer import UnsupportedError
 
 # What to blame, and the change of style that takes it out of play.
 TRACING: dict[str, dict[str, Any]] = {
@@ -116,6 +115,4 @@ def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
     if "fault" in run:
         verdict, message = run["fault"]
         return Observation(fault=Fault(Verdict(verdict), message))
-    return Observation(
-        {b.name: np.frombuffer(bytes.fromhex(run["buffers"][b.name]), b.dtype.numpy) for b in kernel.buffers}
-    )
+    return Observation(decoded_buffers(kernel, run["buffers"]))

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tilefuzz.devices.device import Device, Job, Module
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.ir.outcomes import Fault, Observation
+from tilefuzz.targets.target import Result
 
 
 def build_and_run(
@@ -22,3 +24,9 @@ def build_and_run(
     for module, batch in positions.items():
         outcomes.update(zip(batch, device.run(module, [jobs[position] for position in batch]), strict=True))
     return [outcomes[position] for position in range(len(sources))]
+
+
+def with_outcome(lowered: Result, outcome: list[Observation] | Fault) -> Result:
+    if isinstance(outcome, Fault):
+        return replace(lowered, fault=outcome, failed_in="codegen")
+    return replace(lowered, observations=outcome)

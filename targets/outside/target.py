@@ -1,6 +1,10 @@
 """The base of every target whose compiler lives in a process of its own."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tilefuzz.ir.case import Case, OptionValue, Run
 from tilefuzz.ir.expressions import Buffer
@@ -47,3 +51,8 @@ def encoded_run(kernel: Kernel, run: Run) -> dict[str, Any]:
     arguments = arguments_of(kernel, run)
     values = ((parameter, arguments[parameter.name]) for parameter in kernel.params)
     return {p.name: value.tobytes().hex() if isinstance(p, Buffer) else value.item() for p, value in values}
+
+
+def decoded_buffers(kernel: Kernel, encoded: Mapping[str, str]) -> dict[str, NDArray[Any]]:
+    """Each buffer of the kernel, flat, from its bytes in hexadecimal."""
+    return {b.name: np.frombuffer(bytes.fromhex(encoded[b.name]), b.dtype.numpy) for b in kernel.buffers}

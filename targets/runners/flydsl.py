@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .amdgpu_on_cpu import AccessError, HostKernel
+from .calls import CompilerError, execute, reporting_errors
 from .channel import overhead, running, send
 from .fly_lowering import llvm_ir, pipeline, run_pass, traced
-from .tir_passes import CompilerError, execute, reporting_errors
 
 Json = dict[str, Any]
 TRANSLATION = "translate-to-llvm-ir"

@@ -1,4 +1,4 @@
-"""Run what a Triton-to-linalg tool made on the CPU. Exported scripts hold all that follows this line."""
+"""Run what a Triton-to-linalg tool made on the CPU. Exported scripts hold this text."""
 
 import ctypes
 import mmap

@@ -10,8 +10,9 @@ from typing import Any
 import tilelang
 from tilelang import tvm
 
+from .calls import CompilerError, execute, reporting_errors
 from .channel import isolated, overhead, send
-from .tir_passes import CompilerError, execute, pass_instrument, reporting_errors
+from .tir_passes import pass_instrument
 from .tir_reader import StageReader, UnreadableError
 from .tir_reader.nodes import identity
 

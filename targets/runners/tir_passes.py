@@ -1,43 +1,13 @@
-"""Run generated source and watch the passes, in TVM or in a compiler that bundles its own."""
+"""Watch the passes, in TVM or in a compiler that bundles its own."""
 
-import linecache
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
-from .channel import running, send
+from .channel import running
 
-SOURCE_FILE = "<case>"
 # These only run other passes, or only pick out the host or the device functions.
 CONTAINERS = ("sequential", "_pipeline", "Filter")
 Watcher = Callable[[str, Any], None]
-
-
-class CompilerError(Exception):
-    """The compiler raised an exception, which has been sent."""
-
-
-def execute(source: str) -> dict[str, Any]:
-    """Run a module that an adapter wrote. TVMScript reads its functions back through `linecache`."""
-    linecache.cache[SOURCE_FILE] = (len(source), None, source.splitlines(keepends=True), SOURCE_FILE)
-    namespace = {"__name__": "__case__"}
-    exec(compile(source, SOURCE_FILE, "exec", dont_inherit=True), namespace)
-    return namespace
-
-
-def describe(error: BaseException) -> dict[str, str]:
-    return {"kind": type(error).__name__, "message": str(error)}
-
-
-@contextmanager
-def reporting_errors(name: str) -> Iterator[None]:
-    """Wraps a call of the compiler, named for blame. An exception is sent as the item `error`."""
-    running(name)
-    try:
-        yield
-    except Exception as error:
-        send(error=describe(error))
-        raise CompilerError from error
 
 
 def pass_instrument(tvm: Any) -> Callable[[Watcher], Any]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType, SimpleNamespace
@@ -16,8 +16,8 @@ from triton.runtime.jit import MockTensor
 
 import triton
 
+from .calls import CompilerError, describe, execute, reporting_errors
 from .channel import running, send
-from .tir_passes import CompilerError, describe, execute
 
 Json = dict[str, Any]
 WARP_SIZE = 32
@@ -59,20 +59,13 @@ def intercept(group: ModuleType) -> None:
             setattr(group, key, partial(run_at_once, key.removeprefix("add_").replace("_", "-"), value))
 
 
-@contextmanager
-def reporting_errors(name: str) -> Iterator[None]:
-    """An exception is sent as the item `error`. A failed pass says why only on standard error."""
-    running(name)
-    try:
-        yield
-    except Exception as error:
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        diagnostic = _DIAGNOSTIC.search(os.pread(2, LOG_BYTES, 0).decode(errors="replace"))
-        message = diagnostic.group() if diagnostic else getattr(cause, "error_message", None) or str(cause)
-        send(error=describe(cause) | {"message": message})
-        raise CompilerError from error
+def describe_cause(error: BaseException) -> dict[str, str]:
+    """A failed pass says why only on standard error."""
+    while error.__cause__:
+        error = error.__cause__
+    diagnostic = _DIAGNOSTIC.search(os.pread(2, LOG_BYTES, 0).decode(errors="replace"))
+    message = diagnostic.group() if diagnostic else getattr(error, "error_message", None) or str(error)
+    return describe(error) | {"message": message}
 
 
 def specialization(kernel: Any, target: Any, arguments: list[Any], options: Json) -> Json:
@@ -94,7 +87,7 @@ def specialization(kernel: Any, target: Any, arguments: list[Any], options: Json
 
 def stages_of(kernel: Any, target: Any, launch: Json, options: Json) -> Iterator[tuple[str, Any, Json]]:
     """The name, the program and the metadata after each of the backend's stages."""
-    with reporting_errors("frontend"):
+    with reporting_errors("frontend", describe_cause):
         backend = make_backend(target)
         parsed, source = backend.parse_options(dict(options)), ASTSource(kernel, **launch)
         context = ir.context()
@@ -107,7 +100,7 @@ def stages_of(kernel: Any, target: Any, launch: Json, options: Json) -> Iterator
     metadata = dict(vars(parsed))
     for name, stage in stages.items():
         watch.module = program
-        with reporting_errors(name):
+        with reporting_errors(name, describe_cause):
             program = stage(program, metadata)
         yield name, program, metadata
 
@@ -121,7 +114,7 @@ def launches(
     """
     watch.omitted, target = without, GPUTarget("cuda", capability, WARP_SIZE)
     groups: dict[str, tuple[Json, list[int]]] = {}
-    with reporting_errors("frontend"):
+    with reporting_errors("frontend", describe_cause):
         kernel = execute(source)["kernel"]
         for position, arguments in enumerate(runs):
             if "constant-one" in without:

@@ -9,9 +9,9 @@ from functools import lru_cache, partial
 from typing import Any
 
 from . import triton
+from .calls import CompilerError
 from .channel import isolated, running, send, state
 from .linalg_host import Kernel
-from .tir_passes import CompilerError
 
 Json = dict[str, Any]
 # It only decides which of Triton's rewrites make the TTIR.

@@ -13,8 +13,9 @@ import tvm_ffi
 
 import tvm
 
+from .calls import CompilerError, describe, execute, reporting_errors
 from .channel import isolated, overhead, running, send
-from .tir_passes import CompilerError, describe, execute, pass_instrument, reporting_errors
+from .tir_passes import pass_instrument
 from .tir_reader import StageReader, UnreadableError
 from .tir_reader.nodes import kind, operator, variable_of
 

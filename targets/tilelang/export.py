@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.statements import Barrier, For
 from tilefuzz.ir.walk import Node, find, rewrite
-from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.targets.export.files import export_files
-from tilefuzz.targets.target import Report, Stage
+from tilefuzz.targets.target import Report
+from tilefuzz.targets.tir.stages import is_wrong
 
 if TYPE_CHECKING:
     from tilefuzz.targets.tilelang.target import TileLangTarget
@@ -65,12 +65,7 @@ def _without_threads(case: Case) -> list[Case]:
 
 def _cpu_pipeline_goes_wrong(target: "TileLangTarget", report: Report) -> bool:
     """Whether the guilty pass is guilty for the CPU too. If not, a script would show some other bug."""
-
-    def is_wrong(stage: Stage) -> bool:
-        fault = stage.kernel and judge_stage(report.expected, stage.kernel)
-        return bool(fault and fault.verdict.is_finding)
-
-    stages = [(stage.name, is_wrong(stage)) for stage in target.stages(report.case, CPU)]
+    stages = [(stage.name, is_wrong(report, stage)) for stage in target.stages(report.case, CPU)]
     return any(
         name == report.blame and wrong and not before
         for (_, before), (name, wrong) in pairwise([("source", False), *stages])

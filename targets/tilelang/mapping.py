@@ -15,9 +15,9 @@ from tilefuzz.ir.build import Names
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
-from tilefuzz.targets.tilelang.flatten import constant_trips, flatten, perfect_nest
-from tilefuzz.targets.tilelang.tiles import can_be_fragment, copied_regions, staged
-from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import constant_trips, flatten, perfect_nest
+from tilefuzz.targets.tilelang.tiles import COPY_LOOPS, can_be_fragment, copied_regions, staged
 
 MAX_THREADS = 1024
 MAX_BLOCKS = 65535
@@ -150,7 +150,7 @@ class _LoopKinds:
             case For(kind="threads") if 0 < _width(node) <= self.threads:
                 return self._bound(node)
             case For() if self.copies and copied_regions(node):
-                return self._shared_out(perfect_nest(node, ("range", "unrolled", "vectorized", "parallel")))
+                return self._shared_out(perfect_nest(node, COPY_LOOPS))
             case For() if _shares_out(node):
                 return self._shared_out(perfect_nest(node, ("parallel",)))
             case For():

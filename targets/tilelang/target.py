@@ -1,7 +1,7 @@
 """TileLang: lowered to CUDA in its own process, and then compiled and run by us."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 from tilefuzz.devices.device import Job
@@ -10,7 +10,8 @@ from tilefuzz.devices.select import open_device
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
-from tilefuzz.targets.outside.cuda import build_and_run
+from tilefuzz.targets.outside.cuda import build_and_run, with_outcome
+from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.target import Report, Result, Settings, Stage
@@ -19,9 +20,7 @@ from tilefuzz.targets.tilelang.export import export
 from tilefuzz.targets.tilelang.mapping import Style
 from tilefuzz.targets.tilelang.refusals import REFUSALS
 from tilefuzz.targets.tilelang.writer import Script, write
-from tilefuzz.targets.tir.errors import fault_of
 from tilefuzz.targets.tir.stages import signature, stage_kernel
-from tilefuzz.targets.tir.writer import UnsupportedError
 
 
 class TileLangTarget(OutsideTarget):
@@ -100,10 +99,7 @@ class TileLangTarget(OutsideTarget):
                 jobs.append(job)
         outcomes = build_and_run(nvrtc, self._device, list(sources.values()), jobs)
         for position, outcome in zip(sources, outcomes, strict=True):
-            if isinstance(outcome, Fault):
-                results[position] = replace(results[position], fault=outcome, failed_in="codegen")
-            else:
-                results[position] = replace(results[position], observations=outcome)
+            results[position] = with_outcome(results[position], outcome)
         return results
 
     def stages(self, case: Case, arch: str = "") -> Iterator[Stage]:
@@ -126,8 +122,7 @@ class TileLangTarget(OutsideTarget):
         )
 
     def _lowered(self, reply: Reply) -> Result:
-        error = reply.last("error")
-        if fault := reply.fault or (fault_of(error, REFUSALS) if error else None):
+        if fault := reply_fault(reply, REFUSALS):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
         if "std::numeric_limits" in reply.last("cuda"):
             reason = "its infinities and NaN of 16 bits need a header that nvcc has, and NVRTC lacks"

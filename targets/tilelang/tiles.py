@@ -8,10 +8,10 @@ from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Body, For, Store
 from tilefuzz.ir.walk import Node, children, find, substitute
-from tilefuzz.targets.tilelang.flatten import constant_trips, perfect_nest
+from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest
 
 STAGED_BYTES = 4096
-_COPY_LOOPS = ("range", "unrolled", "vectorized", "parallel")
+COPY_LOOPS = ("range", "unrolled", "vectorized", "parallel")
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class Region:
 
 def copied_regions(outer: For) -> tuple[Region, Region] | None:
     """The source and the destination, if the nest only copies one box to another, perhaps with a cast."""
-    nest = perfect_nest(outer, _COPY_LOOPS)
+    nest = perfect_nest(outer, COPY_LOOPS)
     match nest[-1].body:
         case (Store(target, into, Load(source, start) | Cast(_, Load(source, start))),) if source != target:
             regions = _region(source, start, nest), _region(target, into, nest)
-            if regions[0] and regions[1] and outer.kind in _COPY_LOOPS:
+            if regions[0] and regions[1] and outer.kind in COPY_LOOPS:
                 return regions[0], regions[1]
     return None
 

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
 from tilefuzz.ir.statements import Barrier, For, Stmt, Store
 from tilefuzz.ir.walk import find, names
-from tilefuzz.targets.tilelang.flatten import perfect_nest
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import perfect_nest
+from tilefuzz.targets.outside.writer import indent, type_name
 from tilefuzz.targets.tilelang.mapping import Mapped, Style, map_to_threads
 from tilefuzz.targets.tilelang.tiles import Region, copied_regions
-from tilefuzz.targets.tir.writer import TirWriter, UnsupportedError, indent, type_name
+from tilefuzz.targets.tir.writer import TirWriter
 
 _LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
 
@@ -68,9 +69,6 @@ class TileLangWriter(TirWriter):
         stores = find(self.mapped.body, Store) if find(self.mapped.body, Barrier) else []
         written = sorted({self.name(store.buffer.name) for store in stores if store.buffer.scope == "param"})
         return [f"T.annotate_restrict_buffers({', '.join(written)})"] if written else []
-
-    def binding(self, name: str, dtype: DType, value: str) -> str:
-        return f"{name} = {value}"
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:

@@ -4,6 +4,8 @@ from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.statements import Kernel
+from tilefuzz.oracles.compare import judge_stage
+from tilefuzz.targets.target import Report, Stage
 
 
 def signature(kernel: Kernel) -> list[tuple[str, str, tuple[int, ...] | None]]:
@@ -16,3 +18,8 @@ def stage_kernel(text: str | None) -> Kernel | None:
         return parse(text).kernel if text else None
     except CaseError:
         return None
+
+
+def is_wrong(report: Report, stage: Stage | None) -> bool:
+    fault = judge_stage(report.expected, stage.kernel) if stage and stage.kernel else None
+    return fault is not None and fault.verdict.is_finding

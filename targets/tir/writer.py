@@ -1,125 +1,17 @@
-"""Write kernels as TVMScript. A subclass supplies what its dialect spells in its own way."""
+"""Write expressions as TVMScript. A subclass supplies the statements of its dialect."""
 
-import math
-import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
-
-from tilefuzz.ir.build import Names
-from tilefuzz.ir.dtypes import BOOL, I32, DType
-from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
-from tilefuzz.ir.statements import Body, If, Let, Stmt, Store
-
-TYPE_NAMES = {
-    "bool": "bool",
-    "i8": "int8",
-    "u8": "uint8",
-    "i16": "int16",
-    "i32": "int32",
-    "i64": "int64",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-    "e4m3": "float8_e4m3fn",
-    "e5m2": "float8_e5m2",
-}
-# Python's operators from the loosest to the tightest. All others are written as calls.
-_LEVELS = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // %", "negate", "atom")
-_PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
-_SHORT_WORDS = {"T", "I", "R", "as", "do", "if", "in", "is", "or", "np", "tl"}
+from tilefuzz.ir.expressions import Binary, Cast, Const, Expr, Select, Unary
+from tilefuzz.targets.outside.writer import PRECEDENCE, PythonWriter, number, type_name
 
 
-class UnsupportedError(Exception):
-    """The dialect cannot express the case, or does not promise its answer."""
-
-
-class Identifiers:
-    """Gives each of the user's names one that is free in Python, TVMScript and CUDA C++."""
-
-    def __init__(self) -> None:
-        self._names = Names()
-        self._given: dict[object, str] = {}
-
-    def __call__(self, name: str, kind: str = "") -> str:
-        """Equal names of different kinds get different identifiers."""
-        if (name, kind) not in self._given:
-            self._given[name, kind] = self._names.fresh(_harmless(name))
-        return self._given[name, kind]
-
-
-def _harmless(name: str) -> str:
-    """Those languages reserve too many words to list, but few short ones, and none that ends in `_`."""
-    if re.fullmatch(r"[A-Za-z]{1,2}[0-9]*(_[0-9]+)?", name) and name not in _SHORT_WORDS:
-        return name
-    stem = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:40]
-    return f"{stem}_" if stem[:1].isalpha() else f"v{stem}_"
-
-
-def type_name(dtype: DType) -> str:
-    return TYPE_NAMES[dtype.name]
-
-
-def indent(lines: Iterable[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
-class TirWriter(ABC):
-    """Statements become lists of lines. Raises `UnsupportedError`."""
-
-    def __init__(self) -> None:
-        self.name = Identifiers()
-
-    @abstractmethod
-    def binding(self, name: str, dtype: DType, value: str) -> str:
-        """A line that binds an immutable variable."""
-
-    def statement(self, stmt: Stmt) -> list[str]:
-        """A subclass adds loops, allocations and whatever else its dialect has."""
-        match stmt:
-            case Store(buffer, indices, value):
-                return [f"{self.element(buffer, indices)} = {self.expr(value)}"]
-            case Let(var, value):
-                return [self.binding(self.name(var.name), var.dtype, self.expr(value))]
-            case If(condition, then, otherwise):
-                lines = [f"if {self.expr(condition)}:", *self.suite(then)]
-                return [*lines, "else:", *self.suite(otherwise)] if otherwise else lines
-        raise UnsupportedError(f"there is no {type(stmt).__name__.lower()} statement in this dialect")
-
-    def body(self, body: Body) -> list[str]:
-        lines = [line for stmt in body for line in self.statement(stmt)]
-        return lines or ["T.evaluate(0)"]
-
-    def suite(self, body: Body) -> list[str]:
-        return indent(self.body(body))
-
-    def element(self, buffer: Buffer, indices: tuple[Expr, ...]) -> str:
-        return f"{self.name(buffer.name)}[{', '.join(map(self.plain, indices)) or '()'}]"
-
-    def plain(self, expr: Expr, within: str = "or") -> str:
-        """An expression where a bare Python integer is known to mean an `int32`."""
-        if isinstance(expr, Const) and expr.dtype is I32:
-            return str(expr.value)
-        return self.expr(expr, within)
-
-    def expr(self, expr: Expr, within: str = "or") -> str:
-        """`within` is the operator whose operand this is."""
-        text, op = self._expr(expr)
-        return f"({text})" if _PRECEDENCE[op] < _PRECEDENCE[within] else text
+class TirWriter(PythonWriter):
+    empty_body = "T.evaluate(0)"
 
     def constant(self, constant: Const) -> str:
-        value = constant.value
-        number = repr(value) if math.isfinite(value) else f'float("{value}")'
-        return f"T.{type_name(constant.dtype)}({number})"
+        return f"T.{type_name(constant.dtype)}({number(constant.value)})"
 
     def _expr(self, expr: Expr) -> tuple[str, str]:
-        """The text, and its outermost operator."""
         match expr:
-            case Const():
-                return self.constant(expr), "atom"
-            case Var(name):
-                return self.name(name), "atom"
-            case Load(buffer, indices):
-                return self.element(buffer, indices), "atom"
             case Unary("not", value):
                 return f"not {self.expr(value, 'atom')}", "not"
             case Unary("-", value) if value.dtype.kind == "uint":
@@ -127,22 +19,13 @@ class TirWriter(ABC):
                 return self._expr(0 - value)
             case Unary("-", value):
                 return f"-{self.expr(value, 'atom')}", "negate"
-            case Binary(op, left, right) | Compare(op, left, right) if op in _PRECEDENCE:
-                return self._infix(op, left, right), op
-            case Binary(op, left, right):
+            case Binary(op, left, right) if op not in PRECEDENCE:
                 return self._call(op, left, right), "atom"
             case Select(condition, then, otherwise, lazy):
                 return self._call("if_then_else" if lazy else "Select", condition, then, otherwise), "atom"
             case Cast(dtype, value):
                 return f'T.Cast("{type_name(dtype)}", {self.expr(value)})', "atom"
-        raise UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
-
-    def _infix(self, op: str, left: Expr, right: Expr) -> str:
-        tighter = _LEVELS[_PRECEDENCE[op] + 1].split()[0]
-        # Python would chain two comparisons, and would itself compute with two bare integers.
-        chains = left.dtype is BOOL and op not in ("and", "or")
-        write_left = self.expr if isinstance(right, Const) else self.plain
-        return f"{write_left(left, tighter if chains else op)} {op} {self.plain(right, tighter)}"
+        return super()._expr(expr)
 
     def _call(self, function: str, *arguments: Expr) -> str:
         return f"T.{function}({', '.join(map(self.expr, arguments))})"

@@ -9,9 +9,10 @@ from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.target import OutsideTarget
+from tilefuzz.targets.outside.writer import type_name
 from tilefuzz.targets.target import Result
-from tilefuzz.targets.tir.writer import UnsupportedError, type_name
 from tilefuzz.targets.triton.writer import Script, Style, write
 
 OLDEST = "3.6"

@@ -10,7 +10,8 @@ from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.dtypes import BF16, F32, I32, I64
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.statements import Store
-from tilefuzz.targets.tir.writer import Identifiers, UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.writer import Identifiers
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.ordering import Unordered, reading, writing
 from tilefuzz.targets.triton.values import FP8, Axes, Axis, Value, axes_of, call, infix, where

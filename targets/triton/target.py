@@ -13,10 +13,9 @@ from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Observation
 from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.target import Report, Result, Settings, Stage
-from tilefuzz.targets.tir.errors import fault_of
-from tilefuzz.targets.tir.writer import UnsupportedError
 from tilefuzz.targets.triton.base import (
     ENVIRONMENT,
     LACKING,
@@ -113,8 +112,7 @@ class TritonTarget(TritonSourceTarget):
         self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
     ) -> Result:
         reply = self.compile(case, script, expected, without=without)
-        error = reply.last("error")
-        if fault := reply.fault or (error and fault_of(error, REFUSALS)):
+        if fault := reply_fault(reply, REFUSALS):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
         seen: dict[int, Observation] = {}
         for kernel in reply.all("kernel"):

@@ -4,14 +4,13 @@ A value keeps only its own axes, and gains others as `x[:, None]` where it meets
 that way, and its analyses match on that.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
 from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F32, I32, DType
 from tilefuzz.ir.expressions import Const
-from tilefuzz.targets.tir.writer import type_name
+from tilefuzz.targets.outside.writer import number, type_name
 
 FP8 = (E4M3, E5M2)
 _OWN_NAMES = {BOOL: "int1", E4M3: "float8e4nv", E5M2: "float8e5"}
@@ -56,9 +55,9 @@ def axes_of(values: Iterable[Value | None]) -> Axes:
     return tuple(sorted({axis for value in values if value for axis in value.axes}))
 
 
-def constant(number: Const) -> Value:
-    value, dtype = number.value, number.dtype
-    text = repr(value) if math.isfinite(value) else f'float("{value}")'
+def constant(const: Const) -> Value:
+    value, dtype = const.value, const.dtype
+    text = number(value)
     bare = Value(text, op="prefix" if text[0] == "-" else "atom", literal=dtype)
     # Triton takes a number below the normal range of f32 for an f64.
     return typed(bare) if dtype in (BOOL, *FP8) or 0 < abs(value) < F32.smallest_normal else bare

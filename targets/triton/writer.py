@@ -13,8 +13,9 @@ from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Var
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Let, Stmt, Store
 from tilefuzz.ir.walk import find, names
-from tilefuzz.targets.tilelang.flatten import constant_trips, flatten
-from tilefuzz.targets.tir.writer import UnsupportedError, indent
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import constant_trips, flatten
+from tilefuzz.targets.outside.writer import indent
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.expressions import ExpressionWriter
 from tilefuzz.targets.triton.ordering import carried

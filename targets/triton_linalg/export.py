@@ -1,10 +1,9 @@
 """Export the TTIR itself, so that a script needs the tool and MLIR, but no Triton."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilefuzz.targets.export.files import export_files
+from tilefuzz.targets.export.files import export_files, module_parts
 from tilefuzz.targets.outside.process import RUNNERS
 from tilefuzz.targets.target import Report
 
@@ -15,8 +14,7 @@ if TYPE_CHECKING:
 def export(target: "TritonLinalgTarget", report: Report, stem: str) -> dict[str, str]:
     script = target.script(report.case)
     reply = target.request("convert", report.case, script)
-    host = (RUNNERS / "linalg_host.py").read_text(encoding="utf-8").partition("\n")[2].strip()
-    imports, code = re.split(r"\n\n(?=[A-Z])", host, maxsplit=1)
+    imports, code = module_parts(RUNNERS / "linalg_host.py")
     return export_files(
         Path(__file__).parent,
         report,
@@ -31,6 +29,6 @@ def export(target: "TritonLinalgTarget", report: Report, stem: str) -> dict[str,
         tools=target.tools,
         passes=target.passes(report.case),
         runs_natively=report.seen_by != "compiler",
-        host_imports=imports,
+        host_imports="\n".join(imports),
         host=code,
     )

@@ -5,8 +5,6 @@ import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, Options, OptionValue
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, I64, SOURCE_TYPES
@@ -14,11 +12,10 @@ from tilefuzz.ir.expressions import Buffer, Expr
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.walk import walk
 from tilefuzz.oracles.expected import Expected
+from tilefuzz.targets.outside.errors import UnsupportedError, fault_of
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
-from tilefuzz.targets.outside.target import encoded_run
+from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
-from tilefuzz.targets.tir.errors import fault_of
-from tilefuzz.targets.tir.writer import UnsupportedError
 from tilefuzz.targets.triton import base
 from tilefuzz.targets.triton.writer import Script
 from tilefuzz.targets.triton_linalg.export import export
@@ -64,8 +61,8 @@ class TritonLinalgTarget(base.TritonSourceTarget):
 
     def check_options(self, options: Options) -> None:
         pass_words(str(options.get("passes", USUAL_PASSES)))
-        if unknown := options.keys() - {"passes", *PROGRAMS, *self.drawn_options}:
-            known = ["passes", *PROGRAMS, *self.drawn_options]
+        known = ["passes", *PROGRAMS, *self.drawn_options]
+        if unknown := options.keys() - known:
             raise UsageError(f"{self.name} has no option {min(unknown)!r}; it has {known}")
         super().check_options({key: options[key] for key in options.keys() & self.drawn_options})
 
@@ -170,9 +167,7 @@ def _failure(converted: Mapping[str, Any]) -> Result:
 
 def _observations(case: Case, reply: Reply) -> Iterator[Observation]:
     for run in reply.all("run"):
-        yield Observation(
-            {b.name: np.frombuffer(bytes.fromhex(run[b.name]), b.dtype.numpy) for b in case.kernel.buffers}
-        )
+        yield Observation(decoded_buffers(case.kernel, run))
     if trampled := reply.last("trampled"):
         yield Observation(fault=Fault(Verdict.OUT_OF_BOUNDS, trampled))
     elif reply.fault and "SIGSEGV" in reply.fault.message:

@@ -13,8 +13,8 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Fault, Observation
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.cuda import build_and_run
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.target import Settings
-from tilefuzz.targets.tir.writer import UnsupportedError
 
 # What TVM's header and its own NVRTC driver include, so that it is precompiled.
 _PRELUDE = """

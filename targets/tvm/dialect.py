@@ -10,9 +10,10 @@ from tilefuzz.ir.case import Case, Ref
 from tilefuzz.ir.dtypes import E4M3, E5M2
 from tilefuzz.ir.expressions import Buffer, Cast, Const, Expr, Var
 from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, LoopKind, Stmt, Store
-from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite, walk
+from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite, substitute, walk
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import constant_trips
 
 # CUDA C++ has no longer vectors of most types, and TVM refuses what it cannot spell.
 _CUDA_LANES = (4, 2)
@@ -37,14 +38,6 @@ def require_ordinary_fp8(case: Case) -> None:
             values.append(value[run.read[name]] if name in run.read else value)
     if not all(np.isfinite(np.asarray(value, np.float64)).all() for value in values):
         raise UnsupportedError("NaN or an infinity meets an 8-bit float, and TVM does not promise to keep it")
-
-
-def extent(stmt: For) -> int | None:
-    """How often a loop runs, if its bounds are constants."""
-    match stmt.start, stmt.stop, stmt.step:
-        case Const(start), Const(stop), Const(step):
-            return len(range(int(start), int(stop), int(step)))
-    return None
 
 
 def for_cpu(kernel: Kernel) -> Kernel:
@@ -86,7 +79,7 @@ def restate(case: Case, *, cuda: bool) -> Kernel:
         if not isinstance(node, For):
             return node
         node = _counting_up(node, fresh)
-        if node.kind in ("vectorized", "unrolled") and not extent(node):
+        if node.kind in ("vectorized", "unrolled") and not constant_trips(node):
             node = replace(node, kind="range")
         node = replace(node, body=scoped(node.body))
         if cuda and node.kind == "vectorized" and node.var.name not in scheduled:
@@ -124,14 +117,14 @@ def _counting_up(stmt: For, fresh: Names) -> For:
     if stmt.step.value > 0:
         return stmt
     stride = -stmt.step.value
-    count = extent(stmt)
+    count = constant_trips(stmt)
     trips = (stmt.start - stmt.stop + (stride - 1)) // stride if count is None else count
     trip = Var(fresh.fresh("n"), stmt.var.dtype)
     return loop(trip, trips, (Let(stmt.var, stmt.start - trip * stride), *stmt.body), stmt.kind)
 
 
 def _in_short_vectors(stmt: For, fresh: Names) -> For:
-    count = extent(stmt) or 0
+    count = constant_trips(stmt) or 0
     if count <= max(_CUDA_LANES):
         return stmt
     lanes = next((lanes for lanes in _CUDA_LANES if count % lanes == 0), None)
@@ -139,7 +132,7 @@ def _in_short_vectors(stmt: For, fresh: Names) -> For:
         return replace(stmt, kind="range")
     vector, lane = (Var(fresh.fresh(hint), stmt.var.dtype) for hint in "ol")
     value: Expr = stmt.start + (vector * lanes + lane) * stmt.step
-    body = rewrite(stmt.body, lambda node: value if isinstance(node, Var) and node == stmt.var else node)
+    body = substitute(stmt.body, {stmt.var: value})
     return loop(vector, count // lanes, [loop(lane, lanes, body, "vectorized")])
 
 

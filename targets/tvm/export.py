@@ -11,9 +11,10 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.schedules import SIGNATURES, without_steps
 from tilefuzz.ir.walk import names
 from tilefuzz.oracles.allocation import judge_cache
-from tilefuzz.oracles.compare import judge_runs, judge_stage
+from tilefuzz.oracles.compare import judge_runs
 from tilefuzz.targets.export.files import export_files
-from tilefuzz.targets.target import Report, Result, Stage
+from tilefuzz.targets.target import Report, Result
+from tilefuzz.targets.tir.stages import is_wrong
 from tilefuzz.targets.tvm.script import IMPORTS
 from tilefuzz.targets.tvm.threads import for_cuda
 
@@ -65,15 +66,10 @@ def _simplest_backend(target: "TvmTarget", report: Report) -> tuple[Case, Result
             is_same = any(map(judge_cache, result.caches))
         else:
             guilty = (stage for stage in target.stages(case) if stage.name == report.blame)
-            is_same = _is_wrong(report, result.last_stage) and any(_is_wrong(report, s) for s in guilty)
+            is_same = is_wrong(report, result.last_stage) and any(is_wrong(report, s) for s in guilty)
         if is_same:
             return case, result
     return report.case, own
-
-
-def _is_wrong(report: Report, stage: Stage | None) -> bool:
-    fault = judge_stage(report.expected, stage.kernel) if stage and stage.kernel else None
-    return fault is not None and fault.verdict.is_finding
 
 
 def _up_to_large_cache(case: Case, result: Result) -> tuple[Case, int]:

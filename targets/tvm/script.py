@@ -10,8 +10,10 @@ from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Var
 from tilefuzz.ir.schedules import ROOT, SIGNATURES
 from tilefuzz.ir.statements import Alloc, Axis, Barrier, Block, Body, For, Kernel, Stmt
 from tilefuzz.ir.walk import Node, children, find, rewrite, substitute
-from tilefuzz.targets.tir.writer import Identifiers, TirWriter, UnsupportedError, indent, type_name
-from tilefuzz.targets.tvm.dialect import extent
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.outside.writer import Identifiers, indent, type_name
+from tilefuzz.targets.tir.writer import TirWriter
 from tilefuzz.targets.tvm.threads import is_one_thread
 
 IMPORTS = "import tvm\nfrom tvm.script import tirx as T\n"
@@ -112,7 +114,7 @@ class StirWriter(TirWriter):
             del bounds[0]
         if stmt.kind in _AXES:
             # A launch of one thread leaves the x axes free for the schedule to bind.
-            axis = "blockIdx.y" if stmt.kind == "grid" and extent(stmt) == 1 else _AXES[stmt.kind]
+            axis = "blockIdx.y" if stmt.kind == "grid" and constant_trips(stmt) == 1 else _AXES[stmt.kind]
             return f'T.thread_binding({", ".join(bounds)}, thread="{axis}")'
         if stmt.step != stmt.var.like(1):
             bounds.append(f"step={self.plain(stmt.step)}")

@@ -4,10 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.ir.case import Case, Options, OptionValue, Ref
+from tilefuzz.ir.case import Case, OptionValue, Ref
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.schedules import ROOT, without_steps
 from tilefuzz.ir.statements import Barrier, Block, Kernel
@@ -15,18 +13,16 @@ from tilefuzz.ir.walk import find
 from tilefuzz.oracles.allocation import Cache
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.outside.cuda import with_outcome
+from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
-from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
-from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
-from tilefuzz.targets.tir.errors import fault_of
+from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
+from tilefuzz.targets.target import Report, Result, Settings, Stage
 from tilefuzz.targets.tir.stages import signature, stage_kernel
-from tilefuzz.targets.tir.writer import UnsupportedError
 from tilefuzz.targets.tvm import cuda, dialect, threads
 from tilefuzz.targets.tvm.export import export
 from tilefuzz.targets.tvm.refusals import REFUSALS
 from tilefuzz.targets.tvm.script import Script, write
-
-BACKENDS = ("llvm", "cuda")
 
 
 @dataclass(frozen=True)
@@ -39,8 +35,7 @@ class Attempt:
 
     @property
     def fault(self) -> Fault | None:
-        error = self.reply.last("error")
-        return self.reply.fault or (fault_of(error, REFUSALS) if error else None)
+        return reply_fault(self.reply, REFUSALS)
 
 
 class TvmTarget(OutsideTarget):
@@ -74,11 +69,6 @@ class TvmTarget(OutsideTarget):
     @property
     def device(self) -> str:
         return self.bench.device.name if self.settings.options.get("backend") == "cuda" else "cpu"
-
-    def check_options(self, options: Options) -> None:
-        if options.get("backend", "llvm") not in BACKENDS:
-            raise UsageError(f"backend must be one of {list(BACKENDS)}, not {options['backend']!r}")
-        super().check_options(options)
 
     def uses_cuda(self, case: Case) -> bool:
         """The CPU has no barriers."""
@@ -118,10 +108,7 @@ class TvmTarget(OutsideTarget):
             results.append(replace(result, device=self.bench.device.name if self.uses_cuda(case) else "cpu"))
         outcomes = self.bench.run(list(programs.values())) if programs else []
         for position, outcome in zip(programs, outcomes, strict=True):
-            if isinstance(outcome, Fault):
-                results[position] = replace(results[position], fault=outcome, failed_in="codegen")
-            else:
-                results[position] = replace(results[position], observations=outcome)
+            results[position] = with_outcome(results[position], outcome)
         return results
 
     def stages(self, case: Case) -> Iterator[Stage]:
@@ -201,9 +188,7 @@ def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
 
 
 def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
-    buffers = {
-        b.name: np.frombuffer(bytes.fromhex(run[b.name]["bytes"]), b.dtype.numpy) for b in kernel.buffers
-    }
+    buffers = decoded_buffers(kernel, {name: zone["bytes"] for name, zone in run.items()})
     for buffer in kernel.buffers:
         if (offset := run[buffer.name]["trampled"]) is not None:
             message = f"{buffer.name}.flat[{offset // buffer.dtype.bytes}] was written, outside the buffer"

@@ -15,8 +15,9 @@ from tilefuzz.ir.statements import Alloc, Barrier, Block, Body, For, Kernel, Let
 from tilefuzz.ir.walk import Node, children, find, names, rewrite
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import Expected, expect
-from tilefuzz.targets.tir.writer import UnsupportedError
-from tilefuzz.targets.tvm.dialect import extent, with_kinds
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.tvm.dialect import with_kinds
 
 BOUND: tuple[LoopKind, ...] = ("grid", "threads")
 MAX_THREADS = 1024
@@ -41,7 +42,7 @@ def is_one_thread(kernel: Kernel) -> bool:
     """Whether it is one launch of one thread, and a schedule adds nothing outside that."""
     match kernel.body:
         case (For(kind="grid", body=(Block(),)),):
-            return all(extent(stmt) == 1 for stmt in _bound_loops(kernel))
+            return all(constant_trips(stmt) == 1 for stmt in _bound_loops(kernel))
     return False
 
 
@@ -99,11 +100,11 @@ def mapping_problem(kernel: Kernel, expected: Sequence[Expected]) -> str | None:
 
 def _counts_from_zero(stmt: For) -> bool:
     zero, one = (Const(value, stmt.var.dtype) for value in (0, 1))
-    return (stmt.start, stmt.step) == (zero, one) and 0 < (extent(stmt) or 0) <= MAX_THREADS
+    return (stmt.start, stmt.step) == (zero, one) and 0 < (constant_trips(stmt) or 0) <= MAX_THREADS
 
 
 def _is_one_block(stmt: For) -> bool:
-    return stmt.kind == "grid" and extent(stmt) == 1
+    return stmt.kind == "grid" and constant_trips(stmt) == 1
 
 
 def _bound_loops(node: Node) -> list[For]:
@@ -114,13 +115,13 @@ def _paths(node: Node, path: Path = ()) -> Iterator[tuple[Store | Load | Alloc, 
     """Every access and allocation, with the loops around it that run more than once."""
     if isinstance(node, Store | Load | Alloc):
         yield node, path
-    inner = (*path, node) if isinstance(node, For) and extent(node) != 1 else path
+    inner = (*path, node) if isinstance(node, For) and constant_trips(node) != 1 else path
     for child in children(node):
         yield from _paths(child, inner)
 
 
 def _bindings(path: Path) -> tuple[tuple[str, int | None], ...]:
-    return tuple((outer.kind, extent(outer)) for outer in path if outer.kind in BOUND)
+    return tuple((outer.kind, constant_trips(outer)) for outer in path if outer.kind in BOUND)
 
 
 def _shape_problem(nest: Stmt) -> str | None:
@@ -130,12 +131,12 @@ def _shape_problem(nest: Stmt) -> str | None:
     if not all(map(_counts_from_zero, bound)):
         return f"a bound loop does not have a constant extent of 1 to {MAX_THREADS}"
     # Only a launch's own loop of one block has an axis to itself.
-    on_x = {(stmt.kind, extent(stmt)) for stmt in bound if not (stmt is nest and _is_one_block(stmt))}
+    on_x = {(stmt.kind, constant_trips(stmt)) for stmt in bound if not (stmt is nest and _is_one_block(stmt))}
     if len(on_x) != len(dict(on_x)):
         return "loops of different extents are bound to one axis"
     paths = list(_paths(nest))
     shapes = {_bindings(path) for node, path in paths if isinstance(node, Store)}
-    shape = _bindings(tuple(stmt for stmt in bound if extent(stmt) != 1))
+    shape = _bindings(tuple(stmt for stmt in bound if constant_trips(stmt) != 1))
     if len(shapes) > 1 or any(set(found) != set(shape) for found in shapes):
         return "some stores of a launch lie outside its bound loops, so that every thread would do them"
     if any(len(found) != len(dict(found)) for found in shapes):
@@ -172,7 +173,9 @@ def _allocs(buffers: Sequence[Buffer], scope: str) -> list[Stmt]:
 def _as_launched(nest: Stmt, outer_buffers: Sequence[Buffer], fresh: Names) -> Stmt:
     """The nest as CUDA runs it: every thread runs all of it, with its own local buffers."""
     index = {kind: Var(fresh.fresh(kind)) for kind in BOUND}
-    extents = dict.fromkeys(BOUND, 1) | {s.kind: extent(s) or 1 for s in _bound_loops(nest) if extent(s) != 1}
+    extents = dict.fromkeys(BOUND, 1) | {
+        s.kind: constant_trips(s) or 1 for s in _bound_loops(nest) if constant_trips(s) != 1
+    }
     shared = [stmt.buffer for stmt in find(nest, Alloc) if stmt.buffer.scope == "shared"]
     wait: Body = (Barrier(),) if _uses_shared(nest) else ()
 
@@ -181,7 +184,7 @@ def _as_launched(nest: Stmt, outer_buffers: Sequence[Buffer], fresh: Names) -> S
             return ()
         if not (isinstance(node, For) and node.kind in BOUND):
             return node
-        if extent(node) == 1:
+        if constant_trips(node) == 1:
             return replace(node, kind="range")
         start = convert(index[node.kind], node.var.dtype)
         once = replace(node, start=start, stop=start + 1, kind="range")

@@ -1,24 +1,12 @@
-import subprocess
 from textwrap import dedent
 
 import pytest
 
-from tests.targets.flydsl.test_target import RIGHT, checked, example
-from tilefuzz.harness.checker import export_texts
+from tests.targets.checks import example, exported, run
+from tests.targets.flydsl.test_target import RIGHT
 from tilefuzz.ir.parser import parse
-from tilefuzz.ir.printer import print_case
 
 pytestmark = pytest.mark.flydsl
-
-
-def exported(flydsl, case, shown=None):
-    """The files for the failure of `case`, with the program of `shown` if that is given."""
-    return export_texts(flydsl, print_case(shown or case), checked(flydsl, case), "bug")
-
-
-def run(python, folder, text):
-    (folder / "script.py").write_text(text)
-    return subprocess.run([python, "script.py"], cwd=folder, capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize(

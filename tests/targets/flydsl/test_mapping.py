@@ -14,7 +14,7 @@ from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, launch_of
 from tilefuzz.targets.flydsl.target import FlyDslTarget
-from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
 
 
 def fault_on_a_gpu(case):

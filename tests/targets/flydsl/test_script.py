@@ -5,7 +5,7 @@ import pytest
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.flydsl.expressions import Style
 from tilefuzz.targets.flydsl.script import write
-from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
 
 
 def written(body, parameters="A: i32[8], n: i32", inputs='{"n": 1}'):

@@ -1,16 +1,13 @@
 from dataclasses import replace
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
-from tilefuzz import corpus
+from tests.targets.checks import check, example
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.harness.campaign.explore import explore
-from tilefuzz.harness.checker import check_text
 from tilefuzz.harness.judge import judge
-from tilefuzz.ir.parser import parse, read_case
-from tilefuzz.ir.printer import print_case
+from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.flydsl.expressions import Style
 from tilefuzz.targets.flydsl.script import write
@@ -115,17 +112,9 @@ RIGHT = {
 }
 
 
-def example(name):
-    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
-
-
-def checked(flydsl, case):
-    return check_text(flydsl, print_case(case), expect(case))
-
-
 @pytest.mark.parametrize("name", RIGHT)
 def test_what_flydsl_gets_right_passes(flydsl, name):
-    outcome = checked(flydsl, parse(dedent(RIGHT[name])))
+    outcome = check(flydsl, parse(dedent(RIGHT[name])))
     assert (outcome.verdict, outcome.device) == ("pass", "cpu"), outcome
 
 
@@ -158,13 +147,13 @@ def test_a_kernel_that_goes_wrong_is_seen(flydsl, right, wrong, verdict, message
     ],
 )
 def test_a_failure_is_blamed_and_the_next_case_runs(flydsl, name, verdict, blame):
-    outcome = checked(flydsl, example(name))
+    outcome = check(flydsl, example(name))
     assert (outcome.verdict, outcome.blame) == (verdict, blame)
-    assert checked(flydsl, parse(PARTIAL)).verdict == "pass"
+    assert check(flydsl, parse(PARTIAL)).verdict == "pass"
 
 
 def test_a_constant_division_by_zero_that_never_runs_is_refused(flydsl):
-    outcome = checked(flydsl, parse("def kernel(A: i32[1]):\n if A[0] < 0:\n  A[0] = 1 // 0"))
+    outcome = check(flydsl, parse("def kernel(A: i32[1]):\n if A[0] < 0:\n  A[0] = 1 // 0"))
     assert (outcome.verdict, outcome.blame) == ("refused", "trace")
 
 

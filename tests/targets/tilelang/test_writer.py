@@ -6,9 +6,9 @@ from textwrap import dedent
 import pytest
 
 from tilefuzz.ir.parser import parse
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.tilelang.mapping import Style
 from tilefuzz.targets.tilelang.writer import write
-from tilefuzz.targets.tir.writer import UnsupportedError
 
 
 def written(body, signature="A: i32[8], B: i32[8]", **style):

@@ -1,10 +1,6 @@
-import keyword
-
 import pytest
 
 from tilefuzz.ir.parser import parse
-from tilefuzz.targets.tir.errors import fault_of
-from tilefuzz.targets.tir.writer import Identifiers
 from tilefuzz.targets.tvm.script import StirWriter
 
 
@@ -37,42 +33,3 @@ def test_an_expression_keeps_its_structure_and_its_types(source, text):
 
 def test_two_literals_are_left_for_the_compiler_to_fold():
     assert written("7 // 2") == "T.int32(7) // 2"
-
-
-def test_hostile_names_become_distinct_harmless_identifiers():
-    names = [
-        "int",
-        "int_",
-        "T",
-        "größe",
-        "gr_e",
-        "if",
-        "half",
-        "threadIdx",
-        "_",
-        "__x",
-        'a"\nb',
-        "",
-        "1",
-        "main",
-    ]
-    identifiers = list(map(Identifiers(), names))
-    assert len(set(identifiers)) == len(names)
-    assert all(name.isascii() and name.isidentifier() and not keyword.iskeyword(name) for name in identifiers)
-    assert not {"int", "T", "half", "threadIdx", "main"} & set(identifiers)
-
-
-def test_the_message_and_not_the_class_makes_a_refusal():
-    refusals = ["Nested parallel loop"]
-    meant = {"kind": "InternalError", "message": "Check failed: (x) is false: Nested parallel loop"}
-    assert fault_of(meant, refusals).verdict == "refused"
-    assert (
-        fault_of({"kind": "ValueError", "message": "Check failed: (x)"}, refusals).verdict == "internal-error"
-    )
-
-
-def test_a_message_loses_times_paths_and_addresses():
-    message = "[12:00:01] /build/tvm/src/x.cc:71: no entry for 0x55d0c0ffee00\nthe whole program"
-    assert fault_of({"kind": "InternalError", "message": message}, []).message == (
-        "InternalError: no entry for ADDRESS"
-    )

@@ -1,19 +1,15 @@
 """These hold for Triton 3.9.0, which the `triton` tox environment pins."""
 
 import ast
-import subprocess
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from tilefuzz import corpus
+from tests.targets.checks import check, example, exported
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import explore
-from tilefuzz.harness.checker import check_text, export_texts
-from tilefuzz.ir.parser import parse, read_case
-from tilefuzz.ir.printer import print_case
+from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import Settings
 from tilefuzz.targets.triton.target import TritonTarget
@@ -81,19 +77,6 @@ def kernel(A: f16[32, 32], B: f16[32, 32]):
 }
 
 
-def example(name):
-    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
-
-
-def check(target, case):
-    return check_text(target, print_case(case), expect(case))
-
-
-def exported(target, case, shown=None):
-    """The files for the failure of `case`, with the program of `shown` if that is given."""
-    return export_texts(target, print_case(shown or case), check(target, case), "bug")
-
-
 @pytest.mark.parametrize("name", CORNERS)
 def test_right_code_passes(triton, name):
     assert str(check(triton, parse(CORNERS[name]))) == "pass"
@@ -158,9 +141,3 @@ def test_wrong_code_is_exported_for_a_gpu_with_its_ptx(triton):
     assert "kernel[(1,)](*passed.values(), num_warps=4)" in files["repro_bug.py"]
     for fact in ("3.9.0", "without the `tt.divisibility` hints", "is 66, not 18", "ld.global.v4"):
         assert fact in files["issue_bug.md"]
-
-
-def run(python, folder, text):
-    (folder / "script.py").write_text(text)
-    environment = {"TRITON_CACHE_DIR": str(folder)}
-    return subprocess.run([python, "script.py"], cwd=folder, env=environment, capture_output=True, text=True)

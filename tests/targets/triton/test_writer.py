@@ -7,7 +7,7 @@ from textwrap import dedent, indent
 import pytest
 
 from tilefuzz.ir.parser import parse
-from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.triton.writer import Style, write
 
 PLAIN = Style(block=1024, reductions=True, other=False, barriers=True)

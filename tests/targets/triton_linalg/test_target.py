@@ -1,18 +1,15 @@
 """These hold for the tool of triton-ascend 3.2.0, which the `triton-linalg` tox environment pins."""
 
 import os
-import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from tilefuzz.harness.checker import check_text, export_texts
+from tests.targets.checks import check, exported, run
 from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.parser import parse
-from tilefuzz.ir.printer import print_case
-from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import Settings, UsageError
 from tilefuzz.targets.triton_linalg.target import TritonLinalgTarget
 
@@ -73,10 +70,6 @@ def stand_in(tmp_path_factory):
             return check(target, COPY)
 
     return checked
-
-
-def check(target, case):
-    return check_text(target, print_case(case), expect(case))
 
 
 def with_options(case, **options):
@@ -161,11 +154,10 @@ def test_failures_of_the_tool_are_findings_and_those_of_mlir_are_not(stand_in, c
 
 
 def run_exported(target, folder, case, shown):
-    files = export_texts(target, print_case(shown), check(target, case), "bug")
+    files = exported(target, case, shown)
     assert "tilefuzz" not in files["repro_bug.py"].replace(target.tools.tool, "")
     assert "3.2.0+triton.ascend" in files["issue_bug.md"]
-    (folder / "script.py").write_text(files["repro_bug.py"])
-    return subprocess.run([PYTHON, "script.py"], cwd=folder, capture_output=True, text=True)
+    return run(PYTHON, folder, files["repro_bug.py"])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tilefuzz.ir.statements import Barrier, For
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.tir.writer import UnsupportedError
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.tvm import dialect, threads
 from tilefuzz.targets.tvm.target import TvmTarget
 

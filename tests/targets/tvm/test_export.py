@@ -1,31 +1,12 @@
-import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from tilefuzz import corpus
-from tilefuzz.harness.checker import check_text, export_texts
-from tilefuzz.ir.parser import parse, read_case
+from tests.targets.checks import example, exported, run
+from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
-from tilefuzz.oracles.expected import expect
 
 pytestmark = pytest.mark.tvm
-
-
-def example(name):
-    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
-
-
-def exported(tvm, case, shown=None):
-    """The files for the failure of `case`, with the program of `shown` if that is given."""
-    outcome = check_text(tvm, print_case(case), expect(case))
-    return export_texts(tvm, print_case(shown or case), outcome, "bug")
-
-
-def run(python, folder, text):
-    (folder / "script.py").write_text(text)
-    return subprocess.run([python, "script.py"], cwd=folder, capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize(

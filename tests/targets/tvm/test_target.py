@@ -1,17 +1,14 @@
 """These hold for TVM 0.27.0.post1, which the `tvm` tox environment pins."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from tilefuzz import corpus
+from tests.targets.checks import check, example
 from tilefuzz.generators.choices import RandomChoices
 from tilefuzz.generators.families import families_for, generate
-from tilefuzz.harness.checker import check_text
 from tilefuzz.harness.judge import judge_batch
-from tilefuzz.ir.parser import parse, read_case
-from tilefuzz.ir.printer import print_case
+from tilefuzz.ir.parser import parse
 from tilefuzz.ir.schedules import SIGNATURES
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import UsageError
@@ -56,16 +53,8 @@ def pipeline(*steps):
     return parse(PIPELINE + "".join(f"    {step}\n" for step in steps))
 
 
-def example(name):
-    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
-
-
 def on(backend, case):
     return replace(case, options={"tvm": {"backend": backend}})
-
-
-def check(tvm, case, skip_refused=False):
-    return check_text(tvm, print_case(case), expect(case), skip_refused)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
-"""Tell the clean refusals of a TVM-based compiler from its internal errors."""
+"""Tell the clean refusals of an outside compiler from its internal errors."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.targets.outside.process import Reply
 
 _MESSAGE_LIMIT = 240
 _PYTHON_LIMITS = r"too many (statically nested|nested paren|levels of indent)|maximum recursion depth"
@@ -16,10 +17,20 @@ _NOISE = (
 )
 
 
+class UnsupportedError(Exception):
+    """The compiler cannot express the case, or does not promise its answer."""
+
+
+def reply_fault(reply: Reply, refusals: Iterable[str]) -> Fault | None:
+    """The runner's death, or else the exception that the compiler raised, if either happened."""
+    error = reply.last("error")
+    return reply.fault or (fault_of(error, refusals) if error else None)
+
+
 def fault_of(error: Mapping[str, str], refusals: Iterable[str]) -> Fault:
     """An exception's class says little, so `refusals` lists the messages that are meant for the user.
 
-    `error` is what `runners.tir_passes.reporting_errors` sent.
+    `error` is what `runners.calls.reporting_errors` sent.
     """
     text = error["message"].strip()
     full = text if text.startswith(error["kind"]) else f"{error['kind']}: {text}"

@@ -1,4 +1,4 @@
-"""Rewrite what TileLang has no words for: blocks, names that recur, and loops that do not count from 0."""
+"""Rewrite what the tile languages lack: blocks, names that recur, and loops that do not count from 0."""
 
 from dataclasses import replace
 
@@ -24,9 +24,10 @@ def flatten(body: Body, names: Names) -> Body:
 
 
 def constant_trips(nest: For) -> int | None:
+    """How often a loop runs, if its bounds are literals. `len` would overflow on the longest ranges."""
     match nest.start, nest.stop, nest.step:
         case Const(start), Const(stop), Const(step) if step:
-            return len(range(int(start), int(stop), int(step)))
+            return max(-int((start - stop) // step), 0)
     return None
 
 
@@ -63,7 +64,7 @@ def _unblocked(block: Block) -> Body:
 
 
 def _plain_loop(old: For, names: Names) -> Body:
-    """`T.serial` and `T.unroll` take a start and a constant step. The other loops take an extent alone."""
+    """An ordered loop may have a start and a constant step. The other loops get an extent alone."""
     written = {store.buffer for store in find(old.body, Store)}
     bindings: list[Stmt] = []
 

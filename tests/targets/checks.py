@@ -1,0 +1,28 @@
+"""Check and export cases on a real target."""
+
+import subprocess
+from pathlib import Path
+
+from tilefuzz import corpus
+from tilefuzz.harness.checker import check_text, export_texts
+from tilefuzz.ir.parser import read_case
+from tilefuzz.ir.printer import print_case
+from tilefuzz.oracles.expected import expect
+
+
+def example(name):
+    return read_case(next(Path(corpus.__file__).parent.glob(f"*/{name}.tile")))
+
+
+def check(target, case, skip_refused=False):
+    return check_text(target, print_case(case), expect(case), skip_refused)
+
+
+def exported(target, case, shown=None):
+    """The files for the failure of `case`, with the program of `shown` if that is given."""
+    return export_texts(target, print_case(shown or case), check(target, case), "bug")
+
+
+def run(python, folder, text):
+    (folder / "script.py").write_text(text)
+    return subprocess.run([python, "script.py"], cwd=folder, capture_output=True, text=True, check=False)
