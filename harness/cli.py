@@ -312,8 +312,9 @@ def main() -> None:
 
 
 def complain(error: Exception) -> int:
-    from tilefuzz.harness.commands.output import BadCaseError, Exit, warn
+    from tilefuzz.harness.commands.output import Exit, warn
     from tilefuzz.harness.worker import WorkerLostError
+    from tilefuzz.ir.case import BadCaseError
     from tilefuzz.ir.outcomes import BrokenEnvironmentError
     from tilefuzz.targets.target import UsageError
 

@@ -1,7 +1,9 @@
 """A case: a kernel with its schedule, its inputs, and what is expected of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tilefuzz.ir.dtypes import Number
 from tilefuzz.ir.outcomes import Verdict
@@ -68,3 +70,15 @@ class CaseError(Exception):
     def at(self, file: object) -> str:
         """The message as `file:line: cause`."""
         return f"{file}:{self.line}: {self.message}" if self.line else f"{file}: {self.message}"
+
+
+class BadCaseError(Exception):
+    """A `CaseError`, with the name of its file."""
+
+
+@contextmanager
+def naming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except CaseError as error:
+        raise BadCaseError(error.at(file)) from None

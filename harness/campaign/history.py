@@ -8,11 +8,10 @@ from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.commands.output import naming
 from tilefuzz.harness.corpus import Status, known_failures, replayed, status_of
 from tilefuzz.harness.judge import with_options
 from tilefuzz.harness.reduce.oracle import signature
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, naming
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.printer import print_case
 

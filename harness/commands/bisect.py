@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.commands.output import BadCaseError, naming, say, warn
+from tilefuzz.harness.commands.output import say, warn
 from tilefuzz.harness.corpus import case_files
 from tilefuzz.harness.judge import Outcome
+from tilefuzz.ir.case import BadCaseError, naming
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import read_case
 from tilefuzz.targets.target import Settings, UsageError

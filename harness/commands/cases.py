@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
-from tilefuzz.harness.commands.output import Exit, naming, say, say_json
+from tilefuzz.harness.commands.output import Exit, say, say_json
 from tilefuzz.harness.describe import json_number
+from tilefuzz.ir.case import naming
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case
 from tilefuzz.oracles.expected import expect

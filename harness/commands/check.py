@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.commands.output import BadCaseError, Exit, naming, say, say_json, warn
+from tilefuzz.harness.commands.output import Exit, say, say_json, tell_bad_case, warn
 from tilefuzz.harness.corpus import case_files, fails_run
 from tilefuzz.harness.describe import describe, outcome_json
 from tilefuzz.harness.judge import Outcome, with_options
 from tilefuzz.harness.reduce.reducer import Reducer
 from tilefuzz.harness.worker import WorkerLostError
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import BadCaseError, Case, naming
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case
@@ -35,11 +35,7 @@ def check(paths: Sequence[Path], settings: Settings, stages: bool, source: bool,
             try:
                 case, outcome = checked_file(checker, file)
             except BadCaseError as error:
-                warn(error)
-                if as_json:
-                    say_json(
-                        {"case": str(file), "verdict": Verdict.INVALID, "blame": None, "message": str(error)}
-                    )
+                tell_bad_case(file, error, as_json)
                 status = max(status, Exit.BAD_INPUT)
                 continue
             # No error, since it may be another package's target that is not installed here.

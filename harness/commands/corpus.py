@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.commands.check import checked_file
-from tilefuzz.harness.commands.output import BadCaseError, Exit, naming, say, say_json, warn
+from tilefuzz.harness.commands.output import Exit, say, say_json, tell_bad_case, warn
 from tilefuzz.harness.corpus import (
     BUILT_IN,
     Status,
@@ -24,7 +24,7 @@ from tilefuzz.harness.corpus import (
 from tilefuzz.harness.describe import describe, outcome_json
 from tilefuzz.harness.files import write_whole
 from tilefuzz.harness.worker import WorkerLostError
-from tilefuzz.ir.case import Case, KnownFailure
+from tilefuzz.ir.case import BadCaseError, Case, KnownFailure, naming
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case
@@ -39,7 +39,7 @@ def replay(paths: Sequence[Path], settings: Settings, as_json: bool) -> Exit:
             try:
                 case, outcome = checked_file(checker, file, replayed)
             except BadCaseError as error:
-                warn(error)
+                tell_bad_case(file, error, as_json)
                 unreadable += 1
                 continue
             status = status_of(case, identity, outcome)

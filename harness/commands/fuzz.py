@@ -18,13 +18,13 @@ from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.store import DATABASE, Store
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.cluster import Cluster, RemoteWorker
-from tilefuzz.harness.commands.output import Exit, naming, say, say_json, warn
+from tilefuzz.harness.commands.output import Exit, say, say_json, warn
 from tilefuzz.harness.corpus import BUILT_IN, case_files
 from tilefuzz.harness.report.files import REPORTS, write_reports
 from tilefuzz.harness.report.night import Night
 from tilefuzz.harness.report.terminal import summary_text
 from tilefuzz.harness.worker import Worker
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, naming
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case

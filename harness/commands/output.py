@@ -2,13 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from tilefuzz.ir.case import CaseError
+from tilefuzz.ir.case import BadCaseError
+from tilefuzz.ir.outcomes import Verdict
 
 
 class Exit(IntEnum):
@@ -16,18 +15,6 @@ class Exit(IntEnum):
     FINDING = 1
     BAD_INPUT = 2
     BROKEN = 3
-
-
-class BadCaseError(Exception):
-    """A `CaseError`, with the name of its file."""
-
-
-@contextmanager
-def naming(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except CaseError as error:
-        raise BadCaseError(error.at(file)) from None
 
 
 def say(text: str) -> None:
@@ -40,3 +27,9 @@ def say_json(value: Any) -> None:
 
 def warn(text: object) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def tell_bad_case(file: Path, error: BadCaseError, as_json: bool) -> None:
+    warn(error)
+    if as_json:
+        say_json({"case": str(file), "verdict": Verdict.INVALID, "blame": None, "message": str(error)})

@@ -92,3 +92,9 @@ def test_the_findings_page_lists_exactly_the_cases_with_a_known_failure():
         path.relative_to(BUILT_IN).as_posix() for path in case_files([BUILT_IN]) if read_case(path).known
     }
     assert set(re.findall(r"\(\.\./corpus/(.*?)\)", page)) == failing
+
+
+def test_replay_gives_a_bad_case_its_line_of_json(tilefuzz, tmp_path):
+    (tmp_path / "bad.tile").write_text("def kernel(")
+    (line,) = tilefuzz("replay", tmp_path / "bad.tile", "--json", status=2).json
+    assert (line["verdict"], line["case"]) == ("invalid", str(tmp_path / "bad.tile"))
