@@ -8,7 +8,7 @@ from typing import Literal
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
 from tilefuzz.generators.guards import Guard, bound, repeatable
-from tilefuzz.generators.loops import counting, wrap
+from tilefuzz.generators.loops import Header, serial, wrap
 from tilefuzz.generators.terms import Term
 from tilefuzz.ir.build import all_of
 from tilefuzz.ir.expressions import Expr, Var
@@ -22,7 +22,7 @@ Predicate = Callable[[Context], Guard]
 class Frame:
     """All of a block but its body, and the loops that run it."""
 
-    loops: list[Term] = field(default_factory=list)
+    loops: list[Header] = field(default_factory=list)
     axes: list[Axis] = field(default_factory=list)
     conditions: list[Expr] = field(default_factory=list)
 
@@ -34,11 +34,11 @@ class Frame:
             tile = draft.counter(min(context.choices.pick(config.TILE_EXTENTS), extent - 1))
             loop = loop.bounded(0, (extent - 1) // tile.span)
             value = loop * tile.span + tile
-            self.loops += [loop, tile]
+            self.loops += [serial(context, loop), serial(context, tile)]
             if value.high >= extent:
                 self.conditions.append(value.expr < extent)
         else:
-            self.loops.append(loop)
+            self.loops.append(serial(context, loop))
             if kind == "spatial" and draft.maybe(config.REVERSED_BINDINGS):
                 value = (extent - 1) - loop
         variable = draft.counter(extent, f"v{loop.var.name}")
@@ -51,7 +51,7 @@ class Frame:
 
     def around(self, name: str, body: Body, init: Body = ()) -> Body:
         block = Block(name, tuple(self.axes), body, all_of(self.conditions), init)
-        return wrap([counting(loop, "range") for loop in self.loops], (block,))
+        return wrap(self.loops, (block,))
 
 
 @contextmanager

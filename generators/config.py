@@ -151,7 +151,7 @@ LOOP_STARTS = Feature(0.15, 0.5)
 LOOP_STEPS = Feature(0.15, 0.5)
 STEPS = (2, -1, 3, -2, 4)
 VARIABLE_TRIPS = Feature(0.15, 0.5)  # a loop ends at a scalar, a loaded value or an outer variable
-CALCULATED_BOUNDS = Feature(0.15, 0.6)  # a loop ends at a calculation on constants
+CALCULATED_BOUNDS = Feature(0.12, 0.5)  # a loop's bounds are calculations on constants
 IN_PLACE = Feature(0.25, 0.7)  # an output starts with data that the kernel reads
 REWRITES = Feature(0.25, 0.5)  # a nest writes a buffer that an earlier one read or wrote
 SECOND_INPUTS = Feature(1, 0.35)
@@ -168,6 +168,9 @@ ROWS = Feature(0.25, 0.7)  # each lane owns a row of an output, for inner loops 
 INTEGER_BINDINGS = Feature(1, 0.3)  # a binding is an index, not data
 MAX_INDEX_BINDING = 100  # one of larger magnitude serves as an operand only
 INDEPENDENT_INNER_LOOPS = Feature(1, 0.35)
+
+RECURRENCES = Feature(0.2)  # an ordered nest updates each element from a neighbour in the same buffer
+MAX_DISTANCE = 2  # to that neighbour, along each axis
 
 # Threads that pass data through shared memory
 
@@ -192,6 +195,7 @@ PLAIN_BLOCKS = Feature(0.9, 0.65)  # in a chain, a block is one store and so can
 OUTER_PREDICATES = Feature(0.7, 0.5)
 CHILD_PREDICATES = Feature(1, 0.9)
 DIRECT_ACCESSES = Feature(0.5, 0.6)  # a block with children has a store of its own
+CHILD_PRODUCERS = Feature(0.35)  # a child makes the block's result, and its siblings only read that
 LATE_ACCESSES = Feature(0.3, 0.5)  # it has one after its children
 BLOCK_RESULT_SCOPES: dict[Scope, int] = {"global": 12, "local": 2, "shared": 1, "param": 1}
 GRANDCHILDREN = Feature(0.6, 0.45)
@@ -207,6 +211,7 @@ IFS_IN_BLOCKS = Feature(0.12, 0.4)
 STEP_COUNTS = (0, 1, 2, 3, 3, 4, 4, 4, 5, 5, 5, 6, 6, 7, 8)
 BLOCKLESS_SCHEDULES = Feature(0.3)  # the loops of a kernel with no blocks get steps too
 BLOCKLESS_STEP_COUNTS = (1, 1, 2, 3)
+BLOCKLESS_STEP_WEIGHTS = {"split": 3, "fuse": 2, "reorder": 4, "vectorize": 3, "unroll": 1, "bind": 3}
 # Among the steps that have somewhere to go. Those that seldom have weigh more.
 STEP_WEIGHTS = {
     "split": 4,
@@ -272,7 +277,7 @@ MASKED_AXES = {"none": 2, "one": 5, "all": 2}
 MASK_FORMS = {"upper": 6, "lower": 1, "both": 2}
 RUNTIME_MASKS = Feature(1, 0.6)
 FILLS = Feature(1, 0.45)  # `x if mask else fill` for a guard
-NAMED_MASKS = Feature(0.12, 0.7)  # a mask is a binding
+NAMED_MASKS = Feature(0.12, 0.7)  # a mask is a binding, which may also hold a loaded flag
 NESTED_MASKS = Feature(1, 0.3)  # one `if` for each axis
 FLAT_WRAPS = Feature(0.07)  # one remainder wraps the sum of both axes
 GATHERS = Feature(0.12, 0.6)  # an axis goes through a table of indices

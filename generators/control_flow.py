@@ -3,10 +3,12 @@
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
 from tilefuzz.generators.cooperation import cooperation
-from tilefuzz.generators.nests import chain
+from tilefuzz.generators.nests import chain, recurrence
+from tilefuzz.generators.terms import has_arithmetic
 
 FAVOURED = (
     config.BINDINGS,
+    config.CALCULATED_BOUNDS,
     config.DATA_CONDITIONS,
     config.IN_PLACE,
     config.INNER_LOOPS,
@@ -21,5 +23,7 @@ def control_flow(context: Context) -> None:
     context.draft.turn_on(config.GUARDS)
     if context.draft.maybe(config.COOPERATION):
         cooperation(context)
+    elif has_arithmetic(context.draft.main_type) and context.draft.maybe(config.RECURRENCES):
+        recurrence(context)
     else:
         chain(context)

@@ -4,7 +4,7 @@ from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
 from tilefuzz.generators.terms import Term, cast, combine, confine, limits, literal, select, widened
 from tilefuzz.ir.dtypes import I8, I16, I32, I64
-from tilefuzz.ir.expressions import BinaryOp, Cast, Compare, Expr
+from tilefuzz.ir.expressions import Binary, BinaryOp, Cast, Compare, Expr
 
 _EXTREMA: tuple[BinaryOp, ...] = ("min", "max")
 _RING: tuple[BinaryOp, ...] = ("+", "-", "+", "-", "*")
@@ -33,12 +33,13 @@ def compare(context: Context, left: Term, right: Term | None = None) -> Expr:
     return Compare(op, left.expr, right.expr)
 
 
-def calculated(context: Context, value: int) -> Expr:
-    """One operation on two constants that gives `value`, which is not negative."""
+def calculated(context: Context, value: int, depth: int = 2) -> Expr:
+    """A calculation on constants that gives `value`, which is not negative."""
     other = _magnitude(context)
     rest = context.choices.below(other)
     operands: dict[BinaryOp, tuple[int, int]] = {
-        "+": (value - other, other),
+        "+": (value - min(value, rest), min(value, rest)),
+        "-": (value + other, other),
         "//": (value * other + rest, other),
         "%": (2 * value + other, value + other),
         "truncmod": (2 * value + other, value + other),
@@ -47,7 +48,10 @@ def calculated(context: Context, value: int) -> Expr:
         ">>": (2 * value + rest % 2, 1),
     }
     op = context.choices.pick(list(operands))
-    return combine(op, *map(context.constant, operands[op])).expr
+    left, right = operands[op]
+    is_nested = left > 0 and depth > 1 and context.choices.boolean()
+    first = calculated(context, left, depth - 1) if is_nested else context.constant(left).expr
+    return Binary(op, first, first.like(right))
 
 
 def divisor(context: Context) -> Term:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
@@ -32,6 +32,20 @@ def counting(variable: Term, kind: LoopKind) -> Header:
     return Header(variable, kind, like(variable.low), like(variable.high + 1), like(1))
 
 
+def serial(context: Context, variable: Term) -> Header:
+    """The `range` loop over a variable's range."""
+    header = counting(variable, "range")
+    start, stop = _bounds(context, variable.low, variable.high + 1)
+    return replace(header, start=start, stop=stop)
+
+
+def _bounds(context: Context, start: int, stop: int) -> tuple[Expr, Expr]:
+    """Constants, or calculations that a compiler has to fold first."""
+    if not context.draft.maybe(config.CALCULATED_BOUNDS):
+        return context.constant(start).expr, context.constant(stop).expr
+    return calculated(context, start) if start else context.constant(0).expr, calculated(context, stop)
+
+
 def irregular(context: Context, trips: int, kind: LoopKind) -> Header:
     """A loop of up to `trips` iterations that may have a start, a step, or an end that varies."""
     draft, choices = context.draft, context.choices
@@ -52,12 +66,12 @@ def irregular(context: Context, trips: int, kind: LoopKind) -> Header:
             stop = table_lookup(context, context.varying[0], start, last + 1).expr
         elif outer and kind == "range":
             limit = choices.pick(outer).expr
-            first, stop = choices.pick(((first, limit), (limit, stop)))
+            first, stop = choices.pick(((first, limit), (limit, like(last + 1))))
         else:
             ends = [last + 1, *(choices.integer(start, last + 1) for _ in range(draft.runs - 1))]
             stop = draft.scalar("n", choices.shuffled(ends)).expr
-    elif kind == "range" and draft.maybe(config.CALCULATED_BOUNDS):
-        stop = calculated(context, last + overshoot)
+    elif kind == "range":
+        first, stop = _bounds(context, start, last + overshoot)
     return Header(variable, kind, first, stop, like(step))
 
 

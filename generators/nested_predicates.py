@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tilefuzz.generators import config
 from tilefuzz.generators.blocks import spatial_block
 from tilefuzz.generators.buffers import add_inputs, add_output, add_result, reopen
-from tilefuzz.generators.context import Context
+from tilefuzz.generators.context import Context, Place
 from tilefuzz.generators.guards import bound, guard
 from tilefuzz.generators.statements import branch, store
 from tilefuzz.generators.values import assign
@@ -40,7 +40,9 @@ def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_las
             place = add_output(inner, row)
         else:
             place = add_result(inner, context, draft.allowed(config.BLOCK_RESULT_SCOPES))
-        if is_plain or not is_last or draft.maybe(config.DIRECT_ACCESSES):
+        if not (is_plain or is_last) and draft.maybe(config.CHILD_PRODUCERS):
+            _produce_in_child(inner, place)
+        elif is_plain or not is_last or draft.maybe(config.DIRECT_ACCESSES):
             assign(inner, place)
         if not is_plain:
             if draft.maybe(config.SECOND_OUTPUTS):
@@ -49,6 +51,15 @@ def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_las
     context.emit(*outer.body)
     if place.readable or not is_last:
         context.publish(place.tensor)
+
+
+def _produce_in_child(context: Context, place: Place) -> None:
+    position = context.places.index(place)
+    with spatial_block(context, [], None) as child:
+        assign(child, child.places[position])
+    context.replace(place, Place(place.tensor, place.indices))
+    place.tensor.awaited = True
+    add_output(context)
 
 
 def _children(context: Context, depth: int) -> None:

@@ -7,9 +7,9 @@ from functools import partial
 from tilefuzz.generators import config
 from tilefuzz.generators.buffers import add_inputs, add_output, add_result, reopen
 from tilefuzz.generators.context import Context
-from tilefuzz.generators.loops import counting, independent, irregular, nest_kinds
+from tilefuzz.generators.loops import counting, independent, irregular, nest_kinds, ordered, serial
 from tilefuzz.generators.statements import Filler, inner_loop, statements
-from tilefuzz.generators.values import assign
+from tilefuzz.generators.values import accumulate, assign, value
 
 
 def chain(context: Context) -> None:
@@ -23,6 +23,24 @@ def chain(context: Context) -> None:
         if draft.maybe(config.OTHER_EXTENTS):
             extents = draft.extents(choices.pick(config.RANKS))
     final_nest(context, () if draft.maybe(config.SCALAR_STATEMENTS) else extents)
+
+
+def recurrence(context: Context) -> None:
+    """An ordered nest that carries values from element to element, so that most steps on it are illegal."""
+    draft, choices = context.draft, context.choices
+    draft.turn_on(config.BLOCKLESS_SCHEDULES)
+    rank = choices.pick(config.TILE_RANKS)
+    extents = [choices.pick(config.EXTENTS[rank]) for _ in range(rank)]
+    add_inputs(context, extents)
+    tensor = draft.input(draft.main_type, [extent + config.MAX_DISTANCE for extent in extents])
+    starts = [choices.integer(0, config.MAX_DISTANCE) for _ in extents]
+    variables = [draft.counter(n).bounded(low, low + n - 1) for low, n in zip(starts, extents, strict=True)]
+    with ordered(context, [serial(context, variable) for variable in variables]) as inner:
+        new, old = (
+            [(each + (choices.integer(0, config.MAX_DISTANCE) - each.low)).expr for each in variables]
+            for _ in range(2)
+        )
+        accumulate(inner, tensor, new, choices.pick(config.REDUCERS), value(inner, draft.main_type), old)
 
 
 def producer_nest(context: Context, extents: Sequence[int]) -> None:

@@ -15,7 +15,7 @@ from tilefuzz.generators.draft import Draft
 from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.expressions import Const, Load, Var
-from tilefuzz.ir.schedules import ROOT, SIGNATURES
+from tilefuzz.ir.schedules import ROOT
 from tilefuzz.ir.statements import Block, Body, For, If, Kernel, Store
 from tilefuzz.ir.walk import find
 
@@ -108,7 +108,7 @@ class _Model:
         self.draft = draft
         self.choices = draft.choices
         self.sites = list(_sites(kernel.body, None, []))
-        self.ops = [op for op in config.STEP_WEIGHTS if self.sites or SIGNATURES[op].takes[0] == "loop"]
+        self.weights = config.STEP_WEIGHTS if self.sites else config.BLOCKLESS_STEP_WEIGHTS
         self.params = [buffer.name for buffer in kernel.buffers]
         self.nameable = {name for site in self.sites for name in site.reads + site.writes}
         self.bindings = [word for word in ("threads", "grid") if draft.allows(word)]
@@ -117,7 +117,7 @@ class _Model:
 
     def add_step(self) -> None:
         self.doubtful = self.draft.maybe(config.DOUBTFUL_STEPS)
-        weights = {op: config.STEP_WEIGHTS[op] for op in self.ops}
+        weights = dict(self.weights)
         while weights:
             op = self.choices.weighted(weights)
             if moves := self._moves(op):

@@ -66,6 +66,9 @@ def _tile(context: Context, use: str, positions: list[Term], is_ordered: bool) -
     bindings = []
     for axis, condition in enumerate(conditions):
         if draft.maybe(config.NAMED_MASKS):
+            if BOOL in draft.profile.dtypes and context.choices.boolean():
+                flags = draft.input(BOOL, (positions[-1].high + 1,), hint="Mask")
+                condition &= context.read(flags, [positions[-1].expr]).expr
             name = conditions[axis] = Var(draft.name("mask"), BOOL)
             bindings.append(Let(name, condition))
     fills = bool(conditions) and draft.maybe(config.FILLS)

@@ -7,10 +7,13 @@ import pytest
 
 from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices, RandomChoices
+from tilefuzz.generators.context import Context
+from tilefuzz.generators.draft import Draft
 from tilefuzz.generators.families import FAMILIES, families_for, generate
+from tilefuzz.generators.loops import irregular
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F16, F32, I32, I64, U8
-from tilefuzz.ir.expressions import Buffer, Expr
+from tilefuzz.ir.expressions import Buffer, Expr, Var
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case, print_kernel
 from tilefuzz.ir.schedules import check_schedule
@@ -174,3 +177,14 @@ def test_a_binding_near_overflow_is_not_used_as_a_loop_variable_would_be(monkeyp
         monkeypatch.setattr(config, name, config.Feature(1, 0.9))
     for seed in range(60):
         checked(generate("control-flow", RandomChoices(seed)))
+
+
+def test_a_stepped_loop_whose_start_varies_stays_within_its_variables_bounds(monkeypatch):
+    for name in ("LOOP_STEPS", "VARIABLE_TRIPS"):
+        monkeypatch.setattr(config, name, config.Feature(1))
+    for seed in range(60):
+        context = Context(Draft(RandomChoices(seed), Profile()))
+        context.repeat(context.draft.counter(2))
+        header = irregular(context, 3, "range")
+        if isinstance(header.start, Var):
+            assert range(1, header.stop.value, header.step.value)[-1] <= header.variable.high
