@@ -20,7 +20,7 @@ from tilefuzz.generators.values import assign, constant, converted, value
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import E4M3, E5M2, DType
 from tilefuzz.ir.expressions import Expr, Scope, Select
-from tilefuzz.ir.statements import If, LoopKind, Store
+from tilefuzz.ir.statements import ORDERED_LOOPS, If, LoopKind, Store
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class _Row:
         self.rounds_results = self.calculates and not self.exact and draft.on(config.ROUNDED_RESULTS)
         self.tail = self.choices.integer(1, width - 1) if self.row and draft.on(config.TAILS) else 0
         self.is_flat = bool(self.tail) or self.choices.boolean()
+        is_plain = self.kind in ORDERED_LOOPS and not (self.exact or self.calculates)
+        self.collides = is_plain and draft.on(config.COLLISIONS)
         self.sources: dict[_Stream, list[_Stream]] = {}
 
     def draw(self) -> None:
@@ -91,6 +93,8 @@ class _Row:
         column = context.lanes[-1]
         if tensor is not stream.param:
             return (column.expr,)
+        if self.collides and stream in self.sources:
+            column //= 2
         if self.row and not self.is_flat:
             return self.row.expr, (column + stream.shift).expr
         return ((self._position(column) + stream.shift).expr,)

@@ -29,6 +29,9 @@ def compare(context: Context, left: Term, right: Term | None = None) -> Expr:
         op = "<" if op in ("==", "!=") and left.span > 8 else op
         low, high = left.low + quarter + (op in ("<", ">=")), left.high - quarter - (op in ("<=", ">"))
         right = literal(choices.integer(low, high) if low <= high else left.low, left.dtype)
+        if left.span > 1 and context.draft.maybe(config.EDGE_CUTS):
+            cut = choices.pick((left.low + (op in ("<", ">=")), left.high - (op in ("<=", ">"))))
+            right = literal(cut, left.dtype)
     left, right = widened(left, right)
     return Compare(op, left.expr, right.expr)
 
@@ -133,7 +136,10 @@ class _Expression:
                 left, right = choices.shuffled((term, self._other(term, depth)))
                 return combine(choices.pick(_RING), left, right)
             case "extremum":
-                inside = literal(choices.integer(term.low, term.high), term.dtype)
+                cut = choices.integer(term.low, term.high)
+                if term.span > 1 and draft.maybe(config.EDGE_CUTS):
+                    cut = choices.pick((term.low + 1, term.high - 1))
+                inside = literal(cut, term.dtype)
                 return combine(choices.pick(_EXTREMA), term, choices.pick((inside, self._other(term, depth))))
         return self._recombined(term)
 
@@ -159,11 +165,13 @@ class _Expression:
     def _near_overflow(self, term: Term) -> Term:
         low, high = limits(term.dtype)
         slack = self.choices.pick(config.OVERFLOW_SLACK)
-        match self.choices.integer(0, 2):
+        match self.choices.integer(0, 3):
             case 0:
                 return term + max(0, high - max(term.high, 0) - slack)
             case 1:
                 return term + min(0, low - min(term.low, 0) + slack)
+            case 2 if term.low >= 0:
+                return (high - slack) - term
         return term * max(1, high // max(term.magnitude, 1) - slack)
 
     def _other_width(self, term: Term) -> Term:

@@ -109,7 +109,7 @@ class _Model:
         self.choices = draft.choices
         self.sites = list(_sites(kernel.body, None, []))
         self.weights = config.STEP_WEIGHTS if self.sites else config.BLOCKLESS_STEP_WEIGHTS
-        self.params = [buffer.name for buffer in kernel.buffers]
+        self.params = [buffer.name for buffer in kernel.buffers if not draft.on(config.MOVED_OUTPUTS)]
         self.nameable = {name for site in self.sites for name in site.reads + site.writes}
         self.bindings = [word for word in ("threads", "grid") if draft.allows(word)]
         self.steps: list[Step] = []
