@@ -144,7 +144,7 @@ class Reducer:
                 return
             # The user's options apply to every try, so the result has to keep them.
             whole = with_options(replace(candidate, known=()), self.checker.worker.settings)
-            text = print_case(structure.tidied(whole))
+            text = print_case(structure.tidied(whole, self._best))
             if text in self._tried:
                 continue
             try:

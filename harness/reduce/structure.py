@@ -9,7 +9,7 @@ from tilefuzz.ir.case import Case, Ref
 from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, Var
 from tilefuzz.ir.schedules import ROOT, without_steps
 from tilefuzz.ir.statements import Alloc, Block, Body, Copy, For, If, Kernel, Let, Stmt, Store, TiledCopy
-from tilefuzz.ir.walk import Node, declared, find, names, rewrite, substitute
+from tilefuzz.ir.walk import Node, declared, find, names, rewrite, statements, substitute
 
 
 def drop_steps(case: Case) -> Iterator[Case]:
@@ -167,18 +167,39 @@ def retarget_steps(case: Case) -> Iterator[Case]:
                     yield replace(candidate, schedule=tuple(steps))
 
 
-def tidied(case: Case) -> Case:
-    """Without the declarations, loops, blocks, inputs and steps that an edit has left with no purpose."""
-    kernel = case.kernel
+def purposeless(kernel: Kernel) -> set[str]:
+    """The names of the declarations that nothing uses, and of the loops and blocks that are empty."""
     uses = Counter(used.name for used in find(kernel.body, Buffer) + find(kernel.body, Var))
+    return {
+        label(stmt)
+        for stmt in statements(kernel.body)
+        if is_empty(stmt) or (isinstance(stmt, Alloc | Let) and uses[label(stmt)] == 1)
+    }
+
+
+def is_empty(node: Node) -> bool:
+    return isinstance(node, For | Block) and not node.body
+
+
+def label(node: Node) -> str:
+    named = node if isinstance(node, Block) else declared(node)
+    return "" if named is None else named.name
+
+
+def tidied(case: Case, before: Case) -> Case:
+    """Without the declarations, loops, blocks, inputs and steps that an edit has left with no purpose.
+
+    What had none `before` the edit stays, since the failure may need it.
+    """
+    kernel, spared = case.kernel, purposeless(before.kernel)
+    unused = purposeless(kernel)
 
     def edit(node: Node) -> Replacement:
-        is_unused = (
-            isinstance(node, Alloc | Let) and (named := declared(node)) is not None and uses[named.name] == 1
-        )
-        return () if is_unused or (isinstance(node, For | Block) and not node.body) else node
+        is_idle = is_empty(node) or (isinstance(node, Alloc | Let) and label(node) in unused)
+        return () if is_idle and label(node) not in spared else node
 
-    params = tuple(param for param in kernel.params if param.name in uses)
+    used = names(kernel.body)
+    params = tuple(param for param in kernel.params if param.name in used)
     kernel = Kernel(params, rewrite(kernel.body, edit))
     inputs = tuple({p.name: run[p.name] for p in params if p.name in run} for run in case.inputs)
     known = nameable(kernel)

@@ -46,6 +46,15 @@ def test_a_hand_written_case_shrinks_to_its_cause(tilefuzz, write_case):
     assert {buffer.dtype.name for buffer in case.kernel.buffers} == {"i32"}
 
 
+def test_a_case_whose_failure_needs_an_unused_binding_shrinks_around_it(tilefuzz, write_case, faulty):
+    text = """def kernel(A: i32[8], B: i32[8]):
+    for i in range(8):
+        x = min(A[i], 3)
+        B[i] = A[i] + 1"""
+    _, case = reduced(tilefuzz, write_case, text, *faulty("bad-syntax"))
+    assert print_kernel(case.kernel).splitlines()[1:] == ["    x = min(A[0], 0)"]
+
+
 def test_layouts_shrink_and_keep_the_structure_that_matters(tilefuzz, write_case):
     result, case = reduced(tilefuzz, write_case, WIDE_COPY, "--plant", "predicate-by-rank")
     (copy,) = case.kernel.body
