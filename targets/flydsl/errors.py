@@ -15,7 +15,7 @@ REFUSALS = (
     r"float (NaN|infinity) is not representable as integer",
 )
 # As glibc prints it: the file, the line, the function and the condition.
-ASSERTION = re.compile(r"([\w.]+):\d+: .*?([\w~]+)\(.*Assertion `(.*)' failed")
+ASSERTION = re.compile(r"([\w.]+):\d+: .*?([\w~]+(?:\[\])?)\(.*Assertion `(.*)' failed")
 UNREACHABLE = re.compile(r"(.*)\nUNREACHABLE executed|LLVM ERROR: (.*)")
 
 

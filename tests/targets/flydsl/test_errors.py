@@ -22,12 +22,13 @@ def test_an_exception_is_an_internal_error_unless_it_is_meant_for_the_user(kind,
     assert build_fault(Reply([{"error": {"kind": kind, "message": message}}])) == Fault(verdict, shown)
 
 
-def test_a_failed_assertion_is_an_internal_error_though_the_process_dies():
-    log = "python: /src/Attrs.cpp:112: fly::Int fly::Tuple::leaf() const: Assertion `isLeaf()' failed."
+@pytest.mark.parametrize("function", ["leaf", "operator[]"])
+def test_a_failed_assertion_is_an_internal_error_though_the_process_dies(function):
+    log = f"python: /src/Attrs.cpp:112: fly::Int fly::Tuple::{function}() const: Assertion `isLeaf()' failed."
     fault = build_fault(Reply(fault=Fault(Verdict.CRASH, "died of SIGABRT", log)))
     assert (fault.verdict, fault.message) == (
         "internal-error",
-        "assertion failed in leaf (Attrs.cpp): isLeaf()",
+        f"assertion failed in {function} (Attrs.cpp): isLeaf()",
     )
 
 
