@@ -99,6 +99,12 @@ def for_host(line: str, number: int) -> str:
             f"  %odd{number} = call float @host_round_to_odd(i64 %wide{number})\n"
             f"{m[1]} = fptrunc float %odd{number} to bfloat"
         )
+    if m := re.fullmatch(r"(  %\S+) = call .*@llvm.(min|max)\w+.bf16\(bfloat (\S+), bfloat (\S+)\)", line):
+        # On x86, llvmlite's LLVM can widen an operand of these twice. No valid case gives them a NaN.
+        return (
+            f"  %first{number} = fcmp {'olt' if m[2] == 'min' else 'ogt'} bfloat {m[3]}, {m[4]}\n"
+            f"{m[1]} = select i1 %first{number}, bfloat {m[3]}, bfloat {m[4]}"
+        )
     if m := re.match(r"define amdgpu_kernel void @\S+?\((.*?)\) ", line):
         return entry([parameter.split()[0] for parameter in m[1].split(", ") if parameter])
     if line == "  call void @llvm.amdgcn.s.barrier()":

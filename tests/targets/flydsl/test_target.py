@@ -101,6 +101,15 @@ RIGHT = {
 
         inputs = {"A": [16842753, -16842753], "B": [1.01171875, 1e-39, "nan"]}
         """,
+    "a clamped bf16 that crosses a barrier": """
+        def kernel(B: bf16[1], R: bf16[1]):
+            for i in parallel(1):
+                R[0] = 0.0
+            x = min(max(0.0, B[0]), 1.0)
+            B[0] = x
+
+        inputs = [{"B": [0.5]}, {"B": [-3.0]}, {"B": [2.0]}]
+        """,
     "names that mean something to FlyDSL": """
         def kernel(fx: i32[2], größe: i32[2], flyc: i32):
             for launch in range(2):
