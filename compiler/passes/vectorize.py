@@ -24,7 +24,7 @@ from tilefuzz.compiler.lowering.loops import constant_extent, strip_body
 from tilefuzz.ir.build import Names, all_of, conjuncts, loop
 from tilefuzz.ir.expressions import FALSE, TRUE, Compare, Const, Expr, Load, Ramp, Var
 from tilefuzz.ir.statements import Body, For, If, Kernel, Let, Stmt, Store
-from tilefuzz.ir.walk import Node, lanes_of, map_children, rewrite, walk
+from tilefuzz.ir.walk import Node, find, lanes_of, map_children, rewrite, walk
 
 WIDEST_ACCESS_BYTES = 16
 # Arithmetic is written out for each lane, so more lanes would only lengthen the code.
@@ -46,6 +46,9 @@ def in_chunks(whole: For, names: Names) -> Body:
     """What replaces the loop, or nothing if it is to stay scalar."""
     extent = constant_extent(whole)
     if not (extent and is_straight(whole.body)):
+        return ()
+    if find(whole.body, Ramp):
+        # A loop inside has taken the lanes.
         return ()
     unguarded = replace(whole, body=rewrite(whole.body, taken))
     lanes = best_lanes(unguarded, extent)

@@ -50,3 +50,13 @@ def test_wide_loads_and_stores_reach_the_ptx(statement):
     (module,) = Nvrtc("sm_90", prelude="").compile([emulated().source(case)])
     assert set(re.findall(r"(ld|st)\.global(\.v\d)?", module.ptx)) == {("ld", ".v4"), ("st", ".v4")}
     assert_right(case)
+
+
+def test_loop_around_one_that_has_taken_the_lanes_stays_scalar():
+    text = """
+def kernel(A: i32[2], B: i32[2, 2]):
+    for i in vectorized(2):
+        for j in vectorized(2):
+            B[i, j] = A[i]
+"""
+    assert_right(case_of(text))
