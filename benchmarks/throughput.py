@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -65,6 +66,11 @@ def timed(target: Target, draw: Draw, indices: Sequence[int]) -> dict[str, float
     return dict(zip(STAGES, seconds, strict=True)) | {"floor": floor_after - floor, "passed": passed}
 
 
+def load_lazy_modules(_: Target) -> None:
+    """It runs in a worker, which so also loads this module."""
+    import_module("ml_dtypes")
+
+
 def batches(indices: Sequence[int], size: int) -> list[Sequence[int]]:
     return [indices[start : start + size] for start in range(0, len(indices), size)]
 
@@ -74,7 +80,7 @@ def started(settings: Settings, jobs: int) -> Iterator[list[Worker]]:
     with ExitStack() as stack:
         workers = [stack.enter_context(closing(Worker(settings))) for _ in range(jobs)]
         for worker in workers:
-            worker.start()
+            worker.call(BATCH_SECONDS, load_lazy_modules)
         yield workers
 
 

@@ -137,6 +137,7 @@ def _exact(values: Iterable[Number], dtype: DType) -> tuple[Number, ...]:
     return tuple({repr(value): value for value in kept}.values())
 
 
+@cache
 def _is_exact(value: Number, dtype: DType) -> bool:
     if not dtype.is_float:
         return math.isfinite(value) and value % 1 == 0 and dtype.min <= value <= dtype.max

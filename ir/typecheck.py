@@ -1,8 +1,7 @@
 """Check a kernel's types, scopes and structure. The parser, each pass and the reducer all rely on it."""
 
 import keyword
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import CaseError
@@ -90,11 +89,8 @@ class Checker:
         # The kind of the nearest independent loop around the statement.
         self.independent = ""
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        count, independent = len(self.names), self.independent
-        yield
-        self.independent = independent
+    def forget(self, count: int) -> None:
+        """End a scope, before which there were `count` names."""
         while len(self.names) > count:
             self.names.popitem()
 
@@ -129,14 +125,13 @@ class Checker:
             raise CaseError(f"{what} occurs only in lowered stages, not in a source case")
 
     def body(self, body: Body) -> None:
-        if not body:
-            return
-        with self.scope():
-            for stmt in body:
-                try:
-                    self.statement(stmt)
-                except CaseError as problem:
-                    raise CaseError(problem.message, problem.line or stmt.line) from None
+        count = len(self.names)
+        for stmt in body:
+            try:
+                self.statement(stmt)
+            except CaseError as problem:
+                raise CaseError(problem.message, problem.line or stmt.line) from None
+        self.forget(count)
 
     def statement(self, stmt: Stmt) -> None:
         match stmt:
@@ -181,18 +176,20 @@ class Checker:
 
     def loop(self, loop: For) -> None:
         self.counter(loop.var, loop.start, loop.stop, loop.step)
-        if loop.step == loop.var.like(0):
+        if isinstance(loop.step, Const) and not loop.step.value:
             raise CaseError(f"the loop over {loop.var.name} has the step 0")
         if loop.kind in ("grid", "threads") and (loop.start, loop.step) != (
             loop.var.like(0),
             loop.var.like(1),
         ):
             raise CaseError(f"{loop.kind}(n) takes one argument")
-        with self.scope():
-            self.declare(loop.var)
-            if loop.kind not in ORDERED_LOOPS:
-                self.independent = loop.kind
-            self.body(loop.body)
+        count, independent = len(self.names), self.independent
+        self.declare(loop.var)
+        if loop.kind not in ORDERED_LOOPS:
+            self.independent = loop.kind
+        self.body(loop.body)
+        self.independent = independent
+        self.forget(count)
 
     def block(self, block: Block) -> None:
         self.condition(block.where)
@@ -200,11 +197,12 @@ class Checker:
             self.counter(axis.var, axis.value)
             if not 1 <= axis.extent <= axis.var.dtype.max:
                 raise CaseError(f"the extent of {axis.var.name} must be at least 1, and fit {axis.var.dtype}")
-        with self.scope():
-            for axis in block.axes:
-                self.declare(axis.var)
-            self.body(block.init)
-            self.body(block.body)
+        count = len(self.names)
+        for axis in block.axes:
+            self.declare(axis.var)
+        self.body(block.init)
+        self.body(block.body)
+        self.forget(count)
 
     def counter(self, var: Var, *values: Expr) -> None:
         for value in values:
