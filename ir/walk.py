@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from tilefuzz.ir.expressions import Buffer, Const, Expr, Extract, Pack, Ramp, Var
+from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Extract, Pack, Ramp, Var
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -62,7 +62,9 @@ def walk(node: Node | tuple[Node, ...]) -> Iterator[Node]:
     while stack:
         current = stack.pop()
         yield current
-        if _CHILD_FIELDS[current.__class__]:
+        if type(current) is Binary:
+            stack += (current.right, current.left)
+        elif _CHILD_FIELDS[current.__class__]:
             stack += reversed(children(current))
 
 

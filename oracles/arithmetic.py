@@ -154,6 +154,8 @@ def saturates(value: Number, dtype: DType) -> bool:
 
 def rounded(value: Number, dtype: DType) -> float:
     """To nearest even."""
+    if abs(value) <= 1 << dtype.precision and value % 1 == 0:
+        return float(value)
     if saturates(value, dtype):
         return math.copysign(dtype.max, value)
     if isinstance(value, int) and abs(value) > 2**24:

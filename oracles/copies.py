@@ -12,18 +12,13 @@ from tilefuzz.oracles.evaluator import Evaluator, out_of_bounds
 from tilefuzz.oracles.independence import WRITE, Iterations, Place
 
 
-@lru_cache(maxsize=256)
-def modes(layout: Layout) -> list[tuple[int, int]]:
-    return list(zip(leaves(layout.shape), leaves(layout.stride), strict=True))
-
-
-def position(layout: Layout, k: int) -> int:
-    """Where element `k` of a view lies. The leftmost mode runs fastest."""
-    total = 0
-    for extent, stride in modes(layout):
-        k, coordinate = divmod(k, extent)
-        total += coordinate * stride
-    return total
+@lru_cache(maxsize=4)
+def positions(layout: Layout) -> list[int]:
+    """Where each element of a view lies. The leftmost mode runs fastest."""
+    found = [0]
+    for extent, stride in zip(leaves(layout.shape), leaves(layout.stride), strict=True):
+        found = [at + coordinate * stride for coordinate in range(extent) for at in found]
+    return found
 
 
 def inside(buffer: Buffer, index: int) -> int:
@@ -38,19 +33,19 @@ def run_copy(thread: Evaluator, copy: Copy, spend: Callable[[int], None]) -> Non
     spend(count)
     src_offset, dst_offset = thread.integer(src.offset), thread.integer(dst.offset)
     pred_offset = thread.integer(pred.offset) if pred else 0
+    src_positions, dst_positions = positions(src.layout), positions(dst.layout)
     atoms = Iterations("atoms", "atom", is_checked=thread.strict)
     for first in range(0, count, atom_size):
         place = (*thread.place, (atoms, first // atom_size))
         if pred:
-            flag_index = inside(pred.buffer, pred_offset + position(pred.layout, first // atom_size))
+            flag_index = inside(pred.buffer, pred_offset + positions(pred.layout)[first // atom_size])
             flag = thread.buffers[pred.buffer.name].load(flag_index, place)
             if isinstance(flag, Poison):
                 raise ViolationError(f"{flag.cause}, and that reaches a predicate", flag.verdict)
             if not flag:
                 continue
-        elements = range(first, first + atom_size)
-        sources = [src_offset + position(src.layout, k) for k in elements]
-        targets = [dst_offset + position(dst.layout, k) for k in elements]
+        sources = [src_offset + at for at in src_positions[first : first + atom_size]]
+        targets = [dst_offset + at for at in dst_positions[first : first + atom_size]]
         move_atom(thread, copy, sources, targets, place)
 
 

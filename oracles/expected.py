@@ -1,6 +1,6 @@
 """The right answer of a case, or the reason that it has none."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,7 +70,7 @@ def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
         final_buffers(machine, arguments),
         {name: mask(storage, storage.read) for name, storage in parameters},
         {name: mask(storage, storage.written) for name, storage in parameters},
-        {name: mask(s, (i for i, value in s.written.items() if value is ANY_ZERO)) for name, s in parameters},
+        {name: mask(s, [i for i, value in s.written.items() if value is ANY_ZERO]) for name, s in parameters},
         machine.saturated,
         machine.strains_counter,
         steps,
@@ -82,13 +82,16 @@ def final_buffers(machine: Machine, arguments: Arguments) -> dict[str, NDArray[A
     for name, storage in machine.parameters.items():
         values = buffers[name] = np.array(arguments[name])
         if storage.written:
-            values[list(storage.written)] = np.array(list(storage.written.values()), values.dtype)
+            values[np.fromiter(storage.written, np.intp)] = np.array(
+                list(storage.written.values()), values.dtype
+            )
     return buffers
 
 
-def mask(storage: Storage, indices: Iterable[int]) -> Mask:
+def mask(storage: Storage, indices: Collection[int]) -> Mask:
     flags = np.zeros(storage.buffer.size, np.bool_)
-    flags[list(indices)] = True
+    if indices:
+        flags[np.fromiter(indices, np.intp)] = True
     return flags
 
 

@@ -1,6 +1,5 @@
 """The state of one run: what all threads share, and what each has for itself."""
 
-import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -57,8 +56,9 @@ class Thread(Evaluator):
         self.instances: dict[Hashable, Iterations] = {}
 
     def fork(self, iterations: Iterations, value: int) -> "Thread":
-        thread = copy.copy(self)
+        thread = Thread(self.machine, self.meanings)
         thread.variables, thread.buffers = dict(self.variables), dict(self.buffers)
+        thread.write_mode, thread.instances = self.write_mode, self.instances
         thread.place = (*self.place, (iterations, value))
         return thread
 

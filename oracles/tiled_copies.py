@@ -8,7 +8,7 @@ from functools import lru_cache
 from tilefuzz.ir.layouts import Layout, leaves, mode_sizes, size
 from tilefuzz.ir.statements import TiledCopy, View
 from tilefuzz.oracles.arithmetic import ViolationError
-from tilefuzz.oracles.copies import move_atom, position
+from tilefuzz.oracles.copies import move_atom, positions
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.oracles.independence import Iterations
 
@@ -23,7 +23,7 @@ def points(extents: Sequence[int]) -> list[Point]:
 @lru_cache(maxsize=64)
 def coordinates(layout: Layout) -> dict[int, Point]:
     """For each index that the layout gives, the coordinate that has it."""
-    return {position(layout, k): point for k, point in enumerate(points(mode_sizes(layout.shape)))}
+    return dict(zip(positions(layout), points(mode_sizes(layout.shape)), strict=True))
 
 
 def run_tiled_copy(thread: Evaluator, copy: TiledCopy, spend: Callable[[int], None]) -> None:

@@ -13,9 +13,12 @@ from tilefuzz.ir.expressions import Binary, Const, Expr, Unary, Var, const
 Atom = TypeVar("Atom")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Affine(Generic[Atom]):
-    """`constant + sum(coefficient * atom)`. No coefficient is 0."""
+    """`constant + sum(coefficient * atom)`. No coefficient is 0.
+
+    A form is never changed. It is not frozen only because that doubles the cost of making one.
+    """
 
     terms: Mapping[Atom, int]
     constant: int = 0

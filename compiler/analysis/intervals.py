@@ -11,9 +11,9 @@ from tilefuzz.ir.expressions import Binary, BinaryOp, Cast, CompareOp, Const, Ex
 from tilefuzz.ir.statements import For
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Interval:
-    """The integers from `low` to `high`, both included. It is empty if `low > high`."""
+    """The integers from `low` to `high`, both included. It is empty if `low > high`, and is never changed."""
 
     low: int
     high: int

@@ -6,14 +6,15 @@ from typing import cast
 
 from tilefuzz.compiler.analysis.places import Place, root_of
 from tilefuzz.compiler.errors import RefusedError
+from tilefuzz.compiler.lowering.bodies import declared_names
 from tilefuzz.compiler.schedule import inlining, loops, motion
 from tilefuzz.compiler.schedule.caches import Caching
 from tilefuzz.compiler.schedule.nests import block_named, loop_named
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Ref, Step
-from tilefuzz.ir.expressions import Buffer, Scope, Var
+from tilefuzz.ir.expressions import Scope
 from tilefuzz.ir.statements import Block, Body, For, Kernel, LoopKind
-from tilefuzz.ir.walk import walk
+from tilefuzz.ir.walk import statements
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Scheduled:
 
 
 def start(kernel: Kernel) -> Scheduled:
-    return Scheduled(kernel, _names_in(kernel.body).union(param.name for param in kernel.params))
+    return Scheduled(kernel, _names_in(kernel))
 
 
 def apply_step(state: Scheduled, step: Step) -> Scheduled:
@@ -51,17 +52,19 @@ def apply_step(state: Scheduled, step: Step) -> Scheduled:
     except RefusedError as refusal:
         raise RefusedError(f"{step.op}: {refusal}") from None
     returned, cache = application.returned, application.cache
+    kernel = replace(state.kernel, body=body, level="lowered")
     return Scheduled(
-        replace(state.kernel, body=body, level="lowered"),
-        state.taken | _names_in(body),
+        kernel,
+        state.taken | _names_in(kernel),
         {**state.results, **dict(zip(step.results, returned, strict=False))},
         state.copies.union(returned) if cache else state.copies,
         cache,
     )
 
 
-def _names_in(body: Body) -> frozenset[str]:
-    return frozenset(node.name for node in walk(body) if isinstance(node, Var | Buffer | Block))
+def _names_in(kernel: Kernel) -> frozenset[str]:
+    blocks = [stmt.name for stmt in statements(kernel.body) if isinstance(stmt, Block)]
+    return frozenset(declared_names(kernel) + blocks)
 
 
 class _Application:

@@ -12,6 +12,8 @@ from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
 from tilefuzz.ir.outcomes import Verdict
 
 SIGN = -(1 << 63)
+# Up to here, a Python loop is quicker than a few calls of NumPy. Most accesses have two or three lanes.
+FEW_LANES = 12
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +83,8 @@ class Transfer:
             if region.is_output and name in lanes.poison:
                 self.spoil(lanes, region, elements, lanes.gather(lanes.poison[name]))
             if region.poison:
-                region.poison[self.width][elements] = lanes.gather(lanes.poison_of(name))
+                poison = lanes.poison.get(name)
+                region.poison[self.width][elements] = 0 if poison is None else lanes.gather(poison)
 
     def load_apart(self, lanes: Lanes) -> None:
         """Load from each region in turn, as if the lanes had branched."""
@@ -110,18 +113,31 @@ class Transfer:
         addresses = self.addresses(lanes)
         base = nearest_base(addresses.item(0) + self.offset)
         region = lanes.regions.get(base)
-        if region is None or self.space not in (region.space, None):
-            self.diagnose(lanes)
-            return None
-        offsets = addresses + scalar(self.offset - base)
+        if region is not None and self.space in (region.space, None):
+            find = self.few_elements if len(addresses) <= FEW_LANES else self.many_elements
+            elements = find(addresses, self.offset - base, lanes.row_starts(region), self.last_offset(region))
+            if elements is not None:
+                return region, elements
+        self.diagnose(lanes)
+        return None
+
+    def few_elements(self, addresses: Bits, delta: int, starts: Bits, last: int) -> Bits | None:
+        """None if an offset, which is an address plus `delta`, is misaligned or not from 0 to `last`."""
+        elements, size, unit = starts.tolist(), self.size, self.width // 8
+        for lane, address in enumerate(addresses.tolist()):
+            offset = address + delta
+            if not 0 <= offset <= last or offset % size:
+                return None
+            elements[lane] = (elements[lane] + offset) // unit
+        return np.array(elements, np.int64)
+
+    def many_elements(self, addresses: Bits, delta: int, starts: Bits, last: int) -> Bits | None:
+        offsets = addresses + scalar(delta)
         # Both the offset and its distance from the last good one must be aligned and not negative.
-        room = scalar(self.last_offset(region) & -self.size) - offsets
-        if np.count_nonzero((offsets | room) & self.bad_bits):
-            self.diagnose(lanes)
-            return None
-        if (starts := lanes.row_starts.get(region)) is None:
-            starts = lanes.row_starts[region] = lanes.owners[region.space] * region.stride
-        return region, (offsets + lanes.gather(starts)) >> self.shift
+        room = scalar(last & -self.size) - offsets
+        return (
+            None if np.count_nonzero((offsets | room) & self.bad_bits) else (offsets + starts) >> self.shift
+        )
 
     def diagnose(self, lanes: Lanes) -> None:
         """Raise the fault of the lowest rank, if any lane has one."""

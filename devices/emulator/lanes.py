@@ -56,7 +56,6 @@ class Lanes:
         self.run = (self.block + blocks.start) // shape.blocks
         self.owners = {"global": self.run, "const": self.run, "shared": self.block, "local": self.all}
         self.regions: dict[int, Region] = dict(memory.regions)
-        self.row_starts: dict[Region, Bits] = {}
         self.values: dict[str, Bits] = {}
         self.poison: dict[str, Bits] = {}
         self.kept: Set[str] = frozenset()
@@ -70,6 +69,13 @@ class Lanes:
         self.active = mask.nonzero()[0]
         self.everyone = len(self.active) == self.size
         self._active_stamps: Bits | None = None
+        self._row_starts: dict[Region, Bits] = {}
+
+    def row_starts(self, region: Region) -> Bits:
+        """Where each active lane's copy of the region begins."""
+        if (starts := self._row_starts.get(region)) is None:
+            starts = self._row_starts[region] = self.gather(self.owners[region.space]) * region.stride
+        return starts
 
     def active_stamps(self) -> Bits:
         if self._active_stamps is None:

@@ -53,8 +53,10 @@ class Scheduler:
             target = targets[0]
         else:
             selector = lanes.defined(block.selector, "a branch", block.last)
-            taken = np.count_nonzero(lanes.gather(selector))
-            if taken and (taken < len(lanes.active) or selector.dtype.kind != "b"):
+            # For a few lanes, bytes are searched in a fraction of the time that NumPy takes.
+            flags = lanes.gather(selector).tobytes()
+            taken = flags.count(0) < len(flags)
+            if taken and (0 in flags or selector.dtype.kind != "b"):
                 self.part(block, position, selector)
                 return None
             target = targets[1 if taken else 0]

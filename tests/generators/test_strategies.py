@@ -5,12 +5,12 @@ import pytest
 from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
-from tilefuzz.generators import strategies
+from tilefuzz.generators import config, strategies
 from tilefuzz.generators.families import FAMILIES
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir import walk
 from tilefuzz.ir.dtypes import F16
-from tilefuzz.ir.statements import If, Store
+from tilefuzz.ir.statements import For, If, Store
 from tilefuzz.oracles.expected import expect
 
 QUICK = settings(max_examples=10, derandomize=True, deadline=None, database=None)
@@ -29,7 +29,9 @@ def test_a_case_shrinks_to_one_store():
     search = settings(QUICK, max_examples=100)
     case = find(strategies.cases("wraparound"), lambda case: walk.find(case.kernel, If), settings=search)
     assert len(walk.find(case.kernel, Store)) == 1
-    assert case.kernel.buffers[-1].size == 4
+    (loop,) = walk.find(case.kernel, For)
+    # An aligned tile takes fewer choices than a plain one, so to Hypothesis the least of each is a minimum.
+    assert loop.stop.value in (config.EXTENTS[1][0], config.ALIGNED_EXTENTS[0])
 
 
 def test_an_impossible_strategy_is_refused_at_once():

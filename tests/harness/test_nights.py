@@ -48,7 +48,8 @@ def test_a_finding_is_not_fixed_by_an_option_that_avoids_it(tilefuzz, faulty):
 
 def test_what_a_corpus_knows_is_counted_and_does_not_fail_the_run(tilefuzz, write_case):
     known = 'known = [{"target": "builtin", "verdicts": ["internal-error"], "link": "https://example.org/7"}]'
-    write_case((BUILT_IN / "copy-layouts/predicate-by-rank.tile").read_text() + known, "corpus/rank.tile")
+    kernel = (BUILT_IN / "copy-layouts/predicate-by-rank.tile").read_text().partition("known = ")[0]
+    write_case(kernel + known, "corpus/rank.tile")
     (finding,) = tilefuzz(*COPIES, *PLANT, "--corpus", "corpus").json[0]["findings"]
     assert (finding["status"], finding["link"]) == ("known", "https://example.org/7")
     assert finding["count"] >= 1
