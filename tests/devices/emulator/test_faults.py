@@ -14,6 +14,8 @@ FAULTS = {
         ("A[0] = A[n];", {}, "reads 4 bytes at byte 32 of global A (32 bytes)", "ld.global"),
         ("A[t - 1] = 1;", {"threads": 4}, "thread 0 of block 0 writes 4 bytes at byte -4 of", "st.global"),
         ("A[b * 3 + t] = 1;", {"threads": 3, "blocks": 3}, "thread 2 of block 2 writes", "st.global"),
+        ("A[t / 4] = 1;", {"threads": 33}, "thread 32 of block 0 writes 4 bytes at byte 32 of", "st.global"),
+        ("A[t / 32 - 1 & -n] = 1;", {"threads": 33}, "writes 4 bytes at byte -32 of", "st.global"),
         ("A[n << 27] = 1;", {}, "byte 4294967296 of global A", "st.global"),
         ("*(int*)(long long)n = 1;", {}, "0x8, far from any buffer", "st."),
         ("__shared__ volatile int S[8]; S[n] = 1;", {}, "byte 32 of shared", "shared"),
@@ -29,6 +31,7 @@ FAULTS = {
     "misaligned": [
         ("*(int4*)(A + n - 7) = make_int4(1, 2, 3, 4);", {}, "writes 16 bytes at byte 4 of global A", "v4"),
         ("A[0] = *(short*)((char*)A + n + t);", {"threads": 2}, "thread 1 of block 0 reads 2 bytes", "ld."),
+        ("*(short*)((char*)A + n + t / 32) = 1;", {"threads": 33}, "thread 32 of block 0 writes 2", "st."),
     ],
     "uninitialized-read": [
         (
