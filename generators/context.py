@@ -9,8 +9,9 @@ from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices
 from tilefuzz.generators.draft import Draft, Tensor
 from tilefuzz.generators.terms import Term, literal
-from tilefuzz.ir.expressions import Expr, Load
+from tilefuzz.ir.expressions import Expr, Load, Var
 from tilefuzz.ir.statements import Body, Stmt, Store
+from tilefuzz.ir.walk import find
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +110,11 @@ class Context:
 
     def current(self, variable: Term) -> Term:
         return next(known for known in self.variables if known.expr is variable.expr)
+
+    def variable_in(self, index: Expr) -> Term | None:
+        """The innermost variable that an index uses."""
+        used = find(index, Var)
+        return next((known for known in self.variables[::-1] if known.expr in used), None)
 
     def repeat(self, variable: Term) -> None:
         """Enter an ordered loop."""

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context, Place
-from tilefuzz.generators.integers import integer
+from tilefuzz.generators.integers import integer, table_lookup
 from tilefuzz.generators.terms import Term, clamp, confine, limits, literal
-from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import I32
-from tilefuzz.ir.expressions import Expr
+from tilefuzz.ir.expressions import Expr, Load
 
 
 def load(context: Context, among: Sequence[Place] = ()) -> Term:
@@ -18,6 +17,28 @@ def load(context: Context, among: Sequence[Place] = ()) -> Term:
     results = [place for place in places if place.tensor.awaited]
     place = context.choices.pick(results or unread or places[::-1])
     return context.read(place.tensor, indices_of(context, place))
+
+
+def neighbour(context: Context, element: Load) -> Term | None:
+    """Read an element near this one, as a stencil does. Past the edge, the index is clamped or wraps."""
+    choices = context.choices
+    options = [
+        (place.tensor, axis)
+        for place in context.sources
+        if place.tensor.buffer == element.buffer and set(place.indices) == {None}
+        for axis, (low, high) in enumerate(place.tensor.box)
+        if low < high
+    ]
+    if not options:
+        return None
+    tensor, axis = choices.pick(options)
+    (low, high), indices = tensor.box[axis], list(element.indices)
+    if (variable := context.variable_in(indices[axis])) and variable.span <= high - low:
+        indices[axis] = (variable + choices.integer(low - variable.low, high - variable.high)).expr
+    else:
+        moved = Term(indices[axis], low, high) + choices.pick(config.NEIGHBOURS)
+        indices[axis] = choices.pick((clamp, confine))(moved, low, high).expr
+    return context.read(tensor, indices)
 
 
 def indices_of(context: Context, place: Place) -> list[Expr]:
@@ -83,14 +104,3 @@ def _folded(context: Context, index: Term, low: int, high: int) -> Term:
                 return clamp(index, low, high)
             return (index - index.low) // -(-index.span // extent) + low
     return confine(index, low, high)
-
-
-def table_lookup(context: Context, variable: Term, low: int, high: int) -> Term:
-    """An index from a new table. No entry repeats if there are three values or more, and enough for all."""
-    draft = context.draft
-    dtypes = [each for each in draft.profile.dtypes if each.is_integer and high <= each.max]
-    if not dtypes:
-        return confine(variable, low, high)
-    table = draft.input(draft.any_type(dtypes), (variable.span,), (low, high), "Index")
-    entry = context.read(table, [(variable - variable.low).expr])
-    return Term(convert(entry.expr, draft.index_type), low, high)

@@ -3,6 +3,7 @@
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
 from tilefuzz.generators.terms import Term, cast, combine, confine, limits, literal, select, widened
+from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import I8, I16, I32, I64
 from tilefuzz.ir.expressions import Binary, BinaryOp, Cast, Compare, Expr
 
@@ -60,7 +61,10 @@ def calculated(context: Context, value: int, depth: int = 2) -> Expr:
 def divisor(context: Context) -> Term:
     """Never 0. A run-time one keeps its sign over the runs."""
     draft = context.draft
-    if not draft.maybe(config.VARIABLE_DIVISORS):
+    if draft.maybe(config.NEAR_OVERFLOW):
+        huge = limits(draft.index_type)[1] >> context.choices.pick(config.HUGE_DIVISOR_SHIFTS)
+        term = context.constant(huge + context.choices.integer(0, 1))
+    elif not draft.maybe(config.VARIABLE_DIVISORS):
         term = context.constant(_magnitude(context))
     elif context.variables and context.choices.boolean():
         variable = context.choices.pick(context.variables)
@@ -68,6 +72,19 @@ def divisor(context: Context) -> Term:
     else:
         term = draft.scalar_between("d", 1, 2 * draft.base)
     return -term if draft.maybe(config.NEGATIVE_DIVISORS) else term
+
+
+def table_lookup(context: Context, variable: Term, low: int, high: int) -> Term:
+    """An index from a new table. No entry repeats if there are three values or more, and enough for all."""
+    draft = context.draft
+    dtypes = [
+        each for each in draft.profile.dtypes if each.is_integer and each.min <= low <= high <= each.max
+    ]
+    if not dtypes:
+        return confine(variable, low, high)
+    table = draft.input(draft.any_type(dtypes), (variable.span,), (low, high), "Index")
+    entry = context.read(table, [(variable - variable.low).expr])
+    return Term(convert(entry.expr, draft.index_type), low, high)
 
 
 def _magnitude(context: Context) -> int:
@@ -101,6 +118,8 @@ class _Expression:
         known = [term for term in self.context.variables + bound if term.span > 1]
         if not known or self.draft.maybe(config.RUNTIME_SCALARS):
             return self.draft.scalar_between("s", *config.SCALAR_RANGE)
+        if self.context.varying and self.draft.maybe(config.LOADED_INTEGERS):
+            return table_lookup(self.context, self.context.varying[0], *config.SCALAR_RANGE)
         return self.choices.pick(known)
 
     def _constant(self, like: Term) -> int:
@@ -131,7 +150,7 @@ class _Expression:
                 scaled = term * choices.pick((self._constant(term), 1))
                 return scaled + self._other(term, depth) if scaled.is_exact else term
             case "division":
-                return combine(choices.pick(config.DIVISIONS), term, divisor(self.context))
+                return self._divided(term)
             case "binary":
                 left, right = choices.shuffled((term, self._other(term, depth)))
                 return combine(choices.pick(_RING), left, right)
@@ -142,6 +161,22 @@ class _Expression:
                 inside = literal(cut, term.dtype)
                 return combine(choices.pick(_EXTREMA), term, choices.pick((inside, self._other(term, depth))))
         return self._recombined(term)
+
+    def _around_zero(self, term: Term) -> Term:
+        """The term less one of its own values, if that cannot overflow."""
+        moved = term - self.choices.integer(term.low, term.high)
+        return moved if moved.is_exact else term
+
+    def _divided(self, term: Term) -> Term:
+        op = self.choices.pick(config.DIVISIONS)
+        if self.draft.maybe(config.SIGNED_DIVIDENDS):
+            term = self._around_zero(term)
+        if not self.draft.maybe(config.ZERO_DIVISORS):
+            return combine(op, term, divisor(self.context))
+        term, by = widened(term, self._around_zero(self._leaf()))
+        most = by.magnitude if op in ("%", "truncmod") else term.magnitude
+        result = Term(Binary(op, term.expr, by.expr), -most, most)
+        return select(Compare("!=", by.expr, by.expr.like(0)), result, term, lazy=True)
 
     def _recombined(self, term: Term) -> Term:
         """A quotient and a remainder put together again, rightly or nearly so."""

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from tilefuzz.generators import config
 from tilefuzz.generators.context import Context
-from tilefuzz.generators.indices import table_lookup
-from tilefuzz.generators.integers import calculated
+from tilefuzz.generators.integers import calculated, table_lookup
 from tilefuzz.generators.terms import Term
 from tilefuzz.ir.expressions import Expr
 from tilefuzz.ir.statements import Body, For, LoopKind

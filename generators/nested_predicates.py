@@ -22,6 +22,8 @@ def nested_predicates(context: Context) -> None:
         block_stage(context, extents, is_plain, is_last=stage == count - 1)
         if draft.maybe(config.OTHER_EXTENTS):
             extents = draft.extents(choices.pick((len(extents), *config.RANKS)))
+        elif draft.maybe(config.STENCILS):
+            extents = tuple(max(1, extent - choices.pick(config.HALOS)) for extent in extents)
 
 
 def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_last: bool) -> None:

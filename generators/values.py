@@ -4,7 +4,7 @@ from tilefuzz.generators import config
 from tilefuzz.generators.context import Context, Place
 from tilefuzz.generators.draft import Tensor
 from tilefuzz.generators.guards import guard
-from tilefuzz.generators.indices import indices_of, load
+from tilefuzz.generators.indices import indices_of, load, neighbour
 from tilefuzz.generators.integers import compare, integer
 from tilefuzz.generators.terms import (
     Bounds,
@@ -18,7 +18,7 @@ from tilefuzz.generators.terms import (
     select,
 )
 from tilefuzz.ir.dtypes import BOOL, DType
-from tilefuzz.ir.expressions import BinaryOp, Cast, Expr, Unary
+from tilefuzz.ir.expressions import BinaryOp, Cast, Expr, Load, Unary
 
 
 def assign(context: Context, place: Place, first: Term | None = None) -> None:
@@ -81,6 +81,10 @@ def accumulate(
 def value(context: Context, dtype: DType, first: Term | None = None) -> Term:
     draft = context.draft
     term = first or load(context)
+    if isinstance(term.expr, Load) and has_arithmetic(term.dtype) and draft.maybe(config.STENCILS):
+        other = neighbour(context, term.expr)
+        both = other and combine(context.choices.pick(config.FLOAT_OPERATORS), term, other)
+        term = both if both and both.is_exact else term
     count = context.choices.pick(config.OPERATION_COUNTS)
     if count:
         term = converted(

@@ -8,7 +8,7 @@ from tilefuzz.generators import config
 from tilefuzz.generators.config import Feature
 from tilefuzz.generators.context import Context
 from tilefuzz.generators.guards import bound
-from tilefuzz.generators.indices import table_lookup
+from tilefuzz.generators.integers import table_lookup
 from tilefuzz.generators.loops import counting, loop_kind, wrap
 from tilefuzz.generators.terms import Term, combine, has_arithmetic, literal, select
 from tilefuzz.generators.values import accumulate, constant, put, value
