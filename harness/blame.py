@@ -46,6 +46,8 @@ def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Ou
             break
         wrong = right if verdict else wrong
     if wrong == len(stages):
+        if outcome.is_only_simulated and not outcome.quote:
+            outcome = replace(outcome, listing=stage_text(stages[-1]))
         cure = target.explain(case, lambda result: judge(expected, result).verdict is Verdict.PASS)
         if cure:
             return replace(outcome, blame=cure)

@@ -67,6 +67,21 @@ def settings(
     return Settings.from_words(target, python, device, arch, options or (), plants or ())
 
 
+def show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib import metadata
+
+        typer.echo(f"tilefuzz {metadata.version('tilefuzz')}")
+        raise typer.Exit
+
+
+@app.callback()
+def common(
+    _: Annotated[bool, typer.Option("--version", callback=show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def fuzz(
     time: Annotated[
@@ -290,12 +305,13 @@ def doctor(
     python: Python = None,
     device: Device = DeviceName.AUTO,
     arch: Arch = None,
+    options: Options = None,
     as_json: Json = False,
 ) -> None:
     """Say which targets and devices work here, and how to get the rest."""
     from tilefuzz.harness.commands.doctor import doctor
 
-    sys.exit(doctor(settings(target, python, device, arch, None, None), as_json))
+    sys.exit(doctor(settings(target, python, device, arch, options, None), as_json))
 
 
 def main() -> None:

@@ -54,6 +54,7 @@ def describe(case: Case, outcome: Outcome) -> str:
         outcome.quote,
         differences_table(case, outcome.differences),
         outcome.diff,
+        outcome.listing,
     ]
     details = "\n\n".join(part.rstrip() for part in evidence if part)
     return f"{outcome}\n{textwrap.indent(details, '    ')}".rstrip()
@@ -73,4 +74,5 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
         "quote": outcome.quote,
         "differences": differences,
         "diff": outcome.diff,
+        "listing": outcome.listing,
     }

@@ -35,6 +35,8 @@ class Outcome:
     differences: tuple[Difference, ...] = ()
     skipped_steps: tuple[int, ...] = ()
     changed_by: tuple[str, ...] = ()
+    # The last stage, where only our own code saw the fault and nothing narrower shows it.
+    listing: str = ""
 
     @property
     def is_only_simulated(self) -> bool:

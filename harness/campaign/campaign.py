@@ -93,7 +93,7 @@ class Campaign:
             "compiler_cpu_seconds": round(sum(c.worker.compiler_cpu_seconds for c in self._checkers), 2),
         }
 
-    def run(self, on_progress: Callable[[], None] = lambda: None) -> None:
+    def run(self, on_progress: Callable[[], None], on_end: Callable[[], None]) -> None:
         was_interrupted = False
         with ThreadPoolExecutor(len(self._checkers)) as threads:
             try:
@@ -107,6 +107,7 @@ class Campaign:
             except KeyboardInterrupt:
                 was_interrupted = True
             finally:
+                on_end()
                 self._is_over = True
                 for checker in self._checkers:
                     checker.close()

@@ -55,7 +55,8 @@ def replay(paths: Sequence[Path], settings: Settings, as_json: bool) -> Exit:
             elif outcome.verdict is not Verdict.PASS:
                 say(f"{status}: {file}: {outcome}".partition("\n")[0])
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    (warn if as_json else say)(f"{identity}: {tally or 'no cases'}")
+    if tally or not unreadable:
+        (warn if as_json else say)(f"{identity}: {tally or 'no cases'}")
     if unreadable:
         return Exit.BAD_INPUT
     if counts[Status.ERROR] or counts.total() == counts[Status.SKIPPED]:
@@ -74,9 +75,11 @@ def keep(
     as_json: bool,
 ) -> Exit:
     try:
-        SpecifierSet(versions or "")
+        allowed = SpecifierSet(versions or "")
     except InvalidSpecifier:
         raise UsageError(f'{versions!r} is not a version range such as ">=0.1,<0.3"') from None
+    if name and name.endswith("/"):
+        name += file.stem
     is_inside = name is None and file.resolve().is_relative_to(corpus.resolve())
     path = file if is_inside else corpus / f"{(name or file.stem).removesuffix('.tile')}.tile"
     with Checker(settings) as checker:
@@ -88,6 +91,8 @@ def keep(
         case = merged_with(path, case)
     # A planted fault is no release's bug.
     if outcome.verdict.is_finding and not settings.plants:
+        if not allowed.contains(identity.version, prereleases=True):
+            raise UsageError(f"{file} fails with {identity}, which --versions {versions!r} leaves out")
         span = f"=={Version(identity.version).public}" if versions is None else versions
         case = with_known(case, KnownFailure(identity.target, (outcome.verdict,), span, outcome.blame, link))
     text = (path if path.exists() else file).read_text(encoding="utf-8-sig")

@@ -1,6 +1,7 @@
 """`fuzz` and `report`: run a campaign with live progress, and sum it up."""
 
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -77,6 +78,8 @@ def report(folder: Path, target: str | None, as_json: bool) -> Exit:
 
 
 def open_store(out: Path) -> Store:
+    if out.is_file():
+        raise UsageError(f"{out} is a file, and --out needs a folder")
     out.mkdir(parents=True, exist_ok=True)
     for name in () if (out / DATABASE).exists() else REPORTS:
         if (out / name).exists():
@@ -100,6 +103,8 @@ def reporting_errors(out: Path) -> Iterator[None]:
 @contextmanager
 def open_checkers(settings: Settings, jobs: int | None, scheduler: str | None) -> Iterator[list[Checker]]:
     with ExitStack() as opened:
+        if scheduler:
+            warn(f"Looking for workers at {scheduler}.")
         cluster = opened.enter_context(Cluster(scheduler)) if scheduler else None
         count = cluster.jobs if cluster else jobs or len(os.sched_getaffinity(0))
         new_worker = partial(RemoteWorker, cluster) if cluster else Worker
@@ -155,4 +160,10 @@ def run_with_progress(campaign: Campaign) -> None:
                 logged = campaign.elapsed
                 warn(f"{logged:.0f} s: {text}")
 
-        campaign.run(show)
+        campaign.run(show, on_end=ignore_interrupts)
+
+
+def ignore_interrupts() -> None:
+    """The run is ending anyway, and a signal now would cost it its summary and reports."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)

@@ -1,6 +1,8 @@
 """What all commands share: exit statuses, and where results and errors go."""
 
 import json
+import os
+import signal
 import sys
 from enum import IntEnum
 from pathlib import Path
@@ -18,7 +20,12 @@ class Exit(IntEnum):
 
 
 def say(text: str) -> None:
-    print(text, flush=True)
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Typer would exit with 1, which means a finding.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
 
 
 def say_json(value: Any) -> None:

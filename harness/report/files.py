@@ -15,7 +15,8 @@ PAGE = "report.html"
 REPORTS = (PAGE, "summary.md", "junit.xml")
 # What XML cannot hold, even escaped.
 _UNPRINTABLE = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+# Inside a line, full stops, commas, semicolons and hyphens are no markup. Only `www.` starts a link.
+_PUNCTUATION = re.compile(rf"(?![.,;-])[{re.escape(string.punctuation)}]|(?<=www)\.", re.IGNORECASE)
 
 
 def write_reports(night: Night) -> list[Path]:

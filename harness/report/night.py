@@ -106,7 +106,10 @@ class Night:
         ]
         # A run that was killed at its very end leaves the next one nothing to draw.
         had_nothing_left = summary["checked_before"] and not summary["cases"] and not summary["interrupted"]
-        return found if summary["checked"] or had_nothing_left else [*found, "Nothing could be checked."]
+        if summary["checked"] or had_nothing_left:
+            return found
+        is_early = self.run.state == "interrupted" and not summary["cases"]
+        return [*found, "It stopped before its first case." if is_early else "Nothing could be checked."]
 
 
 def title(entry: Json) -> str:

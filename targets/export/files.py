@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.target import Report
 
 WIDTH = 100
@@ -70,7 +71,7 @@ def _runs(report: Report, names: Mapping[str, str]) -> list[Values]:
                 values.arguments[name] = repr(given.item())
                 continue
             values.arguments[name] = _array(np.asarray(given), parameter)
-            if run.written[parameter.name].any():
+            if run.written[parameter.name].any() or report.fault.verdict is Verdict.STRAY_WRITE:
                 values.expected[name] = _array(run.buffers[parameter.name], parameter)
             if run.any_zero[parameter.name].any():
                 values.either_sign[name] = np.flatnonzero(run.any_zero[parameter.name]).tolist()

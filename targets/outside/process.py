@@ -122,7 +122,8 @@ class Runner:
                 start_new_session=True,
             )
         except OSError as error:
-            raise BrokenEnvironmentError(f"cannot start {self.python}: {error.strerror}") from None
+            cause = "it is a folder; name its bin/python" if Path(self.python).is_dir() else error.strerror
+            raise BrokenEnvironmentError(f"cannot start {self.python}: {cause}") from None
         finally:
             for descriptor in theirs.values():
                 os.close(descriptor)
@@ -160,7 +161,7 @@ class Runner:
     def _broken(self, problem: str) -> BrokenEnvironmentError:
         return BrokenEnvironmentError(
             f"{self.compiler.title} in {self.python} {problem}. Get it with `{self.compiler.install}`, "
-            "or name an interpreter that has it with --python."
+            "or name an interpreter that has it with --python (under pytest, --tilefuzz-python)."
         )
 
     def _write(self, message: Message) -> None:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,8 @@ def test_one_bad_case_does_not_hide_the_others(tilefuzz, write_case):
         ("--time soon", 2, "not a time"),
         ("--arch hopper", 2, "not a CUDA architecture"),
         ("--target tvm --plant wrap-once", 2, "only in the builtin"),
-        ("--out case.tile", 2, "case.tile"),
+        ("--out case.tile", 2, "case.tile is a file"),
+        ("--target tvm --python .", 3, "it is a folder"),
         ("--target tvm --python nowhere/python", 3, "nowhere/python"),
     ],
 )
@@ -108,6 +110,21 @@ def test_doctor_lists_the_faults_and_catches_one(tilefuzz):
     assert len(report["faults"]) == 12
     assert report["proof"]["works"]
     assert report["devices"]["emulator"]["works"]
+
+
+def test_doctor_takes_a_targets_options(tilefuzz, faulty):
+    assert tilefuzz("doctor", "--json", *faulty("none")).json[0]["targets"]["faulty"]["works"]
+
+
+def test_the_version_is_that_of_the_package(tilefuzz):
+    assert tilefuzz("--version").stdout == f"tilefuzz {metadata.version('tilefuzz')}\n"
+
+
+def test_a_reader_that_has_gone_is_no_finding():
+    command = [sys.executable, "-m", "tilefuzz", "generate"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
 def test_help_loads_nothing_heavy():

@@ -80,6 +80,19 @@ def test_a_known_crash_is_not_fixed_because_the_compiler_survives_once(tilefuzz,
     assert tilefuzz("replay", case, *faulty("none"), "--json").json[0]["status"] == "fixed"
 
 
+def test_keep_refuses_versions_that_leave_out_the_one_that_fails(tilefuzz, write_case, faulty, tmp_path):
+    done = tilefuzz("keep", write_case(MIN), *faulty("max-for-min"), "--versions", "<0.0.1", status=2)
+    assert "'<0.0.1' leaves out" in done.stderr
+    assert not (tmp_path / "corpus").exists()
+
+
+def test_a_name_that_ends_in_a_slash_is_a_folder(tilefuzz, write_case):
+    assert (
+        tilefuzz("keep", write_case(MIN), "--name", "sub/", "--json").json[0]["case"]
+        == "corpus/sub/case.tile"
+    )
+
+
 def test_keep_never_overwrites_another_case(tilefuzz, write_case):
     other = write_case("def kernel(): pass", "corpus/case.tile")
     assert "holds another case" in tilefuzz("keep", write_case(MIN), status=2).stderr

@@ -53,6 +53,17 @@ def test_a_campaign_that_is_stopped_loses_nothing_and_resumes(tilefuzz, tmp_path
     assert all(read_case(tmp_path / finding["path"]).kernel.body for finding in summary["findings"])
 
 
+def test_signals_while_a_campaign_ends_do_not_cost_it_its_summary(tmp_path):
+    with start(tmp_path, "--time=1h") as process:
+        while process.poll() is None and not reported(tmp_path):
+            time.sleep(0.1)
+        while process.poll() is None:
+            process.terminate()
+            time.sleep(0.1)
+        assert json.loads(process.communicate()[0])["findings"]
+    assert (tmp_path / "tilefuzz-out/report.html").exists()
+
+
 def test_killing_every_process_as_a_worker_starts_leaves_no_temporary_folder(tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))

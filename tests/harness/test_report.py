@@ -60,6 +60,7 @@ def test_markdown_lists_the_news_as_plain_text(folder):
     _, crash = (line for line in lines if line.startswith("| new"))
     assert r"\<\/pre\>\<script\>" in crash
     assert r"\| \[x\]\(y\)" in crash
+    assert "with tvm 1.0 on the cpu, in 9 CPU-seconds." in lines[2]
 
 
 def test_the_page_holds_no_markup_of_a_compiler_or_a_case(folder):

@@ -89,6 +89,7 @@ def test_a_repeated_wrap_passes(triton):
 def test_the_wide_load_across_a_negative_remainder_is_blamed_on_divisibility(triton):
     outcome = check(triton, example("negative-remainder-wrap"))
     assert (outcome.verdict, outcome.blame, outcome.seen_by) == ("wrong-value", "divisibility", ("emulator",))
+    assert "ld.global.v4" in outcome.listing
 
 
 def test_only_the_runs_that_a_launcher_would_specialise_go_wrong(triton):
