@@ -15,11 +15,11 @@ from tilefuzz.generators.guards import guard
 from tilefuzz.generators.loops import counting, independent, loop_kind
 from tilefuzz.generators.profile import Construct
 from tilefuzz.generators.statements import branch
-from tilefuzz.generators.terms import Term, confine
+from tilefuzz.generators.terms import Term, combine, confine
 from tilefuzz.generators.values import assign, constant, converted, value
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import E4M3, E5M2, DType
-from tilefuzz.ir.expressions import Expr, Scope, Select
+from tilefuzz.ir.expressions import BinaryOp, Expr, Scope, Select
 from tilefuzz.ir.statements import ORDERED_LOOPS, If, LoopKind, Store
 
 
@@ -60,7 +60,9 @@ class _Row:
         self.tail = self.choices.integer(1, width - 1) if self.row and draft.on(config.TAILS) else 0
         self.is_flat = bool(self.tail) or self.choices.boolean()
         is_plain = self.kind in ORDERED_LOOPS and not (self.exact or self.calculates)
-        self.collides = is_plain and draft.on(config.COLLISIONS)
+        self.collision: tuple[BinaryOp, int] | None = None
+        if is_plain and draft.on(config.COLLISIONS):
+            self.collision = self.choices.pick(config.DIVISIONS), self.choices.pick(config.COLLISION_PERIODS)
         self.sources: dict[_Stream, list[_Stream]] = {}
 
     def draw(self) -> None:
@@ -93,8 +95,9 @@ class _Row:
         column = context.lanes[-1]
         if tensor is not stream.param:
             return (column.expr,)
-        if self.collides and stream in self.sources:
-            column //= 2
+        if self.collision and stream in self.sources:
+            op, period = self.collision
+            column = combine(op, column, period)
         if self.row and not self.is_flat:
             return self.row.expr, (column + stream.shift).expr
         return ((self._position(column) + stream.shift).expr,)

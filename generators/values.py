@@ -140,6 +140,8 @@ def constant(context: Context, dtype: DType) -> Term:
         and context.draft.maybe(config.SCALAR_OPERANDS)
     ):
         return context.draft.scalar_between("alpha", 0, max(config.CONSTANTS), dtype)
+    if dtype.is_integer and context.draft.maybe(config.EXTREME_CONSTANTS):
+        return literal(context.choices.pick(limits(dtype)[::-1]), dtype)
     return literal(context.choices.pick(config.CONSTANTS), dtype)
 
 
