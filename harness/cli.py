@@ -71,7 +71,9 @@ def show_version(is_wanted: bool) -> None:
     if is_wanted:
         from importlib import metadata
 
-        typer.echo(f"tilefuzz {metadata.version('tilefuzz')}")
+        from tilefuzz.harness.commands.output import say
+
+        say(f"tilefuzz {metadata.version('tilefuzz')}")
         raise typer.Exit
 
 
@@ -325,6 +327,10 @@ def main() -> None:
         sys.exit(128 if ending.code == 2 and "--bisect" in sys.argv else ending.code)
     except Exception as error:
         sys.exit(complain(error))
+    finally:
+        # Python drops its handlers as it shuts down, so a late signal would replace the exit status.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
 
 
 def complain(error: Exception) -> int:

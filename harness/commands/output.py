@@ -6,7 +6,7 @@ import signal
 import sys
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from tilefuzz.ir.case import BadCaseError
 from tilefuzz.ir.outcomes import Verdict
@@ -19,12 +19,18 @@ class Exit(IntEnum):
     BROKEN = 3
 
 
-def say(text: str) -> None:
+def delivered(text: object, stream: TextIO) -> bool:
+    """False if the reader has gone, as `head` does. Typer would exit with 1, which means a finding."""
     try:
-        print(text, flush=True)
+        print(text, file=stream, flush=True)
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Typer would exit with 1, which means a finding.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
+def say(text: str) -> None:
+    if not delivered(text, sys.stdout):
         sys.exit(128 + signal.SIGPIPE)
 
 
@@ -33,7 +39,7 @@ def say_json(value: Any) -> None:
 
 
 def warn(text: object) -> None:
-    print(text, file=sys.stderr, flush=True)
+    delivered(text, sys.stderr)
 
 
 def tell_bad_case(file: Path, error: BadCaseError, as_json: bool) -> None:

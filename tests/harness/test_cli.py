@@ -127,6 +127,13 @@ def test_a_reader_that_has_gone_is_no_finding():
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+def test_an_error_keeps_its_status_when_nobody_reads_it():
+    command = [sys.executable, "-m", "tilefuzz", "eval", "absent.tile"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+        assert process.wait() == 2
+
+
 def test_help_loads_nothing_heavy():
     code = "import sys, tilefuzz.harness.cli; assert not {'numpy', 'hypothesis', 'pebble'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

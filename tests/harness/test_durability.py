@@ -61,6 +61,7 @@ def test_signals_while_a_campaign_ends_do_not_cost_it_its_summary(tmp_path):
             process.terminate()
             time.sleep(0.1)
         assert json.loads(process.communicate()[0])["findings"]
+    assert process.returncode == 1
     assert (tmp_path / "tilefuzz-out/report.html").exists()
 
 
