@@ -22,11 +22,11 @@ def all_stages(target: Target, case: Case) -> Iterator[Stage]:
     yield from target.stages(case)
 
 
-def is_wrong(stage: Stage, expected: Sequence[Expected]) -> bool | None:
+def is_wrong(stage: Stage, expected: Sequence[Expected], traps: bool = False) -> bool | None:
     """None where the stage cannot be read or interpreted."""
     if stage.kernel is None:
         return None
-    fault = None if stage.kernel.level == "source" else judge_stage(expected, stage.kernel)
+    fault = None if stage.kernel.level == "source" else judge_stage(expected, stage.kernel, traps)
     return fault is not None and (fault.verdict.is_finding or None)
 
 
@@ -39,9 +39,9 @@ def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Ou
         steps = [n for n, stage in enumerate(stages) if stage.name == outcome.blame]
         return replace(outcome, diff="".join(diff(stages[n - 1], stages[n]) for n in steps))
     # From the end, since a stage that a later one puts right again is not why the kernel fails.
-    wrong = len(stages)
+    wrong, traps = len(stages), outcome.verdict is Verdict.CRASH and "SIGFPE" in outcome.message
     for right in reversed(range(len(stages))):
-        verdict = is_wrong(stages[right], expected)
+        verdict = is_wrong(stages[right], expected, traps)
         if verdict is False:
             break
         wrong = right if verdict else wrong

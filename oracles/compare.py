@@ -80,13 +80,15 @@ def fault_of(wrong: Difference) -> Fault:
     return Fault(Verdict.WRONG_VALUE, f"{element} is {wrong.actual}, not {wrong.expected} (run {wrong.run})")
 
 
-def observe_stage(expected: Sequence[Expected], kernel: Kernel) -> list[Observation]:
+def observe_stage(expected: Sequence[Expected], kernel: Kernel, traps: bool = False) -> list[Observation]:
     """Interpret a stage as a device would run it. Where we cannot, the fault is `unsupported`."""
     observations: list[Observation] = []
     interpreter = Interpreter(kernel)
     for right in expected:
         try:
-            machine = interpreter.run(right.arguments, STAGE_STEPS + STAGE_STEPS_PER_STEP * right.steps)
+            machine = interpreter.run(
+                right.arguments, STAGE_STEPS + STAGE_STEPS_PER_STEP * right.steps, traps
+            )
         except OutOfStepsError:
             return [*observations, Observation(fault=Fault(Verdict.UNSUPPORTED, "the stage runs too long"))]
         except ViolationError as violation:
@@ -103,5 +105,5 @@ def observe_stage(expected: Sequence[Expected], kernel: Kernel) -> list[Observat
     return observations
 
 
-def judge_stage(expected: Sequence[Expected], kernel: Kernel) -> Fault | None:
-    return judge_runs(expected, observe_stage(expected, kernel))
+def judge_stage(expected: Sequence[Expected], kernel: Kernel, traps: bool = False) -> Fault | None:
+    return judge_runs(expected, observe_stage(expected, kernel, traps))

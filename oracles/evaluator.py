@@ -55,6 +55,8 @@ class Evaluator:
 
     def __init__(self, strict: bool, meanings: dict[int, Meaning]) -> None:
         self.strict = strict
+        # Whether a division by zero ends the run, as on a CPU, even if nothing uses its result.
+        self.traps = False
         # By the identity of an expression, which has to outlive the table.
         self.meanings = meanings
         self.variables: dict[str, Any] = {}
@@ -139,8 +141,15 @@ def is_defined_for_all_integers(expr: Binary) -> bool:
 
 def binary(expr: Binary) -> Meaning:
     op, dtype, left, right = expr.op, expr.right.dtype, meaning(expr.left), meaning(expr.right)
+
+    def partial_value(thread: Evaluator) -> Value:
+        a, b = left(thread), right(thread)
+        if thread.traps and op in DIVISIONS and b == 0:
+            raise ViolationError("a division by zero traps", Verdict.CRASH)
+        return arithmetic.binary(op, dtype, a, b, thread.strict)
+
     if not is_defined_for_all_integers(expr):
-        return lambda thread: arithmetic.binary(op, dtype, left(thread), right(thread), thread.strict)
+        return partial_value
     operate, low, high = OPERATORS[op], dtype.min, dtype.max
 
     def value(thread: Evaluator) -> Value:

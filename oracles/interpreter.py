@@ -53,9 +53,9 @@ class Interpreter:
         self.written = written_buffers(kernel.body)
         self.action = sequence(kernel.body, kernel.level == "source")
 
-    def run(self, arguments: Arguments, steps: int) -> Machine:
+    def run(self, arguments: Arguments, steps: int, traps: bool = False) -> Machine:
         """Run once, within so many loop steps. Raises `ViolationError`."""
-        machine = Machine(self.kernel.level, steps)
+        machine = Machine(self.kernel.level, steps, traps)
         thread = Thread(machine, self.meanings)
         for buffer in self.kernel.buffers:
             storage = machine.allocate(buffer, 0, Storage if buffer.name in self.written else ReadOnly)

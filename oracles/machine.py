@@ -21,6 +21,7 @@ class Machine:
 
     level: str
     steps_left: int
+    traps: bool = False
     next_address: int = 0
     saturated: bool = False
     strains_counter: bool = False
@@ -50,7 +51,7 @@ class Machine:
 class Thread(Evaluator):
     def __init__(self, machine: Machine, meanings: dict[int, Meaning]) -> None:
         super().__init__(machine.level == "source", meanings)
-        self.machine = machine
+        self.machine, self.traps = machine, machine.traps
         self.write_mode = WRITE
         # The instances of each block so far, within this execution of the block around them.
         self.instances: dict[Hashable, Iterations] = {}

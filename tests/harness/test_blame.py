@@ -11,14 +11,18 @@ CASE = parse("def kernel(A: i32[1]): A[0] = 5")
 KERNELS = {
     "right": replace(CASE.kernel, level="lowered"),
     "wrong": parse('level = "lowered"\ndef kernel(A: i32[1]): A[0] = 6').kernel,
+    "hoisted": parse(
+        'level = "lowered"\ndef kernel(A: i32[1]):\n  x = 1 // (A[0] - A[0])\n  A[0] = 5'
+    ).kernel,
     "unread": None,
 }
+WRONG = Outcome(Verdict.WRONG_VALUE, seen_by=("cpu",))
 
 
-def blame(states, cure=""):
+def blame(states, cure="", outcome=WRONG):
     stages = [Stage(name, KERNELS[state]) for name, state in zip("abcd", states.split(), strict=False)]
     target = SimpleNamespace(stages=lambda _: iter(stages), explain=lambda *_: cure)
-    return blamed(target, CASE, expect(CASE), Outcome(Verdict.WRONG_VALUE, seen_by=("cpu",)))
+    return blamed(target, CASE, expect(CASE), outcome)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +38,12 @@ def blame(states, cure=""):
 )
 def test_the_stage_after_the_last_right_one_is_blamed(states, guilty):
     assert blame(states).blame == guilty
+
+
+@pytest.mark.parametrize(("signal", "guilty"), [("SIGFPE", "b"), ("SIGSEGV", "codegen")])
+def test_an_unused_division_by_zero_is_blamed_only_if_it_trapped(signal, guilty):
+    death = Outcome(Verdict.CRASH, f"died of {signal}", seen_by=("cpu",))
+    assert blame("right hoisted hoisted", outcome=death).blame == guilty
 
 
 def test_the_diff_is_across_the_guilty_stage():
