@@ -4,12 +4,15 @@ Options that it does not know, such as `--guided`, go to `tilefuzz fuzz`.
 """
 
 import argparse
+import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.running import Saved, fuzz, print_table
+from benchmarks.running import TILEFUZZ, Saved, fuzz, print_table
+from tilefuzz import Checker
 from tilefuzz.compiler.faults.catalog import FAULTS
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_kernel
@@ -17,18 +20,30 @@ from tilefuzz.ir.printer import print_kernel
 LIMIT_SECONDS = 120
 
 
+def fails_unplanted(text: str) -> bool:
+    with Checker() as checker:
+        return checker.check(parse(text)).verdict.is_finding
+
+
 def first_finding(fault: str, seed: int, options: list[str]) -> dict[str, Any] | None:
     summary = fuzz(
         "--plant", fault, "--seed", seed, "--first", "--jobs", 1, "--cpu-time", LIMIT_SECONDS, *options
     )
+    news = [finding for finding in summary["findings"] if finding["is_news"]]
     first: dict[str, Any] | None = min(
-        summary["findings"], key=lambda finding: finding["found_after_cpu_seconds"], default=None
+        news, key=lambda finding: finding["found_after_cpu_seconds"], default=None
     )
+    if first and fails_unplanted(first["text"]):
+        # NVRTC has bugs of its own. Once this one is known, the run goes past it.
+        with tempfile.TemporaryDirectory() as corpus:
+            (case := Path(corpus, "case.tile")).write_text(first["text"], encoding="utf-8")
+            subprocess.run([*TILEFUZZ, "keep", case, "--corpus", corpus], check=True, capture_output=True)
+            return first_finding(fault, seed, [*options, "--corpus", corpus])
     if first:
         first["lines"] = len(print_kernel(parse(first["text"]).kernel).splitlines())
         # An upper bound: it includes confirming the batch's failures, and reducing its other findings.
         first["reduction"] = summary["cpu_seconds"] - first["found_after_cpu_seconds"]
-        first["is_blamed"] = all(finding["blame"] in FAULTS[fault].stages for finding in summary["findings"])
+        first["is_blamed"] = all(finding["blame"] in FAULTS[fault].stages for finding in news)
     return first
 
 
