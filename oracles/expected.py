@@ -1,5 +1,6 @@
 """The right answer of a case, or the reason that it has none."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.dtypes import Number
-from tilefuzz.ir.expressions import TRUE, Expr, Load, Var
+from tilefuzz.ir.expressions import TRUE, Const, Expr, Load, Var
 from tilefuzz.ir.inputs import Arguments, arguments_of
 from tilefuzz.ir.layouts import size
 from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let
@@ -97,12 +98,12 @@ def mask(storage: Storage, indices: Collection[int]) -> Mask:
 
 def refuse_long_loops(case: Case) -> None:
     """Count the steps that are sure to come, so that a case far over the limit is refused at once."""
-    total = 0
-    for run in case.inputs:
+    total, names = 0, [scalar.name for scalar in case.kernel.scalars]
+    for values, runs in Counter(tuple(run[name] for name in names) for run in case.inputs).items():
         scalars = Evaluator(strict=True, meanings={})
-        scalars.variables = {scalar.name: run[scalar.name] for scalar in case.kernel.scalars}
+        scalars.variables = dict(zip(names, values, strict=True))
         for stmt in case.kernel.body:
-            total += sure_steps((stmt,), scalars)
+            total += runs * sure_steps((stmt,), scalars)
             if total > limits.LOOP_STEPS:
                 raise CaseError(f"invalid case: {TOO_LONG}", stmt.line)
 
@@ -133,6 +134,8 @@ def sure_steps(body: Body, known: Evaluator) -> int:
 
 def sure_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ...]:
     """None at all, unless constants and scalars decide them."""
+    if len(constants := [expr.value for expr in exprs if isinstance(expr, Const)]) == len(exprs):
+        return tuple(constants)
     for node in walk(exprs):
         if isinstance(node, Load) or (isinstance(node, Var) and node.name not in known.variables):
             return ()

@@ -4,9 +4,10 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from operator import add, lt, mul
 
 from tilefuzz.ir.layouts import Layout, leaves, mode_sizes, size
-from tilefuzz.ir.statements import TiledCopy, View
+from tilefuzz.ir.statements import TiledCopy
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.copies import move_atom, positions
 from tilefuzz.oracles.evaluator import Evaluator
@@ -41,22 +42,23 @@ def run_tiled_copy(thread: Evaluator, copy: TiledCopy, spend: Callable[[int], No
     spend(math.prod(tiles) * math.prod(values))
     of_thread, of_value = coordinates(tiling.threads)[who], coordinates(tiling.values)
 
-    def element(tile: Point, value: int) -> Point:
-        axes = zip(tile, threads, of_thread, values, of_value[value], strict=True)
-        return tuple((which * t + own) * v + within for which, t, own, v, within in axes)
+    def corner(tile: Point) -> list[int]:
+        """Where this thread's values begin in a tile."""
+        axes = zip(tile, threads, of_thread, values, strict=True)
+        return [(which * t + own) * v for which, t, own, v in axes]
 
+    src_strides, dst_strides = leaves(copy.src.layout.stride), leaves(copy.dst.layout.stride)
     atoms = Iterations("atoms", "atom", is_checked=thread.strict)
     firsts = range(0, math.prod(values), tiling.atom)
-    for number, (tile, first) in enumerate(itertools.product(points(tiles), firsts)):
-        atom = [element(tile, value) for value in range(first, first + tiling.atom)]
-        within = [all(x < bound for x, bound in zip(point, bounds, strict=True)) for point in atom]
+    for number, (start, first) in enumerate(itertools.product(map(corner, points(tiles)), firsts)):
+        atom = [tuple(map(add, start, of_value[value])) for value in range(first, first + tiling.atom)]
+        within = [all(map(lt, point, bounds)) for point in atom]
         if all(within):
-            sources, targets = flat(copy.src, src_offset, atom), flat(copy.dst, dst_offset, atom)
+            sources, targets = flat(src_strides, src_offset, atom), flat(dst_strides, dst_offset, atom)
             move_atom(thread, copy, sources, targets, (*thread.place, (atoms, number)))
         elif any(within):
             raise ViolationError(f"the bounds {bounds} cut through the atom at {list(atom[0])}")
 
 
-def flat(view: View, offset: int, atom: Sequence[Point]) -> list[int]:
-    strides = leaves(view.layout.stride)
-    return [offset + sum(x * stride for x, stride in zip(point, strides, strict=True)) for point in atom]
+def flat(strides: Sequence[int], offset: int, atom: Sequence[Point]) -> list[int]:
+    return [offset + sum(map(mul, point, strides)) for point in atom]
