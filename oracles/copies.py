@@ -34,11 +34,12 @@ def run_copy(thread: Evaluator, copy: Copy, spend: Callable[[int], None]) -> Non
     src_offset, dst_offset = thread.integer(src.offset), thread.integer(dst.offset)
     pred_offset = thread.integer(pred.offset) if pred else 0
     src_positions, dst_positions = positions(src.layout), positions(dst.layout)
+    pred_positions = positions(pred.layout) if pred else []
     atoms = Iterations("atoms", "atom", is_checked=thread.strict)
     for first in range(0, count, atom_size):
         place = (*thread.place, (atoms, first // atom_size))
         if pred:
-            flag_index = inside(pred.buffer, pred_offset + positions(pred.layout)[first // atom_size])
+            flag_index = inside(pred.buffer, pred_offset + pred_positions[first // atom_size])
             flag = thread.buffers[pred.buffer.name].load(flag_index, place)
             if isinstance(flag, Poison):
                 raise ViolationError(f"{flag.cause}, and that reaches a predicate", flag.verdict)
