@@ -21,7 +21,8 @@ with atheris.instrument_imports(include=["tilefuzz.ir", "tilefuzz.devices.emulat
     from tilefuzz.ir.printer import print_case
 
 from tilefuzz.compiler.cuda.program import prelude
-from tilefuzz.devices.device import DEFAULT_ARCH, Module
+from tilefuzz.devices.architectures import DEFAULT_ARCH
+from tilefuzz.devices.device import Module
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.harness.corpus import BUILT_IN, case_files
 from tilefuzz.targets.builtin import compilation_of

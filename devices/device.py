@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tilefuzz.ir.outcomes import Observation
 
-DEFAULT_ARCH = "sm_90"
 Dim3 = tuple[int, int, int]
 # One run's values by name: a flat array is a buffer, and a NumPy scalar is passed by value.
 Arguments = Mapping[str, NDArray[Any] | np.generic]
@@ -60,6 +59,10 @@ class Device(Protocol):
     @property
     def arch(self) -> str:
         """The architecture to compile for, such as `sm_90`."""
+
+    @property
+    def capability(self) -> int:
+        """The card's own compute capability, such as 90. A cubin has to be assembled for it."""
 
     def run(self, module: Module, jobs: Sequence[Job]) -> list[list[Observation]]:
         """Per job, an observation per run, ending early with the first one that has a fault.

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from pebble import ProcessExpired, ProcessPool
 
 from tilefuzz.devices import gpu_driver
-from tilefuzz.devices.device import DEFAULT_ARCH, Job, Module
-from tilefuzz.devices.nvrtc import compute_capability
+from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability, runs_on
+from tilefuzz.devices.device import Job, Module
 from tilefuzz.devices.orphans import die_with_parent
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
 
@@ -56,14 +56,12 @@ def stop_pool(pool: ProcessPool) -> None:
 
 
 def arch_for(card: gpu_driver.Card, wanted: str | None) -> str:
-    """A card runs the PTX of its own or an earlier architecture; with a suffix such as `a`, its own only."""
     has = f"The card ({card.description}) is sm_{card.capability}"
     if card.capability < MIN_CAPABILITY:
         raise BrokenEnvironmentError(f"{has}, but NVRTC 13.0 needs sm_{MIN_CAPABILITY} or later.")
     if wanted is None:
         return f"sm_{min(card.capability, compute_capability(DEFAULT_ARCH))}"
-    needed = compute_capability(wanted)
-    if needed > card.capability or (wanted.endswith("a") and needed != card.capability):
+    if not runs_on(wanted, card.capability):
         raise BrokenEnvironmentError(f"{has}, and cannot run code for {wanted}.")
     return wanted
 
@@ -81,7 +79,7 @@ class Gpu:
         except BrokenEnvironmentError:
             self.close()
             raise
-        self.description = card.description
+        self.description, self.capability = card
 
     def run(self, module: Module, jobs: Sequence[Job]) -> list[list[Observation]]:
         results: list[list[Observation]] = []

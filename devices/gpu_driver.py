@@ -14,8 +14,6 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Ver
 
 MIN_DRIVER = 13000
 BRACE = re.compile(r"[{}]")
-# A kernel must opt in to more dynamic shared memory than this.
-DEFAULT_SHARED_BYTES = 48 * 1024
 # PyCUDA's errors carry the driver's description and no code. All of these poison the process.
 FATAL_ERRORS = {
     "illegal memory access": Verdict.OUT_OF_BOUNDS,
@@ -165,7 +163,8 @@ class Runner(NamedTuple):
         except self.driver.Error:
             return Fault(Verdict.HARNESS_ERROR, f"the module has no kernel named {launch.entry!r}")
         try:
-            if launch.dynamic_shared_bytes > DEFAULT_SHARED_BYTES:
+            # A kernel must opt in once its static and dynamic shared memory together pass 48 KiB.
+            if launch.dynamic_shared_bytes:
                 limit = self.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
                 function.set_attribute(limit, launch.dynamic_shared_bytes)
             # PyCUDA packs a scalar by its NumPy type, and knows no bf16 or fp8.

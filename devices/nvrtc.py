@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.devices.device import Module
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 
@@ -42,14 +43,6 @@ def header_directory() -> Path:
     raise BrokenEnvironmentError(f"The CUDA headers are not installed.\nFix: {INSTALL}")
 
 
-def compute_capability(arch: str) -> int:
-    """90 for `sm_90` or `sm_90a`."""
-    match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", arch)
-    if not match:
-        raise BrokenEnvironmentError(f"{arch!r} is not a CUDA architecture; write it like sm_90.")
-    return int(match[1])
-
-
 def first_error(log: str) -> Fault:
     """NVRTC prints `file(line): error: cause`, then the source line."""
     lines = [line.strip() for line in log.splitlines() if line.strip()] or ["no log"]
@@ -67,7 +60,7 @@ def remove_directory(directory: str, owner: int) -> None:
 class Nvrtc:
     """An optimising compiler for one architecture and one prelude. Do not fork after using it."""
 
-    def __init__(self, arch: str, *, prelude: str, options: Sequence[str] = ()) -> None:
+    def __init__(self, arch: str, *, prelude: str, options: Sequence[str] = ("--fmad=false",)) -> None:
         self.arch = arch
         self.cpu_seconds = 0.0
         self._api = load_bindings()
@@ -84,7 +77,6 @@ class Nvrtc:
             os.fsencode(option)
             for option in (
                 f"--gpu-architecture={arch.replace('sm_', 'compute_')}",
-                "--fmad=false",
                 "--no-cache",
                 "--disable-warnings",
                 "--pch",

@@ -3,9 +3,9 @@
 from importlib.util import find_spec
 from typing import Literal
 
-from tilefuzz.devices.device import DEFAULT_ARCH, Device
+from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability
+from tilefuzz.devices.device import Device
 from tilefuzz.devices.emulator.device import Emulator
-from tilefuzz.devices.nvrtc import compute_capability
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 

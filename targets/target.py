@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, cast
 
+from tilefuzz.devices.architectures import ARCH
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, Options, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation
@@ -42,7 +43,7 @@ class Settings:
         plants: Sequence[str],
     ) -> "Settings":
         """As typed on a command line: each option is `KEY=VALUE`."""
-        if arch is not None and not re.fullmatch(r"sm_[0-9]{2,3}[af]?", arch):
+        if arch is not None and not ARCH.fullmatch(arch):
             raise UsageError(f"{arch!r} is not a CUDA architecture; write it like sm_90")
         return cls(
             target, python, cast(DeviceKind, str(device)), arch, dict(map(option, options)), tuple(plants)

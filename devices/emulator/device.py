@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.devices.device import DEFAULT_ARCH, Arguments, Job, Module
+from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability
+from tilefuzz.devices.device import Arguments, Job, Module
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.kernel import Kernel, decode_kernel
 from tilefuzz.devices.emulator.lanes import Shape
@@ -23,7 +24,7 @@ class Emulator:
     name = "emulator"
 
     def __init__(self, arch: str = DEFAULT_ARCH) -> None:
-        self.arch = arch
+        self.arch, self.capability = arch, compute_capability(arch)
         self.description = f"PTX emulator ({arch})"
 
     def run(self, module: Module, jobs: Sequence[Job]) -> list[list[Observation]]:

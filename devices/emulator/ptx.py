@@ -29,7 +29,7 @@ VARIABLE = re.compile(
     r"(?:\.\w+\s+|\d+\s+)*(?P<name>[\w$]+)\s*(?P<shape>(?:\[\d{0,12}\])*)\s*(?:=(?P<initial>.*))?$",
     re.DOTALL,
 )
-REGISTERS = re.compile(r"\s*\.(pred|[bsuf](?:8|16|32|64)|b?f16x2|bf16)\s*([^.]*)")
+REGISTERS = re.compile(r"\s*\.(pred|b?f16x2|bf16|[bsuf](?:8|16|32|64))\s*([^.]*)")
 SPECIAL = re.compile(r"%(n?(tid|ctaid)\.[xyz]|laneid)")
 # Inlining can double a kernel with each level of calls.
 MOST_INSTRUCTIONS = 2_000_000

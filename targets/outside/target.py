@@ -1,11 +1,16 @@
 """The base of every target whose compiler lives in a process of its own."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tilefuzz.devices.architectures import specific
+from tilefuzz.devices.device import Device
+from tilefuzz.devices.select import open_device
 from tilefuzz.ir.case import Case, OptionValue, Run
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.inputs import arguments_of
@@ -25,7 +30,20 @@ class OutsideTarget(Target):
         super().__init__(settings)
         if settings.plants:
             raise UsageError(f"faults can be planted in the built-in compiler only, not in {self.name}")
-        self.runner = Runner(self.compiler, settings.python)
+        self.opened = ExitStack()
+        self.runner = self.opened.enter_context(closing(Runner(self.compiler, settings.python)))
+
+    @cached_property
+    def cuda_device(self) -> Device:
+        """The GPU or the emulator, which is opened on first use."""
+        settings = self.settings
+        device = open_device(settings.device, settings.arch and specific(settings.arch), settings.gpu_index)
+        return self.opened.enter_context(closing(device))
+
+    @property
+    def arch(self) -> str:
+        """The architecture that the compiler itself would choose for the card."""
+        return specific(self.settings.arch or f"sm_{self.cuda_device.capability}")
 
     @property
     def version(self) -> str:
@@ -43,7 +61,7 @@ class OutsideTarget(Target):
         return self.runner.cpu_seconds
 
     def close(self) -> None:
-        self.runner.close()
+        self.opened.close()
 
 
 def encoded_run(kernel: Kernel, run: Run) -> dict[str, Any]:

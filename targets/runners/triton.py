@@ -85,7 +85,9 @@ def specialization(kernel: Any, target: Any, arguments: list[Any], options: Json
     return {"signature": found["signature"], "constexprs": found["constants"], "attrs": found["configs"][0]}
 
 
-def stages_of(kernel: Any, target: Any, launch: Json, options: Json) -> Iterator[tuple[str, Any, Json]]:
+def stages_of(
+    kernel: Any, target: Any, launch: Json, options: Json, card: int
+) -> Iterator[tuple[str, Any, Json]]:
     """The name, the program and the metadata after each of the backend's stages."""
     with reporting_errors("frontend", describe_cause):
         backend = make_backend(target)
@@ -97,6 +99,8 @@ def stages_of(kernel: Any, target: Any, launch: Json, options: Json) -> Iterator
         program = source.make_ir(target, parsed, *helpers, context)
     stages: Json = {}
     backend.add_stages(stages, parsed, source.language)
+    # A cubin loads only within its major version, so an older architecture's PTX is assembled for the card.
+    stages["cubin"] = lambda ptx, metadata: backend.make_cubin(ptx, metadata, parsed, card)
     metadata = dict(vars(parsed))
     for name, stage in stages.items():
         watch.module = program
@@ -106,7 +110,7 @@ def stages_of(kernel: Any, target: Any, launch: Json, options: Json) -> Iterator
 
 
 def launches(
-    source: str, capability: int, runs: list[list[Any]], options: Json, without: list[str]
+    source: str, capability: int, runs: list[list[Any]], options: Json, without: list[str], card: int = 0
 ) -> Iterator[tuple[list[int], Json, Iterator[tuple[str, Any, Json]]]]:
     """For each kernel that the runs need: their positions, its signature, and its stages to come.
 
@@ -125,7 +129,7 @@ def launches(
                 launch["attrs"] = {}
             groups.setdefault(repr(launch), (launch, []))[1].append(position)
     for launch, positions in groups.values():
-        yield positions, launch["signature"], stages_of(kernel, target, launch, options)
+        yield positions, launch["signature"], stages_of(kernel, target, launch, options, card)
 
 
 def compile_kernels(last: str, every_stage: bool = False, **request: Any) -> None:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from tilefuzz.devices.device import Job
 from tilefuzz.devices.nvrtc import Nvrtc
-from tilefuzz.devices.select import open_device
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
@@ -44,19 +43,10 @@ class TileLangTarget(OutsideTarget):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._nvrtc: Nvrtc | None = None
-        try:
-            self._device = open_device(settings.device, settings.arch, settings.gpu_index)
-        except BaseException:
-            super().close()
-            raise
 
     @property
     def device(self) -> str:
-        return self._device.name
-
-    @property
-    def arch(self) -> str:
-        return self._device.arch
+        return self.cuda_device.name
 
     @property
     def nvrtc(self) -> Nvrtc:
@@ -66,6 +56,7 @@ class TileLangTarget(OutsideTarget):
                 cause = reply.fault.message.strip().splitlines()[-1]
                 raise BrokenEnvironmentError(f"TileLang cannot lower for {self.arch}: {cause}")
             self._nvrtc = cuda.compiler_for(self.arch, reply.last("prelude"), reply.last("directories"))
+            self.opened.callback(self._nvrtc.close)
         return self._nvrtc
 
     def script(self, case: Case) -> Script:
@@ -97,7 +88,7 @@ class TileLangTarget(OutsideTarget):
                     case, reply.last("cuda"), reply.last("launches"), position
                 )
                 jobs.append(job)
-        outcomes = build_and_run(nvrtc, self._device, list(sources.values()), jobs)
+        outcomes = build_and_run(nvrtc, self.cuda_device, list(sources.values()), jobs)
         for position, outcome in zip(sources, outcomes, strict=True):
             results[position] = with_outcome(results[position], outcome)
         return results
@@ -133,12 +124,6 @@ class TileLangTarget(OutsideTarget):
     @property
     def compiler_cpu_seconds(self) -> float:
         return super().compiler_cpu_seconds + (self._nvrtc.cpu_seconds if self._nvrtc else 0.0)
-
-    def close(self) -> None:
-        super().close()
-        self._device.close()
-        if self._nvrtc:
-            self._nvrtc.close()
 
 
 def _stage(sent: Mapping[str, Any]) -> Stage:

@@ -6,16 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.devices.device import Job, Launch, Module
-from tilefuzz.devices.nvrtc import compute_capability
-from tilefuzz.devices.select import open_device
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Observation
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
-from tilefuzz.targets.target import Report, Result, Settings, Stage
+from tilefuzz.targets.target import Report, Result, Stage
 from tilefuzz.targets.triton.base import (
     ENVIRONMENT,
     LACKING,
@@ -78,21 +77,13 @@ class TritonTarget(TritonSourceTarget):
     }
     has_threads = True
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        try:
-            self.runs_on = open_device(settings.device, settings.arch, settings.gpu_index)
-        except BaseException:
-            super().close()
-            raise
-
     @property
     def device(self) -> str:
-        return self.runs_on.name
+        return self.cuda_device.name
 
     @property
     def capability(self) -> int:
-        return compute_capability(self.runs_on.arch)
+        return compute_capability(self.arch)
 
     def warps(self, case: Case) -> int:
         return int(self.option(case, "num_warps", DEFAULT_WARPS))
@@ -103,6 +94,7 @@ class TritonTarget(TritonSourceTarget):
             "compile",
             source=script.text,
             capability=self.capability,
+            card=self.cuda_device.capability,
             runs=[launch_arguments(case, script, run.arguments) for run in expected],
             options={"num_warps": self.warps(case)},
             **{"last": "cubin" if self.device == "gpu" else "ptx", "without": []} | how,
@@ -118,7 +110,7 @@ class TritonTarget(TritonSourceTarget):
         for kernel in reply.all("kernel"):
             module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)
             job = _job(case, script, kernel, [expected[position] for position in kernel["runs"]])
-            (observations,) = self.runs_on.run(module, [job])
+            (observations,) = self.cuda_device.run(module, [job])
             # A device stops at the first fault. The runs that it left out show the same.
             observations += observations[-1:] * (len(job.runs) - len(observations))
             seen.update(zip(kernel["runs"], observations, strict=True))
@@ -152,10 +144,6 @@ class TritonTarget(TritonSourceTarget):
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         return export(self, report, stem)
-
-    def close(self) -> None:
-        super().close()
-        self.runs_on.close()
 
 
 def _needed_omission(names: Sequence[str], cures: Callable[..., bool]) -> str:

@@ -6,15 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilefuzz.devices.device import Dim3, Job, Launch
+from tilefuzz.devices.device import Device, Dim3, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
-from tilefuzz.devices.select import open_device
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Fault, Observation
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.cuda import build_and_run
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.target import Settings
 
 # What TVM's header and its own NVRTC driver include, so that it is precompiled.
 _PRELUDE = """
@@ -26,6 +24,8 @@ _PRELUDE = """
 #include <cuda_fp8.h>
 #define INFINITY (::cuda::std::numeric_limits<float>::infinity())
 """
+# As in `_compile_cuda_nvrtc` of TVM's support/nvcc.py.
+_FLAGS = ("-default-device", "--device-int128", "--use_fast_math")
 _FIRST_KERNEL = 'extern "C" __global__'
 
 
@@ -66,9 +66,9 @@ def _extents(extents: Mapping[str, int], axis: str) -> Dim3:
 
 
 class Bench:
-    def __init__(self, settings: Settings) -> None:
-        self.device = open_device(settings.device, settings.arch, settings.gpu_index)
-        self.nvrtc = Nvrtc(self.device.arch, prelude=_PRELUDE, options=[f"-I{header_directory() / 'cccl'}"])
+    def __init__(self, device: Device, arch: str) -> None:
+        self.device = device
+        self.nvrtc = Nvrtc(arch, prelude=_PRELUDE, options=[*_FLAGS, f"-I{header_directory() / 'cccl'}"])
 
     def run(self, programs: Sequence[Program]) -> list[list[Observation] | Fault]:
         by_header = defaultdict(list)
@@ -86,4 +86,3 @@ class Bench:
 
     def close(self) -> None:
         self.nvrtc.close()
-        self.device.close()

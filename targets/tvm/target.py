@@ -1,6 +1,7 @@
 """Apache TVM: S-TIR and its schedule steps, through LLVM on the CPU or through CUDA on a device."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
@@ -57,18 +58,22 @@ class TvmTarget(OutsideTarget):
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {"backend": ("llvm", "llvm", "cuda")}
 
     def __init__(self, settings: Settings) -> None:
-        # NVRTC takes long to load, but a device or an architecture that the user names has to work at once.
-        self._bench = cuda.Bench(settings) if settings.device == "gpu" or settings.arch else None
         super().__init__(settings)
+        self._bench: cuda.Bench | None = None
+        # NVRTC takes long to load, but a device or an architecture that the user names has to work at once.
+        if settings.device == "gpu" or settings.arch:
+            self._bench = self.bench
 
     @property
     def bench(self) -> cuda.Bench:
-        self._bench = self._bench or cuda.Bench(self.settings)
+        self._bench = self._bench or self.opened.enter_context(
+            closing(cuda.Bench(self.cuda_device, self.arch))
+        )
         return self._bench
 
     @property
     def device(self) -> str:
-        return self.bench.device.name if self.settings.options.get("backend") == "cuda" else "cpu"
+        return self.cuda_device.name if self.settings.options.get("backend") == "cuda" else "cpu"
 
     def uses_cuda(self, case: Case) -> bool:
         """The CPU has no barriers."""
@@ -76,7 +81,7 @@ class TvmTarget(OutsideTarget):
 
     def backend(self, case: Case) -> dict[str, str]:
         """What TVM calls the target."""
-        return {"kind": "cuda", "arch": self.bench.device.arch} if self.uses_cuda(case) else {"kind": "llvm"}
+        return {"kind": "cuda", "arch": self.arch} if self.uses_cuda(case) else {"kind": "llvm"}
 
     def script(self, case: Case, dropped: Collection[int] = ()) -> Script:
         on_cuda = self.uses_cuda(case)
@@ -105,7 +110,7 @@ class TvmTarget(OutsideTarget):
                     programs[position] = cuda.program(case, source, host, attempt.script.parameters, position)
             except UnsupportedError as error:
                 result = Result(fault=Fault(Verdict.UNSUPPORTED, str(error)))
-            results.append(replace(result, device=self.bench.device.name if self.uses_cuda(case) else "cpu"))
+            results.append(replace(result, device=self.cuda_device.name if self.uses_cuda(case) else "cpu"))
         outcomes = self.bench.run(list(programs.values())) if programs else []
         for position, outcome in zip(programs, outcomes, strict=True):
             results[position] = with_outcome(results[position], outcome)
@@ -163,11 +168,6 @@ class TvmTarget(OutsideTarget):
     @property
     def compiler_cpu_seconds(self) -> float:
         return super().compiler_cpu_seconds + (self._bench.nvrtc.cpu_seconds if self._bench else 0.0)
-
-    def close(self) -> None:
-        super().close()
-        if self._bench:
-            self._bench.close()
 
 
 def _program(case: Case, script: Script) -> dict[str, Any]:

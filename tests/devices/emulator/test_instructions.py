@@ -1,65 +1,24 @@
 """Each instruction against the PTX ISA, on the emulator and on hardware; and how each passes poison on."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.devices.kernels import job
-from tilefuzz.devices.device import Module
+from tests.devices.emulator.table import ROWS, answers, bits_of
+from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.devices.emulator.decoder import FORMS, operation_for
 from tilefuzz.devices.emulator.operation import UNSIGNED
-from tilefuzz.devices.nvrtc import compute_capability
 
-ROWS = re.findall(r"^[a-z].*", Path(__file__).with_name("instructions.txt").read_text(), re.MULTILINE)
 OPCODES = sorted({row.split()[0] for row in ROWS})
-VALUE = re.compile(r"(?<![#\w-])(?:[TF]|[0-9a-f]{4,16})\b")
-
-
-def bits(value):
-    return int(value == "T") if value in "TF" else int(value, 16)
-
-
-def program(row):
-    """A kernel that loads the row's sources from A and stores its results there; A before; A after."""
-    opcode, operands = row.split(" ", 1)
-    values = VALUE.findall(operands)
-    results = len(VALUE.findall(re.match(r"\{.*?\}|[^,]*", operands)[0]))
-    names = iter(range(len(values)))
-    before, after = [], []
-    for i, value in enumerate(values):
-        kind = "pred" if value in "TF" else f"b{4 * len(value)}"
-        before.append(f".reg .{kind} v{i};")
-        slot = f"[a+{8 * i}]"
-        if i >= results and kind == "pred":
-            before.append(f"ld.global.b32 flag, {slot}; setp.ne.b32 v{i}, flag, 0;")
-        elif i >= results:
-            before.append(f"ld.global.{kind} v{i}, {slot};")
-        elif kind == "pred":
-            after.append(f"selp.b32 flag, 1, 0, v{i}; st.global.b32 {slot}, flag;")
-        else:
-            after.append(f"st.global.{kind} {slot}, v{i};")
-    ptx = f""".version 9.0\n.target sm_90\n.address_size 64
-        .visible .entry k(.param .u64 A) {{
-        .reg .b64 a; .reg .b32 flag; ld.param.u64 a, [A];
-        {" ".join(before)}
-        {opcode} {VALUE.sub(lambda _: f"v{next(names)}", operands).replace("#", "")};
-        {" ".join(after)}
-        ret; }}"""
-    expected = [bits(value) for value in values]
-    return Module(ptx), [0] * results + expected[results:], expected
 
 
 @pytest.mark.parametrize("row", ROWS)
 def test_an_instruction_gives_what_the_isa_says(device, row):
     if compute_capability(device.arch) < 90:
         pytest.skip("the table needs sm_90")
-    module, before, expected = program(row)
-    run = {"A": np.array(before, np.uint64)}
-    for observation in device.run(module, [job(run, run)])[0]:
-        assert observation.fault is None
-        assert [hex(value) for value in observation.buffers["A"]] == [hex(value) for value in expected]
+    (line,) = answers(device, row, [bits_of(row)])
+    assert list(map(hex, line)) == list(map(hex, bits_of(row)))
 
 
 def test_every_form_and_every_mnemonic_has_a_row():

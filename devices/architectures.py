@@ -1,0 +1,28 @@
+"""The names of CUDA architectures, and which cards run the code for each."""
+
+import re
+
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
+
+DEFAULT_ARCH = "sm_90"
+ARCH = re.compile(r"sm_([0-9]{2,3})[af]?")
+
+
+def compute_capability(arch: str) -> int:
+    """Return 90 for `sm_90` or `sm_90a`."""
+    if not (match := ARCH.fullmatch(arch)):
+        raise BrokenEnvironmentError(f"{arch!r} is not a CUDA architecture; write it like sm_90.")
+    return int(match[1])
+
+
+def specific(arch: str) -> str:
+    """Return what TVM, TileLang and Triton compile for on such a card: from Hopper on, its `a` variant."""
+    return f"{arch}a" if compute_capability(arch) >= 90 and arch[-1].isdigit() else arch
+
+
+def runs_on(arch: str, capability: int) -> bool:
+    """PTX runs on all later cards. With the suffix `f` they must be of its family, and `a` allows none."""
+    needed = compute_capability(arch)
+    if arch.endswith("a"):
+        return needed == capability
+    return needed <= capability and (not arch.endswith("f") or needed // 10 == capability // 10)
