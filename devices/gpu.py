@@ -1,12 +1,14 @@
 """The GPU as a device. Kernels run in a worker process, which is replaced whenever one ruins it."""
 
 import multiprocessing
+import os
+import signal
 from collections.abc import Callable, Sequence
-from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
-from typing import Any, TypeVar
-
-from pebble import ProcessExpired, ProcessPool
+from typing import Any, NoReturn, TypeVar, cast
 
 from tilefuzz.devices import gpu_driver
 from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability, runs_on
@@ -21,38 +23,70 @@ MIN_CAPABILITY = 75
 T = TypeVar("T")
 
 
+class DriverLostError(Exception):
+    """The worker died or hung. The argument is the fault of the job that it was running."""
+
+
 class Worker:
-    """One process, spawned on demand, because CUDA does not survive a fork."""
+    """One process, spawned on demand, because CUDA does not survive a fork.
+
+    It is killed and never asked to stop: beside a kernel that still runs, every clean-up blocks. A pool would
+    also leak its semaphores each time that the process which holds it is killed.
+    """
 
     def __init__(self) -> None:
-        self._pool: ProcessPool | None = None
-        self.stop: Callable[[], object] = lambda: None
+        self._connection: Connection | None = None
+        self._kill: Callable[[], object] = lambda: None
 
     def call(self, function: Callable[..., T], *arguments: Any, seconds: float) -> T:
-        if not (self._pool and self._pool.active):
-            context = multiprocessing.get_context("spawn")
-            self._pool = ProcessPool(1, initializer=die_with_parent, context=context)
-            # Unlike `atexit`, this also runs in a child process, and before that waits for its own children.
-            # At priority 0 the pool's semaphores go first, so a signal during the slow stop leaks none.
-            self.stop = Finalize(self, stop_pool, (self._pool,), exitpriority=0)
+        connection = self._connection or self._start()
         try:
-            return self._pool.schedule(function, arguments, timeout=seconds).result()
-        except BrokenProcessPool as error:
+            connection.send((function, arguments))
+            if not connection.poll(seconds):
+                raise DriverLostError(Fault(Verdict.TIMEOUT, f"the driver hung for {seconds:.0f} s"))
+            value, error = connection.recv()
+        except BaseException as loss:
             self.stop()
-            raise BrokenEnvironmentError(f"The GPU's worker process does not start: {error}") from error
+            if isinstance(loss, EOFError | ConnectionError):
+                raise DriverLostError(Fault(Verdict.CRASH, "the driver crashed")) from None
+            raise
+        if error:
+            raise error
+        return cast(T, value)
 
-    def ask_driver(self, function: Callable[..., T], *arguments: Any) -> T:
-        try:
-            return self.call(function, *arguments, seconds=DRIVER_SECONDS)
-        except (ProcessExpired, TimeoutError) as error:
-            raise BrokenEnvironmentError(
-                f"The NVIDIA driver crashed or hung as it started: {error}"
-            ) from error
+    def stop(self) -> None:
+        self._connection = None
+        self._kill()
+
+    def _start(self) -> Connection:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        with theirs:
+            process = context.Process(target=serve, args=[theirs])
+            process.start()
+        # Unlike `atexit`, this also runs in a child process, and before that waits for its own children.
+        self._kill = Finalize(self, kill, (process,), exitpriority=0)
+        return self._connection
 
 
-def stop_pool(pool: ProcessPool) -> None:
-    pool.stop()
-    pool.join()
+def kill(process: BaseProcess) -> None:
+    process.kill()
+    process.join()
+
+
+def serve(connection: Connection) -> NoReturn:
+    """Answer calls in the worker's process. It ends by `os._exit`, as PyCUDA aborts at a normal exit."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    die_with_parent()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            function, arguments = connection.recv()
+            try:
+                connection.send((function(*arguments), None))
+            except Exception as error:
+                connection.send((None, error))
+    os._exit(0)
 
 
 def arch_for(card: gpu_driver.Card, wanted: str | None) -> str:
@@ -74,8 +108,10 @@ class Gpu:
     ) -> None:
         self._index, self._kernel_seconds, self._worker = index, kernel_seconds, Worker()
         try:
-            card = self._worker.ask_driver(gpu_driver.describe_card, index)
+            card = self._worker.call(gpu_driver.describe_card, index, seconds=DRIVER_SECONDS)
             self.arch = arch_for(card, arch)
+        except DriverLostError:
+            raise BrokenEnvironmentError("The NVIDIA driver crashed or hung as it started.") from None
         except BrokenEnvironmentError:
             self.close()
             raise
@@ -98,11 +134,10 @@ class Gpu:
             results, spoilt = self._worker.call(
                 gpu_driver.run_jobs, self._index, module, jobs, self._kernel_seconds, seconds=seconds
             )
-        except (ProcessExpired, TimeoutError) as error:
+        except DriverLostError as lost:
             if len(jobs) > 1:
                 return [self._run_some(module, [job])[0] for job in jobs]
-            verdict = Verdict.TIMEOUT if isinstance(error, TimeoutError) else Verdict.CRASH
-            return [[Observation(fault=Fault(verdict, f"the driver crashed or hung: {error}"))]]
+            return [[Observation(fault=lost.args[0])]]
         if spoilt:
             self._worker.stop()
         return results

@@ -38,6 +38,10 @@ class SpoiltError(Exception):
     """A kernel has poisoned the context or still runs. The argument is its fault."""
 
 
+# An error's frames hold the module and the memory. Freeing either would wait for the kernel to end.
+_never_freed: list[SpoiltError] = []
+
+
 def load_driver() -> Any:
     try:
         from pycuda import driver
@@ -127,6 +131,7 @@ def run_jobs(index: int, module: Module, jobs: Sequence[Job], kernel_seconds: fl
             try:
                 observations.append(runner.observe(job, run))
             except SpoiltError as error:
+                _never_freed.append(error)
                 observations.append(Observation(fault=error.args[0]))
                 return Progress(results, spoilt=True)
             except driver.Error as error:

@@ -74,11 +74,16 @@ def low_ones(length: Bits, like: Bits) -> Bits:
     return ones
 
 
+def field_operand(operand: Bits, width: int) -> Bits:
+    """The ISA keeps a field's position and length below 256. An H100 wraps larger ones in 32 bits only."""
+    return operand & 255 if width == 32 else np.minimum(operand, 255)
+
+
 def extract_field(name: str) -> Operation:
     width = width_of(name)
 
     def compute(a: Bits, position: Bits, length: Bits) -> Bits:
-        position, length = position & 255, length & 255
+        position, length = field_operand(position, width), field_operand(length, width)
         mask = low_ones(length, a)
         if name[0] == "u":
             unsigned: Bits = a >> position & mask
@@ -95,8 +100,8 @@ def insert_field(name: str) -> Operation:
     width = width_of(name)
 
     def compute(field: Bits, into: Bits, position: Bits, length: Bits) -> Bits:
-        position = position & 255
-        mask = low_ones(length & 255, into) << position
+        position = field_operand(position, width)
+        mask = low_ones(field_operand(length, width), into) << position
         result: Bits = into & ~mask | field << position & mask
         return result
 

@@ -123,6 +123,11 @@ class Scheduler:
     def wait(self, block: Block, position: int) -> int | None:
         for name in operands_of_wait(block):
             self.lanes.defined(name, "a barrier", block.last)
+        if isinstance(block.wait, Barrier) and block.wait.threads:
+            counts = self.lanes.gather(self.lanes.values[block.wait.threads])
+            if (odd := counts[counts % WARP != 0]).size:
+                message = f"a barrier waits for {odd[0]} threads, which is no multiple of {WARP}"
+                raise KernelError(Verdict.CRASH, message, block.last)
         join(self.waiting, position, self.lanes.mask)
         return None
 
@@ -170,7 +175,10 @@ class Scheduler:
             # A warp counts as 32 threads, once all its live threads have arrived.
             whole = (ballot(lanes, arrived) != 0) & (ballot(lanes, self.live & ~arrived) == 0)
             warps = per_block(whole & (lanes.thread % WARP == 0))
-            complete |= whole & (warps * WARP >= lanes.values[barrier.threads])
+            count = lanes.values[barrier.threads]
+            # Warps that have exited count as arrived, but those that were never launched do not.
+            complete &= count < lanes.shape.threads + WARP
+            complete |= whole & (count != 0) & (warps * WARP >= count)
         elif barrier.aligned and (astray := arrived & ~here & (per_block(here) > 0)).any():
             lane = astray.argmax()
             elsewhere = next(self.blocks[other].last for other in barriers if self.waiting[other][lane])

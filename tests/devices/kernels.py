@@ -3,7 +3,7 @@
 from functools import cache
 
 from tilefuzz.devices.device import Job, Launch, Module
-from tilefuzz.devices.nvrtc import Nvrtc
+from tilefuzz.devices.nvrtc import Nvrtc, header_directory, load_bindings
 
 PRELUDE = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#include <cuda_fp8.h>"
 
@@ -18,6 +18,17 @@ def compiled(source):
     (module,) = nvrtc().compile([source.replace("KERNEL", 'extern "C" __global__ void')])
     assert isinstance(module, Module), module
     return module
+
+
+def cubin(source, arch):
+    """Machine code with line numbers, which the stand-in driver needs."""
+    api, text = load_bindings(), f"{PRELUDE}\n{source}".replace("KERNEL", 'extern "C" __global__ void')
+    _, program = api.nvrtcCreateProgram(text.encode(), b"k.cu", 0, [], [])
+    options = [f"-arch={arch}".encode(), b"-lineinfo", f"-I{header_directory()}".encode()]
+    assert api.nvrtcCompileProgram(program, len(options), options) == (api.nvrtcResult.NVRTC_SUCCESS,)
+    image = bytearray(api.nvrtcGetCUBINSize(program)[1])
+    api.nvrtcGetCUBIN(program, image)
+    return bytes(image)
 
 
 def job(*runs, entry="k", threads=1, blocks=1, shared=0, scratch=None, steps=100):

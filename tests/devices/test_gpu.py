@@ -8,8 +8,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.devices.kernels import compiled, job
+from tests.devices.kernels import compiled, cubin, job
+from tilefuzz.devices.device import Job, Launch, Module
 from tilefuzz.devices.gpu import Gpu
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 SOURCE = """
 KERNEL k(int* A, int* B, long long n) { A[n] = B[0] + 1; }
@@ -63,6 +65,7 @@ def test_jobs_go_on_after_kernels_that_ruin_the_context(gpu):
     ]
     results = gpu.run(compiled(SOURCE), [GOOD, *faulty, GOOD])
     assert outcomes(results) == [RIGHT, ["out-of-bounds"], ["misaligned"], ["timeout"], ["crash"], RIGHT]
+    assert results[3][0].fault.message == "endless is still running after 1 s"
 
 
 def test_a_launch_that_cannot_start_spoils_no_other(gpu):
@@ -86,6 +89,35 @@ def test_narrow_scalars_aligned_scratch_and_large_shared_memory_reach_the_kernel
     assert outcomes(results) == [[[-2.5]]]
 
 
+def test_static_and_dynamic_shared_memory_may_pass_48_kib_together(gpu):
+    module = compiled("""KERNEL k(int* A, int* B, long long n) {
+        __shared__ volatile int S[8000]; extern __shared__ volatile int D[];
+        S[n] = B[0]; D[7999] = 1; A[n] = S[4] + D[7999]; }""")
+    assert outcomes(gpu.run(module, [store_at(4, shared=32000)])) == [RIGHT]
+
+
+def test_a_variable_of_the_module_keeps_its_value_between_launches(gpu):
+    module = compiled("__device__ int total; KERNEL k(int* A) { A[0] = total += 5; }")
+    twice = Job((Launch("k", ("A",)),) * 2, [{"A": np.zeros(1, np.int32)}])
+    assert outcomes(gpu.run(module, [twice])) == [[[10]]]
+
+
+def test_arguments_are_packed_by_their_own_widths(gpu):
+    module = compiled("KERNEL k(long long* A, short a, short b) { A[0] = a; A[1] = b; }")
+    buffer = {"A": np.zeros(2, np.int64)}
+    one_for_two, too_wide = job(buffer | {"n": np.int32(0x70005)}), job(buffer | {"n": np.int64(1)})
+    assert outcomes(gpu.run(module, [one_for_two, too_wide])) == [[[5, 7]], ["unsupported"]]
+
+
+def test_a_cubin_is_loaded_in_place_of_the_ptx_and_only_within_its_major_version(gpu):
+    def with_cubin(capability):
+        return Module("no PTX", cubin(SOURCE, f"sm_{capability}"))
+
+    assert outcomes(gpu.run(with_cubin(gpu.capability), [GOOD])) == [RIGHT]
+    with pytest.raises(BrokenEnvironmentError, match="no kernel image"):
+        gpu.run(with_cubin(75 if gpu.capability >= 80 else 80), [GOOD])
+
+
 def test_only_the_job_that_kills_the_worker_crashes(stand_in_driver):
     with closing(Gpu()) as gpu:
         results = gpu.run(compiled(SOURCE), [GOOD, store_at(0, entry="kills_the_driver"), GOOD])
@@ -99,4 +131,4 @@ def test_the_worker_ends_with_a_parent_that_never_closed_it(stand_in_driver, end
     )
     # The worker inherits the pipes, so this returns only once it has gone too.
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
-    assert (finished.returncode, finished.stdout) == (status, "sm_90\n")
+    assert (finished.returncode, finished.stdout, finished.stderr) == (status, "sm_90\n", "")

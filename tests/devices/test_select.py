@@ -36,6 +36,7 @@ def test_auto_passes_over_a_gpu_without_a_driver(stand_in_driver, monkeypatch):
         ("old-card", {}, "is sm_70, but NVRTC"),
         ("segfault", {}, "crashed or hung as it started"),
         ("", {"arch": "sm_100"}, "cannot run code for sm_100"),
+        ("new-card", {"arch": "sm_100f"}, "is sm_120, and cannot run code for sm_100f"),
     ],
 )
 def test_gpu_never_falls_back_and_names_the_cause(stand_in_driver, monkeypatch, defect, options, message):

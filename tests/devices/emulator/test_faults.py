@@ -88,8 +88,12 @@ FAULTS = {
             "wait for ever",
             "bar.sync 1, 64",
         ),
+        ('asm volatile("bar.sync 1, 128;");', {"threads": 64}, "wait for ever", "bar.sync 1, 128"),
     ],
-    "crash": [("if (n) __trap();", {}, "traps", "trap")],
+    "crash": [
+        ("if (n) __trap();", {}, "traps", "trap"),
+        ('asm volatile("bar.sync 1, %0;" :: "r"(6 * n));', {"threads": 64}, "48 threads, which is no", "bar"),
+    ],
     "unsupported": [
         ("if (n == 0) atomicAdd(A, 1);", {}, "does not support atom.", "atom."),
         ('printf("%d", n);', {}, "calls", "vprintf"),

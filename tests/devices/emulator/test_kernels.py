@@ -258,3 +258,17 @@ def test_a_grid_runs_in_waves(monkeypatch):
     runs = [{"A": np.arange(12, dtype=np.int32) + start} for start in (0, 20)]
     expected = [[(i ^ 3) + start for i in range(12)] for start in (0, 20)]
     assert results(Emulator(), source, *runs, threads=4, blocks=3) == expected
+
+
+def test_a_register_may_be_declared_as_a_pair_of_halves(device):
+    module = ptx(""".reg .f16x2 r; ld.global.b32 r, [%p]; add.f16x2 r, r, r; st.global.b32 [%p], r;""")
+    assert results(device, module, {"A": ints(0x3C004000)}) == [[0x40004400]]
+
+
+@pytest.mark.parametrize(("threads", "count"), [(48, 64), (64, 0)])
+def test_a_barrier_counts_whole_warps_and_all_of_them_for_0(device, threads, count):
+    source = """KERNEL k(int* A, int n) {
+        __shared__ int S[64]; int t = threadIdx.x; S[t] = t;
+        asm volatile("bar.sync 1, %0;" :: "r"(n) : "memory"); A[t] = S[blockDim.x - 1 - t]; }"""
+    run = {"A": zeros(threads), "n": np.int32(count)}
+    assert results(device, source, run, threads=threads) == [list(range(threads))[::-1]]

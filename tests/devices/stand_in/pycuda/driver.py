@@ -2,7 +2,7 @@
 
 Kernels run asynchronously on the emulator, over flat allocations: a stray write lands wherever it points,
 undefined values and races go unnoticed, an illegal address poisons the process, and an endless kernel
-never ends. STAND_IN_DRIVER names something that is wrong with the machine.
+never ends, so that freeing memory then blocks. STAND_IN_DRIVER names what is odd about the machine.
 """
 
 import atexit
@@ -10,6 +10,7 @@ import itertools
 import os
 import re
 import signal
+import struct
 import threading
 from types import SimpleNamespace
 
@@ -28,10 +29,12 @@ if DEFECT == "absent":
 
 DEATHS = {"out-of-bounds": "an illegal memory access was encountered", "misaligned": "misaligned address"}
 STATIC_SHARED_BYTES = 48 * 1024
+CAPABILITY = (7, 0) if DEFECT == "old-card" else (12, 0) if DEFECT == "new-card" else (9, 0)
 
 Lanes.defined = lambda lanes, name, *_: lanes.values[name]
 function_attribute = SimpleNamespace(MAX_DYNAMIC_SHARED_SIZE_BYTES=8)
-state = SimpleNamespace(context=False, poison=None, regions={})
+state = SimpleNamespace(context=False, poison=None, regions={}, idle=threading.Event())
+state.idle.set()
 
 
 class Error(Exception):
@@ -71,7 +74,7 @@ class Device:
         return "Stand-in"
 
     def compute_capability(self):
-        return (7, 0) if DEFECT == "old-card" else (9, 0)
+        return CAPABILITY
 
     def make_context(self):
         state.context = True
@@ -87,6 +90,7 @@ class DeviceAllocation:
         return self.base
 
     def __del__(self):
+        state.idle.wait()
         del state.regions[self.base]
 
 
@@ -108,18 +112,29 @@ def memcpy_dtoh(destination, allocation):
 class Stream:
     def __init__(self):
         check("cuStreamCreate")
-        self.idle = threading.Event()
-        self.idle.set()
 
     def is_done(self):
-        done = self.idle.wait(0.01)
+        done = state.idle.wait(0.01)
         check("cuStreamQuery")
         return done
 
 
+def ptx_of(cubin):
+    """No machine code runs here, so a cubin has to be built with line numbers, which keeps its PTX."""
+    major, minor = divmod(cubin[49], 10)
+    if major != CAPABILITY[0] or minor > CAPABILITY[1]:
+        raise Error("cuModuleLoadDataEx failed: no kernel image is available for execution on the device")
+    (table,), (size, count, names) = struct.unpack_from("Q", cubin, 40), struct.unpack_from("3H", cubin, 58)
+    sections = [struct.unpack_from("I20xQQ", cubin, table + size * number) for number in range(count)]
+    for name, start, length in sections:
+        if cubin.startswith(b".nv_debug_ptx_txt", sections[names][1] + name):
+            return cubin[start : start + length].replace(b"\0", b"\n").decode() + "\0"
+    raise Error("cuModuleLoadDataEx failed: the stand-in needs a cubin with line numbers")
+
+
 def module_from_buffer(image):
     check("cuModuleLoadDataEx")
-    ptx = image.decode()
+    ptx = ptx_of(image) if image.startswith(b"\x7fELF") else image.decode()
     rejected = "cuModuleLoadDataEx failed: a PTX JIT compilation failed - ptxas error   : "
     if not ptx.endswith("\0") or ptx.count("{") != ptx.count("}") or "not_an_instruction" in ptx:
         raise Error(rejected + "Parsing error")
@@ -130,45 +145,60 @@ def module_from_buffer(image):
 
 class Module:
     def __init__(self, ptx):
-        self.ptx = PtxModule(ptx)
+        self.ptx, self.variables = PtxModule(ptx), {}
 
     def get_function(self, name):
         if name not in self.ptx.functions:
             raise Error("cuModuleGetFunction failed: named symbol not found")
         if name == "kills_the_driver":
             signal.raise_signal(signal.SIGKILL)
-        return Function(self.ptx, name)
+        return Function(self, name)
 
 
 class Function:
-    def __init__(self, ptx, name):
-        self.ptx, self.name, self.shared_limit = ptx, name, STATIC_SHARED_BYTES
+    def __init__(self, module, name):
+        self.module, self.name, self.dynamic_limit = module, name, None
 
     def set_attribute(self, attribute, value):
         assert attribute == function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
-        self.shared_limit = value
+        self.dynamic_limit = value
 
     def __call__(self, *arguments, grid, block, shared, stream):
         check("cuLaunchKernel")
         if not all(isinstance(argument, np.number) for argument in arguments):
             raise TypeError("invalid type on parameter")
-        shape = Shape(grid, block, 1)
-        if shape.threads > 1024 or shared > self.shared_limit:
-            raise Error("cuLaunchKernel failed: invalid argument")
         try:
-            kernel = decode_kernel(self.ptx.entry(self.name))
+            kernel = decode_kernel(self.module.ptx.entry(self.name))
         except KernelError as error:
             raise Error(f"cuLaunchKernel failed: {error}") from None
-        rows = [np.frombuffer(argument.tobytes(), np.uint8)[None] for argument in arguments]
-        stream.idle.clear()
-        threading.Thread(target=execute, args=(kernel, shape, rows, shared, stream), daemon=True).start()
+        shape = Shape(grid, block, 1)
+        static = sum(variable.size or 0 for variable in kernel.bases if variable.space == "shared")
+        if shape.threads > 1024 or shared > (self.dynamic_limit or STATIC_SHARED_BYTES - static):
+            raise Error("cuLaunchKernel failed: invalid argument")
+        rows = unpacked(kernel.parameters, arguments)
+        memory = Memory(dict(state.regions), variables=self.module.variables)
+        state.idle.clear()
+        threading.Thread(target=execute, args=(kernel, shape, rows, shared, memory), daemon=True).start()
 
 
-def execute(kernel, shape, arguments, shared, stream):
+def unpacked(parameters, arguments):
+    """PyCUDA packs arguments by their own types, and the kernel reads those bytes by its own."""
+    packed = struct.pack("".join(a.dtype.char for a in arguments), *(a.item() for a in arguments))
+    rows, end = [], 0
+    for parameter in parameters:
+        start = -(-end // parameter.size) * parameter.size
+        end = start + parameter.size
+        rows.append(np.frombuffer(packed[start:end].ljust(parameter.size, b"\0"), np.uint8)[None])
+    if len(packed) > end:
+        raise Error("cuLaunchKernel failed: too many resources requested for launch")
+    return rows
+
+
+def execute(kernel, shape, arguments, shared, memory):
     try:
-        launch(kernel, shape, arguments, Memory(dict(state.regions)), dynamic_bytes=shared, max_trips=2**62)
+        launch(kernel, shape, arguments, memory, dynamic_bytes=shared, max_trips=2**62)
     except KernelError as error:
         if error.fault.verdict == "timeout":
             return
         state.poison = DEATHS.get(error.fault.verdict, "unspecified launch failure")
-    stream.idle.set()
+    state.idle.set()
