@@ -160,6 +160,7 @@ LOOP_STARTS = Feature(0.15, 0.5)
 LOOP_STEPS = Feature(0.15, 0.5)
 STEPS = (2, -1, 3, -2, 4)
 VARIABLE_TRIPS = Feature(0.15, 0.5)  # a loop ends at a scalar, a loaded value or an outer variable
+CHANGED_BOUNDS = Feature(0.4)  # outside every independent loop, a loop's body overwrites its loaded end
 CALCULATED_BOUNDS = Feature(0.12, 0.5)  # a loop's bounds are calculations on constants
 IN_PLACE = Feature(0.25, 0.7)  # an output starts with data that the kernel reads
 REWRITES = Feature(0.25, 0.5)  # a nest writes a buffer that an earlier one read or wrote

@@ -1,6 +1,7 @@
 """The bodies of loops: stores under guards, bindings, inner loops and scratch arrays."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from tilefuzz.generators import config
@@ -92,12 +93,26 @@ def inner_loop(context: Context, fill: Filler) -> None:
         if index is None and (high - low) * context.work < config.MAX_WORK * 2
     ]
     trips = choices.pick(rows or config.INNER_EXTENTS)
+    if not context.lanes and draft.index_type in draft.profile.dtypes and draft.maybe(config.CHANGED_BOUNDS):
+        _loop_that_changes_its_end(context, trips, fill)
+        return
     if rows and trips <= max(config.VECTOR_WIDTHS) and draft.maybe(config.INDEPENDENT_INNER_LOOPS):
         loop = independent(context, [counting(draft.counter(trips), "vectorized")])
     else:
         loop = ordered(context, [irregular(context, trips, ordered_kind(context, trips))])
     with loop as inner:
         fill(inner)
+
+
+def _loop_that_changes_its_end(context: Context, trips: int, fill: Filler) -> None:
+    """Emit a loop that clears the count it runs to. Its end is read once, though C would read it again."""
+    draft = context.draft
+    count = draft.input(draft.index_type, (1,), (min(2, trips), trips), "Count")
+    zero = context.constant(0)
+    header = replace(counting(draft.counter(trips), "range"), stop=context.read(count, [zero.expr]).expr)
+    with ordered(context, [header]) as inner:
+        fill(inner)
+        inner.write(count, [zero.expr], zero)
 
 
 def _scratch(context: Context, depth: int, first: Term | None) -> None:

@@ -76,6 +76,7 @@ FEATURES = {
         "a loop with a start": r"range\([1-9], \d+\)",
         "a loop with a negative step": r"range\(\d+, -?\d+, -\d\)",
         "a loop with a run-time end": r"range\(n\w*\)",
+        "a loop that overwrites its end": r"(?s)range\(Count\[.*\n +Count\[.*\] = ",
         "a statement outside every loop": r"\n    \w+\[.*\] \+?= ",
         "nested parallel loops": r"parallel\(.*\):\s+for \w+ in parallel",
         "a grid of threads": r"(?s)grid\(.*threads\(",
