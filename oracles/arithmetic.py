@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, DType, Number
+from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F32, DType, Number
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Stmt
 
@@ -150,6 +150,12 @@ def wrapped(value: int, dtype: DType) -> int:
 
 def saturates(value: Number, dtype: DType) -> bool:
     return dtype in (E4M3, E5M2) and abs(value) > dtype.max
+
+
+def could_flush(value: Value, source: DType, dtype: DType) -> bool:
+    """Tell whether a value is a subnormal of f32, or of bf16, that `dtype` does not take for zero anyway."""
+    is_tiny = isinstance(value, float) and 0 < abs(value) < F32.smallest_normal
+    return is_tiny and source in (F32, BF16) and dtype in (F32, BF16, BOOL)
 
 
 def rounded(value: Number, dtype: DType) -> float:

@@ -75,6 +75,9 @@ class Evaluator:
     def integer(self, expr: Expr, use: str = "an address") -> int:
         return int(defined(self.value(expr), use))
 
+    def note_subnormal(self) -> None:
+        """Record that a cast or arithmetic met a subnormal, if this is part of a run."""
+
     def in_lane(self, lane: int, value: Meaning) -> Value:
         outer, self.lane = self.lane, lane
         result = value(self)
@@ -146,7 +149,10 @@ def binary(expr: Binary) -> Meaning:
         a, b = left(thread), right(thread)
         if thread.traps and op in DIVISIONS and b == 0:
             raise ViolationError("a division by zero traps", Verdict.CRASH)
-        return arithmetic.binary(op, dtype, a, b, thread.strict)
+        result = arithmetic.binary(op, dtype, a, b, thread.strict)
+        if arithmetic.could_flush(result, dtype, dtype):
+            thread.note_subnormal()
+        return result
 
     if not is_defined_for_all_integers(expr):
         return partial_value
@@ -213,6 +219,8 @@ def cast(expr: Cast) -> Meaning:
     def value(thread: Evaluator) -> Value:
         before = operand(thread)
         after = arithmetic.cast(before, source, dtype, thread.strict)
+        if arithmetic.could_flush(before, source, dtype):
+            thread.note_subnormal()
         if thread.strict and rounds(before, after):
             raise ViolationError(f"{dtype}({before}) rounds, and is not stored straight into a parameter")
         return after

@@ -38,6 +38,8 @@ class Expected:
     any_zero: Mapping[str, Mask]
     # Whether a cast to an 8-bit float had to saturate.
     saturated: bool
+    # Whether flushing the subnormals of f32 to zero, in casts and in arithmetic, could change a value.
+    needs_subnormals: bool
     # Whether a loop comes so near the end of its type that counting its trips could overflow.
     strains_counter: bool
     steps: int
@@ -73,6 +75,7 @@ def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
         {name: mask(storage, storage.written) for name, storage in parameters},
         {name: mask(s, [i for i, value in s.written.items() if value is ANY_ZERO]) for name, s in parameters},
         machine.saturated,
+        machine.needs_subnormals,
         machine.strains_counter,
         steps,
     )

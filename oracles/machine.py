@@ -24,6 +24,7 @@ class Machine:
     traps: bool = False
     next_address: int = 0
     saturated: bool = False
+    needs_subnormals: bool = False
     strains_counter: bool = False
     parameters: dict[str, Storage] = field(default_factory=dict)
     poison_stores: dict[tuple[str, int], Store] = field(default_factory=dict)
@@ -55,6 +56,9 @@ class Thread(Evaluator):
         self.write_mode = WRITE
         # The instances of each block so far, within this execution of the block around them.
         self.instances: dict[Hashable, Iterations] = {}
+
+    def note_subnormal(self) -> None:
+        self.machine.needs_subnormals = True
 
     def fork(self, iterations: Iterations, value: int) -> "Thread":
         thread = Thread(self.machine, self.meanings)

@@ -52,6 +52,8 @@ def source_store(store: Store) -> Callable[[Thread], None]:
         thread.accumulation = gathers
         before = defined(value_of(thread), "a store")
         value = before if source is buffer.dtype else arithmetic.cast(before, source, buffer.dtype, True)
+        if source is not buffer.dtype and arithmetic.could_flush(before, source, buffer.dtype):
+            thread.note_subnormal()
         if gathers and gathers.op in ("+", "*"):
             gather(thread, storage, index, gathers, value, id(store))
         elif storage.chains:
