@@ -11,16 +11,14 @@ from tilefuzz.ir.walk import Node, declared, find, map_children, rewrite, substi
 
 def flatten(body: Body, names: Names) -> Body:
     """The same program without blocks. Each name is declared once, as every buffer moves to the top."""
+    return rewrite(
+        without_blocks(body, names), lambda node: _plain_loop(node, names) if isinstance(node, For) else node
+    )
 
-    def lower(node: Node) -> Node | Body:
-        match node:
-            case Block():
-                return _unblocked(node)
-            case For():
-                return _plain_loop(node, names)
-        return node
 
-    return rewrite(_renamed(body, names), lower)
+def without_blocks(body: Body, names: Names) -> Body:
+    """Turn blocks into bindings and branches, and declare each name once. Loops stay as they are."""
+    return rewrite(_renamed(body, names), lambda node: _unblocked(node) if isinstance(node, Block) else node)
 
 
 def constant_trips(nest: For) -> int | None:
@@ -63,28 +61,41 @@ def _unblocked(block: Block) -> Body:
     return body if block.where == TRUE else (If(block.where, body),)
 
 
-def _plain_loop(old: For, names: Names) -> Body:
-    """An ordered loop may have a start and a constant step. The other loops get an extent alone."""
+def bound_once(old: For, names: Names) -> tuple[Body, For]:
+    """Bind the bounds that read what the body writes, and return the bindings and the loop that uses them."""
     written = {store.buffer for store in find(old.body, Store)}
     bindings: list[Stmt] = []
 
     def once(bound: Expr) -> Expr:
-        # C evaluates a loop's end at every turn.
         if written.isdisjoint(load.buffer for load in find(bound, Load)):
             return bound
         bindings.append(Let(variable := Var(names.fresh("end"), bound.dtype), bound))
         return variable
 
     new = replace(old, start=once(old.start), stop=once(old.stop), step=once(old.step))
-    zero, one, trips = new.var.like(0), new.var.like(1), constant_trips(new)
+    return tuple(bindings), new
+
+
+def counts_from_zero(nest: For) -> bool:
+    return (nest.start, nest.step) == (nest.var.like(0), nest.var.like(1))
+
+
+def counted(old: For, counter: Var) -> For:
+    """Restate a loop so that `counter` counts its trips. The body must not write what the bounds read."""
+    trips = constant_trips(old)
+    extent = maximum(-((old.start - old.stop) // old.step), 0) if trips is None else trips
+    value = convert(counter, old.var.dtype)
+    value = value if old.step == old.var.like(1) else value * old.step
+    value = value if old.start == old.var.like(0) else value + old.start
+    return loop(counter, extent, substitute(old.body, {old.var: value}), old.kind)
+
+
+def _plain_loop(old: For, names: Names) -> Body:
+    """An ordered loop may have a start and a constant step. The other loops get an extent alone."""
+    bindings, new = bound_once(old, names)
     # A constant extent is written as a Python integer, which is an int32.
-    dtype = new.var.dtype if trips is None else I32
-    counts = (new.start, new.step, dtype) == (zero, one, new.var.dtype)
+    dtype = new.var.dtype if constant_trips(new) is None else I32
+    counts = counts_from_zero(new) and dtype is new.var.dtype
     if counts or (new.kind in ORDERED_LOOPS and isinstance(new.step, Const)):
         return (*bindings, new)
-    extent = maximum(-((new.start - new.stop) // new.step), 0) if trips is None else trips
-    counter = Var(names.fresh(new.var.name), dtype)
-    value = convert(counter, new.var.dtype)
-    value = value if new.step == one else value * new.step
-    value = value if new.start == zero else value + new.start
-    return (*bindings, loop(counter, extent, substitute(new.body, {new.var: value}), new.kind))
+    return (*bindings, counted(new, Var(names.fresh(new.var.name), dtype)))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.devices.device import Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
@@ -12,6 +13,10 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 INSTALL = "pip install 'nvidia-cuda-cccl==13.0.*'"
 _DYNAMIC_SHARED = re.compile(r"extern __shared__ .* (\w+)\[\];")
+# The most shared memory for one block, by compute capability: CUTLASS's `sm90_smem_capacity_bytes` and
+# its like. Every card has the least.
+_SHARED_BYTES = {90: 232448, 100: 232448, 120: 101376}
+_LEAST_SHARED_BYTES = 48 * 1024
 
 
 def compiler_for(arch: str, prelude: str, directories: Sequence[str]) -> Nvrtc:
@@ -25,6 +30,12 @@ def compiler_for(arch: str, prelude: str, directories: Sequence[str]) -> Nvrtc:
         prelude=f"#include <tl_templates/cuda/nvrtc_std.h>\n{prelude}",
         options=["-std=c++20", "-default-device", "-D__CUDACC_VER_MAJOR__=13", *includes],
     )
+
+
+def shared_memory_problem(arch: str, launches: Sequence[Mapping[str, Any]]) -> str | None:
+    limit = _SHARED_BYTES.get(compute_capability(arch), _LEAST_SHARED_BYTES)
+    size = max((launch["shared_bytes"] for launch in launches), default=0)
+    return f"its temporaries need {size} bytes of shared memory; {limit} fit" if size > limit else None
 
 
 def batched(case: Case, code: str, launches: Sequence[Mapping[str, Any]], tag: int) -> tuple[str, Job]:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tilefuzz.targets.tilelang.target import TileLangTarget
 
 CPU = "c"
+# The options that share work out among threads.
+_FOR_THREADS = ("threads", "copies", "fragments", "staged")
 
 
 def export(target: "TileLangTarget", report: Report, stem: str) -> dict[str, str]:
@@ -33,6 +35,8 @@ def export(target: "TileLangTarget", report: Report, stem: str) -> dict[str, str
             function=script.function,
             arch=target.arch,
             place=place,
+            # By default TileLang calls nvcc, which has headers that NVRTC lacks.
+            needs_nvrtc=report.fault.message.startswith("NVRTC"),
             cuda=cuda and cuda[cuda.rfind('extern "C"') :],
         )
 
@@ -56,11 +60,13 @@ def _without_threads(case: Case) -> list[Case]:
             return replace(node, kind="range")
         return node
 
-    return (
-        []
-        if find(case.kernel, Barrier)
-        else [replace(case, kernel=rewrite(case.kernel, in_order), options={})]
-    )
+    if find(case.kernel, Barrier):
+        return []
+    options = {
+        target: {key: value for key, value in own.items() if key not in _FOR_THREADS}
+        for target, own in case.options.items()
+    }
+    return [replace(case, kernel=rewrite(case.kernel, in_order), options=options)]
 
 
 def _cpu_pipeline_goes_wrong(target: "TileLangTarget", report: Report) -> bool:

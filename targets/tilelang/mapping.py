@@ -2,7 +2,7 @@
 
 TileLang shares out the iterations of `T.Parallel`, and runs all other statements on every thread. So what
 must run once goes under `if tx == 0`. TileLang orders accesses to shared memory itself, but not those to
-global memory, which get a barrier here.
+global memory, which get a barrier here: see `ThreadSync` in tilelang/cuda/pipeline.py.
 """
 
 import math
@@ -16,23 +16,15 @@ from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips, flatten, perfect_nest
+from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest, without_blocks
+from tilefuzz.targets.tilelang.loops import restated
+from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import COPY_LOOPS, can_be_fragment, copied_regions, staged
 
 MAX_THREADS = 1024
 MAX_BLOCKS = 65535
-MAX_BYTES = {"shared": 48 * 1024, "local": 256 * 1024}
+MAX_LOCAL_BYTES = 256 * 1024
 Storage = Literal["local", "shared", "fragment"]
-
-
-@dataclass(frozen=True)
-class Style:
-    """Choices that a TileLang programmer has, none of which changes the answer."""
-
-    threads: int = 32
-    copies: bool = False
-    fragments: bool = False
-    staged: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,23 +51,26 @@ class _Access:
 
 def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     fresh = Names(names(kernel))
-    grid, body = _peel_grid(flatten(kernel.body, fresh))
+    grid, body = _peel_grid(restated(without_blocks(kernel.body, fresh), style, fresh))
     threads = _thread_count(body)
-    body = _LoopKinds(threads or 0, style.copies).block_level(body)
+    body = _LoopKinds(threads or 0, style).block_level(body)
     if style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
         body = staged(body, kernel.buffers, fresh)
     threads = threads or (style.threads if _is_collective(body) else 1)
     block = _Block(Var(fresh.fresh("tx")), threads)
     buffers = {alloc.buffer: _storage(alloc.buffer) for alloc in find(body, Alloc)}
     private = {alloc.buffer for nest in find(body, For) if _shares_out(nest) for alloc in find(nest, Alloc)}
+    # Wherever it stands, `T.alloc_*` gives its buffer to the whole kernel: see `SBlockAllocBuffer` in
+    # src/tirx/script/builder/ir.cc of TileLang's TVM.
     body = rewrite(body, lambda node: () if isinstance(node, Alloc) else node)
     spread = block.body(body)
     for buffer in buffers:
         if buffer in private:
             buffers[buffer] = "local"
         elif buffer in block.reached_by_all:
+            # A local buffer is one thread's own: tilelang/analysis/parallel_local_index_checker.py.
             buffers[buffer] = "fragment" if style.fragments and can_be_fragment(buffer, body) else "shared"
-    _check_sizes(buffers)
+    _check_local_size(buffers)
     return Mapped(grid, block.thread, threads, buffers, spread)
 
 
@@ -83,11 +78,10 @@ def _storage(buffer: Buffer) -> Storage:
     return "shared" if buffer.scope == "shared" else "local"
 
 
-def _check_sizes(buffers: dict[Buffer, Storage]) -> None:
-    for storage, limit in MAX_BYTES.items():
-        size = sum(buffer.size * buffer.dtype.bytes for buffer, kind in buffers.items() if kind == storage)
-        if size > limit:
-            raise UnsupportedError(f"its temporaries need {size} bytes of {storage} memory; {limit} fit")
+def _check_local_size(buffers: dict[Buffer, Storage]) -> None:
+    size = sum(buffer.size * buffer.dtype.bytes for buffer, kind in buffers.items() if kind == "local")
+    if size > MAX_LOCAL_BYTES:
+        raise UnsupportedError(f"its temporaries need {size} bytes of local memory; {MAX_LOCAL_BYTES} fit")
 
 
 def _peel_grid(body: Body) -> tuple[dict[Var, int], Body]:
@@ -140,7 +134,7 @@ class _LoopKinds:
     """Gives each loop a kind that TileLang allows where it stands. Running in order is always right."""
 
     threads: int
-    copies: bool
+    style: Style
 
     def block_level(self, body: Body) -> Body:
         return map_children(body, self._at_block_level)
@@ -149,13 +143,13 @@ class _LoopKinds:
         match node:
             case For(kind="threads") if 0 < _width(node) <= self.threads:
                 return self._bound(node)
-            case For() if self.copies and copied_regions(node):
+            case For() if self.style.copies and copied_regions(node):
                 return self._shared_out(perfect_nest(node, COPY_LOOPS))
             case For() if _shares_out(node):
                 return self._shared_out(perfect_nest(node, ("parallel",)))
             case For():
                 inner = self.block_level(node.body)
-                return _in_one_thread(replace(node, body=inner))
+                return self._in_one_thread(replace(node, body=inner))
             case If():
                 return map_children(node, self._at_block_level)
         return node
@@ -164,36 +158,44 @@ class _LoopKinds:
         nest = perfect_nest(outer, ("threads",))
         if find(outer, Barrier) and _width(outer) != self.threads:
             raise UnsupportedError("barriers in `threads` loops of different extents need several launches")
-        return _nested(nest, "threads")
+        return self._nested(nest, "threads")
 
     def _shared_out(self, nest: list[For]) -> For:
         if find(nest[0], Barrier):
             raise UnsupportedError("a barrier's `threads` loop is not one that a launch can have")
-        # T.Parallel takes all its extents at once, so none may depend on another's variable.
+        # A nest is allowed because it fuses into one `T.Parallel` (rule 2 of `NestedLoopChecker`). That takes
+        # all its extents at once, so none may depend on another's variable.
         variables = {inner.var for inner in nest}
         depth = next(
             (k for k, inner in enumerate(nest) if not variables.isdisjoint(find(inner.stop, Var))), None
         )
-        return _nested(nest[:depth], "parallel")
+        return self._nested(nest[:depth], "parallel")
 
+    def _nested(self, nest: list[For], kind: Literal["parallel", "threads"]) -> For:
+        body = rewrite(nest[-1].body, lambda n: self._in_one_thread(n) if isinstance(n, For) else n)
+        for inner in reversed(nest):
+            outer = replace(inner, kind=kind, body=body)
+            body = (outer,)
+        return outer
 
-def _nested(nest: list[For], kind: Literal["parallel", "threads"]) -> For:
-    body = rewrite(nest[-1].body, lambda node: _in_one_thread(node) if isinstance(node, For) else node)
-    for inner in reversed(nest):
-        outer = replace(inner, kind=kind, body=body)
-        body = (outer,)
-    return outer
+    def _in_one_thread(self, nest: For) -> For:
+        """Make a loop serial unless one thread can have its kind.
 
+        `T.Parallel` may not lie in another, nor in `T.vectorized`: see rule 2 of `NestedLoopChecker` in
+        tilelang/analysis/nested_loop_checker.py.
+        """
+        if nest.kind == "threads" and find(nest, Barrier):
+            raise UnsupportedError("a barrier's `threads` loop lies inside another independent loop")
+        stays = self._stays_vector(nest) if nest.kind == "vectorized" else nest.kind == "unrolled"
+        return nest if stays else replace(nest, kind="range")
 
-def _in_one_thread(nest: For) -> For:
-    if nest.kind == "threads" and find(nest, Barrier):
-        raise UnsupportedError("a barrier's `threads` loop lies inside another independent loop")
-    if nest.kind == "vectorized":
-        # Buffers move to the top of the kernel, where all lanes would share them.
-        alone = all(inner.kind in ("range", "unrolled") for inner in find(nest.body, For))
-        if alone and constant_trips(nest) and not find(nest.body, Alloc):
-            return nest
-    return nest if nest.kind == "unrolled" else replace(nest, kind="range")
+    def _stays_vector(self, nest: For) -> bool:
+        inner = find(nest.body, For)
+        # A buffer belongs to the whole kernel, so all lanes would share it.
+        if find(nest.body, Alloc) or any(map(_shares_out, inner)):
+            return False
+        is_simple = bool(constant_trips(nest)) and all(each.kind != "vectorized" for each in inner)
+        return is_simple or not self.style.simple_vectors
 
 
 def _accesses(node: Node | tuple[Node, ...], *, first_thread: bool = False) -> set[_Access]:

@@ -10,15 +10,17 @@ from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 from tilefuzz.targets.outside.cuda import build_and_run, with_outcome
-from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.target import Report, Result, Settings, Stage
 from tilefuzz.targets.tilelang import cuda
 from tilefuzz.targets.tilelang.export import export
-from tilefuzz.targets.tilelang.mapping import Style
 from tilefuzz.targets.tilelang.refusals import REFUSALS
+from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.writer import Script, write
+from tilefuzz.targets.tir.errors import tir_fault
+from tilefuzz.targets.tir.options import SPELLINGS
 from tilefuzz.targets.tir.stages import signature, stage_kernel
 
 
@@ -38,6 +40,11 @@ class TileLangTarget(OutsideTarget):
         "copies": (False, True),
         "fragments": (False, True),
         "staged": (False, True),
+        # Few kernels with a parallel loop of int64 get through layout inference.
+        "int32_loops": (False, True, True, True),
+        "simple_vectors": (False, True),
+        "no_restrict": (False, True),
+        **SPELLINGS,
     }
 
     def __init__(self, settings: Settings) -> None:
@@ -82,7 +89,7 @@ class TileLangTarget(OutsideTarget):
             except UnsupportedError as error:
                 results.append(Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device))
                 continue
-            results.append(self._lowered(reply))
+            results.append(self._lowered(case, reply))
             if not results[-1].fault:
                 sources[position], job = cuda.batched(
                     case, reply.last("cuda"), reply.last("launches"), position
@@ -112,12 +119,11 @@ class TileLangTarget(OutsideTarget):
             every_stage=every_stage,
         )
 
-    def _lowered(self, reply: Reply) -> Result:
-        if fault := reply_fault(reply, REFUSALS):
+    def _lowered(self, case: Case, reply: Reply) -> Result:
+        if fault := tir_fault(reply, case.kernel, REFUSALS):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
-        if "std::numeric_limits" in reply.last("cuda"):
-            reason = "its infinities and NaN of 16 bits need a header that nvcc has, and NVRTC lacks"
-            return Result(fault=Fault(Verdict.UNSUPPORTED, reason), device=self.device)
+        if problem := cuda.shared_memory_problem(self.arch, reply.last("launches")):
+            return Result(fault=Fault(Verdict.UNSUPPORTED, problem), device=self.device)
         last = _stage(reply.last("stage"))
         return Result(device=self.device, last_stage=last if last.kernel else None)
 

@@ -10,7 +10,8 @@ from tilefuzz.ir.walk import find, names
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.flatten import perfect_nest
 from tilefuzz.targets.outside.writer import indent, type_name
-from tilefuzz.targets.tilelang.mapping import Mapped, Style, map_to_threads
+from tilefuzz.targets.tilelang.mapping import Mapped, map_to_threads
+from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import Region, copied_regions
 from tilefuzz.targets.tir.writer import TirWriter
 
@@ -33,17 +34,17 @@ def write(case: Case, style: Style) -> Script:
     """Raises `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("TileLang has no schedule steps")
-    writer = TileLangWriter(map_to_threads(case.kernel, style), copies=style.copies)
+    writer = TileLangWriter(map_to_threads(case.kernel, style), style)
     signature = ", ".join(map(writer.parameter, case.kernel.params))
     lines = ["@T.prim_func", f"def main({signature}):", *indent(writer.kernel())]
     return Script("\n".join(lines), {each.name: writer.name(each.name) for each in case.kernel.params})
 
 
 class TileLangWriter(TirWriter):
-    def __init__(self, mapped: Mapped, *, copies: bool) -> None:
-        super().__init__()
+    def __init__(self, mapped: Mapped, style: Style) -> None:
+        super().__init__(zero_minus=style.zero_minus)
         self.mapped = mapped
-        self.copies = copies
+        self.style = style
 
     def parameter(self, parameter: Buffer | Var) -> str:
         dtype = type_name(parameter.dtype)
@@ -62,10 +63,11 @@ class TileLangWriter(TirWriter):
         ]
         if mapped.thread.name in names(mapped.body):
             lines.append(f"{self.name(mapped.thread.name)} = T.get_thread_binding()")
-        return [f"{header}:", *indent(self._unrestricted() + lines), *self.suite(mapped.body)]
+        annotations = self._unrestricted() if self.style.no_restrict else []
+        return [f"{header}:", *indent(annotations + lines), *self.suite(mapped.body)]
 
     def _unrestricted(self) -> list[str]:
-        """Parameters are `__restrict__` by default, so CUDA may keep them in registers across a barrier."""
+        """Take `__restrict__` off the parameters through which threads may pass data across a barrier."""
         stores = find(self.mapped.body, Store) if find(self.mapped.body, Barrier) else []
         written = sorted({self.name(store.buffer.name) for store in stores if store.buffer.scope == "param"})
         return [f"T.annotate_restrict_buffers({', '.join(written)})"] if written else []
@@ -85,7 +87,7 @@ class TileLangWriter(TirWriter):
         return super().statement(stmt)
 
     def _parallel(self, outer: For) -> list[str]:
-        regions = copied_regions(outer) if self.copies else None
+        regions = copied_regions(outer) if self.style.copies else None
         nest = perfect_nest(outer, ("parallel",))
         # A local buffer is one thread's own, and so is no tile.
         if regions and all(self.mapped.buffers.get(region.buffer) != "local" for region in regions):
@@ -95,7 +97,7 @@ class TileLangWriter(TirWriter):
         return [f"for {variables} in T.Parallel({extents}):", *self.suite(nest[-1].body)]
 
     def _copy(self, source: Region, target: Region) -> str:
-        # Such a copy may become a TMA store, whose descriptor only a driver can make.
+        # Such a copy may become a TMA store, or a bulk copy, and the emulator runs neither.
         stores_tile = self.mapped.buffers.get(source.buffer) == "shared" and target.buffer.scope == "param"
         return f"T.copy({self._region(source)}, {self._region(target)}{', disable_tma=True' * stores_tile})"
 

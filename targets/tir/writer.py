@@ -7,6 +7,10 @@ from tilefuzz.targets.outside.writer import PRECEDENCE, PythonWriter, number, ty
 class TirWriter(PythonWriter):
     empty_body = "T.evaluate(0)"
 
+    def __init__(self, *, zero_minus: bool = False) -> None:
+        super().__init__()
+        self.zero_minus = zero_minus
+
     def constant(self, constant: Const) -> str:
         return f"T.{type_name(constant.dtype)}({number(constant.value)})"
 
@@ -14,8 +18,7 @@ class TirWriter(PythonWriter):
         match expr:
             case Unary("not", value):
                 return f"not {self.expr(value, 'atom')}", "not"
-            case Unary("-", value) if value.dtype.kind == "uint":
-                # TVM multiplies by -1, which an unsigned type does not hold.
+            case Unary("-", value) if self.zero_minus and value.dtype.is_integer:
                 return self._expr(0 - value)
             case Unary("-", value):
                 return f"-{self.expr(value, 'atom')}", "negate"

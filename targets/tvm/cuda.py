@@ -25,7 +25,7 @@ _PRELUDE = """
 #define INFINITY (::cuda::std::numeric_limits<float>::infinity())
 """
 # As in `_compile_cuda_nvrtc` of TVM's support/nvcc.py.
-_FLAGS = ("-default-device", "--device-int128", "--use_fast_math")
+FLAGS = ("-default-device", "--device-int128", "--use_fast_math")
 _FIRST_KERNEL = 'extern "C" __global__'
 
 
@@ -68,7 +68,7 @@ def _extents(extents: Mapping[str, int], axis: str) -> Dim3:
 class Bench:
     def __init__(self, device: Device, arch: str) -> None:
         self.device = device
-        self.nvrtc = Nvrtc(arch, prelude=_PRELUDE, options=[*_FLAGS, f"-I{header_directory() / 'cccl'}"])
+        self.nvrtc = Nvrtc(arch, prelude=_PRELUDE, options=[*FLAGS, f"-I{header_directory() / 'cccl'}"])
 
     def run(self, programs: Sequence[Program]) -> list[list[Observation] | Fault]:
         by_header = defaultdict(list)

@@ -1,52 +1,41 @@
-"""Restate a kernel in the forms that S-TIR has, and turn away what TVM does not promise."""
+"""Restate a kernel in the forms that S-TIR has. Paths in comments are those of TVM's repository."""
 
 from collections.abc import Collection
-from dataclasses import replace
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.case import Case, Ref
-from tilefuzz.ir.dtypes import E4M3, E5M2
-from tilefuzz.ir.expressions import Buffer, Cast, Const, Expr, Var
-from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, LoopKind, Stmt, Store
+from tilefuzz.ir.expressions import Binary, Const, Expr, Load, Var
+from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind, Stmt, Store
 from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite, substitute, walk
-from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.oracles.arithmetic import ViolationError
+from tilefuzz.oracles.evaluator import Evaluator
+from tilefuzz.targets.outside.flatten import bound_once, constant_trips, counted
 
-# CUDA C++ has no longer vectors of most types, and TVM refuses what it cannot spell.
-_CUDA_LANES = (4, 2)
+# CUDA C++ has vectors of these lengths for nearly every type.
+_SHORT_LANES = (4, 2)
 
 
-def require_ordinary_fp8(case: Case) -> None:
-    """TVM leaves these to its user: https://github.com/apache/tvm/pull/14863."""
-    casts = [cast for cast in find(case.kernel, Cast) if {cast.dtype, cast.value.dtype} & {E4M3, E5M2}]
-    runs = expect(case) if casts else []
-    if any(run.saturated for run in runs):
-        raise UnsupportedError("a cast to an 8-bit float overflows, and TVM does not promise to saturate")
-    # A cast of a parameter or a constant sees only that. Anything else may have come from any of them.
-    operands = tuple(cast.value for cast in casts)
-    given = {parameter.name for parameter in case.kernel.params}
-    stored = {store.buffer.name for store in find(case.kernel, Store)}
-    floats = {node.name for node in walk(operands) if isinstance(node, Var | Buffer) and node.dtype.is_float}
-    sources = operands if floats <= given - stored else case.kernel
-    values = [np.array(const.value) for const in find(sources, Const)]
-    for run in runs:
-        for name in given & names(sources):
-            value = np.asarray(run.arguments[name])
-            values.append(value[run.read[name]] if name in run.read else value)
-    if not all(np.isfinite(np.asarray(value, np.float64)).all() for value in values):
-        raise UnsupportedError("NaN or an infinity meets an 8-bit float, and TVM does not promise to keep it")
+@dataclass(frozen=True)
+class Style:
+    """Other ways to write a case, none of which changes the answer. The defaults say what the case says."""
+
+    short_vectors: bool = False
+    alloc_blocks: bool = False
+    bind_bounds: bool = False
+    zero_minus: bool = False
 
 
 def for_cpu(kernel: Kernel) -> Kernel:
-    """The thread pool takes one level of independent loops. The others run in order, which is as right."""
+    """Make the outermost independent loops parallel. Those inside them run in order, which is as right.
+
+    The thread pool takes one level: see `VisitStmt_(const ForNode*)` in src/target/llvm/codegen_cpu.cc.
+    """
 
     def visit(node: Node, outermost: bool) -> Node:
         if isinstance(node, For) and node.kind in ("parallel", "grid", "threads"):
             node = replace(node, kind="parallel" if outermost else "range")
-        inside = isinstance(node, For) and node.kind in ("parallel", "vectorized")
+        inside = isinstance(node, For) and node.kind == "parallel"
         if isinstance(node, Stmt | Kernel):
             return map_children(node, lambda child: visit(child, outermost and not inside))
         return node
@@ -60,39 +49,46 @@ def with_kinds(kernel: Kernel, old: Collection[LoopKind], new: LoopKind) -> Kern
     )
 
 
-def restate(case: Case, *, cuda: bool) -> Kernel:
-    """Rewrite the loops and allocations that TVM would refuse. Loops that the schedule names stay whole."""
+def restate(case: Case, style: Style, *, cuda: bool) -> Kernel:
+    """Rewrite what S-TIR cannot say, and what `style` asks for. Loops that the schedule names stay whole."""
     kernel = case.kernel
     fresh = Names(names(kernel) | {block.name for block in find(kernel, Block)})
-    scheduled = {
-        argument.name for step in case.schedule for argument in step.args if isinstance(argument, Ref)
-    }
-
-    has_blocks = bool(find(kernel, Block))
+    named = {argument for step in case.schedule for argument in step.args}
+    # For a schedule, an allocation is one more plain statement: see `_all_in_blocks`.
+    in_blocks = bool(find(kernel, Block)) and (style.alloc_blocks or bool(named))
 
     def scoped(body: Body) -> Body:
-        return _scoped(body, fresh) if has_blocks else body
+        return _scoped(body, fresh) if in_blocks else body
 
-    def visit(node: Node) -> Node:
+    def visit(node: Node) -> Node | Body:
         if isinstance(node, If):
             return replace(node, then=scoped(node.then), otherwise=scoped(node.otherwise))
         if not isinstance(node, For):
             return node
-        node = _counting_up(node, fresh)
-        if node.kind in ("vectorized", "unrolled") and not constant_trips(node):
+        if not _has_extent_for_kind(node):
             node = replace(node, kind="range")
+        bindings: Body = ()
+        if style.bind_bounds or not _counts_up(node):
+            bindings, node = bound_once(node, fresh)
+        if not _counts_up(node):
+            trips = _fixed_trips(node)
+            node = counted(node, node.var)
+            node = node if trips is None else replace(node, stop=node.var.like(trips))
         node = replace(node, body=scoped(node.body))
-        if cuda and node.kind == "vectorized" and node.var.name not in scheduled:
-            return _in_short_vectors(node, fresh)
-        return node
+        if style.short_vectors and cuda and node.kind == "vectorized" and Ref(node.var.name) not in named:
+            node = _in_short_vectors(node, fresh)
+        return (*bindings, node)
 
     kernel = rewrite(kernel, visit)
-    named = {argument for step in case.schedule for argument in step.args}
     return rewrite(kernel, lambda node: _all_in_blocks(node, named, fresh)) if named else kernel
 
 
 def _all_in_blocks(node: Node, named: Collection[object], fresh: Names) -> Node:
-    """A step sees only the blocks of its scope, and TVM requires that the scope has no other statements."""
+    """Give each plain statement beside a scheduled block a block of its own.
+
+    A step sees only the blocks of its scope, and requires that the scope has nothing but blocks and loops:
+    see `GetScopeRoot` in src/s_tir/schedule/analysis/analysis.cc.
+    """
 
     def is_stepped_on(stmt: Node) -> bool:
         if isinstance(stmt, Block):
@@ -110,24 +106,55 @@ def _all_in_blocks(node: Node, named: Collection[object], fresh: Names) -> Node:
     return node
 
 
-def _counting_up(stmt: For, fresh: Names) -> For:
-    """TVM's loops need a step that it can prove positive."""
-    if not isinstance(stmt.step, Const):
-        raise UnsupportedError("TVM needs to know the sign of a loop's step")
-    if stmt.step.value > 0:
-        return stmt
-    stride = -stmt.step.value
-    count = constant_trips(stmt)
-    trips = (stmt.start - stmt.stop + (stride - 1)) // stride if count is None else count
-    trip = Var(fresh.fresh("n"), stmt.var.dtype)
-    return loop(trip, trips, (Let(stmt.var, stmt.start - trip * stride), *stmt.body), stmt.kind)
+def _counts_up(stmt: For) -> bool:
+    """Tell whether TVM can have the loop's step.
+
+    A loop runs while its variable is below its end (`ForNode` in include/tvm/tirx/stmt.h), and its step must
+    be provably positive (`LoopCanonicalizer` in src/s_tir/transform/canonicalize_loop.cc).
+    """
+    step = _folded(stmt.step)
+    return step is not None and step > 0
+
+
+def _has_extent_for_kind(stmt: For) -> bool:
+    """Tell whether the loop has the constant extent that its kind needs.
+
+    A vector has a fixed number of lanes, and at least one (`LoopVectorizer` in
+    src/tirx/transform/vectorize_loop.cc). `T.unroll` is "expanded to straight-line statements"
+    (docs/tirx/native_basics/cuda/control_flow.rst).
+    """
+    if stmt.kind == "vectorized":
+        return bool(_fixed_trips(stmt))
+    return stmt.kind != "unrolled" or _fixed_trips(stmt) is not None
+
+
+def _fixed_trips(stmt: For) -> int | None:
+    """Count the trips of a loop whose bounds are calculations on constants, or a constant apart."""
+    start, stop, step = map(_folded, (stmt.start, stmt.stop, stmt.step))
+    match stmt.stop:
+        case Binary("+", left, right) if stmt.start in (left, right):
+            start, stop = 0, _folded(right if left == stmt.start else left)
+    if start is None or stop is None or not step:
+        return None
+    return max(-((start - stop) // step), 0)
+
+
+def _folded(expr: Expr) -> int | None:
+    if isinstance(expr, Const):
+        return int(expr.value)
+    if any(isinstance(node, Var | Load) for node in walk(expr)):
+        return None
+    try:
+        return Evaluator(strict=True, meanings={}).integer(expr)
+    except ViolationError:
+        return None
 
 
 def _in_short_vectors(stmt: For, fresh: Names) -> For:
     count = constant_trips(stmt) or 0
-    if count <= max(_CUDA_LANES):
+    if count <= max(_SHORT_LANES):
         return stmt
-    lanes = next((lanes for lanes in _CUDA_LANES if count % lanes == 0), None)
+    lanes = next((lanes for lanes in _SHORT_LANES if count % lanes == 0), None)
     if lanes is None:
         return replace(stmt, kind="range")
     vector, lane = (Var(fresh.fresh(hint), stmt.var.dtype) for hint in "ol")
@@ -137,7 +164,7 @@ def _in_short_vectors(stmt: For, fresh: Names) -> For:
 
 
 def _scoped(body: Body, fresh: Names) -> Body:
-    """Among blocks, every buffer belongs to one, so a buffer inside a loop or a branch gets its own."""
+    """Put a buffer that a loop or a branch allocates, and all that follows it, into a block."""
     for position, stmt in enumerate(body):
         if isinstance(stmt, Alloc):
             return (*body[:position], Block(fresh.fresh("scope"), (), body[position:]))

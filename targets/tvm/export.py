@@ -57,7 +57,7 @@ def _simplest_backend(target: "TvmTarget", report: Report) -> tuple[Case, Result
     """The CPU, if the same failure shows there too: in the case itself, or in the form that CUDA gets."""
     (own,) = target.run([report.case])
     for form in (report.case, for_cuda(report.case)) if target.uses_cuda(report.case) else ():
-        case = replace(form, options={target.name: {"backend": "llvm"}})
+        case = replace(form, options={target.name: {**form.options.get(target.name, {}), "backend": "llvm"}})
         (result,) = target.run([case], skip_refused=True)
         case = replace(case, schedule=without_steps(case.schedule, result.skipped_steps))
         if own.fault or result.fault:

@@ -8,7 +8,7 @@ from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Var
 from tilefuzz.ir.schedules import ROOT, SIGNATURES
-from tilefuzz.ir.statements import Alloc, Axis, Barrier, Block, Body, For, Kernel, Stmt
+from tilefuzz.ir.statements import Alloc, Axis, Barrier, Block, Body, For, If, Kernel, Stmt
 from tilefuzz.ir.walk import Node, children, find, rewrite, substitute
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.flatten import constant_trips
@@ -24,7 +24,8 @@ _POSITION = '''\
 def position(name, regions):
     """Where a buffer comes among those that a block reads or writes."""
     buffers = [region.source if hasattr(region, "source") else region.buffer for region in regions]
-    return [buffer.name for buffer in buffers].index(name)
+    # If it is none of them, TVM refuses the position past the end.
+    return [*(buffer.name for buffer in buffers), name].index(name)
 '''
 
 
@@ -51,7 +52,7 @@ class Script:
     # The identifier of each parameter.
     parameters: dict[str, str]
     for_cuda: bool
-    # Whether the schedule could spread the kernel over CUDA threads in a way that is not sound.
+    # Whether the schedule could spread the kernel over threads in a way that is not sound.
     may_unmap: bool
 
     @property
@@ -68,8 +69,8 @@ class Script:
 
 
 class StirWriter(TirWriter):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, *, zero_minus: bool = False) -> None:
+        super().__init__(zero_minus=zero_minus)
         self.block_name = Identifiers()
         # The loops around the statement that is being written, up to the nearest block.
         self.loops: list[For] = []
@@ -81,6 +82,7 @@ class StirWriter(TirWriter):
         return "\n".join(["@T.prim_func(s_tir=True)", f"def main({signature}):", *lines, ""])
 
     def binding(self, name: str, dtype: DType, value: str) -> str:
+        # Without `T.let` it would be a mutable scalar: docs/tirx/native_basics/cuda/buffers.rst.
         return f"{name}: T.let[T.{type_name(dtype)}] = {value}"
 
     def statement(self, stmt: Stmt) -> list[str]:
@@ -90,6 +92,10 @@ class StirWriter(TirWriter):
                 lines = [f"for {self.name(stmt.var.name)} in {self._range(stmt)}:", *self.suite(stmt.body)]
                 self.loops.pop()
                 return lines
+            case If(condition) if _may_need_barrier(stmt):
+                # Only under a condition that is so marked does TVM place a barrier: see `IsThreadInvariant`
+                # in src/s_tir/transform/storage_access.cc.
+                return [f"if T.tvm_thread_invariant({self.expr(condition)}):", *super().statement(stmt)[1:]]
             case Alloc(buffer):
                 return [self._allocation("alloc_buffer", buffer)]
             case Barrier():
@@ -122,7 +128,8 @@ class StirWriter(TirWriter):
 
     def _block(self, block: Block) -> list[str]:
         lines = list(map(self._axis, block.axes))
-        # TVM takes a block's instances to differ in its own variables only. An opaque one promises nothing.
+        # TVM takes a block's instances to differ in its own variables only. An opaque one promises nothing:
+        # see `kOpaque` in include/tvm/tirx/var.h.
         used = set(find(block.init + block.body, Var))
         opaque: dict[Var, Expr] = {}
         for loop in self.loops:
@@ -148,6 +155,12 @@ class StirWriter(TirWriter):
         return buffers + self.body(tuple(stmt for stmt in body if not isinstance(stmt, Alloc)))
 
 
+def _may_need_barrier(branch: If) -> bool:
+    """Tell whether a branch lies around `threads` loops, and so is taken by all, and uses shared memory."""
+    has_threads = any(loop.kind == "threads" for loop in find(branch, For))
+    return has_threads and any(buffer.scope == "shared" for buffer in find(branch, Buffer))
+
+
 class _ScheduleWriter:
     def __init__(self, kernel: Kernel, writer: StirWriter, cuda: bool) -> None:
         self.writer = writer
@@ -156,7 +169,6 @@ class _ScheduleWriter:
         self.lookups: dict[str, str] = {}
         self.loops = {loop.var.name: (block, depth) for loop, block, depth in _nameable_loops(kernel)}
         self.has_blocks = bool(find(kernel, Block))
-        self.has_pool = any(loop.kind == "parallel" for loop in find(kernel, For))
         self.results: set[str] = set()
 
     def call(self, position: int, step: Step) -> Call:
@@ -178,9 +190,6 @@ class _ScheduleWriter:
             case "bind", (_, str(binding)) if self.cuda:
                 return f'bind({handles[0]}, "{_AXES[binding]}")'
             case "bind", _:
-                if self.has_pool:
-                    raise UnsupportedError("the CPU has one level of parallel loops; try backend=cuda")
-                self.has_pool = True
                 return f"parallel({handles[0]})"
             case "cache_read" | "cache_write", (_, Ref(buffer), scope):
                 regions = f"sch.get({handles[0]}).{step.op.removeprefix('cache_')}s"
@@ -231,10 +240,10 @@ def _with_unique_blocks(kernel: Kernel) -> Kernel:
     return rewrite(kernel, lambda n: replace(n, name=fresh.fresh(n.name)) if isinstance(n, Block) else n)
 
 
-def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool) -> Script:
+def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, zero_minus: bool = False) -> Script:
     """`steps` are by their position in the case's schedule."""
     kernel = _with_unique_blocks(kernel)
-    writer = StirWriter()
+    writer = StirWriter(zero_minus=zero_minus)
     function = writer.function(kernel)
     scheduler = _ScheduleWriter(kernel, writer, cuda)
     calls, unwritten = [], {}
@@ -247,7 +256,11 @@ def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool) -> Script:
     lookups = ['sch = tvm.s_tir.Schedule(main, error_render_level="fast")']
     lookups += [f"{variable} = {lookup}" for variable, lookup in scheduler.lookups.items()]
     parameters = {parameter.name: writer.name(parameter.name) for parameter in kernel.params}
-    may_unmap = cuda and bool(calls) and (not is_one_thread(kernel) or any(c.op == "bind" for c in calls))
+    binds = sum(call.op == "bind" for call in calls)
+    if cuda:
+        may_unmap = bool(calls) and (binds > 0 or not is_one_thread(kernel))
+    else:
+        may_unmap = bool(calls) and binds + sum(loop.kind == "parallel" for loop in find(kernel, For)) > 1
     return Script(
         function, helpers, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters, cuda, may_unmap
     )

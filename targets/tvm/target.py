@@ -15,13 +15,16 @@ from tilefuzz.oracles.allocation import Cache
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.cuda import with_outcome
-from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage
+from tilefuzz.targets.tir.errors import tir_fault
+from tilefuzz.targets.tir.options import SPELLINGS
 from tilefuzz.targets.tir.stages import signature, stage_kernel
 from tilefuzz.targets.tvm import cuda, dialect, threads
 from tilefuzz.targets.tvm.export import export
+from tilefuzz.targets.tvm.promises import require_promised
 from tilefuzz.targets.tvm.refusals import REFUSALS
 from tilefuzz.targets.tvm.script import Script, write
 
@@ -33,10 +36,6 @@ class Attempt:
     script: Script
     reply: Reply
     skipped: frozenset[int]
-
-    @property
-    def fault(self) -> Fault | None:
-        return reply_fault(self.reply, REFUSALS)
 
 
 class TvmTarget(OutsideTarget):
@@ -50,12 +49,18 @@ class TvmTarget(OutsideTarget):
         # One thread makes runs repeatable, and a backtrace costs more than the rest of a refused step.
         environment={"TVM_NUM_THREADS": "1", "TVM_BIND_THREADS": "0", "TVM_TRACEBACK_LIMIT": "0"},
     )
+    # A case is drawn before its back end is, so it holds no 8-bit float that the CPU's would leave undefined.
     profile = Profile(
         without=frozenset(
             {Construct.BLOCKLESS_STEPS, Construct.COPIES, Construct.FP8_OVERFLOW, Construct.FP8_SPECIALS}
         )
     )
-    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {"backend": ("llvm", "llvm", "cuda")}
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
+        "backend": ("llvm", "llvm", "cuda"),
+        "short_vectors": (False, True),
+        "alloc_blocks": (False, True),
+        **SPELLINGS,
+    }
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -90,7 +95,9 @@ class TvmTarget(OutsideTarget):
         positions = [position for position, step in enumerate(whole) if id(step) in kept]
         case = threads.for_cuda(case) if on_cuda else replace(case, kernel=dialect.for_cpu(case.kernel))
         steps = dict(zip(positions, case.schedule, strict=True))
-        return write(dialect.restate(case, cuda=on_cuda), steps, cuda=on_cuda)
+        style = dialect.Style(**{key: bool(self.option(case, key, False)) for key in asdict(dialect.Style())})
+        kernel = dialect.restate(case, style, cuda=on_cuda)
+        return write(kernel, steps, cuda=on_cuda, zero_minus=style.zero_minus)
 
     def source(self, case: Case) -> str:
         try:
@@ -101,15 +108,23 @@ class TvmTarget(OutsideTarget):
     def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
         results, programs = [], {}
         for position, case in enumerate(cases):
+            result = Result()
             try:
-                dialect.require_ordinary_fp8(case)
+                require_promised(case, self.arch if self.uses_cuda(case) else None)
                 attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
                 result = _result(case, attempt)
                 if self.uses_cuda(case) and not result.fault:
                     source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
                     programs[position] = cuda.program(case, source, host, attempt.script.parameters, position)
             except UnsupportedError as error:
-                result = Result(fault=Fault(Verdict.UNSUPPORTED, str(error)))
+                fault = Fault(Verdict.UNSUPPORTED, str(error))
+                # What was built and cannot be launched may still be wrong in its last stage.
+                is_built = result.last_stage is not None
+                result = (
+                    replace(result, observations=[Observation(fault=fault)])
+                    if is_built
+                    else Result(fault=fault)
+                )
             results.append(replace(result, device=self.cuda_device.name if self.uses_cuda(case) else "cpu"))
         outcomes = self.bench.run(list(programs.values())) if programs else []
         for position, outcome in zip(programs, outcomes, strict=True):
@@ -133,16 +148,14 @@ class TvmTarget(OutsideTarget):
         return export(self, report, stem)
 
     def _skipping_attempt(self, case: Case) -> Attempt:
-        """CUDA can turn down a vector or a binding that the schedule took. Then those steps go too."""
-        risky = [n for n, step in enumerate(case.schedule) if step.op in ("bind", "vectorize")]
+        """Leave out the steps that TVM refuses, and every `bind` if the mapping to threads is not sound."""
+        binds = [n for n, step in enumerate(case.schedule) if step.op == "bind"]
         try:
             attempt = self._attempt(case, skip_refused=True)
-            if risky and attempt.fault and attempt.fault.verdict is Verdict.REFUSED:
-                raise UnsupportedError(attempt.fault.message)
         except UnsupportedError:
-            if not risky:
+            if not binds:
                 raise
-            attempt = self._attempt(case, skip_refused=True, dropped=risky)
+            attempt = self._attempt(case, skip_refused=True, dropped=binds)
         # The steps bear on how the kernel is written, and the result has to be that of the steps that remain.
         if attempt.skipped and self.script(case, attempt.skipped).function != attempt.script.function:
             return self._attempt(case, skip_refused=True, dropped=attempt.skipped)
@@ -162,7 +175,8 @@ class TvmTarget(OutsideTarget):
         )
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
         if reply.all("scheduled"):
-            _require_sound_mapping(case, stage_kernel(reply.last("scheduled")))
+            require = _require_sound_mapping if on_cuda else _require_one_pool
+            require(case, stage_kernel(reply.last("scheduled")))
         return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken)
 
     @property
@@ -187,6 +201,12 @@ def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
         raise UnsupportedError(problem)
 
 
+def _require_one_pool(case: Case, scheduled: Kernel | None) -> None:
+    problem = threads.nesting_problem(scheduled) if scheduled else None
+    if scheduled and problem and not judge_stage(expect(case), scheduled):
+        raise UnsupportedError(problem)
+
+
 def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
     buffers = decoded_buffers(kernel, {name: zone["bytes"] for name, zone in run.items()})
     for buffer in kernel.buffers:
@@ -197,7 +217,7 @@ def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
 
 
 def _result(case: Case, attempt: Attempt) -> Result:
-    reply, fault = attempt.reply, attempt.fault
+    reply, fault = attempt.reply, tir_fault(attempt.reply, case.kernel, REFUSALS)
     observations = [_observation(case.kernel, run) for run in reply.all("run")]
     if fault and reply.running == "run":
         # The kernel died, not the compiler. Its last stage may say why.

@@ -1,8 +1,9 @@
 """Map a kernel to CUDA threads, and decide whether TVM promises anything about a mapping.
 
 TVM makes each outermost loop nest a launch, and replaces its bound loops by `blockIdx` and `threadIdx`.
-It adds barriers for shared buffers only, and keeps local buffers per thread. It does not check that the
-result still means the same: that is left to its user.
+It adds barriers for shared buffers only (`ThreadSync` in tvm/s_tir/pipeline.py), and keeps local buffers per
+thread. It does not check that the result still means the same: that is left to its user. `T.parallel` is for
+the CPU alone (`ForKind` in include/tvm/tirx/stmt.h).
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,17 +11,17 @@ from dataclasses import replace
 
 from tilefuzz.ir.build import Names, convert, loop
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Const, Load, Var
+from tilefuzz.ir.expressions import Buffer, Load, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Block, Body, For, Kernel, Let, LoopKind, Stmt, Store
 from tilefuzz.ir.walk import Node, children, find, names, rewrite
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.outside.flatten import constant_trips, counts_from_zero
 from tilefuzz.targets.tvm.dialect import with_kinds
 
 BOUND: tuple[LoopKind, ...] = ("grid", "threads")
-MAX_THREADS = 1024
+MAX_EXTENTS = {"grid": 2**31 - 1, "threads": 1024}
 Path = tuple[For, ...]
 
 
@@ -55,7 +56,8 @@ def _on_threads(kernel: Kernel) -> Kernel:
         if isinstance(stmt, Alloc | Let):
             return stmt
         if isinstance(stmt, For) and stmt.kind == "parallel" and not _bound_loops(stmt):
-            stmt = replace(stmt, kind="threads") if _counts_from_zero(stmt) else stmt
+            bound = replace(stmt, kind="threads")
+            stmt = bound if _fits_axis(bound) else stmt
         allocs = [alloc for alloc in inner if alloc.buffer in find(stmt, Buffer)]
         if isinstance(stmt, For) and stmt.kind == "grid":
             return replace(stmt, body=(*allocs, *stmt.body))
@@ -66,7 +68,11 @@ def _on_threads(kernel: Kernel) -> Kernel:
 
 
 def _on_one_thread(case: Case) -> Case:
-    """Run every loop in order, in one launch. That cannot allocate global buffers, so they become local."""
+    """Run every loop in order, in one launch.
+
+    Global buffers become local, since a launch cannot allocate them: see `PrintStorageScope` in
+    src/backend/cuda/codegen/codegen_cuda.cc.
+    """
 
     def localized(node: Node) -> Node:
         return replace(node, scope="local") if isinstance(node, Buffer) and node.scope == "global" else node
@@ -98,9 +104,15 @@ def mapping_problem(kernel: Kernel, expected: Sequence[Expected]) -> str | None:
     return f"threads would depend on an order that TVM does not arrange ({fault.message})" if fault else None
 
 
-def _counts_from_zero(stmt: For) -> bool:
-    zero, one = (Const(value, stmt.var.dtype) for value in (0, 1))
-    return (stmt.start, stmt.step) == (zero, one) and 0 < (constant_trips(stmt) or 0) <= MAX_THREADS
+def nesting_problem(kernel: Kernel) -> str | None:
+    """Say why the CPU cannot run a kernel's parallel loops, if one lies in another. See `for_cpu`."""
+    pools = [stmt for stmt in find(kernel, For) if stmt.kind == "parallel"]
+    is_nested = any(inner.kind == "parallel" for outer in pools for inner in find(outer.body, For))
+    return "the CPU has one level of parallel loops; try backend=cuda" if is_nested else None
+
+
+def _fits_axis(stmt: For) -> bool:
+    return counts_from_zero(stmt) and 0 < (constant_trips(stmt) or 0) <= MAX_EXTENTS[stmt.kind]
 
 
 def _is_one_block(stmt: For) -> bool:
@@ -128,9 +140,10 @@ def _shape_problem(nest: Stmt) -> str | None:
     bound = _bound_loops(nest)
     if not bound:
         return "a loop nest is bound to no thread"
-    if not all(map(_counts_from_zero, bound)):
-        return f"a bound loop does not have a constant extent of 1 to {MAX_THREADS}"
+    if not all(map(_fits_axis, bound)):
+        return "a bound loop does not count from 0 to a constant that its axis allows"
     # Only a launch's own loop of one block has an axis to itself.
+    # The others need equal extents: `UnifyThreadBindingImpl` in src/s_tir/transform/unify_thread_binding.cc.
     on_x = {(stmt.kind, constant_trips(stmt)) for stmt in bound if not (stmt is nest and _is_one_block(stmt))}
     if len(on_x) != len(dict(on_x)):
         return "loops of different extents are bound to one axis"

@@ -156,7 +156,7 @@ class Expressions:
         match operator(node):
             case "if_then_else":
                 return self._apply("({1} if {0} else {2})", dtype, *node.args)
-            case "likely" | "ignore_loop_partition":
+            case "likely" | "ignore_loop_partition" | "tvm_thread_invariant":
                 return self.value(node.args[0])
             case "reinterpret" if type_of(node)[1] == type_of(node.args[0])[1]:
                 return self._apply(f"bitcast({dtype}, {{}})", dtype, node.args[0])

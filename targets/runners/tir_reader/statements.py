@@ -340,8 +340,9 @@ def _step(loop: Node) -> Node:
 
 
 def _waits_for_block(call: Node) -> bool:
-    """With more arguments, it is a named barrier for some of the threads."""
-    return len(call.args) == 1 and call.args[0].value in ("shared", "shared.dyn")
+    """With other arguments than TVMScript's defaults, it is a named barrier for some of the threads."""
+    scope, *rest = (getattr(argument, "value", None) for argument in call.args)
+    return scope in ("shared", "shared.dyn") and rest in ([], [False, -1])
 
 
 def _checks_workspace(branch: Node) -> bool:

@@ -3,6 +3,7 @@
 import pytest
 from packaging.version import Version
 
+from tests.targets import checks
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
@@ -59,3 +60,14 @@ def test_an_error_in_lowering_needs_no_gpu_and_its_script_passes_once_lowering_d
     script = exported(target, text, Verdict.INTERNAL_ERROR, "codegen")["repro_case.py"]
     assert "boolx8" in failure_of(target, script)["message"]
     assert failure_of(target, script.replace("T.vectorized", "T.serial")) is None
+
+
+def test_a_script_for_an_error_of_nvrtc_asks_for_nvrtc(target):
+    script = checks.exported(target, checks.example("tilelang-half-infinity"))["repro_bug.py"]
+    assert 'tilelang.compile(main, target="cuda", execution_backend="nvrtc")' in script
+
+
+def test_a_script_has_the_spelling_of_its_case(target):
+    text = GUARDS + "options = {'tilelang': {'zero_minus': True}}"
+    files = exported(target, text.replace("i < n", "-i > -n"), Verdict.UNINITIALIZED_READ, "DecoupleTypeCast")
+    assert "0 - i > 0 - n" in files["repro_case.py"]

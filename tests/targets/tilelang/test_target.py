@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from packaging.version import Version
 
+from tests.targets.checks import check, example
 from tilefuzz.harness.judge import judge_batch
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
@@ -95,7 +96,9 @@ def kernel(A: f16[16], B: f32[16]):
 
 
 def case_of(name, style="plain"):
-    return replace(parse(KERNELS[name]), options={"tilelang": STYLES[style]})
+    # Its threads pass data through a parameter, which is the subject of `tilelang-restrict-across-barrier`.
+    options = STYLES[style] | {"no_restrict": name == "run-once"}
+    return replace(parse(KERNELS[name]), options={"tilelang": options})
 
 
 def fault_of(case, result):
@@ -168,7 +171,8 @@ def kernel(A: i32[8]):
     ("body", "verdict"),
     [
         ('F[0] = f32("nan"); F[1] = f32("-inf")', "pass"),
-        ('H[0] = f16("inf")', "unsupported"),
+        ('S = alloc(i32[20000], "shared"); S[A[0]] = 7; A[1] = S[1]', "pass"),
+        ('S = alloc(i32[60000], "shared"); S[A[0]] = 7; A[1] = S[1]', "unsupported"),
         ("for l in range(2): A[0] = select(l >= 1, 0, A[l * 2 % 2 + 1])", "pass"),
         ("for i in range(2147483640, 2147483647, 4): A[0] = i", "unsupported"),
         ("if A[0] < 0: A[0] = A[1] // 0", "refused"),
@@ -177,3 +181,42 @@ def kernel(A: i32[8]):
 def test_what_is_not_tilelangs_fault_is_no_finding(target, body, verdict):
     case = parse(f"def kernel(A: i32[2], F: f32[2], H: f16[1]):\n    {body}")
     assert judge_batch(target, [case], [expect(case)])[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("tilelang-fragment-wider-than-block", "no available layout found"),
+        ("tilelang-half-infinity", "numeric_limits"),
+        ("tilelang-wide-bool-vector", "Cannot convert type boolx8"),
+    ],
+)
+def test_a_valid_kernel_that_does_not_build_is_an_internal_error(target, name, words):
+    outcome = check(target, example(name))
+    assert outcome.verdict == "internal-error"
+    assert words in outcome.message
+
+
+@pytest.mark.parametrize(
+    ("option", "body", "verdict"),
+    [
+        ("bind_bounds", "for i in range(A[1]): A[1] = 0; A[i + 2] = 9", "wrong-value"),
+        ("int32_loops", "for i in parallel(i64(8)): A[i] = 1", "internal-error"),
+        ("no_restrict", "A[0] = 0\n    for t in threads(2): A[t + 1] = A[0]", "race"),
+        ("zero_minus", "U[0] = -(U[0] // 64)", "internal-error"),
+    ],
+)
+def test_the_plain_spelling_shows_a_bug_that_an_option_sees_past(target, option, body, verdict):
+    case = parse(f"def kernel(A: i32[8], U: u8[1]):\n    {body}")
+    assert check(target, case).verdict == verdict
+    assert check(target, replace(case, options={"tilelang": {option: True}})).verdict == "pass"
+
+
+def test_hopper_gets_its_specific_architecture(target):
+    (module,) = target.nvrtc.compile(
+        ['extern "C" __global__ void k(float* a) { a[0] = a[1] * a[2] + a[3]; }']
+    )
+    assert target.arch == "sm_90a"
+    assert ".target sm_90a" in module.ptx
+    # TileLang neither forbids contraction nor asks for fast arithmetic.
+    assert "fma.rn.f32" in module.ptx

@@ -7,7 +7,7 @@ import pytest
 
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.tilelang.mapping import Style
+from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.writer import write
 
 
@@ -39,7 +39,6 @@ def test_what_runs_once_goes_to_one_thread_and_global_memory_gets_a_barrier():
     """
     assert written(body) == text("""
         with T.Kernel(1, threads=32):
-            T.annotate_restrict_buffers(B)
             tx = T.get_thread_binding()
             for i in T.Parallel(8):
                 B[i] = A[i]
@@ -47,6 +46,7 @@ def test_what_runs_once_goes_to_one_thread_and_global_memory_gets_a_barrier():
             if tx == 0:
                 B[0] = B[0] + B[7]
     """)
+    assert written(body, no_restrict=True).splitlines()[1] == "    T.annotate_restrict_buffers(B)"
 
 
 def test_shared_memory_is_left_for_tilelang_to_order():
@@ -68,7 +68,7 @@ def test_each_turn_of_a_loop_waits_for_the_one_before():
             for i in parallel(4):
                 B[i + 4 * k] = B[7 - i - 4 * k]
     """
-    assert written(body).splitlines()[2:5] == [
+    assert written(body).splitlines()[1:4] == [
         "    for k in T.serial(2):",
         "        T.sync_threads()",
         "        for i in T.Parallel(4):",
@@ -82,7 +82,7 @@ def test_a_binding_that_a_parallel_loop_needs_is_made_by_all_threads_before_its_
         for i in parallel(8):
             B[i] = x
     """
-    assert written(body).splitlines()[3:7] == [
+    assert written(body).splitlines()[2:6] == [
         "    x = A[0]",
         "    T.sync_threads()",
         "    if tx == 0:",
@@ -156,7 +156,7 @@ def test_names_that_mean_something_to_tilelang_or_cuda_are_replaced():
     [
         ("for s in threads(4):\n    barrier()\nfor t in threads(8):\n    barrier()", "different extents"),
         ("for i in parallel(2):\n    for t in threads(4):\n        barrier()", "a launch can have"),
-        ('S = alloc(i64[8192], "shared")\nS[0] = 1', "65536 bytes of shared memory"),
+        ("R = alloc(i64[65536])\nR[0] = 1", "524288 bytes of local memory"),
     ],
 )
 def test_what_one_launch_cannot_do_is_unsupported(body, cause):
@@ -164,8 +164,36 @@ def test_what_one_launch_cannot_do_is_unsupported(body, cause):
         written(body)
 
 
-def test_a_constant_extent_is_a_plain_integer_whatever_the_type_of_its_loop():
-    assert written("for i in parallel(i64(8)):\n    B[i] = 1").splitlines()[1:] == [
+def test_a_constant_extent_has_the_type_of_its_loop_or_on_request_is_a_plain_integer():
+    body = "for i in parallel(i64(8)):\n    B[i] = 1"
+    assert written(body).splitlines()[1] == "    for i in T.Parallel(T.int64(8)):"
+    assert written(body, int32_loops=True).splitlines()[1:] == [
         "    for i_1 in T.Parallel(8):",
         '        B[T.Cast("int64", i_1)] = T.int32(1)',
     ]
+
+
+@pytest.mark.parametrize(
+    ("loop", "header"),
+    [
+        ("range(7, 0, -2)", "T.serial(7, 0, -2)"),
+        ("range(B[0])", "T.serial(B[0])"),
+        ("unrolled(A[0])", "T.unroll(A[0])"),
+        ("vectorized(4, 8)", "T.vectorized(4, 8)"),
+        ("vectorized(A[0])", "T.vectorized(A[0])"),
+        ("vectorized(0)", "T.vectorized(0)"),
+    ],
+)
+def test_a_loop_is_written_as_it_stands_if_tilelang_has_it(loop, header):
+    assert written(f"for i in {loop}:\n    B[i] = 1").splitlines()[1] == f"    for i in {header}:"
+
+
+@pytest.mark.parametrize(("kind", "style"), [("range", {"bind_bounds": True}), ("parallel", {})])
+def test_a_bound_that_the_body_writes_is_bound_first_on_request_or_for_many_threads(kind, style):
+    assert written(f"for i in {kind}(B[0]):\n    B[i] = 1", **style).splitlines()[1] == "    end_ = B[0]"
+
+
+def test_vectorized_loops_nest_unless_they_are_to_be_simple():
+    body = "for i in vectorized(2):\n    for j in vectorized(4):\n        B[i * 4 + j] = 1"
+    assert written(body).splitlines()[1] == "    for i in T.vectorized(2):"
+    assert written(body, simple_vectors=True).splitlines()[1] == "    for i in T.serial(2):"

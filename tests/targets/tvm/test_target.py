@@ -1,6 +1,7 @@
 """These hold for TVM 0.27.0.post1, which the `tvm` tox environment pins."""
 
 from dataclasses import replace
+from textwrap import indent
 
 import pytest
 
@@ -10,11 +11,15 @@ from tilefuzz.generators.families import families_for, generate
 from tilefuzz.harness.judge import judge_batch
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.schedules import SIGNATURES
+from tilefuzz.ir.statements import Barrier
+from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import UsageError
+from tilefuzz.targets.tvm import cuda
 
 pytestmark = pytest.mark.tvm
 
+ERROR, WRONG = "internal-error", "wrong-value"
 PIPELINE = """
 def kernel(A: i32[4, 4], C: i32[4, 4]):
     B = alloc(i32[4, 4], "global")
@@ -199,7 +204,7 @@ def test_tvm_is_told_of_dependences_that_its_blocks_would_not_show(tvm, kernel):
     assert outcome.verdict in ("pass", "refused")
 
 
-def test_a_buffer_in_a_loop_of_a_block_is_well_formed(tvm):
+def test_a_buffer_in_a_loop_of_a_scheduled_block_is_well_formed(tvm):
     case = parse("""
 def kernel(A: i32[4], B: i32[4]):
     for i in range(4):
@@ -208,10 +213,111 @@ def kernel(A: i32[4], B: i32[4]):
             for j in range(2):
                 R = alloc(i32[2], "local")
                 R[j] = A[v]
-                B[v] = R[j]""")
+                B[v] = R[j]
+def schedule():
+    unroll(i)""")
     assert check(tvm, case).verdict == "pass"
 
 
 def test_an_unknown_backend_is_bad_usage(tvm):
     with pytest.raises(UsageError, match="llvm"):
         tvm.check_options({"backend": "metal"})
+
+
+def small(body, signature="A: i32[8], B: i32[8]", rest="", **options):
+    case = parse(f"def kernel({signature}):\n{indent(body, '    ')}\n{rest}")
+    return replace(case, options={"tvm": options})
+
+
+@pytest.mark.parametrize(
+    ("option", "body", "signature", "backend", "verdict"),
+    [
+        ("short_vectors", "for i in vectorized(8):\n B[i] = A[i] + 1", "A: i8[8], B: i8[8]", "cuda", ERROR),
+        ("bind_bounds", "for i in range(A[1]):\n A[1] = 0\n B[i] = 9", "A: i32[2], B: i32[2]", "cuda", WRONG),
+        ("zero_minus", "A[0] = -(A[0] // 2)", "A: u8[1]", "llvm", ERROR),
+        (
+            "alloc_blocks",
+            "with block('b'):\n v = spatial(1, 0)\n"
+            " for j in range(2):\n  R = alloc(i32[2])\n  R[j] = 1\n  A[v] = R[j]",
+            "A: i32[2]",
+            "llvm",
+            ERROR,
+        ),
+    ],
+)
+def test_the_plain_spelling_shows_a_bug_that_an_option_sees_past(
+    tvm, option, body, signature, backend, verdict
+):
+    assert check(tvm, small(body, signature, backend=backend)).verdict == verdict
+    assert check(tvm, small(body, signature, backend=backend, **{option: True})).verdict == "pass"
+
+
+def test_a_type_that_cuda_lacks_is_an_internal_error_and_its_step_is_not_skipped(tvm):
+    body = "for i in range(8):\n with block('b'):\n  v = spatial(8, i)\n  B[v] = A[v]"
+    case = small(body, "A: bool[8], B: bool[8]", "def schedule():\n    vectorize(i)", backend="cuda")
+    outcome = check(tvm, case, skip_refused=True)
+    assert (outcome.verdict, outcome.skipped_steps) == (ERROR, ())
+    assert "boolx8 to CUDA type" in outcome.message
+
+
+def test_an_unsound_binding_takes_no_other_step_with_it(tvm):
+    outcome = check(tvm, on("cuda", pipeline("vectorize(y)", "bind(x, 'threads')")), skip_refused=True)
+    assert (outcome.verdict, outcome.skipped_steps) == ("pass", (1,))
+
+
+def test_the_cpu_takes_parallel_loops_side_by_side_but_not_nested(tvm):
+    assert check(tvm, pipeline("bind(i, 'grid')", "bind(x, 'grid')")).verdict == "pass"
+    assert check(tvm, pipeline("bind(x, 'grid')", "bind(y, 'threads')")).verdict == "unsupported"
+
+
+def test_a_module_that_llvm_rejects_gives_llvms_reason(tvm):
+    outcome = check(tvm, example("tvm-equal-conditions"))
+    assert outcome.message.endswith("verification failed: Invalid operand types for FCmp instruction")
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("if A[0] < 0: A[0] = A[1] // 0", "refused"),
+        ("if A[0] < 0: A[0] = A[1] << 32", "refused"),
+        ("for i in range(7, 0, -A[1]): B[i] = i", "pass"),
+    ],
+)
+def test_what_tir_cannot_say_is_refused_or_restated(tvm, body, verdict):
+    assert check(tvm, small(body)).verdict == verdict
+
+
+def test_tvm_may_place_a_barrier_in_a_branch_that_all_threads_take(tvm):
+    body = """\
+S = alloc(i32[8], "shared")
+if n > 0:
+    for t in threads(8):
+        S[t] = A[t]
+    for u in threads(8):
+        B[u] = S[7 - u]"""
+    case = small(body, "A: i32[8], B: i32[8], n: i32", "inputs = [{'n': 1}, {'n': 0}]", backend="cuda")
+    assert "threadIdx.x" in tvm.source(case)
+    assert check(tvm, case).verdict == "pass"
+    assert tvm.run([case])[0].last_stage.kernel is not None
+
+
+def test_cudas_own_8_bit_floats_have_to_saturate(tvm):
+    assert check(tvm, on("cuda", example("fp8-saturation"))).verdict == "pass"
+
+
+def test_a_barrier_of_the_case_is_read_back_from_the_first_stage_and_the_last(tvm):
+    body = "S = alloc(i32[2], 'shared')\nfor t in threads(2):\n S[t] = A[t]\n barrier()\n B[t] = S[1 - t]"
+    case = small(body)
+    assert check(tvm, case).verdict == "pass"
+    assert find(next(tvm.stages(case)).kernel, Barrier)
+    assert find(tvm.run([case])[0].last_stage.kernel, Barrier)
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [("moved-block-keeps-predicate", "stray-write"), ("nested-where-cache", "unsupported")],
+)
+def test_a_kernel_that_cannot_be_launched_is_still_judged_by_its_last_stage(tvm, monkeypatch, name, verdict):
+    program = cuda.program
+    monkeypatch.setattr(cuda, "program", lambda case, source, _, *rest: program(case, source, None, *rest))
+    assert check(tvm, on("cuda", example(name))).verdict == verdict

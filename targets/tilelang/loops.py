@@ -1,0 +1,41 @@
+"""Give each loop bounds that TileLang can say. Paths in comments are those of TileLang's repository."""
+
+from tilefuzz.ir.build import Names
+from tilefuzz.ir.dtypes import I32, DType
+from tilefuzz.ir.expressions import Const, Var
+from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For
+from tilefuzz.ir.walk import rewrite
+from tilefuzz.targets.outside.flatten import bound_once, constant_trips, counted, counts_from_zero
+from tilefuzz.targets.tilelang.style import Style
+
+# The loops whose iterations go to different threads.
+_SPREAD = ("parallel", "threads", "grid")
+
+
+def restated(body: Body, style: Style, names: Names) -> Body:
+    return rewrite(body, lambda node: _restated(node, style, names) if isinstance(node, For) else node)
+
+
+def _restated(loop: For, style: Style, names: Names) -> Body:
+    dtype = _counter_type(loop, style)
+    stays = dtype is loop.var.dtype and _can_say_bounds(loop)
+    bindings: Body = ()
+    # Every thread reads the extent of a spread loop, and must do so before another has changed it.
+    if style.bind_bounds or loop.kind in _SPREAD or not stays:
+        bindings, loop = bound_once(loop, names)
+    return (*bindings, loop if stays else counted(loop, Var(names.fresh(loop.var.name), dtype)))
+
+
+def _can_say_bounds(loop: For) -> bool:
+    """Tell whether the loop's function in tilelang/language/loop.py takes its start and its step."""
+    if loop.kind in ORDERED_LOOPS:
+        # Any other step "may produce unexpected results": `ctx_for` in tilelang/language/eager/builder.py.
+        return isinstance(loop.step, Const)
+    return loop.step == loop.var.like(1) if loop.kind == "vectorized" else counts_from_zero(loop)
+
+
+def _counter_type(loop: For, style: Style) -> DType:
+    """Choose the type of a loop's variable. The indices of blocks and of threads are always int32."""
+    narrows = style.int32_loops or loop.kind in ("grid", "threads")
+    trips = constant_trips(loop)
+    return I32 if narrows and trips is not None and trips <= I32.max else loop.var.dtype
