@@ -13,6 +13,7 @@ _RECURSION = "maximum recursion depth"
 _PREAMBLES = (
     (r" with the following errors:", ":"),
     (r"\. If this is deliberate, .*\s+Traceback:", ":"),
+    (r'Layout \w+\(.*\) has errors: \("', "Layout has errors: "),
 )
 _NOISE = (
     (r"\x1b\[[0-9;]*m", ""),
@@ -47,7 +48,7 @@ def fault_of(error: Mapping[str, str], refusals: Iterable[str], *, is_deep: bool
     for pattern, replacement in _PREAMBLES:
         full = re.sub(pattern, replacement, full, count=1)
     # Later lines quote the whole program, and the end of a long line often does.
-    first, *later = (line.strip() for line in full.splitlines() if line.strip())
+    first, *later = (line.strip() for line in full.splitlines())
     message = " ".join([first, *later[:1]]) if first.endswith(":") else first
     for pattern, replacement in _NOISE:
         message = re.sub(pattern, replacement, message)

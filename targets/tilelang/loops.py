@@ -19,6 +19,8 @@ def restated(body: Body, style: Style, names: Names) -> Body:
 def _restated(loop: For, style: Style, names: Names) -> Body:
     dtype = _counter_type(loop, style)
     stays = dtype is loop.var.dtype and _can_say_bounds(loop)
+    if style.simple_vectors and loop.kind == "vectorized":
+        stays = stays and counts_from_zero(loop)
     bindings: Body = ()
     # Every thread reads the extent of a spread loop, and must do so before another has changed it.
     if style.bind_bounds or loop.kind in _SPREAD or not stays:

@@ -42,3 +42,9 @@ def test_advice_between_an_error_and_its_reason_is_left_out():
     assert fault_of({"kind": "DiagnosticError", "message": message}, []).message == (
         "DiagnosticError: error: Program is not well-formed: TIR is ill-formed: buffer R is used"
     )
+
+
+def test_a_layout_in_a_message_leaves_room_for_its_reason():
+    layout = f"Layout(({'T.int64(2), ' * 30}1) -> (2, 48), transform: (_i) -> (_i // 48, _i % 48))"
+    error = {"kind": "InternalError", "message": f'Layout {layout} has errors: ("Indices overlap.",)'}
+    assert fault_of(error, []).message.startswith("InternalError: Layout has errors: Indices overlap.")

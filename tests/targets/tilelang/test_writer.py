@@ -197,3 +197,10 @@ def test_vectorized_loops_nest_unless_they_are_to_be_simple():
     body = "for i in vectorized(2):\n    for j in vectorized(4):\n        B[i * 4 + j] = 1"
     assert written(body).splitlines()[1] == "    for i in T.vectorized(2):"
     assert written(body, simple_vectors=True).splitlines()[1] == "    for i in T.serial(2):"
+
+
+def test_a_simple_vectorized_loop_counts_from_zero():
+    assert written("for i in vectorized(4, 8):\n    B[i] = A[0]", simple_vectors=True).splitlines()[1:] == [
+        "    for i_1 in T.vectorized(4):",
+        "        B[i_1 + 4] = A[0]",
+    ]
