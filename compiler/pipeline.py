@@ -23,10 +23,9 @@ from tilefuzz.compiler.passes.stage_casts import stage_casts
 from tilefuzz.compiler.passes.vectorize import vectorize
 from tilefuzz.compiler.schedule.apply import NewCache, apply_step, start
 from tilefuzz.ir.case import Ref, Step
+from tilefuzz.ir.outcomes import CODEGEN
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.ir.typecheck import verify
-
-CODEGEN = "codegen"
 
 
 def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Kernel]]:

@@ -19,6 +19,9 @@ INSTALL = "pip install 'cuda-bindings==13.0.*' 'nvidia-cuda-nvrtc==13.0.*' 'nvid
 # NVRTC precompiles the headers that precede the first declaration, so the prelude is a header.
 PRELUDE_HEADER = "tilefuzz_prelude.cuh"
 UNIT = "kernels.cu"
+DIRECTORY_PREFIX = "tilefuzz-nvrtc-"
+# This file exists while NVRTC runs, so that it can be blamed for the death of its process.
+BUSY = "busy"
 
 
 def load_bindings() -> Any:
@@ -52,6 +55,11 @@ def first_error(log: str) -> Fault:
     return Fault(Verdict.INTERNAL_ERROR, f"NVRTC: {located[1] if located else lines[index]}", quote)
 
 
+def was_compiling(temporary_folder: Path) -> bool:
+    """Tell whether the process that had this folder was inside NVRTC when it died or hung."""
+    return any(temporary_folder.glob(f"{DIRECTORY_PREFIX}*/{BUSY}"))
+
+
 def remove_directory(directory: str, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(directory, ignore_errors=True)
@@ -70,7 +78,7 @@ class Nvrtc:
             known = ", ".join(f"sm_{number}" for number in supported)
             raise BrokenEnvironmentError(f"NVRTC {self.version} cannot compile for {arch}; it knows {known}.")
         headers = header_directory()
-        self._directory = Path(tempfile.mkdtemp(prefix="tilefuzz-nvrtc-"))
+        self._directory = Path(tempfile.mkdtemp(prefix=DIRECTORY_PREFIX))
         self._remove = weakref.finalize(self, remove_directory, str(self._directory), os.getpid())
         (self._directory / PRELUDE_HEADER).write_text(prelude + "\n", encoding="utf-8")
         self._options = [
@@ -93,11 +101,11 @@ class Nvrtc:
         _, major, minor = self._api.nvrtcVersion()
         return f"{major}.{minor}"
 
-    def compile(self, sources: Sequence[str]) -> list[Module | Fault]:
-        """A result per source. Sources that were compiled together share one `Module`."""
+    def compile(self, sources: Sequence[str], options: Sequence[str] = ()) -> list[Module | Fault]:
+        """Give a result per source. Sources that were compiled together share one `Module`."""
         if not sources:
             return []
-        result = self._compile_unit("\n".join(sources))
+        result = self._compile_unit("\n".join(sources), options)
         if isinstance(result, Module):
             self._prelude_works = True
             return [result] * len(sources)
@@ -105,7 +113,7 @@ class Nvrtc:
         if len(sources) == 1:
             return [result]
         half = len(sources) // 2
-        return self.compile(sources[:half]) + self.compile(sources[half:])
+        return self.compile(sources[:half], options) + self.compile(sources[half:], options)
 
     def close(self) -> None:
         self._remove()
@@ -116,14 +124,17 @@ class Nvrtc:
             raise BrokenEnvironmentError(f"Not even an empty kernel file compiles. {fault.message}")
         self._prelude_works = True
 
-    def _compile_unit(self, text: str) -> Module | Fault:
+    def _compile_unit(self, text: str, further_options: Sequence[str] = ()) -> Module | Fault:
         api, start = self._api, time.process_time()
         unit = f'#include "{PRELUDE_HEADER}"\n#pragma nv_hdrstop\n{text}\n'
         # A NUL would end the C string, and silently drop the kernels after it.
         encoded = unit.replace("\0", " ").encode(errors="replace")
         _, program = api.nvrtcCreateProgram(encoded, UNIT.encode(), 0, [], [])
+        options, busy = [*self._options, *map(os.fsencode, further_options)], self._directory / BUSY
         try:
-            (status,) = api.nvrtcCompileProgram(program, len(self._options), self._options)
+            busy.touch()
+            (status,) = api.nvrtcCompileProgram(program, len(options), options)
+            busy.unlink()
             if status == api.nvrtcResult.NVRTC_SUCCESS:
                 return Module(read_text(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX))
             log = read_text(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)

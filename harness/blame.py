@@ -6,15 +6,19 @@ from dataclasses import replace
 
 from tilefuzz.harness.judge import Outcome, judge
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Verdict
 from tilefuzz.ir.printer import print_kernel
 from tilefuzz.oracles.compare import judge_stage
+from tilefuzz.oracles.evaluator import Traps
 from tilefuzz.oracles.expected import Expected
 from tilefuzz.targets.target import Stage, Target
 
-# Code generation or below: every stage is right, and yet the kernel is wrong.
-CODEGEN = "codegen"
 RANGE = ".."
+
+
+def covers(recorded: str, blame: str) -> bool:
+    """Tell whether a blame is the recorded one. `codegen`, or no blame, covers NVIDIA's tools too."""
+    return recorded == blame or (blame in (NVRTC, PTXAS) and recorded.rpartition(RANGE)[2] in (CODEGEN, ""))
 
 
 def all_stages(target: Target, case: Case) -> Iterator[Stage]:
@@ -22,7 +26,7 @@ def all_stages(target: Target, case: Case) -> Iterator[Stage]:
     yield from target.stages(case)
 
 
-def is_wrong(stage: Stage, expected: Sequence[Expected], traps: bool = False) -> bool | None:
+def is_wrong(stage: Stage, expected: Sequence[Expected], traps: Traps = "nothing") -> bool | None:
     """None where the stage cannot be read or interpreted."""
     if stage.kernel is None:
         return None
@@ -39,9 +43,9 @@ def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Ou
         steps = [n for n, stage in enumerate(stages) if stage.name == outcome.blame]
         return replace(outcome, diff="".join(diff(stages[n - 1], stages[n]) for n in steps))
     # From the end, since a stage that a later one puts right again is not why the kernel fails.
-    wrong, traps = len(stages), outcome.verdict is Verdict.CRASH and "SIGFPE" in outcome.message
+    wrong, trapped = len(stages), outcome.verdict is Verdict.CRASH and "SIGFPE" in outcome.message
     for right in reversed(range(len(stages))):
-        verdict = is_wrong(stages[right], expected, traps)
+        verdict = is_wrong(stages[right], expected, "division" if trapped else "nothing")
         if verdict is False:
             break
         wrong = right if verdict else wrong

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tilefuzz.harness.blame import CODEGEN
 from tilefuzz.harness.judge import DIFFERENCES_KEPT, Outcome
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import Number
+from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS
 from tilefuzz.oracles.compare import Difference
 
 DIFFERENCES_SHOWN = 16
@@ -20,6 +20,11 @@ WITNESSES = {
     "emulator": "the emulator",
     "stage": "an interpreted stage",
     "compiler": "the compiler",
+}
+REASONS = {
+    CODEGEN: "Every stage is right, so the fault is in code generation or below.",
+    NVRTC: "Every stage is right, and so is the CUDA without NVRTC's optimiser, so the fault is NVRTC's.",
+    PTXAS: "The PTX is right on the emulator and wrong on the GPU, so the fault is in NVIDIA's assembler.",
 }
 
 
@@ -48,9 +53,7 @@ def describe(case: Case, outcome: Outcome) -> str:
     witnesses = " and ".join(WITNESSES.get(witness, witness) for witness in outcome.seen_by)
     evidence = [
         f"Seen by {witnesses}." if witnesses else "",
-        "Every stage is right, so the fault is in code generation or below."
-        if outcome.blame == CODEGEN and "compiler" not in outcome.seen_by
-        else "",
+        REASONS.get(outcome.blame, "") if "compiler" not in outcome.seen_by else "",
         outcome.quote,
         differences_table(case, outcome.differences),
         outcome.diff,

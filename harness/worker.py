@@ -19,10 +19,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import psutil
 from pebble import ProcessExpired, ProcessPool
 
+from tilefuzz.devices.nvrtc import was_compiling
 from tilefuzz.devices.orphans import die_with_parent
 from tilefuzz.harness.judge import Outcome, judge_batch, with_options
 from tilefuzz.harness.scratch import Scratch
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
+from tilefuzz.ir.outcomes import NVRTC, BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.registry import target_class
@@ -186,12 +187,13 @@ class Worker:
         if self._is_closed:
             return ClosedError()
         device = self._identity.device if self._identity else ""
+        blame = NVRTC if was_compiling(self._scratch.path) else ""
         self.stop()
-        if may_be_ours and self.target_class.is_isolated:
+        if may_be_ours and not blame and self.target_class.is_isolated:
             return WorkerLostError(
                 Outcome(Verdict.HARNESS_ERROR, f"in our own worker, {message}", device=device)
             )
-        return WorkerLostError(Outcome(verdict, message, device=device, seen_by=("compiler",)))
+        return WorkerLostError(Outcome(verdict, message, device=device, seen_by=("compiler",), blame=blame))
 
 
 # The rest runs in the worker's process.

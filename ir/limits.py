@@ -9,5 +9,7 @@ BUFFER_ELEMENTS = 2**20
 TOTAL_ELEMENTS = 2**24
 BUFFER_AXES = 32
 RUNS = 64
+# Each holds its own variables while it waits for the others.
+THREADS_AT_A_BARRIER = 2**18
 # Over all runs of a case.
 LOOP_STEPS = 4_000_000

@@ -7,6 +7,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+# The blame where every stage is right and yet the kernel is wrong: code generation, or a tool below it.
+CODEGEN = "codegen"
+NVRTC, PTXAS = "nvrtc", "ptxas"
+
 
 class Verdict(StrEnum):
     """Findings come first, each cause before its symptoms."""

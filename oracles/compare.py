@@ -12,6 +12,7 @@ from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.printer import print_statement
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.arithmetic import ViolationError
+from tilefuzz.oracles.evaluator import Traps
 from tilefuzz.oracles.expected import Expected, Mask, final_buffers
 from tilefuzz.oracles.interpreter import Interpreter
 from tilefuzz.oracles.machine import OutOfStepsError
@@ -80,7 +81,9 @@ def fault_of(wrong: Difference) -> Fault:
     return Fault(Verdict.WRONG_VALUE, f"{element} is {wrong.actual}, not {wrong.expected} (run {wrong.run})")
 
 
-def observe_stage(expected: Sequence[Expected], kernel: Kernel, traps: bool = False) -> list[Observation]:
+def observe_stage(
+    expected: Sequence[Expected], kernel: Kernel, traps: Traps = "nothing"
+) -> list[Observation]:
     """Interpret a stage as a device would run it. Where we cannot, the fault is `unsupported`."""
     observations: list[Observation] = []
     interpreter = Interpreter(kernel)
@@ -105,5 +108,10 @@ def observe_stage(expected: Sequence[Expected], kernel: Kernel, traps: bool = Fa
     return observations
 
 
-def judge_stage(expected: Sequence[Expected], kernel: Kernel, traps: bool = False) -> Fault | None:
+def judge_stage(expected: Sequence[Expected], kernel: Kernel, traps: Traps = "nothing") -> Fault | None:
     return judge_runs(expected, observe_stage(expected, kernel, traps))
+
+
+def has_undefined_arithmetic(expected: Sequence[Expected], kernel: Kernel) -> bool:
+    """Tell whether a right stage overflows, divides by zero or shifts too far, which C would not forgive."""
+    return judge_stage(expected, kernel, "undefined") is not None

@@ -5,9 +5,9 @@ An expression is looked at once, and becomes its meaning: a function from a thre
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from tilefuzz.ir.dtypes import Number
+from tilefuzz.ir.dtypes import DType, Number
 from tilefuzz.ir.expressions import (
     Binary,
     Bitcast,
@@ -32,6 +32,9 @@ from tilefuzz.oracles.memory import Aliased, Storage
 from tilefuzz.oracles.reductions import Accumulation
 
 Meaning = Callable[["Evaluator"], Value]
+# What ends the run of a stage even if nothing uses its result: a division by zero, as on a CPU, or all the
+# integer arithmetic that C leaves undefined.
+Traps = Literal["nothing", "division", "undefined"]
 
 
 def rounds(before: Value, after: Value) -> bool:
@@ -55,8 +58,7 @@ class Evaluator:
 
     def __init__(self, strict: bool, meanings: dict[int, Meaning]) -> None:
         self.strict = strict
-        # Whether a division by zero ends the run, as on a CPU, even if nothing uses its result.
-        self.traps = False
+        self.traps: Traps = "nothing"
         # By the identity of an expression, which has to outlive the table.
         self.meanings = meanings
         self.variables: dict[str, Any] = {}
@@ -64,6 +66,10 @@ class Evaluator:
         self.place: Place = ()
         self.lane = 0
         self.accumulation: Accumulation | None = None
+
+    def is_strict_about(self, dtype: DType) -> bool:
+        # C widens narrower types before it computes, and its unsigned types wrap.
+        return self.strict or (self.traps == "undefined" and dtype.kind == "int" and dtype.bits >= 32)
 
     def value(self, expr: Expr) -> Value:
         known = self.meanings.get(id(expr)) or self.meanings.setdefault(id(expr), meaning(expr))
@@ -129,7 +135,7 @@ def load(expr: Load) -> Meaning:
 
 def unary(expr: Unary) -> Meaning:
     op, dtype, operand = expr.op, expr.dtype, meaning(expr.value)
-    return lambda thread: arithmetic.unary(op, dtype, operand(thread), thread.strict)
+    return lambda thread: arithmetic.unary(op, dtype, operand(thread), thread.is_strict_about(dtype))
 
 
 def is_defined_for_all_integers(expr: Binary) -> bool:
@@ -144,9 +150,9 @@ def binary(expr: Binary) -> Meaning:
 
     def partial_value(thread: Evaluator) -> Value:
         a, b = left(thread), right(thread)
-        if thread.traps and op in DIVISIONS and b == 0:
+        if op in DIVISIONS and b == 0 and thread.traps != "nothing":
             raise ViolationError("a division by zero traps", Verdict.CRASH)
-        return arithmetic.binary(op, dtype, a, b, thread.strict)
+        return arithmetic.binary(op, dtype, a, b, thread.is_strict_about(dtype))
 
     if not is_defined_for_all_integers(expr):
         return partial_value
@@ -159,7 +165,7 @@ def binary(expr: Binary) -> Meaning:
             result: int = operate(a, b)
             if low <= result <= high:
                 return result
-        return arithmetic.binary(op, dtype, a, b, thread.strict)
+        return arithmetic.binary(op, dtype, a, b, thread.is_strict_about(dtype))
 
     if not isinstance(expr.right, Const):
         return value
@@ -172,7 +178,7 @@ def binary(expr: Binary) -> Meaning:
             result: int = operate(a, number)
             if low <= result <= high:
                 return result
-        return arithmetic.binary(op, dtype, a, number, thread.strict)
+        return arithmetic.binary(op, dtype, a, number, thread.is_strict_about(dtype))
 
     return with_constant
 

@@ -14,13 +14,14 @@ from tilefuzz.ir.dtypes import Number
 from tilefuzz.ir.expressions import TRUE, Const, Expr, Load, Var
 from tilefuzz.ir.inputs import Arguments, arguments_of
 from tilefuzz.ir.layouts import size
-from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let
+from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let, TiledCopy
 from tilefuzz.ir.walk import walk
 from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.oracles.interpreter import Interpreter
 from tilefuzz.oracles.machine import Machine, OutOfStepsError
 from tilefuzz.oracles.memory import Storage
+from tilefuzz.oracles.tiled_copies import tiled_copy_steps
 
 Mask = NDArray[np.bool_]
 TOO_LONG = f"its runs take more than the limit of {limits.LOOP_STEPS} loop steps"
@@ -129,6 +130,8 @@ def sure_steps(body: Body, known: Evaluator) -> int:
                 total += sure_steps(stmt.body, known)
             case Copy(src):
                 total += size(src.layout.shape)
+            case TiledCopy():
+                total += tiled_copy_steps(stmt)
     return total
 
 

@@ -32,7 +32,7 @@ from tilefuzz.ir.statements import (
 from tilefuzz.ir.walk import statements
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.copies import run_copy, run_transfer
-from tilefuzz.oracles.evaluator import Meaning, defined, meaning
+from tilefuzz.oracles.evaluator import Meaning, Traps, defined, meaning
 from tilefuzz.oracles.independence import INIT, Iterations
 from tilefuzz.oracles.machine import Machine, OutOfStepsError, Thread
 from tilefuzz.oracles.memory import Aliased, ReadOnly, Storage
@@ -53,7 +53,7 @@ class Interpreter:
         self.written = written_buffers(kernel.body)
         self.action = sequence(kernel.body, kernel.level == "source")
 
-    def run(self, arguments: Arguments, steps: int, traps: bool = False) -> Machine:
+    def run(self, arguments: Arguments, steps: int, traps: Traps = "nothing") -> Machine:
         """Run once, within so many loop steps. Raises `ViolationError`."""
         machine = Machine(self.kernel.level, steps, traps)
         thread = Thread(machine, self.meanings)
@@ -219,7 +219,12 @@ class Loop:
         iterations = self.iterations(thread, values)
         is_inner = any(outer.kind == "threads" for outer, _ in thread.place)
         forks = (self.iteration(thread.fork(iterations, value), value) for value in values)
-        waiting = [(pause, fork) for fork in forks if (pause := next(fork, None)) is not None]
+        waiting = []
+        for fork in forks:
+            if (pause := next(fork, None)) is not None:
+                thread.machine.hold_thread()
+                waiting.append((pause, fork))
+        held = len(waiting)
         while waiting:
             if len({pause for pause, _ in waiting}) > 1 or (thread.strict and len(waiting) < len(values)):
                 raise ViolationError(f"only some threads of {self.var.name} reach a barrier", Verdict.RACE)
@@ -227,6 +232,7 @@ class Loop:
                 yield waiting[0][0]
             iterations.uses.clear()
             waiting = [(pause, fork) for _, fork in waiting if (pause := next(fork, None)) is not None]
+        thread.machine.held_threads -= held
 
     def iteration(self, thread: Thread, value: int) -> Pauses:
         thread.machine.spend(1)

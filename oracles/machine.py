@@ -4,9 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.limits import THREADS_AT_A_BARRIER
+from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Block, Store
 from tilefuzz.oracles.arithmetic import Poison, ViolationError
-from tilefuzz.oracles.evaluator import Evaluator, Meaning
+from tilefuzz.oracles.evaluator import Evaluator, Meaning, Traps
 from tilefuzz.oracles.independence import WRITE, Iterations
 from tilefuzz.oracles.memory import Storage
 
@@ -21,8 +23,9 @@ class Machine:
 
     level: str
     steps_left: int
-    traps: bool = False
+    traps: Traps = "nothing"
     next_address: int = 0
+    held_threads: int = 0
     saturated: bool = False
     strains_counter: bool = False
     parameters: dict[str, Storage] = field(default_factory=dict)
@@ -32,6 +35,12 @@ class Machine:
         self.steps_left -= steps
         if self.steps_left < 0:
             raise OutOfStepsError("too many loop steps")
+
+    def hold_thread(self) -> None:
+        self.held_threads += 1
+        if self.held_threads > THREADS_AT_A_BARRIER:
+            message = f"more than the limit of {THREADS_AT_A_BARRIER} threads wait at a barrier"
+            raise ViolationError(message, Verdict.UNSUPPORTED)
 
     def refuse_poison(self) -> None:
         """Only in the end: no run can show an undefined output that is overwritten."""

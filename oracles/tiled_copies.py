@@ -27,6 +27,16 @@ def coordinates(layout: Layout) -> dict[int, Point]:
     return dict(zip(positions(layout), points(mode_sizes(layout.shape)), strict=True))
 
 
+def tile_counts(copy: TiledCopy) -> list[int]:
+    threads, values = mode_sizes(copy.tiling.threads.shape), mode_sizes(copy.tiling.values.shape)
+    axes = zip(leaves(copy.src.layout.shape), threads, values, strict=True)
+    return [math.ceil(extent / (t * v)) for extent, t, v in axes]
+
+
+def tiled_copy_steps(copy: TiledCopy) -> int:
+    return math.prod(tile_counts(copy)) * size(copy.tiling.values.shape)
+
+
 def run_tiled_copy(thread: Evaluator, copy: TiledCopy, spend: Callable[[int], None]) -> None:
     tiling, extents = copy.tiling, leaves(copy.src.layout.shape)
     who = thread.integer(copy.thread)
@@ -38,8 +48,7 @@ def run_tiled_copy(thread: Evaluator, copy: TiledCopy, spend: Callable[[int], No
     src_offset, dst_offset = thread.integer(copy.src.offset), thread.integer(copy.dst.offset)
 
     threads, values = mode_sizes(tiling.threads.shape), mode_sizes(tiling.values.shape)
-    tiles = [math.ceil(extent / (t * v)) for extent, t, v in zip(extents, threads, values, strict=True)]
-    spend(math.prod(tiles) * math.prod(values))
+    spend(tiled_copy_steps(copy))
     of_thread, of_value = coordinates(tiling.threads)[who], coordinates(tiling.values)
 
     def corner(tile: Point) -> list[int]:
@@ -50,7 +59,9 @@ def run_tiled_copy(thread: Evaluator, copy: TiledCopy, spend: Callable[[int], No
     src_strides, dst_strides = leaves(copy.src.layout.stride), leaves(copy.dst.layout.stride)
     atoms = Iterations("atoms", "atom", is_checked=thread.strict)
     firsts = range(0, math.prod(values), tiling.atom)
-    for number, (start, first) in enumerate(itertools.product(map(corner, points(tiles)), firsts)):
+    for number, (start, first) in enumerate(
+        itertools.product(map(corner, points(tile_counts(copy))), firsts)
+    ):
         atom = [tuple(map(add, start, of_value[value])) for value in range(first, first + tiling.atom)]
         within = [all(map(lt, point, bounds)) for point in atom]
         if all(within):

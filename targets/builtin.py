@@ -1,7 +1,7 @@
 """The built-in compiler as a target: schedule, lower, write CUDA, build with NVRTC, and run."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,8 +11,8 @@ from tilefuzz.compiler.cuda.program import Program, prelude
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.compiler.faults.catalog import FAULTS, planted
 from tilefuzz.compiler.passes.map_threads import DEFAULT_THREADS, MOST_THREADS
-from tilefuzz.compiler.pipeline import CODEGEN, Compilation
-from tilefuzz.devices.device import Device, Job, Launch, Module
+from tilefuzz.compiler.pipeline import Compilation
+from tilefuzz.devices.device import Device, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.devices.select import open_device
 from tilefuzz.ir.case import Case, CaseError, Options
@@ -20,6 +20,7 @@ from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.limits import LOOP_STEPS
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.oracles.allocation import Cache
+from tilefuzz.targets.outside.cuda import build_and_run, guilty_tool, with_outcome
 from tilefuzz.targets.target import Result, Settings, Stage, Target, UsageError
 
 
@@ -72,16 +73,16 @@ class BuiltinTarget(Target):
             results.append(replace(result, device=self.device))
             if program:
                 programs[position] = program
-        for module, positions in self._build(programs).items():
-            if isinstance(module, Fault):
-                outcomes = [replace(results[at], fault=module, failed_in=CODEGEN) for at in positions]
-            else:
-                runs = self._device.run(module, [job_of(cases[at], programs[at]) for at in positions])
-                outcomes = [
-                    replace(results[at], observations=seen) for at, seen in zip(positions, runs, strict=True)
-                ]
-            for position, outcome in zip(positions, outcomes, strict=True):
-                results[position] = outcome
+        sources, jobs = (
+            [p.text for p in programs.values()],
+            [job_of(cases[n], p) for n, p in programs.items()],
+        )
+        before = self.nvrtc.cpu_seconds
+        for position, built in zip(
+            programs, build_and_run(self.nvrtc, self._device, sources, jobs), strict=True
+        ):
+            results[position] = with_outcome(results[position], built)
+        self._cpu_seconds += self.nvrtc.cpu_seconds - before
         return results
 
     def source(self, case: Case) -> str:
@@ -98,6 +99,9 @@ class BuiltinTarget(Target):
             except Exception:  # `run` reports it. Here the stages just end.
                 return
             yield Stage(compilation.running, compilation.kernel)
+
+    def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
+        return guilty_tool(case, self.run([case])[0], passes)
 
     def close(self) -> None:
         self._opened.close()
@@ -127,16 +131,6 @@ class BuiltinTarget(Target):
         return replace(
             result, caches=caches_of(compilation), skipped_steps=skipped, changed_by=changed_by
         ), program
-
-    def _build(self, programs: dict[int, Program]) -> dict[Module | Fault, list[int]]:
-        """The positions of the programs that each module holds, or that each fault stopped."""
-        nvrtc = self.nvrtc
-        with self._compiling():
-            built = nvrtc.compile([program.text for program in programs.values()])
-        groups: dict[Module | Fault, list[int]] = {}
-        for position, module in zip(programs, built, strict=True):
-            groups.setdefault(module, []).append(position)
-        return groups
 
 
 def compilation_of(case: Case, skip_refused: bool, target: str = BuiltinTarget.name) -> Compilation:

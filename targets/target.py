@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, cast
 
 from tilefuzz.devices.architectures import ARCH
+from tilefuzz.devices.device import Job
+from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, Options, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation
@@ -76,6 +78,15 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class CudaProgram:
+    """All that it takes to build a kernel's CUDA again and to run it."""
+
+    nvrtc: Nvrtc
+    source: str
+    job: Job
+
+
+@dataclass(frozen=True)
 class Result:
     """What came of one case: a `fault` if it did not build, and otherwise an observation per run."""
 
@@ -92,6 +103,7 @@ class Result:
     skipped_steps: tuple[int, ...] = ()
     # The steps and passes that changed the program, where the target can tell cheaply.
     changed_by: tuple[str, ...] = ()
+    cuda: CudaProgram | None = None
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,32 @@
-"""Compile the CUDA C++ that an outside compiler emits, in batches, and run it on a device."""
+"""Compile and run the CUDA C++ that a compiler emits, and tell when NVIDIA's tools are at fault."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from tilefuzz.devices.device import Device, Job, Module
+from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.devices.nvrtc import Nvrtc
-from tilefuzz.ir.outcomes import Fault, Observation
-from tilefuzz.targets.target import Result
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Fault, Observation
+from tilefuzz.oracles.compare import has_undefined_arithmetic
+from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.target import CudaProgram, Result
+
+# The least optimisation first. It leaves indirect calls in some headers, which the emulator declines.
+LESS_OPTIMISED = ("--Ofast-compile=max", "--Ofast-compile=mid")
 
 
-def build_and_run(
-    nvrtc: Nvrtc, device: Device, sources: Sequence[str], jobs: Sequence[Job]
-) -> list[list[Observation] | Fault]:
-    """Per source, its job's observations, or why it does not compile. The sources share one unit."""
+@dataclass(frozen=True)
+class Built:
+    """`outcome` has the observations of the program's job, or why it does not compile."""
+
+    program: CudaProgram
+    outcome: list[Observation] | Fault
+
+
+def build_and_run(nvrtc: Nvrtc, device: Device, sources: Sequence[str], jobs: Sequence[Job]) -> list[Built]:
+    """The sources share one translation unit."""
     outcomes: dict[int, list[Observation] | Fault] = {}
     positions: dict[Module, list[int]] = defaultdict(list)
     for position, built in enumerate(nvrtc.compile(sources)):
@@ -23,10 +36,32 @@ def build_and_run(
             positions[built].append(position)
     for module, batch in positions.items():
         outcomes.update(zip(batch, device.run(module, [jobs[position] for position in batch]), strict=True))
-    return [outcomes[position] for position in range(len(sources))]
+    return [Built(CudaProgram(nvrtc, source, jobs[n]), outcomes[n]) for n, source in enumerate(sources)]
 
 
-def with_outcome(lowered: Result, outcome: list[Observation] | Fault) -> Result:
-    if isinstance(outcome, Fault):
-        return replace(lowered, fault=outcome, failed_in="codegen")
-    return replace(lowered, observations=outcome)
+def with_outcome(lowered: Result, built: Built) -> Result:
+    if isinstance(built.outcome, Fault):
+        return replace(lowered, fault=built.outcome, failed_in=CODEGEN)
+    return replace(lowered, observations=built.outcome, cuda=built.program)
+
+
+def guilty_tool(case: Case, wrong: Result, passes: Callable[[Result], bool]) -> str:
+    """Name `ptxas` if the PTX of a wrong kernel is right, and `nvrtc` if its CUDA is."""
+    if not (program := wrong.cuda):
+        return ""
+
+    def is_right(source: str, *options: str) -> bool:
+        (module,) = program.nvrtc.compile([source], options)
+        emulator = Emulator(program.nvrtc.arch)
+        return isinstance(module, Module) and passes(Result(emulator.run(module, [program.job])[0]))
+
+    if wrong.device == "gpu" and is_right(program.source):
+        return PTXAS
+    if not any(is_right(program.source, option) for option in LESS_OPTIMISED):
+        return ""
+    # An optimiser may break a program that overflows, or that shares `__restrict__` memory among threads.
+    stage = wrong.last_stage and wrong.last_stage.kernel
+    if not stage or has_undefined_arithmetic(expect(case), stage):
+        return ""
+    breaks_promise = "__syncthreads" in program.source and is_right(f"#define __restrict__\n{program.source}")
+    return "" if breaks_promise else NVRTC

@@ -1,6 +1,6 @@
 """The base of every target whose compiler lives in a process of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,8 +15,9 @@ from tilefuzz.ir.case import Case, OptionValue, Run
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.statements import Kernel
+from tilefuzz.targets.outside.cuda import guilty_tool
 from tilefuzz.targets.outside.process import Compiler, Runner
-from tilefuzz.targets.target import Settings, Target, UsageError
+from tilefuzz.targets.target import Result, Settings, Target, UsageError
 
 
 class OutsideTarget(Target):
@@ -51,6 +52,9 @@ class OutsideTarget(Target):
 
     def option(self, case: Case, key: str, default: OptionValue) -> OptionValue:
         return case.options.get(self.name, {}).get(key, default)
+
+    def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
+        return guilty_tool(case, self.run([case])[0], passes)
 
     @property
     def compiler_cpu_seconds(self) -> float:

@@ -9,9 +9,8 @@ from typing import Any
 from tilefuzz.devices.device import Device, Dim3, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import Fault, Observation
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.outside.cuda import build_and_run
+from tilefuzz.targets.outside.cuda import Built, build_and_run
 from tilefuzz.targets.outside.errors import UnsupportedError
 
 # What TVM's header and its own NVRTC driver include, so that it is precompiled.
@@ -70,11 +69,11 @@ class Bench:
         self.device = device
         self.nvrtc = Nvrtc(arch, prelude=_PRELUDE, options=[*_FLAGS, f"-I{header_directory() / 'cccl'}"])
 
-    def run(self, programs: Sequence[Program]) -> list[list[Observation] | Fault]:
+    def run(self, programs: Sequence[Program]) -> list[Built]:
         by_header = defaultdict(list)
         for position, each in enumerate(programs):
             by_header[each.header].append(position)
-        outcomes: dict[int, list[Observation] | Fault] = {}
+        outcomes: dict[int, Built] = {}
         for header, positions in by_header.items():
             once = f"#ifndef TVM_HEADER\n#define TVM_HEADER\n{header}\n#endif\n"
             sources = [once + programs[position].kernels for position in positions]

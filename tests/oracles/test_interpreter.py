@@ -137,6 +137,7 @@ ATOMS = "copy(view(A, {}, ((2, 2),), (({}, 0),)), view(B, 0, ((2, 2),), ((1, {})
             "overflows in some order",
         ),
         ("for i in range(A[0] * 2000000000): pass", "limit of 4000000 loop steps"),
+        ("for t in threads(3000000): barrier()", "limit of 262144 threads"),
     ],
 )
 def test_a_case_without_exactly_one_answer_is_invalid(body, cause):

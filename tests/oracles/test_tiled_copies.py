@@ -84,3 +84,11 @@ def test_the_statement_prints_as_it_is_written(bounds):
 def test_a_copy_with_no_single_answer_is_turned_away(changes, cause):
     with pytest.raises(CaseError, match=f"line 2: .*{cause}"):
         expect(case_with(**changes))
+
+
+def test_too_many_copies_are_refused_before_any_is_made():
+    # Running the first copy would be out of bounds.
+    whole, one = "(1048576,), (1,)", "layout((1,), (1,))"
+    copy = f"tiled_copy(view(A, 1, {whole}), view(B, 1, {whole}), 0, atom=1, threads={one}, values={one})"
+    with pytest.raises(CaseError, match="limit of 4000000 loop steps"):
+        expect(parse(f"def kernel(A: f32[1], B: f32[1]):\n for i in range(1000): {copy}"))
