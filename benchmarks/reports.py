@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.running import print_table
@@ -15,9 +16,21 @@ def row(night: Night, times: int) -> list[object]:
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder), writes=True)
         changes: dict = {("runs", str(run.number)): run for run in night.runs}
-        changes |= {("buckets", str(n)): bucket for n, bucket in enumerate([*night.buckets] * times)}
+        copies = [
+            replace(
+                bucket,
+                signature=replace(bucket.signature, error=f"{bucket.signature.error} {copy}"),
+                findings=[replace(finding, name=f"{finding.name}-{copy}") for finding in bucket.findings],
+            )
+            for copy in range(times)
+            for bucket in night.groups.buckets.values()
+        ]
+        changes |= {("buckets", str(n)): bucket for n, bucket in enumerate(copies)}
+        store.upgrade()
         store.save(night.run.identity.target, changes)
         store.close()
+        # The findings' own files are written during a campaign, and not with its reports.
+        write_reports(Night.stored(Path(folder), None))
         began = time.process_time()
         write_reports(larger := Night.stored(Path(folder), None))
         return [len(larger.findings), f"{time.process_time() - began:.2f}"]

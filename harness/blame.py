@@ -26,12 +26,12 @@ def all_stages(target: Target, case: Case) -> Iterator[Stage]:
     yield from target.stages(case)
 
 
-def is_wrong(stage: Stage, expected: Sequence[Expected], traps: Traps = "nothing") -> bool | None:
-    """None where the stage cannot be read or interpreted."""
+def verdict_of(stage: Stage, expected: Sequence[Expected], traps: Traps = "nothing") -> Verdict:
+    """A stage that cannot be read or interpreted earns a verdict that is not `is_checked`."""
     if stage.kernel is None:
-        return None
+        return Verdict.UNSUPPORTED
     fault = None if stage.kernel.level == "source" else judge_stage(expected, stage.kernel, traps)
-    return fault is not None and (fault.verdict.is_finding or None)
+    return fault.verdict if fault else Verdict.PASS
 
 
 def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Outcome) -> Outcome:
@@ -45,10 +45,10 @@ def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Ou
     # From the end, since a stage that a later one puts right again is not why the kernel fails.
     wrong, trapped = len(stages), outcome.verdict is Verdict.CRASH and "SIGFPE" in outcome.message
     for right in reversed(range(len(stages))):
-        verdict = is_wrong(stages[right], expected, "division" if trapped else "nothing")
-        if verdict is False:
+        verdict = verdict_of(stages[right], expected, "division" if trapped else "nothing")
+        if verdict is Verdict.PASS:
             break
-        wrong = right if verdict else wrong
+        wrong = right if verdict.is_finding else wrong
     if wrong == len(stages):
         if outcome.is_only_simulated and not outcome.quote:
             outcome = replace(outcome, listing=stage_text(stages[-1]))
@@ -62,15 +62,20 @@ def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Ou
     )
 
 
-def goes_wrong_in(target: Target, case: Case, expected: Sequence[Expected], name: str) -> bool:
-    """Whether a stage called `name` is wrong after a right one. It compiles no further than it must."""
+def goes_wrong_in(
+    target: Target, case: Case, expected: Sequence[Expected], name: str, verdict: Verdict | None
+) -> bool:
+    """Tell whether a stage called `name` is wrong after a right one, and in the way of `verdict` if given.
+
+    It compiles no further than it must.
+    """
     steps = [step.op for step in case.schedule]
     stages = all_stages(target, case)
     before = next(stages)
     for stage in stages:
         if stage.name == name:
-            if is_wrong(stage, expected):
-                return is_wrong(before, expected) is False
+            if (earned := verdict_of(stage, expected)).is_finding:
+                return verdict in (None, earned) and verdict_of(before, expected) is Verdict.PASS
             if name in steps:
                 steps.remove(name)
                 if name not in steps:

@@ -92,7 +92,7 @@ class Checker:
         return self.worker.call(self.seconds_for(text, expect(case)), export_texts, text, outcome, stem)
 
 
-def without_refused_steps(checker: Checker, case: Case) -> Case:
+def refused_steps(checker: Checker, case: Case) -> tuple[int, ...]:
     """For a case that kills the worker, which so cannot say what it skipped. Steps go back in one by one."""
     dropped: list[int] = []
     for position in range(len(case.schedule)):
@@ -100,7 +100,7 @@ def without_refused_steps(checker: Checker, case: Case) -> Case:
         head = replace(case, schedule=without_steps(case.schedule, [*dropped, *later]))
         if checker.check(head).verdict is Verdict.REFUSED:
             dropped.append(position)
-    return replace(case, schedule=without_steps(case.schedule, dropped))
+    return tuple(dropped)
 
 
 # The rest runs in the worker's process. Cases travel as text, which has no limit on depth as pickles do.

@@ -40,6 +40,7 @@ def duration(text: str) -> float:
 
 
 File = Annotated[Path, typer.Argument(help="A .tile file.")]
+Files = Annotated[list[Path], typer.Argument(help=".tile files, or folders of them.")]
 Target = Annotated[
     str,
     typer.Option(metavar="NAME", help="builtin, tvm, tilelang, triton, triton-linalg, flydsl, or your own."),
@@ -168,7 +169,7 @@ def write_report(
 
 @app.command()
 def check(
-    files: Annotated[list[Path], typer.Argument(help=".tile files, or folders of them.")],
+    files: Files,
     stages: Annotated[
         bool, typer.Option("--stages", help="Show the program after each step and pass.")
     ] = False,
@@ -244,6 +245,9 @@ def reduce(
 @app.command()
 def replay(
     paths: Annotated[list[Path] | None, typer.Argument(help="By default, the built-in corpus.")] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="End the version ranges of the failures that are fixed.")
+    ] = False,
     target: Target = "builtin",
     python: Python = None,
     device: Device = DeviceName.AUTO,
@@ -253,21 +257,21 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Hold a corpus to its recorded expectations."""
-    from tilefuzz.harness.commands.corpus import replay
+    from tilefuzz.harness.commands.replay import replay
 
-    sys.exit(replay(paths or (), settings(target, python, device, arch, options, plants), as_json))
+    sys.exit(replay(paths or (), settings(target, python, device, arch, options, plants), update, as_json))
 
 
 @app.command()
 def keep(
-    file: File,
+    files: Files,
     corpus: Annotated[Path, typer.Option(metavar="DIR", help="The corpus.")] = Path("corpus"),
     name: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Its name there, such as casts/guard.")
+        str | None, typer.Option(metavar="PATH", help="Its name there, such as casts/guard or casts/.")
     ] = None,
     link: Annotated[str, typer.Option(metavar="URL", help="The report that it belongs to.")] = "",
     versions: Annotated[
-        str | None, typer.Option(metavar="RANGE", help="Where it is known to fail; by default this version.")
+        str | None, typer.Option(metavar="RANGE", help="Where it is known to fail; by default from now on.")
     ] = None,
     target: Target = "builtin",
     python: Python = None,
@@ -277,11 +281,11 @@ def keep(
     plants: Plants = None,
     as_json: Json = False,
 ) -> None:
-    """Add a case to a corpus. If it fails, record that as known."""
-    from tilefuzz.harness.commands.corpus import keep
+    """Add cases to a corpus, and record their failures as known."""
+    from tilefuzz.harness.commands.keep import Destination, keep
 
     chosen = settings(target, python, device, arch, options, plants)
-    sys.exit(keep(file, chosen, corpus=corpus, name=name, link=link, versions=versions, as_json=as_json))
+    sys.exit(keep(files, chosen, Destination(corpus, name, link, versions), as_json))
 
 
 @app.command()

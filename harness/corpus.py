@@ -1,21 +1,20 @@
-"""Hold cases to their recorded expectations, and add cases to a corpus."""
+"""Find the cases of a corpus, and hold them to their recorded expectations."""
 
-import ast
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
 import tilefuzz.corpus
+from tilefuzz.harness.blame import covers
 from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.files import files_under
 from tilefuzz.harness.judge import Outcome
+from tilefuzz.harness.reduce.oracle import normalised
 from tilefuzz.harness.worker import Identity
-from tilefuzz.ir.case import Case, KnownFailure
+from tilefuzz.ir.case import Case, KnownFailure, Options
 from tilefuzz.ir.outcomes import Verdict
-from tilefuzz.ir.parser import parse
-from tilefuzz.ir.printer import print_case
 
 BUILT_IN = Path(tilefuzz.corpus.__file__).resolve().parent
 
@@ -24,13 +23,16 @@ class Status(StrEnum):
     OK = "ok"
     KNOWN = "known"
     FIXED = "fixed"
+    NOW_REFUSED = "now refused"
     SKIPPED = "skipped"
     REGRESSION = "regression"
     ERROR = "error"
 
 
-def case_files(paths: Iterable[Path]) -> list[Path]:
-    return [file for path in paths for file in (sorted(path.rglob("*.tile")) if path.is_dir() else [path])]
+def case_files(paths: Sequence[Path]) -> list[Path]:
+    """A file that is named is a case, whatever its suffix."""
+    named = set(paths)
+    return [file for file in files_under(paths) if file in named or file.suffix.lower() == ".tile"]
 
 
 def fails_run(target: str, outcome: Outcome) -> bool:
@@ -55,63 +57,55 @@ def replayed(checker: Checker, case: Case) -> Outcome:
     return outcome
 
 
-def status_of(case: Case, identity: Identity, outcome: Outcome) -> Status:
-    expected = known_failures(case, identity)
-    if any(outcome.verdict in known.verdicts and known.blame in ("", outcome.blame) for known in expected):
-        return Status.KNOWN
+def matches(known: KnownFailure, case: Case, outcome: Outcome) -> bool:
+    if outcome.verdict.is_declined:
+        return any(verdict.is_declined for verdict in known.verdicts)
+    has_words = (
+        outcome.verdict is not Verdict.INTERNAL_ERROR
+        or not known.message
+        or normalised(known.message, case) == normalised(outcome.message, case)
+    )
+    return (
+        outcome.verdict in known.verdicts
+        and has_words
+        and (not known.blame or covers(known.blame, outcome.blame))
+    )
+
+
+def is_due(known: KnownFailure, identity: Identity, outcome: Outcome) -> bool:
+    """Tell whether the device that ran the case has to show this failure."""
+    return known.device in ("", outcome.device or identity.device)
+
+
+def status_of(case: Case, identity: Identity, outcome: Outcome, options: Options | None = None) -> Status:
+    """`case` is as its file has it. The user's `options` prove no fix where they override its own."""
+    expected, verdict = known_failures(case, identity), outcome.verdict
+    if any(matches(known, case, outcome) for known in expected):
+        return Status.KNOWN if verdict.is_finding else Status.SKIPPED
     if fails_run(identity.target, outcome):
         return Status.REGRESSION
-    if outcome.verdict is Verdict.HARNESS_ERROR:
+    if verdict is Verdict.HARNESS_ERROR:
         return Status.ERROR
-    # Refusing a step that it used to get wrong is how a compiler often fixes it.
-    if expected and outcome.verdict is not Verdict.UNSUPPORTED:
-        return Status.FIXED
-    return Status.OK if outcome.verdict.is_checked else Status.SKIPPED
+    own = case.options.get(identity.target, {})
+    is_overridden = any(own.get(key, value) != value for key, value in (options or {}).items())
+    could_show = not is_overridden and any(is_due(known, identity, outcome) for known in expected)
+    if verdict.is_checked:
+        return Status.FIXED if could_show else Status.OK
+    if expected:
+        verdicts = [known_verdict for known in expected for known_verdict in known.verdicts]
+        is_mended = could_show and all(verdict.mends(known_verdict) for known_verdict in verdicts)
+        return Status.FIXED if is_mended else Status.NOW_REFUSED
+    # No target can express every case, but one that the case names has done so before.
+    was_checked = verdict is Verdict.REFUSED or identity.target in case.named_targets
+    return Status.REGRESSION if was_checked else Status.SKIPPED
 
 
 def expectation(case: Case, identity: Identity) -> str:
     ways = [
         " or ".join(known.verdicts)
         + (f" in {known.blame}" if known.blame else "")
+        + (f" ({known.message})" if known.message else "")
         + f" {known.link}".rstrip()
         for known in known_failures(case, identity)
     ]
     return "; ".join(ways) or "pass"
-
-
-def with_known(case: Case, new: KnownFailure) -> Case:
-    """An entry for the same target and versions is replaced, and hands on its link."""
-    same = [old for old in case.known if (old.target, old.versions) == (new.target, new.versions)]
-    new = replace(new, link=new.link or next((old.link for old in same), ""))
-    return replace(case, known=(*(old for old in case.known if old not in same), new))
-
-
-def with_metadata(text: str, case: Case) -> str:
-    """The text with the origin, options and known failures of `case`. Its comments and layout stay."""
-    old = parse(text)
-    printed = print_case(case)
-    for name in ("origin", "options", "known"):
-        if getattr(old, name) != getattr(case, name):
-            text = with_assignment(text, name, printed)
-    return text
-
-
-def with_assignment(text: str, name: str, source: str) -> str:
-    def span(within: str) -> slice | None:
-        starts = [0]
-        for line in within.encode().splitlines(keepends=True):
-            starts.append(starts[-1] + len(line))
-        for node in ast.parse(within).body:
-            match node:
-                case ast.Assign([ast.Name(found)], end_lineno=int(last), end_col_offset=int(end)) if (
-                    found == name
-                ):
-                    return slice(starts[node.lineno - 1] + node.col_offset, starts[last - 1] + end)
-        return None
-
-    new_span, old_span, encoded = span(source), span(text), bytearray(text.encode())
-    assignment = source.encode()[new_span] if new_span else b""
-    if old_span:
-        encoded[old_span] = assignment
-        return encoded.decode()
-    return f"{text.rstrip()}\n{assignment.decode()}\n"

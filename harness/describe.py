@@ -1,6 +1,7 @@
 """Tell an outcome to people, and to programs."""
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from tilefuzz.harness.judge import DIFFERENCES_KEPT, Outcome
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import Number
-from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS
+from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Verdict
 from tilefuzz.oracles.compare import Difference
 
 DIFFERENCES_SHOWN = 16
@@ -30,6 +31,12 @@ REASONS = {
 
 def json_number(value: Number) -> Number | str:
     return value if math.isfinite(value) else str(value)
+
+
+def requoted(doc: str, outcome: Outcome) -> str:
+    """A finding's docstring begins with its failure, which is another once the case has changed."""
+    quoted_failure = re.compile(rf"^(?:{'|'.join(Verdict)})(?: in \S+)?(?:: .*)?$", re.MULTILINE)
+    return quoted_failure.sub(lambda _: str(outcome).partition("\n")[0], doc, count=1)
 
 
 def differences_table(case: Case, differences: Sequence[Difference]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, islice
 
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, Options
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
 from tilefuzz.oracles.allocation import judge_cache
 from tilefuzz.oracles.compare import Difference, differences, judge_runs, observe_stage
@@ -57,11 +57,15 @@ def harness_error(error: BaseException) -> Outcome:
     return Outcome(Verdict.HARNESS_ERROR, f"{type(error).__name__}: {error}", trace)
 
 
+def stored_options(settings: Settings) -> Options:
+    """Give the user's options that bear on a case, and not on this machine."""
+    local = target_class(settings.target).local_options
+    return {key: value for key, value in settings.options.items() if key not in local}
+
+
 def with_options(case: Case, settings: Settings) -> Case:
     """The case with the user's options written in, so that a stored finding repeats without them."""
-    local = target_class(settings.target).local_options
-    given = {key: value for key, value in settings.options.items() if key not in local}
-    own = {**case.options.get(settings.target, {}), **given}
+    own = {**case.options.get(settings.target, {}), **stored_options(settings)}
     return replace(case, options={**case.options, settings.target: own}) if own else case
 
 

@@ -1,7 +1,8 @@
 """A `.tile` file as a pytest item. Kernels run in a worker process, never in pytest's own."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,16 +22,27 @@ CHECKER = pytest.StashKey[Checker | str]()
 
 
 def open_checker(config: pytest.Config) -> Checker:
-    words = (
-        config.getoption(f"tilefuzz_{name}")
-        for name in ("target", "python", "device", "arch", "option", "plant")
-    )
+    words = (config.getoption(f"tilefuzz_{name}") for name in ("python", "device", "arch", "option", "plant"))
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    settings = replace(Settings.from_words(*words), gpu_index=worker)
+    settings = replace(
+        Settings.from_words(config.getoption("tilefuzz_target") or "builtin", *words), gpu_index=worker
+    )
     checker = Checker(settings, config.getoption("tilefuzz_timeout"))
     config.add_cleanup(checker.close)
     checker.worker.start()
     return checker
+
+
+def missing_target(files: Iterable[Path]) -> str | None:
+    """Give the message that asks for a target, if some case is for an outside one."""
+    for file in files:
+        with suppress(CaseError):  # Its own test reports that.
+            if outside := sorted(read_case(file).named_targets - {"builtin"}):
+                return (
+                    f"tilefuzz: {file.name} is for {' and '.join(outside)}, and no target is named. Pass"
+                    f" --tilefuzz-target={outside[0]}, or set tilefuzz_target = {outside[0]} in its config."
+                )
+    return None
 
 
 class TileFile(pytest.File):
@@ -44,6 +56,11 @@ class TileItem(pytest.Item):
     checker: Checker
 
     def setup(self) -> None:
+        if CHECKER not in self.config.stash and not self.config.getoption("tilefuzz_target"):
+            cases = (item.path for item in self.session.items if isinstance(item, TileItem))
+            if message := missing_target(cases):
+                self.config.stash[CHECKER] = self.session.shouldfail = message
+                self.user_properties.append(("usage error", message))
         if CHECKER not in self.config.stash:
             try:
                 self.config.stash[CHECKER] = open_checker(self.config)
@@ -62,14 +79,16 @@ class TileItem(pytest.Item):
             ("device", outcome.device or identity.device),
         ]
         expected = expectation(case, identity)
-        match status_of(case, identity, outcome):
+        match status_of(case, identity, outcome, self.checker.worker.settings.options):
             case Status.KNOWN:
                 pytest.xfail(f"known with {identity.target} {identity.version}: {expected}")
             case Status.FIXED:
-                advice = "Narrow the versions of its known failure."
+                advice = "`tilefuzz replay --update` ends the range of its known failure."
                 pytest.fail(
                     f"[XPASS(strict)] With {identity}, it no longer gives {expected}. {advice}", pytrace=False
                 )
+            case Status.NOW_REFUSED:
+                pytest.skip(f"now refused, so {expected} may still be there: {outcome}")
             case Status.SKIPPED:
                 pytest.skip(str(outcome))
             case Status.REGRESSION | Status.ERROR:

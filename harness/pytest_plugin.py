@@ -17,7 +17,8 @@ def shard(text: str) -> tuple[int, int]:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("tilefuzz", "replay .tile files").addoption
-    add("--tilefuzz-target", default="builtin", metavar="NAME", help="the compiler (default: builtin)")
+    add("--tilefuzz-target", metavar="NAME", help="the compiler; builtin, unless the cases name another")
+    parser.addini("tilefuzz_target", "the compiler, unless --tilefuzz-target names one")
     add("--tilefuzz-python", metavar="PATH", help="the Python that has the outside compiler")
     add(
         "--tilefuzz-device",
@@ -34,14 +35,44 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "tile: a .tile file that tilefuzz replays")
+    config.option.tilefuzz_target = config.option.tilefuzz_target or config.getini("tilefuzz_target")
+    # Under xdist, only the controller sees every result.
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Verdicts())
+
+
+class Verdicts:
+    """Fails a session in which cases ran and none was checked, or which lacks a target."""
+
+    def __init__(self) -> None:
+        self.skipped = self.checked = 0
+        self.is_misused = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        properties = dict(report.user_properties)
+        self.is_misused |= "tile" in report.keywords and "usage error" in properties
+        if "tile" in report.keywords and (report.when == "call" or report.skipped):
+            is_skipped = report.skipped and not hasattr(report, "wasxfail")
+            self.skipped += is_skipped
+            self.checked += not is_skipped
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.is_misused:
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        elif self.skipped and not self.checked and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        if self.skipped and not self.checked:
+            terminalreporter.write_line("tilefuzz: every case was skipped, so nothing was checked", red=True)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
-    if file_path.suffix != ".tile":
+    if file_path.suffix.lower() != ".tile":
         return None
     # A campaign's raw cases are no tests until someone keeps them.
     is_raw = any((folder / "campaign.sqlite").exists() for folder in file_path.parents[1:3]) and (
-        "cases" in file_path.parts[-2:-1] or file_path.with_name("report.txt").exists()
+        file_path.parent.name in ("cases", "unexamined") or file_path.with_name("report.txt").exists()
     )
     if is_raw and not parent.session.isinitpath(file_path):
         return None
@@ -68,6 +99,8 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     """A small corpus leaves some shards empty, and that is no failure."""
     config = session.config
     if config.getoption("tilefuzz_shard") and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
-        paths = (config.invocation_params.dir / argument for argument in config.args)
-        if any(path.suffix == ".tile" or any(path.rglob("*.tile")) for path in paths):
+        paths = [config.invocation_params.dir / argument for argument in config.args]
+        from tilefuzz.harness.corpus import case_files
+
+        if any(file.suffix.lower() == ".tile" for file in case_files(paths)):
             session.exitstatus = pytest.ExitCode.OK

@@ -36,13 +36,18 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class KnownFailure:
-    """On these versions of a target, the case gets one of `verdicts`. An empty `versions` means all."""
+    """On these versions of a target, the case gets one of `verdicts`. An empty `versions` means all.
+
+    An internal error has the words of `message`. With a `device`, other devices need not show the failure.
+    """
 
     target: str
     verdicts: tuple[Verdict, ...]
     versions: str = ""
     blame: str = ""
     link: str = ""
+    message: str = ""
+    device: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,13 @@ class Case:
     doc: str = ""
     origin: str = ""
     known: tuple[KnownFailure, ...] = ()
+    # The targets on which it has passed.
+    targets: tuple[str, ...] = ()
+
+    @property
+    def named_targets(self) -> set[str]:
+        """The targets that the case says it is for, in any way."""
+        return {*self.targets, *self.options, *(known.target for known in self.known)}
 
 
 class CaseError(Exception):

@@ -53,6 +53,14 @@ class Verdict(StrEnum):
     def is_checked(self) -> bool:
         return self.rank <= Verdict.PASS.rank
 
+    @property
+    def is_declined(self) -> bool:
+        return self in (Verdict.REFUSED, Verdict.UNSUPPORTED)
+
+    def mends(self, failure: "Verdict") -> bool:
+        """A clean refusal is one way to fix an error. It says nothing of the code that used to be wrong."""
+        return self.is_checked or (self is Verdict.REFUSED and failure.kind == "error")
+
 
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 

@@ -15,7 +15,7 @@ from tilefuzz.ir.syntax.literals import error, excerpt, integer, items, string
 from tilefuzz.ir.typecheck import verify
 
 FUNCTIONS = ("kernel", "schedule")
-VALUES = ("format", "level", "inputs", "options", "origin", "known")
+VALUES = ("format", "level", "inputs", "options", "origin", "known", "targets")
 TOO_DEEP = f"nested too deeply: the limit is {limits.STATEMENT_DEPTH} statements, {limits.TREE_DEPTH} in all"
 # Neither `catch_warnings` nor, in some releases of Python, `ast.parse` is safe in two threads at once.
 _PARSING = threading.Lock()
@@ -61,6 +61,9 @@ def parse(text: str) -> Case:
         ast.get_docstring(tree, clean=False) or "",
         string(values["origin"], "origin") if "origin" in values else "",
         tuple(map(data.known_failure, items(values["known"], "known"))) if "known" in values else (),
+        tuple(string(name, "a target") for name in items(values["targets"], "targets"))
+        if "targets" in values
+        else (),
     )
 
 

@@ -63,6 +63,8 @@ def print_case(case: Case) -> str:
         data.append(
             "options = " + mapping({name: mapping(literals(own)) for name, own in case.options.items()})
         )
+    if case.targets:
+        data.append(f"targets = [{', '.join(map(quoted, case.targets))}]")
     if case.known:
         data.append("\n".join(["known = [", *(f"{INDENT}{known(entry)}," for entry in case.known), "]"]))
     return "\n\n\n".join([*parts, *(["\n".join(data)] if data else [])]) + "\n"
@@ -114,7 +116,8 @@ def mapping(texts: Mapping[str, str]) -> str:
 def known(entry: KnownFailure) -> str:
     texts = literals({"target": entry.target, **({"versions": entry.versions} if entry.versions else {})})
     texts["verdicts"] = f"[{', '.join(map(quoted, entry.verdicts))}]"
-    return mapping(texts | literals({k: v for k, v in [("blame", entry.blame), ("link", entry.link)] if v}))
+    details = {"blame": entry.blame, "message": entry.message, "device": entry.device, "link": entry.link}
+    return mapping(texts | literals({key: text for key, text in details.items() if text}))
 
 
 def values(given: Number | tuple[Number, ...]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from importlib import metadata
 
+from tilefuzz import compiler
 from tilefuzz.compiler.cuda.program import Program, prelude
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.compiler.faults.catalog import FAULTS, planted
@@ -41,6 +42,10 @@ class BuiltinTarget(Target):
     @cached_property
     def version(self) -> str:
         return metadata.version("tilefuzz")
+
+    @property
+    def files(self) -> Sequence[str]:
+        return [*super().files, *compiler.__path__]
 
     @property
     def device(self) -> str:

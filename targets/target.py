@@ -1,6 +1,8 @@
 """What every compiler under test offers."""
 
+import inspect
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -145,6 +147,16 @@ class Target(ABC):
     @abstractmethod
     def version(self) -> str:
         """The build, as a PEP 440 version. A git commit goes in the local part: `0.28.dev0+g1a2b3c4`."""
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The files and folders that the compiler is made of. By default, the package of the subclass."""
+        package = sys.modules[type(self).__module__.partition(".")[0]]
+        return (
+            []
+            if package.__name__ == "tilefuzz"
+            else [*getattr(package, "__path__", [inspect.getfile(type(self))])]
+        )
 
     @property
     @abstractmethod

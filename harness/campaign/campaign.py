@@ -14,19 +14,21 @@ from pathlib import Path
 
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import GUIDED, Pick, Record, explore, picked, record
-from tilefuzz.harness.campaign.failures import Failure, Json
+from tilefuzz.harness.campaign.failures import Failure
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.history import Lesson, Replay, lessons, replays
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
-from tilefuzz.harness.campaign.store import Store
-from tilefuzz.harness.checker import Checker, without_refused_steps
+from tilefuzz.harness.campaign.state import State
+from tilefuzz.harness.campaign.store import Json, Store
+from tilefuzz.harness.checker import Checker, refused_steps
+from tilefuzz.harness.fingerprint import fingerprint
 from tilefuzz.harness.guided.guide import Guide
 from tilefuzz.harness.judge import harness_error, with_options
 from tilefuzz.harness.reduce.reducer import Reducer
-from tilefuzz.harness.worker import ClosedError, WorkerLostError
+from tilefuzz.harness.worker import START_SECONDS, ClosedError, WorkerLostError
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
 from tilefuzz.ir.printer import print_case
 
 # One reduction gets a fiftieth of the campaign, within these bounds.
@@ -53,6 +55,7 @@ class Campaign:
         self,
         plan: Plan,
         store: Store,
+        state: State,
         checkers: Sequence[Checker],
         corpus: dict[Path, Case],
         parents: Sequence[str],
@@ -60,14 +63,19 @@ class Campaign:
         self.plan, self._checkers, self._parents = plan, checkers, parents
         self._guide = Guide(plan) if plan.is_guided else None
         identity, self._started = checkers[0].identity, time.monotonic()
-        self.ledger = Ledger(plan, store, identity, self._times)
-        # One phase ends before the next begins, and the plan's time counts from the end of both.
-        self._phases = deque[deque[Replay | Lesson]](
-            [deque(replays(self.ledger)), deque(lessons(self.ledger, corpus))]
-        )
+        files = checkers[0].worker.call(START_SECONDS, fingerprint)
+        self.ledger = Ledger(plan, store, state, identity, files, self._times)
+        size, due = checkers[0].worker.target_class.batch_size, self.ledger.passing.due()
+        phases: list[list[Task]] = [
+            [partial(self._look_back, replay) for replay in replays(self.ledger)],
+            [partial(self._look_back, lesson) for lesson in lessons(self.ledger, corpus)],
+            [partial(self._recheck, due[start : start + size]) for start in range(0, len(due), size)],
+        ]
+        # One phase ends before the next begins, and the plan's time counts from the end of all.
+        self._phases = deque(map(deque, phases))
         self._began = 0.0 if plan.counts_cpu else self._started
         self._lock = threading.RLock()
-        self._batches = self.ledger.batches(checkers[0].worker.target_class.batch_size)
+        self._batches = self.ledger.batches(size)
         self._next_batch = next(self._batches, None)
         self._drawing: set[range] = set()
         self._reducing: set[Bucket] = set()
@@ -136,7 +144,7 @@ class Campaign:
     def _next_task(self, checker: Checker) -> Task | None:
         while self._phases:
             if self._phases[0]:
-                return partial(self._look_back, self._phases[0].popleft())
+                return self._phases[0].popleft()
             if self._running:
                 return None
             self._phases.popleft()
@@ -151,11 +159,11 @@ class Campaign:
                 self._is_confirming = True
                 return partial(self._confirm, ready)
         if (bucket := ledger.groups.next_bucket(self._reducing)) and (bucket.unreduced or not has_enough):
-            seconds = self._reduction_seconds(bucket, is_closing)
+            seconds = self._reduction_seconds(bucket, is_closing or ledger.groups.is_congested)
             if seconds > 1:
                 self._reducing.add(bucket)
                 return partial(self._reduce, bucket, bucket.next_failure(not plan.is_timed), seconds)
-        if not (may_draw and self._next_batch):
+        if not (may_draw and self._next_batch) or (self._has_drawn and ledger.groups.is_congested):
             return None
         if (
             self._guide
@@ -175,11 +183,11 @@ class Campaign:
         ready = (failure for failure in self.ledger.unconfirmed if failure.origin.index < first_missing)
         return sorted(ready, key=lambda failure: failure.origin.index)
 
-    def _reduction_seconds(self, bucket: Bucket, is_closing: bool) -> float:
+    def _reduction_seconds(self, bucket: Bucket, is_urgent: bool) -> float:
         plan, elapsed = self.plan, self.elapsed
         spent = elapsed * (1 if plan.counts_cpu else len(self._checkers))
         share = FIRST_SHARE if bucket.unreduced else LATER_SHARE
-        if plan.is_timed and not is_closing and self._reducing_seconds >= share * spent:
+        if plan.is_timed and not is_urgent and self._reducing_seconds >= share * spent:
             return 0
         least, most = REDUCTION_SECONDS
         grace = GRACE_SECONDS if bucket.unreduced or bucket.unexplained else 0
@@ -188,10 +196,19 @@ class Campaign:
     def _look_back(self, step: Replay | Lesson, checker: Checker) -> None:
         tried = step.check(checker)
         with self._lock:
-            for failure in tried:
-                if failure.outcome.verdict is Verdict.HARNESS_ERROR:
-                    self.ledger.harness_error(failure.outcome, failure.text)
             step.record(tried)
+            self._began += self.elapsed
+
+    def _recheck(self, keys: Sequence[str], checker: Checker) -> None:
+        with self._lock:
+            kept = self.ledger.passing.kept
+            keys, texts = (
+                [key for key in keys if key in kept],
+                [kept[key].text for key in keys if key in kept],
+            )
+        records = self._records(self.ledger.draw, texts, checker, skip_refused=False)
+        with self._lock:
+            self.ledger.rechecked(keys, records)
             self._began += self.elapsed
 
     def _explore(self, batch: range, checker: Checker) -> None:
@@ -213,15 +230,20 @@ class Campaign:
             self.ledger.checked(records)
             self._guiding_seconds, self._is_guiding = self._guiding_seconds + self.elapsed - began, False
 
-    def _records(self, draw: Draw, picks: Sequence[Pick], checker: Checker) -> list[Record]:
+    def _records(
+        self, draw: Draw, picks: Sequence[Pick], checker: Checker, skip_refused: bool = True
+    ) -> list[Record]:
         try:
-            return checker.worker.call(checker.timeout, explore, draw, picks) if picks else []
+            return checker.worker.call(checker.timeout, explore, draw, picks, skip_refused) if picks else []
         except WorkerLostError as lost:
             if len(picks) > 1:
-                return [found for pick in picks for found in self._records(draw, [pick], checker)]
+                return [
+                    found for pick in picks for found in self._records(draw, [pick], checker, skip_refused)
+                ]
             index, family, case = picked(draw, picks[0], checker.worker.target_class)
-            case = without_refused_steps(checker, with_options(case, self.plan.settings))
-            return [record(index, family, case, lost.outcome)]
+            case = with_options(case, self.plan.settings)
+            refused = refused_steps(checker, case) if skip_refused else ()
+            return [record(index, family, case, replace(lost.outcome, skipped_steps=refused))]
 
     def _confirm(self, failures: Sequence[Failure], checker: Checker) -> None:
         checker.worker.stop()
@@ -241,7 +263,9 @@ class Campaign:
         clock: Callable[[], float] = (lambda: checker.cpu_seconds) if is_by_cpu else time.monotonic
         began = clock()
         with self._lock:
-            reducer = Reducer(checker, failure.case, failure.outcome, clock, bucket.look_alikes(failure))
+            avoids = bucket.look_alikes(failure)
+        # Only a case with the same verdict can stand for later failures.
+        reducer = Reducer(checker, failure.case, failure.outcome, clock, avoids, keeps_verdict=True)
         try:
             reducer.run(seconds)
         except (ClosedError, BrokenEnvironmentError):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_interval
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16
 from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Load, Select, Var
 from tilefuzz.ir.schedules import SIGNATURES
@@ -22,6 +22,9 @@ LOOPS = {"grid": "threads"}
 
 def constructs(case: Case) -> frozenset[str]:
     found = {step.op for step in case.schedule}
+    # A number, such as a count of threads, is a size and no spelling.
+    chosen = (pair for own in case.options.values() for pair in own.items() if type(pair[1]) is not int)
+    found.update(spelling(key, value) for key, value in chosen)
     for node in walk(case.kernel):
         found.update(constructs_of(node))
     for run in case.inputs if "division" in found else ():
@@ -31,9 +34,15 @@ def constructs(case: Case) -> frozenset[str]:
     return frozenset(found)
 
 
+def spelling(key: str, value: OptionValue) -> str:
+    return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+
+
 def essence(found: frozenset[str]) -> frozenset[str]:
-    """To a schedule step, a guard is just one of many ways to shape a region."""
-    return found if found.isdisjoint(SIGNATURES) else found - {"condition", "else", "where"}
+    """To a schedule step, a guard or a spelling is just one of many ways to shape a region."""
+    if found.isdisjoint(SIGNATURES):
+        return found
+    return frozenset(name for name in found - {"condition", "else", "where"} if "=" not in name)
 
 
 def wraps(node: Node, ranges: dict[Var, Interval], loops: int) -> Iterator[str]:

@@ -8,7 +8,7 @@ from tilefuzz.generators.config import MUTATION_COUNTS
 from tilefuzz.generators.families import FAMILIES, families_for, generate
 from tilefuzz.generators.mutation import mutate
 from tilefuzz.generators.profile import Profile
-from tilefuzz.harness.campaign.constructs import constructs
+from tilefuzz.harness.campaign.constructs import constructs, spelling
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
@@ -45,18 +45,26 @@ class Draw:
         choices = RandomChoices(f"{self.seed}/{index}")
         if index in self.parents:
             case = mutant(parse(self.parents[index]), choices, target.profile)
-            return MUTANTS, with_drawn_options(case, choices, target)
+            return MUTANTS, with_drawn_options(case, choices, target, self.steering)
         for attempt in range(REDRAWS):
             family = self.families[(index + attempt) % len(self.families)]
             case = generate(family, choices, target.profile)
             shares = [self.steering.get(name, 1) for name in constructs(case)] if self.steering else []
             if choices.boolean(min(shares, default=1)):
                 break
-        return family, with_drawn_options(case, choices, target)
+        return family, with_drawn_options(case, choices, target, self.steering)
 
 
-def with_drawn_options(case: Case, choices: Choices, target: type[Target]) -> Case:
-    options = {key: choices.pick(values) for key, values in target.drawn_options.items()}
+def with_drawn_options(
+    case: Case, choices: Choices, target: type[Target], steering: Mapping[str, float] | None = None
+) -> Case:
+    options = {}
+    for key, values in target.drawn_options.items():
+        for _ in range(REDRAWS):
+            options[key] = choices.pick(values)
+            share = (steering or {}).get(spelling(key, options[key]))
+            if share is None or choices.boolean(share):
+                break
     return Case(case.kernel, case.schedule, case.inputs, {target.name: options} if options else {})
 
 

@@ -1,14 +1,18 @@
 """Tell of findings as JSON: in the summary, in `finding.json`, and to the reports."""
 
+import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from tilefuzz.harness.campaign.failures import Finding, Json, News
-from tilefuzz.harness.campaign.groups import KINDS, Bucket
+from tilefuzz.harness.campaign.explore import text_digest
+from tilefuzz.harness.campaign.failures import Failure, Finding, News
+from tilefuzz.harness.campaign.groups import KINDS, Bucket, Groups
 from tilefuzz.harness.campaign.runs import Run
+from tilefuzz.harness.campaign.store import Json
 from tilefuzz.harness.corpus import fails_run
 from tilefuzz.harness.describe import outcome_json
+from tilefuzz.harness.judge import Outcome
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.target import Settings
 
@@ -19,14 +23,45 @@ def case_path(root: Path, finding: Finding) -> Path:
     return root / "findings" / finding.name / f"{finding.name}.tile"
 
 
+def unexamined_path(root: Path, target: str, name: str) -> Path:
+    return root / "unexamined" / f"{plain_name(target)}.{name}.tile"
+
+
+def plain_name(words: str) -> str:
+    return re.sub(r"[^\w-]+", "-", words, flags=re.ASCII)[:80]
+
+
 def entries(root: Path, buckets: Iterable[Bucket], runs: Mapping[int, Run]) -> dict[Finding, Json]:
     """News first, and wrong code before errors. What only a corpus has met is left out."""
-    found = {
-        finding: entry(root, finding, count, runs[finding.failed_in])
-        for bucket in buckets
-        for finding, count in bucket.counts().items()
-    }
-    return dict(sorted(found.items(), key=lambda pair: loudness(pair[0])))
+    findings = sorted(
+        (finding for bucket in buckets for finding in bucket.findings if finding.count), key=loudness
+    )
+    return {finding: entry(root, finding, runs[finding.failed_in]) for finding in findings}
+
+
+def unexamined_entries(
+    root: Path, groups: Groups, unconfirmed: Collection[Failure], run: Run
+) -> dict[Failure, Json]:
+    """Tell of the failures that still wait to be confirmed or reduced. Those that fail the run come first."""
+    found, target = {}, run.identity.target
+    for failure in [*(each for bucket in groups.buckets.values() for each in bucket.waiting), *unconfirmed]:
+        outcome, like = failure.outcome, groups.explanation(failure)
+        known = like.name if like and like.status is News.KNOWN else None
+        path = unexamined_path(root, target, f"{outcome.verdict}.{text_digest(failure.text)}")
+        found[failure] = {
+            "verdict": outcome.verdict,
+            "blame": outcome.blame or None,
+            "message": outcome.message,
+            "confirmed": failure not in unconfirmed,
+            "passed_before": failure.passed_before,
+            "looks_like": known,
+            "fails_run": is_harmful(target, outcome) and not known,
+            "path": str(path),
+            "command": command(path, run.settings),
+        }
+    return dict(
+        sorted(found.items(), key=lambda pair: (not pair[1]["fails_run"], pair[0].outcome.verdict.rank))
+    )
 
 
 def loudness(finding: Finding) -> tuple[bool, bool, int, int, int, int]:
@@ -42,14 +77,19 @@ def loudness(finding: Finding) -> tuple[bool, bool, int, int, int, int]:
     )
 
 
+def is_harmful(target: str, outcome: Outcome) -> bool:
+    """A campaign holds on to a refusal only for a case that passed before."""
+    return outcome.verdict.is_declined or fails_run(target, outcome)
+
+
 def is_alarm(finding: Finding, target: str) -> bool:
     outcome = finding.best.outcome
     # A machine under load can make any case slow once.
     is_fluke = finding.is_flaky and outcome.verdict is Verdict.TIMEOUT
-    return finding.status in (News.NEW, News.REGRESSED) and fails_run(target, outcome) and not is_fluke
+    return finding.status in (News.NEW, News.REGRESSED) and is_harmful(target, outcome) and not is_fluke
 
 
-def entry(root: Path, finding: Finding, count: int, last_failed: Run) -> Json:
+def entry(root: Path, finding: Finding, last_failed: Run) -> Json:
     outcome, origin, path = finding.best.outcome, finding.original.origin, case_path(root, finding)
     return {
         "format": FORMAT,
@@ -60,8 +100,10 @@ def entry(root: Path, finding: Finding, count: int, last_failed: Run) -> Json:
         "is_news": finding.status is not News.KNOWN and not finding.is_told,
         "fails_run": is_alarm(finding, last_failed.identity.target),
         "path": str(path),
-        "command": shlex.join(["tilefuzz", "check", str(path), *arguments(last_failed.settings)]),
-        "count": count,
+        "command": command(path, last_failed.settings),
+        "count": finding.count,
+        "verdicts": finding.verdicts,
+        "passed_before": finding.original.passed_before,
         "reductions": len(finding.reduced),
         "constructs": sorted(finding.constructs),
         "flaky": finding.is_flaky,
@@ -75,6 +117,12 @@ def entry(root: Path, finding: Finding, count: int, last_failed: Run) -> Json:
         "corpus_case": finding.corpus_case,
         "link": finding.link,
     }
+
+
+def command(path: Path, settings: Settings) -> str:
+    # A path that begins with a hyphen would be taken for an option.
+    file = f"./{path}" if str(path).startswith("-") else str(path)
+    return shlex.join(["tilefuzz", "check", file, *arguments(settings)])
 
 
 def arguments(settings: Settings) -> list[str]:

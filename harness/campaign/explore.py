@@ -1,6 +1,7 @@
 """Give a batch of cases their verdicts. This runs in a worker's process."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -24,48 +25,56 @@ Pick = int | str
 
 @dataclass(frozen=True)
 class Record:
-    """What a campaign learns from one case. `text` is there only if someone will need to look at it."""
+    """What a campaign learns from one case. `text` lacks the steps that the compiler refused."""
 
     index: int
     family: str
     outcome: Outcome
-    digest: bytes = b""
+    digest: str = ""
     constructs: frozenset[str] = frozenset()
     # How many schedule steps the compiler accepted, for a case that has blocks.
     steps: int | None = None
     text: str = ""
+    # Of the whole case as it was drawn, to know it again on another build.
+    key: str = ""
 
 
 def picked(draw: Draw, pick: Pick, target: type[Target]) -> tuple[int, str, Case]:
     return (pick, *draw.case(pick, target)) if isinstance(pick, int) else (-1, GUIDED, parse(pick))
 
 
-def explore(target: Target, draw: Draw, picks: Sequence[Pick]) -> list[Record]:
-    records = []
-    valid: list[tuple[int, str, Case]] = []
+def explore(target: Target, draw: Draw, picks: Sequence[Pick], skip_refused: bool = True) -> list[Record]:
+    """Give a record for each pick, in their order."""
+    records: dict[int, Record] = {}
+    valid: dict[int, tuple[int, str, Case]] = {}
     answers: list[list[Expected]] = []
-    for pick in picks:
+    for position, pick in enumerate(picks):
         index, family, case = -1, "", None
         try:
             index, family, case = picked(draw, pick, type(target))
             case = with_options(case, target.settings)
             answers.append(expect(case))
-            valid.append((index, family, case))
+            valid[position] = index, family, case
         except Exception as error:
             is_invalid = case and isinstance(error, CaseError)
             outcome = Outcome(Verdict.INVALID, str(error)) if is_invalid else harness_error(error)
             undrawn = Record(pick if isinstance(pick, int) else -1, "none", outcome)
-            records.append(record(index, family, case, outcome) if case else undrawn)
-    outcomes = judge_batch(target, [case for _, _, case in valid], answers, skip_refused=True)
-    return records + [record(*drawn, outcome) for drawn, outcome in zip(valid, outcomes, strict=True)]
+            records[position] = record(index, family, case, outcome) if case else undrawn
+    outcomes = judge_batch(target, [case for _, _, case in valid.values()], answers, skip_refused)
+    for (position, drawn), outcome in zip(valid.items(), outcomes, strict=True):
+        records[position] = record(*drawn, outcome)
+    return [records[position] for position in range(len(picks))]
 
 
 def record(index: int, family: str, drawn: Case, outcome: Outcome) -> Record:
     case = replace(drawn, schedule=without_steps(drawn.schedule, outcome.skipped_steps))
+    text = print_case(case)
     # Two cases are distinct only if their programs are: other inputs are not enough.
-    digest = hashlib.blake2b(print_case(Case(case.kernel, case.schedule)).encode(), digest_size=8).digest()
-    is_notable = outcome.verdict.is_finding or outcome.verdict is Verdict.HARNESS_ERROR
+    digest = text_digest(re.split(r"(?m)^(?:inputs|options) = ", text, maxsplit=1)[0].rstrip())
     steps = len(case.schedule) if find(case.kernel, Block) else None
-    return Record(
-        index, family, outcome, digest, constructs(case), steps, print_case(case) if is_notable else ""
-    )
+    key = text_digest(print_case(drawn) if outcome.skipped_steps else text)
+    return Record(index, family, outcome, digest, constructs(case), steps, text, key)
+
+
+def text_digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()

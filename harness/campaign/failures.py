@@ -1,11 +1,11 @@
 """A failing case, and the finding that stands for all failures of one cause. Both can be stored as JSON."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
 
 from tilefuzz.harness.campaign.constructs import constructs, conversions, essence
+from tilefuzz.harness.campaign.store import Json, rebuilt
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.reduce.order import complexity
 from tilefuzz.ir.case import Case
@@ -13,7 +13,7 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.compare import Difference
 
-Json = dict[str, Any]
+VARIANTS_KEPT = 8
 
 
 class News(StrEnum):
@@ -21,6 +21,7 @@ class News(StrEnum):
 
     REGRESSED = "regressed"
     NEW = "new"
+    NOW_REFUSED = "now refused"
     FIXED = "fixed"
     KNOWN = "known"
 
@@ -46,10 +47,17 @@ class Failure:
     is_sample: bool = False
     # It failed on another build, so it is not flaky if it passes now.
     is_stale: bool = False
+    # It passed in an earlier run, so it is news whatever it looks like. A refusal fails only in this way.
+    passed_before: bool = False
 
     @property
     def case(self) -> Case:
         return parse(self.text)
+
+    @property
+    def is_told_by_words(self) -> bool:
+        """An error's words say more about its cause than the constructs do, and so do a refusal's."""
+        return self.outcome.verdict is Verdict.INTERNAL_ERROR or self.outcome.verdict.is_declined
 
     @cached_property
     def constructs(self) -> frozenset[str]:
@@ -69,13 +77,15 @@ class Failure:
         outcome: Json = {key: tuple(v) if isinstance(v, list) else v for key, v in data["outcome"].items()}
         outcome["verdict"] = Verdict(outcome["verdict"])
         outcome["differences"] = tuple(Difference(**wrong) for wrong in outcome["differences"])
-        return replace(cls(**data), outcome=Outcome(**outcome), origin=Origin(**data["origin"]))
+        parts: Json = {"outcome": rebuilt(Outcome, outcome), "origin": rebuilt(Origin, data["origin"])}
+        parse(data["text"])
+        return rebuilt(cls, data | parts)
 
 
 @dataclass(eq=False)
 class Finding:
     original: Failure
-    # The reduced cases, simplest first. Several are kept, so that grouping hides little.
+    # Its own reduced case, and then variants. Several are kept, so that grouping hides little.
     reduced: list[Failure] = field(default_factory=list)
     count: int = 1
     # The verdicts of the failures that it seemed to explain, and that were reduced all the same.
@@ -92,23 +102,65 @@ class Finding:
     # For one that a corpus knows: the file, and the link of its entry.
     corpus_case: str = ""
     link: str = ""
+    # The original passed before, and reducing it gave what an older finding explains.
+    keeps_original: bool = False
+    # An earlier run met it, and the build has not changed since the last whole run.
+    is_settled: bool = False
+
+    @property
+    def cases(self) -> list[Failure]:
+        """Its own case, and then the variants."""
+        return [self.original, *self.reduced] if self.keeps_original or not self.reduced else self.reduced
 
     @property
     def best(self) -> Failure:
-        return self.reduced[0] if self.reduced else self.original
+        return self.cases[0]
 
     @property
     def constructs(self) -> frozenset[str]:
         return self.best.constructs
 
-    def is_like(self, reduced: Failure) -> bool:
-        return any(essence(own.constructs) == essence(reduced.constructs) for own in self.reduced)
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return list(dict.fromkeys(case.outcome.verdict for case in self.cases))
 
     @property
     def is_open(self) -> bool:
-        return self.status is not News.FIXED
+        return self.status not in (News.FIXED, News.NOW_REFUSED)
+
+    @property
+    def needs_reducing(self) -> bool:
+        """Any refusal would do for a reducer, so a case that is no longer checked stays as it is."""
+        return self.is_open and not (
+            self.reduced or self.is_flaky or self.original.outcome.verdict.is_declined
+        )
+
+    def may_hold(self, failure: Failure) -> bool:
+        """A case that passed before is no part of a bug that was there at the time."""
+        if not failure.passed_before or self.status is News.REGRESSED:
+            return self.is_open
+        return self.original.passed_before and (self.status is News.NEW or (self.is_open and self.is_settled))
+
+    def fit(self, failure: Failure) -> int | None:
+        """Count the constructs of the closest reduced case whose verdict and constructs the failure has."""
+        alike = (own for own in self.reduced if own.outcome.verdict is failure.outcome.verdict)
+        fitting = [len(own.constructs) for own in alike if own.constructs <= failure.constructs]
+        return max(fitting, default=-1 if failure.is_told_by_words else None)
+
+    def is_like(self, reduced: Failure) -> bool:
+        return any(essence(own.constructs) == essence(reduced.constructs) for own in self.reduced)
+
+    def add_variant(self, variant: Failure) -> None:
+        """Once someone may have seen the finding, its own case stays. Each verdict keeps a case."""
+        ordered = sorted([*self.reduced, variant], key=lambda case: (len(case.constructs), case.complexity))
+        by_text: dict[str, Failure] = {}
+        for case in ordered if self.status is News.NEW else [*self.reduced[:1], *ordered]:
+            by_text.setdefault(case.text, case)
+        cases = list(by_text.values())
+        firsts = {case.outcome.verdict: case for case in reversed(cases)}.values()
+        self.reduced = [case for n, case in enumerate(cases) if n < VARIANTS_KEPT or case in firsts]
 
     @classmethod
     def from_json(cls, data: Json) -> "Finding":
         original, *reduced = map(Failure.from_json, [data["original"], *data["reduced"]])
-        return replace(cls(**data), original=original, reduced=reduced, status=News(data["status"]))
+        return rebuilt(cls, data | {"original": original, "reduced": reduced, "status": News(data["status"])})

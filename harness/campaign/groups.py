@@ -1,27 +1,25 @@
 """Group confirmed failures into one finding per cause, and choose which are worth reducing.
 
 Failures with one signature share a bucket. Within it, a finding is a set of constructs that reduction
-left. A new failure that has all the constructs of a finding is counted there, but for a thinning
-sample. Any other is reduced, since no known cause explains it.
+left. A failure that has the verdict and all the constructs of one of a finding's cases is counted there, but
+for a thinning sample. Any other waits until it has been reduced, since no known cause explains it.
 """
 
 from bisect import bisect
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from tilefuzz.harness.campaign.failures import Failure, Finding, Json
+from tilefuzz.harness.campaign.failures import Failure, Finding, News
+from tilefuzz.harness.campaign.store import Json, rebuilt
 from tilefuzz.harness.reduce.oracle import Signature, signature
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import Verdict
 
 # A finding gets a sample for each of these that its count has reached.
 SAMPLED = (1, 2, 8, 16, 32, 128, 512, 2048)
-# Beyond these, a bucket's failures are only counted.
-WAITING_KEPT = 64
-VARIANTS_KEPT = 8
+# While more than these wait in a bucket, the campaign draws no case.
+MOST_WAITING = 64
 # The worst first.
-KINDS = ("wrong code", "error", "allocation")
+KINDS = ("wrong code", "error", "allocation", "refused", "unsupported")
 
 
 @dataclass(eq=False)
@@ -33,16 +31,15 @@ class Bucket:
     reductions: int = 0
 
     @property
-    def open_findings(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.is_open]
-
-    @property
     def unreduced(self) -> Finding | None:
-        return next((f for f in self.open_findings if not f.reduced and not f.is_flaky), None)
+        return next((finding for finding in self.findings if finding.needs_reducing), None)
 
     @property
     def unexplained(self) -> list[Failure]:
         return [failure for failure in self.waiting if not self.explanation(failure)]
+
+    def homes(self, failure: Failure) -> list[Finding]:
+        return [finding for finding in self.findings if finding.may_hold(failure)]
 
     def add(self, failure: Failure) -> None:
         if self.is_flaky:
@@ -53,110 +50,97 @@ class Bucket:
                 finding.count += 1
             else:
                 self.findings.append(Finding(failure, is_flaky=True))
-        elif not self.open_findings:
-            self.findings.append(Finding(failure))
-        else:
+        elif self.homes(failure):
             self.waiting.append(failure)
+        else:
+            status = News.REGRESSED if failure.outcome.verdict.is_declined else News.NEW
+            self.findings.append(Finding(failure, status=status))
 
     def explanation(self, failure: Failure) -> Finding | None:
-        reduced = [finding for finding in self.open_findings if finding.reduced]
-        fitting = [finding for finding in reduced if finding.constructs <= failure.constructs]
-        # An error's words say more about its cause than the constructs do.
-        fallback = reduced[0] if reduced and failure.outcome.verdict is Verdict.INTERNAL_ERROR else None
-        return max(fitting, key=lambda finding: len(finding.constructs), default=fallback)
+        fits = {finding: fit for finding in self.homes(failure) if (fit := finding.fit(failure)) is not None}
+        return max(fits, key=fits.__getitem__, default=None)
 
     def look_alikes(self, failure: Failure) -> Callable[[Case], bool]:
-        """What to keep out of its reduction, lest a new cause be reduced into a known one."""
-        known = [] if self.explanation(failure) else [f.constructs for f in self.open_findings if f.reduced]
+        """Say what to keep out of its reduction, lest a new cause be reduced into a known one."""
+        verdict, homes = failure.outcome.verdict, [] if self.explanation(failure) else self.homes(failure)
+        known = [own.constructs for home in homes for own in home.reduced if own.outcome.verdict is verdict]
         return lambda case: bool(known) and any(map(failure.constructs_of(case).issuperset, known))
 
     def count_explained(self, in_order: bool) -> None:
         """`in_order`, a failure waits for all before it, so that no verdict depends on who was quicker."""
         for failure in list(self.waiting):
-            finding = None if failure.is_sample or self.unreduced else self.explanation(failure)
+            must_wait = (failure.is_sample or self.unreduced) and not failure.is_told_by_words
+            finding = None if must_wait else self.explanation(failure)
             if finding and not _is_worth_a_look(failure, finding):
-                self._count(failure, finding)
+                finding.count += 1
+                self.waiting.remove(failure)
                 continue
             if finding:
                 finding.samples.append(failure.outcome.verdict)
                 failure.is_sample = True
             if in_order:
                 return
-        if len(self.waiting) > WAITING_KEPT:
-            for failure in sorted(self.waiting, key=self._urgency)[WAITING_KEPT:]:
-                self._count(failure, self._home(failure))
 
     def next_failure(self, in_order: bool) -> Failure:
         if self.unreduced:
             return self.unreduced.original
         return self.waiting[0] if in_order else min(self.waiting, key=self._urgency)
 
-    def add_reduced(
-        self, original: Failure, reduced: Failure, is_minimal: bool, settled: Collection[Finding] = ()
-    ) -> None:
-        """A `settled` finding also takes in what has more or fewer constructs than it has."""
+    def add_reduced(self, original: Failure, reduced: Failure, is_minimal: bool) -> None:
         self.reductions += 1
-        if original not in self.waiting and (own := self.unreduced) and own.original is original:
-            own.reduced.append(reduced)
-            return
-        if original not in self.waiting:
-            return  # It was counted meanwhile, for lack of room.
-        self.waiting.remove(original)
-        alike = (f for f in self.open_findings if f.is_like(reduced))
-        akin = (
-            f for f in self.open_findings if f in settled and _is_nested(f.constructs, reduced.constructs)
-        )
+        if original in self.waiting:
+            self.waiting.remove(original)
+            if home := self.home_of(reduced, is_minimal):
+                home.count += 1
+                home.add_variant(reduced)
+                return
+            self.findings.append(Finding(original))
+        for finding in self.findings:
+            if finding.original is original:
+                older = (other for other in self.findings if other.is_open and not other.may_hold(reduced))
+                finding.keeps_original = any(other.fit(reduced) is not None for other in older)
+                finding.reduced = [reduced]
+
+    def home_of(self, reduced: Failure, is_minimal: bool = True) -> Finding | None:
+        """A settled finding also takes in what has more or fewer constructs than it has."""
+        homes = self.homes(reduced)
+        alike = (finding for finding in homes if finding.is_like(reduced))
+        akin = (f for f in homes if f.is_settled and f.reduced and _is_nested(f.reduced[0], reduced))
         # A reduction that was cut short may hold constructs that play no part.
-        is_telling = is_minimal and reduced.outcome.verdict is not Verdict.INTERNAL_ERROR
-        finding = next(alike, None) or next(akin, None) or (None if is_telling else self.explanation(reduced))
-        if finding:
-            finding.count += 1
-            variants = {variant.text: variant for variant in (reduced, *finding.reduced)}.values()
-            finding.reduced = sorted(variants, key=lambda f: (len(f.constructs), f.complexity))[
-                :VARIANTS_KEPT
-            ]
-        else:
-            self.findings.append(Finding(original, [reduced]))
+        is_telling = is_minimal and not reduced.is_told_by_words
+        return next(alike, None) or next(akin, None) or (None if is_telling else self.explanation(reduced))
 
-    def report_unexplained(self) -> None:
-        """When time is up, what may be another cause is shown as it is."""
-        if not self.unreduced and (unexplained := self.unexplained):
-            smallest = min(unexplained, key=self._urgency)
-            self.waiting.remove(smallest)
-            self.findings.append(Finding(smallest))
-
-    def counts(self) -> Counter[Finding]:
-        """With the failures that still wait."""
-        return Counter({f: f.count for f in self.findings}) + Counter(map(self._home, self.waiting))
-
-    def _home(self, failure: Failure) -> Finding:
-        return self.explanation(failure) or self.unreduced or self.findings[-1]
+    def add_survivors(self, variants: list[Failure]) -> None:
+        """These were variants of a finding whose own case is fixed. They still fail, for another cause."""
+        strays = []
+        for variant in (replace(variant, passed_before=False) for variant in variants):
+            if home := self.home_of(variant):
+                home.add_variant(variant)
+            else:
+                strays.append(variant)
+        if strays:
+            self.findings.append(Finding(strays[0], strays, count=len(strays)))
 
     def _urgency(self, failure: Failure) -> tuple[bool, tuple[float, ...]]:
         return self.explanation(failure) is not None, failure.complexity[1:]
 
-    def _count(self, failure: Failure, finding: Finding) -> None:
-        finding.count += 1
-        self.waiting.remove(failure)
-
     @classmethod
     def from_json(cls, data: Json) -> "Bucket":
         parts: Json = {
-            "signature": Signature(**data["signature"]),
+            "signature": rebuilt(Signature, data["signature"]),
             "findings": list(map(Finding.from_json, data["findings"])),
             "waiting": list(map(Failure.from_json, data["waiting"])),
         }
-        return cls(**data | parts)
+        return rebuilt(cls, data | parts)
 
 
 def _is_worth_a_look(failure: Failure, finding: Finding) -> bool:
-    """A second bug may look like the first, but it often has another symptom."""
-    is_usual = failure.outcome.verdict in (finding.original.outcome.verdict, *finding.samples)
-    return not is_usual or len(finding.samples) < bisect(SAMPLED, finding.count)
+    """A second bug may look like the first until it is reduced."""
+    return not failure.is_told_by_words and len(finding.samples) < bisect(SAMPLED, finding.count)
 
 
-def _is_nested(one: frozenset[str], other: frozenset[str]) -> bool:
-    return one <= other or other <= one
+def _is_nested(one: Failure, other: Failure) -> bool:
+    return one.constructs <= other.constructs or other.constructs <= one.constructs
 
 
 class Groups:
@@ -166,6 +150,14 @@ class Groups:
     def bucket_for(self, failure: Failure, is_flaky: bool = False) -> Bucket:
         key = signature(failure.case, failure.outcome), is_flaky
         return self.buckets.setdefault(key, Bucket(*key))
+
+    def explanation(self, failure: Failure) -> Finding | None:
+        bucket = self.buckets.get((signature(failure.case, failure.outcome), False))
+        return bucket.explanation(failure) if bucket else None
+
+    @property
+    def is_congested(self) -> bool:
+        return any(len(bucket.waiting) > MOST_WAITING for bucket in self.buckets.values())
 
     def next_bucket(self, busy: Collection[Bucket] = ()) -> Bucket | None:
         """New causes come before samples. Then the fewest reductions, so that no bug eats the night.

@@ -7,9 +7,10 @@ from pathlib import Path
 from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.ledger import Ledger
+from tilefuzz.harness.campaign.runs import Run
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.corpus import Status, known_failures, replayed, status_of
-from tilefuzz.harness.judge import with_options
+from tilefuzz.harness.judge import Outcome, with_options
 from tilefuzz.harness.reduce.oracle import signature
 from tilefuzz.ir.case import Case, naming
 from tilefuzz.ir.outcomes import Verdict
@@ -24,53 +25,100 @@ class Replay:
     bucket: Bucket
     finding: Finding
 
-    def check(self, checker: Checker) -> list[Failure]:
-        """Each of its cases with today's outcome, up to the first that fails as it did."""
-        tried = []
-        for failure in self.finding.reduced or [self.finding.original]:
-            outcome = checker.check(failure.case)
-            if self.finding.is_open and failure.outcome.verdict is Verdict.CRASH:
-                outcome = checker.provoke_crash(failure.case, outcome)
-            tried.append(replace(failure, outcome=outcome))
-            if tried[-1].outcome.verdict.is_finding and not self._is_alike(tried[-1]):
-                # A process can die once for reasons of its own.
-                checker.worker.stop()
-                tried[-1] = replace(failure, outcome=checker.check(failure.case))
-            if self._is_alike(tried[-1]):
-                break
+    def check(self, checker: Checker) -> dict[Failure, Outcome]:
+        """Give today's outcome of the finding's own case and, unless nothing has changed, of the others."""
+        finding, own = self.finding, self.finding.best
+        tried = {own: self._outcome(checker, own)}
+        still_fails = self._is_alike(own, tried[own])
+        if not (still_fails and self._last_failed.build == self.ledger.run.build):
+            # Reduction may have slipped from one bug to another, and then only the original shows the first.
+            others = [*finding.cases[1:], *[finding.original] * (finding.is_open and not still_fails)]
+            tried |= {other: self._outcome(checker, other) for other in others if other.text != own.text}
         return tried
 
-    def record(self, tried: list[Failure]) -> None:
-        finding, ledger = self.finding, self.ledger
-        if self._is_alike(tried[-1]):
-            finding.failed_in = ledger.run.number
-            if finding.reduced:
-                del finding.reduced[len(tried) - 1]
-                finding.reduced.insert(0, tried[-1])
-            if not finding.is_open:
-                finding.status, finding.is_told = News.REGRESSED, False
-        elif finding.is_open and self._proves_fix(tried):
-            finding.status, finding.is_told = News.FIXED, False
-            ledger.doubt([self.bucket])
-            for other in tried:
-                if other.outcome.verdict.is_finding:
-                    ledger.suspect(other)
-        ledger.commit([self.bucket])
+    def record(self, tried: dict[Failure, Outcome]) -> None:
+        finding, own = self.finding, self.finding.best
+        alike = [case for case, outcome in tried.items() if self._is_alike(case, outcome)]
+        if self._is_read_anew(tried[own]):
+            self._refile(tried)
+            return
+        if own in alike or (alike and not finding.is_open):
+            self._still_fails(tried, alike)
+        elif self._could_show(own, tried[own]):
+            self._no_longer_fails(tried, alike)
+        for case, outcome in tried.items():
+            text = print_case(with_options(case.case, self.ledger.run.settings))
+            self.ledger.replayed(Failure(text, outcome, case.origin), is_as_before=case in alike)
+        self.ledger.commit([self.bucket])
 
-    def _is_alike(self, failure: Failure) -> bool:
-        return signature(failure.case, failure.outcome) == self.bucket.signature
+    def _still_fails(self, tried: dict[Failure, Outcome], alike: list[Failure]) -> None:
+        """A variant that is fixed explains no failure any more."""
+        finding, old = self.finding, self.finding.reduced
+        others = [case for case in old if case not in alike]
+        unproven = [case for case in others if case not in tried or not self._could_show(case, tried[case])]
+        finding.reduced = [replace(case, outcome=tried[case]) for case in old if case in alike] + unproven
+        finding.failed_in = self.ledger.run.number
+        if not finding.is_open:
+            finding.status, finding.is_told = News.REGRESSED, False
 
-    def _proves_fix(self, tried: list[Failure]) -> bool:
-        """Not if a case went unchecked, or ran where the fault need not show."""
-        then, now = self.ledger.runs[self.finding.failed_in].settings, self.ledger.run.settings
-        for old, new in zip(self.finding.reduced or [self.finding.original], tried, strict=True):
-            verdict, case = new.outcome.verdict, old.case
-            is_same_device = new.outcome.device == old.outcome.device or "compiler" in old.outcome.seen_by
-            is_same_case = with_options(case, now).options == case.options
-            has_answer = (verdict.is_checked or verdict is Verdict.REFUSED) and verdict is not Verdict.TIMEOUT
-            if not (is_same_device and is_same_case and has_answer):
-                return False
-        return then.arch == now.arch
+    def _no_longer_fails(self, tried: dict[Failure, Outcome], alike: list[Failure]) -> None:
+        finding, own = self.finding, self.finding.best
+        status = News.FIXED if tried[own].verdict.mends(own.outcome.verdict) else News.NOW_REFUSED
+        if finding.status in (status, News.FIXED):
+            return
+        finding.status, finding.is_told = status, False
+        self.ledger.doubt([self.bucket])
+        survivors = [case for case in finding.reduced if case in alike]
+        finding.reduced = [case for case in finding.reduced if case not in survivors]
+        self.bucket.add_survivors([replace(case, outcome=tried[case]) for case in survivors])
+        if finding.original in alike and not survivors:
+            original = finding.original
+            self.ledger.suspect(Failure(original.text, tried[original], original.origin, is_sample=True))
+
+    def _is_read_anew(self, outcome: Outcome) -> bool:
+        """Format 1 stored other words and blame for some failures than the same build gets today."""
+        then, own = self._last_failed, self.finding.best
+        is_same = (
+            not then.files and self.ledger.run.has_build_of(then) and outcome.verdict is own.outcome.verdict
+        )
+        return is_same and self.finding.is_open and not self._is_alike(own, outcome)
+
+    def _refile(self, tried: dict[Failure, Outcome]) -> None:
+        finding = self.finding
+        bucket = self.ledger.groups.bucket_for(replace(finding.best, outcome=tried[finding.best]))
+        self.bucket.findings.remove(finding)
+        bucket.findings.append(finding)
+        finding.original.outcome = tried.get(finding.original, finding.original.outcome)
+        finding.failed_in = self.ledger.run.number
+        self.ledger.commit([self.bucket])
+        replace(self, bucket=bucket).record(tried)
+
+    @property
+    def _last_failed(self) -> Run:
+        return self.ledger.runs[self.finding.failed_in]
+
+    def _outcome(self, checker: Checker, failure: Failure) -> Outcome:
+        outcome = checker.check(failure.case)
+        if self.finding.is_open and failure.outcome.verdict is Verdict.CRASH:
+            outcome = checker.provoke_crash(failure.case, outcome)
+        if outcome.verdict.is_finding and not self._is_alike(failure, outcome):
+            # A process can die once for reasons of its own.
+            checker.worker.stop()
+            outcome = checker.check(failure.case)
+        return outcome
+
+    def _is_alike(self, failure: Failure, outcome: Outcome) -> bool:
+        if failure.outcome.verdict.is_declined:
+            return outcome.verdict.is_declined
+        return signature(failure.case, outcome) == self.bucket.signature
+
+    def _could_show(self, failure: Failure, outcome: Outcome) -> bool:
+        """A case proves nothing if it gave no answer, or ran where the fault need not show."""
+        old, case, now = failure.outcome, failure.case, self.ledger.run.settings
+        is_same_device = outcome.device in (old.device, "") or "compiler" in old.seen_by
+        is_same_case = with_options(case, now).options == case.options
+        has_answer = outcome.verdict not in (Verdict.TIMEOUT, Verdict.HARNESS_ERROR)
+        return is_same_device and is_same_case and has_answer and self._last_failed.settings.arch == now.arch
 
 
 @dataclass(frozen=True)
@@ -81,24 +129,28 @@ class Lesson:
     path: Path
     case: Case
 
-    def check(self, checker: Checker) -> list[Failure]:
+    def check(self, checker: Checker) -> dict[Failure, Outcome]:
         case = with_options(self.case, checker.worker.settings)
         with naming(self.path):
-            return [Failure(print_case(case), replayed(checker, case))]
+            outcome = replayed(checker, case)
+        return {Failure(print_case(case), outcome): outcome}
 
-    def record(self, tried: list[Failure]) -> None:
+    def record(self, tried: dict[Failure, Outcome]) -> None:
         (failure,), ledger = tried, self.ledger
+        if failure.outcome.verdict is Verdict.HARNESS_ERROR:
+            ledger.harness_error(failure.outcome, failure.text)
         if status_of(self.case, ledger.run.identity, failure.outcome) is not Status.KNOWN:
             return
         bucket = ledger.groups.bucket_for(failure)
-        same = (finding for finding in bucket.open_findings if finding.is_like(failure))
+        # A regression that has yet to be told is not excused by a case that merely looks like it.
+        untold = [f for f in bucket.findings if f.original.passed_before and f.status is News.NEW]
+        same = (f for f in bucket.homes(failure) if f.is_like(failure) and f not in untold)
         if not (finding := next(same, None)):
             bucket.findings.append(finding := Finding(failure, [failure], count=0))
         links = [known.link for known in known_failures(self.case, ledger.run.identity)]
         finding.status, finding.corpus_case = News.KNOWN, str(self.path)
         finding.link = next(filter(None, [*links, self.case.origin]), "")
-        if not ledger.is_build_changed:
-            ledger.settled.add(finding)
+        finding.add_variant(failure)
         ledger.commit([bucket])
 
 

@@ -11,14 +11,17 @@ from uuid import uuid4
 
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.entries import entries, is_alarm
-from tilefuzz.harness.campaign.explore import Record
-from tilefuzz.harness.campaign.failures import Failure, Finding, Json, News, Origin
-from tilefuzz.harness.campaign.folder import Folder
-from tilefuzz.harness.campaign.groups import Bucket, Groups
+from tilefuzz.harness.campaign.explore import Record, text_digest
+from tilefuzz.harness.campaign.failures import Failure, Finding, News, Origin
+from tilefuzz.harness.campaign.folder import Folder, save_finding
+from tilefuzz.harness.campaign.groups import Bucket
+from tilefuzz.harness.campaign.passing import Passing
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.runs import Run, Series
-from tilefuzz.harness.campaign.steering import steering
-from tilefuzz.harness.campaign.store import Store, Table
+from tilefuzz.harness.campaign.shares import falls
+from tilefuzz.harness.campaign.state import State
+from tilefuzz.harness.campaign.steering import spelling_steering, steering
+from tilefuzz.harness.campaign.store import Json, Store, Table
 from tilefuzz.harness.campaign.tally import Tally
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.worker import Identity
@@ -31,58 +34,68 @@ MOST_OPEN_FINDINGS = 1000
 class Ledger:
     """Not for several threads at once. `times` gives the run's seconds so far, as a summary has them."""
 
-    def __init__(self, plan: Plan, store: Store, identity: Identity, times: Callable[[], Json]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        state: State,
+        identity: Identity,
+        files: str,
+        times: Callable[[], Json],
+    ) -> None:
+        store.upgrade()
         self.plan, self.folder, self.tally = plan, Folder(plan.out), Tally()
         self._store, self._times, self._changes = store, times, dict[tuple[Table, str], Any]()
-        target = identity.target
-        self.runs = {int(key): Run.from_json(data) for key, data in store.load("runs", target).items()}
-        self.groups = Groups(map(Bucket.from_json, store.load("buckets", target).values()))
-        self.unconfirmed = {Failure.from_json(d): key for key, d in store.load("unconfirmed", target).items()}
-        last = self.runs[max(self.runs)] if self.runs else None
-        self.run = self._next_run(identity, last)
-        self.series = self._series()
+        self.runs, self.groups, self.unconfirmed = state.runs, state.groups, state.unconfirmed
+        self._earlier, self._falls = list(self.runs.values()), list[str]()
+        last = self._earlier[-1] if self._earlier else None
+        self.run = self._next_run(state.last_run + 1, identity, files, last)
+        self.series = self._series(state.series.get(self.run.series))
         self.draw = Draw(self.run.seed, plan.families, self.series.steering)
         self.checked_before = self.series.count(self.run.build, plan.cases)
+        self.passing = Passing(state.kept, self.run, store, self._changes)
         self.runs[self.run.number] = self.run
         for finding in self.groups.findings() if last and last.state != "running" else ():
-            finding.is_told, finding.status = True, News.KNOWN if finding.is_open else News.FIXED
+            finding.is_told, finding.status = True, News.KNOWN if finding.is_open else finding.status
         for bucket in self.groups.buckets.values():
             # What only a corpus has met is learnt anew.
             bucket.findings = [finding for finding in bucket.findings if finding.count or bucket.waiting]
-        finished = [run.build for run in self.runs.values() if run.state == "finished"]
+        finished = [run for run in self._earlier if run.state == "finished"]
         # On the build of the last whole run nothing has regressed, so a new way to meet a bug is no news.
-        self.is_build_changed = bool(finished) and finished[-1] != self.run.build
-        known = (finding for finding in self.groups.findings() if finding.status is News.KNOWN)
-        self.settled = set() if self.is_build_changed else set(known)
+        is_build_unchanged = not finished or self.run.has_build_of(finished[-1])
+        for finding in self.groups.findings():
+            finding.is_settled = is_build_unchanged and finding.status is News.KNOWN and finding.count > 0
         if last and last.build != self.run.build:
             self.doubt(self.groups.buckets.values())
         self.commit(self.groups.buckets.values())
 
-    def _next_run(self, identity: Identity, last: Run | None) -> Run:
+    def _next_run(self, number: int, identity: Identity, files: str, last: Run | None) -> Run:
         plan, settings = self.plan, self.plan.settings
         build = json.dumps(
             [*astuple(identity), settings.arch, settings.options, settings.plants], sort_keys=True
         )
 
-        def series(seed: int) -> str:
-            return json.dumps([seed, plan.families, plan.mutates])
+        def with_seed(seed: int) -> Run:
+            series = json.dumps([seed, plan.families, plan.mutates])
+            return Run(number, identity, settings, seed, series, build + files, time.time(), files=files)
 
-        seed = plan.seed
-        if seed is None:
-            resumes = (
-                last and last.state != "finished" and (last.series, last.build) == (series(last.seed), build)
-            )
-            seed = last.seed if last and resumes else secrets.randbelow(10**6)
-        number = max(map(int, self._store.load("runs")), default=0) + 1
-        return Run(number, identity, settings, seed, series(seed), build, time.time())
+        if plan.seed is not None:
+            return with_seed(plan.seed)
+        if last and last.state != "finished":
+            resumed = with_seed(last.seed)
+            if resumed.series == last.series and resumed.has_build_of(last):
+                return resumed
+        return with_seed(secrets.randbelow(10**6))
 
-    def _series(self) -> Series:
+    def _series(self, series: Series | None) -> Series:
         run = self.run
-        if not (stored := self._store.load("series", run.identity.target).get(run.series)):
-            drawn = sum((Counter(old.figures["constructs"]) for old in self.runs.values()), Counter[str]())
-            return Series(steering(self.groups.findings(), drawn))
-        series = Series(**stored)
-        earlier = [old for old in self.runs.values() if (old.series, old.build) == (run.series, run.build)]
+        if series is None:
+            drawn = sum((Counter(old.figures["constructs"]) for old in self._earlier), Counter[str]())
+            shares = steering(self.groups.findings(), drawn)
+            for last in self._earlier[-1:]:
+                shares |= spelling_steering(last.figures["failures_with"], last.figures["constructs"])
+            return Series(shares)
+        earlier = [old for old in self._earlier if (old.series, old.build) == (run.series, run.build)]
         # With nothing to resume, the same cases can only have been asked for to check them again.
         if (
             earlier
@@ -98,14 +111,46 @@ class Ledger:
     def checked(self, records: Sequence[Record], indices: range | None = None) -> None:
         for record in records:
             self.tally.add(record)
-            if record.outcome.verdict is Verdict.HARNESS_ERROR:
-                self.harness_error(record.outcome, record.text)
-            elif record.outcome.verdict.is_finding:
-                origin = Origin(record.family, self.run.seed, record.index, self._times()["cpu_seconds"])
-                self.suspect(Failure(record.text, record.outcome, origin))
+            if record.outcome.verdict is Verdict.PASS:
+                self.passing.passed(record)
+            else:
+                self._did_not_pass(record, Origin(record.family, self.run.seed, record.index))
         if indices:
             self.series.add(self.run.build, indices)
         self.commit()
+
+    def rechecked(self, keys: Sequence[str], records: Sequence[Record]) -> None:
+        """These are cases that the folder kept because they passed on another build."""
+        for key, record in zip(keys, records, strict=True):
+            self.tally.rechecked += 1
+            if record.outcome.verdict is Verdict.PASS:
+                self.passing.passed_again(key)
+            elif record.outcome.verdict is Verdict.INVALID:
+                self.passing.drop(key)
+            else:
+                self._did_not_pass(replace(record, key=key), Origin(self.passing.kept[key].family))
+        self.commit()
+
+    def replayed(self, case: Failure, is_as_before: bool) -> None:
+        """This is a case of a finding, with today's outcome."""
+        key, outcome = text_digest(case.text), case.outcome
+        if outcome.verdict is Verdict.PASS:
+            self.passing.remember(key, outcome.device)
+        elif is_as_before:
+            self.passing.forget(key, outcome.device)
+        else:
+            self._did_not_pass(Record(-1, "", outcome, text=case.text, key=key), case.origin)
+
+    def _did_not_pass(self, record: Record, origin: Origin) -> None:
+        outcome = record.outcome
+        if outcome.verdict is Verdict.HARNESS_ERROR:
+            self.harness_error(outcome, record.text)
+        elif outcome.verdict is not Verdict.INVALID:
+            # A case that is turned away early may have reached no device.
+            passed_before = self.passing.forget(record.key, outcome.device or self.run.identity.device)
+            if passed_before or outcome.verdict.is_finding:
+                origin = replace(origin, cpu_seconds=self._times()["cpu_seconds"])
+                self.suspect(Failure(record.text, outcome, origin, passed_before=passed_before))
 
     def harness_error(self, outcome: Outcome, text: str) -> None:
         self.folder.save_harness_error(self.run.number, outcome, text)
@@ -125,28 +170,26 @@ class Ledger:
 
     def confirmed(self, failure: Failure, again: Outcome) -> None:
         self._changes["unconfirmed", self.unconfirmed.pop(failure)] = None
-        repeats = again.verdict.is_finding
+        repeats = again.verdict.is_finding or (failure.passed_before and again.verdict.is_declined)
         if again.verdict is Verdict.HARNESS_ERROR:
             self.harness_error(again, failure.text)
-        elif repeats or not failure.is_stale:
+        if repeats or not failure.is_stale:
             outcome = again if repeats else failure.outcome
             bucket = self.groups.bucket_for(replace(failure, outcome=outcome), is_flaky=not repeats)
-            bucket.add(Failure(failure.text, outcome, failure.origin))
+            bucket.add(replace(failure, outcome=outcome, is_stale=False))
             self.commit([bucket])
             if sum(finding.is_open for finding in self.groups.findings()) > MOST_OPEN_FINDINGS:
                 raise BrokenEnvironmentError(f"{self.plan.out} has over {MOST_OPEN_FINDINGS} open findings")
         self.commit()
 
     def reduced(self, bucket: Bucket, original: Failure, reduced: Failure, is_minimal: bool) -> None:
-        bucket.add_reduced(original, reduced, is_minimal, self.settled)
+        bucket.add_reduced(original, reduced, is_minimal)
         self.commit([bucket])
 
     def close(self, state: Literal["interrupted", "finished"]) -> None:
         """With the next commit, the run's news counts as told."""
-        buckets = self.groups.buckets.values()
-        for bucket in buckets if state == "finished" else ():
-            bucket.report_unexplained()
-        self.commit(buckets)
+        self._falls = falls(self.run, self._earlier, self.plan.families)
+        self.commit(self.groups.buckets.values())
         self.run.state = state
 
     def commit(self, buckets: Collection[Bucket] = ()) -> None:
@@ -158,13 +201,13 @@ class Ledger:
             self._changes["buckets", json.dumps([*astuple(bucket.signature), bucket.is_flaky])] = bucket
         run.figures = self.tally.as_json() | self._times()
         run.figures |= {"checked_before": self.checked_before, "steering": self.series.steering}
-        run.figures |= {"unconfirmed": len(self.unconfirmed)}
+        run.figures |= {"unconfirmed": len(self.unconfirmed), "checked_less": self._falls}
         run.figures |= {"harness_errors": list(map(str, self.folder.harness_errors))}
         self._changes |= {("runs", str(run.number)): run, ("series", run.series): self.series}
         self._store.save(run.identity.target, self._changes)
         self._changes.clear()
         for finding, entry in entries(self.plan.out, buckets, self.runs).items():
-            self.folder.save_finding(finding, entry, self.runs[finding.failed_in].identity)
+            save_finding(self.plan.out, finding, entry, self.runs[finding.failed_in].identity)
 
     def _name(self, finding: Finding) -> None:
         if not finding.name:

@@ -1,12 +1,20 @@
 """What a folder remembers of each run, and of the cases that have been checked."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
-from tilefuzz.harness.campaign.failures import Json
+from tilefuzz.harness.campaign.store import Json, rebuilt
+from tilefuzz.harness.campaign.tally import Tally
 from tilefuzz.harness.worker import Identity
 from tilefuzz.targets.target import Settings
+
+BLANK_FIGURES = Tally().as_json() | {
+    "cpu_seconds": 0,
+    "checked_before": 0,
+    "steering": {},
+    "harness_errors": [],
+}
 
 
 @dataclass
@@ -25,11 +33,22 @@ class Run:
     state: Literal["running", "interrupted", "finished"] = "running"
     # The counts and times, as in the summary.
     figures: Json = field(default_factory=dict)
+    # The digest of the compiler's files, with which `build` ends. Format 1 has none.
+    files: str = ""
+
+    def has_build_of(self, earlier: "Run") -> bool:
+        """Where the earlier run's files are not known, the rest has to do."""
+        return earlier.build == (self.build if earlier.files else self.build.removesuffix(self.files))
 
     @classmethod
     def from_json(cls, data: Json) -> "Run":
         settings = Settings(**data["settings"] | {"plants": tuple(data["settings"]["plants"])})
-        return replace(cls(**data), identity=Identity(**data["identity"]), settings=settings)
+        figures = {"failures_with": {}, "rechecked": 0, "checked_less": []} | data["figures"]
+        for name, blank in BLANK_FIGURES.items():
+            if not isinstance(figures[name], int | float if blank == 0 else type(blank)):
+                raise TypeError(f"{name} is no {type(blank).__name__}")
+        parts = {"identity": rebuilt(Identity, data["identity"]), "settings": settings, "figures": figures}
+        return rebuilt(cls, data | parts)
 
 
 @dataclass
@@ -39,6 +58,13 @@ class Series:
     # It is fixed when the seed is first used, so that the seed always gives the same cases in this folder.
     steering: dict[str, float]
     done: dict[str, list[list[int]]] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Series":
+        done = {
+            build: [[int(start), int(stop)] for start, stop in own] for build, own in data["done"].items()
+        }
+        return cls({name: float(share) for name, share in data["steering"].items()}, done)
 
     def add(self, build: str, indices: range) -> None:
         merged: list[list[int]] = []

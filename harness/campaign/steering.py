@@ -22,3 +22,14 @@ def steering(findings: Iterable[Finding], cases_with: Mapping[str, int]) -> dict
             hits[min(drawn, key=cases_with.__getitem__)] += finding.count
     shares = {name: TOLERATED * cases_with[name] / n for name, n in hits.items() if n >= LEAST_HITS}
     return {name: round(max(share, LEAST_KEPT), 2) for name, share in sorted(shares.items()) if share < 1}
+
+
+def spelling_steering(failures_with: Mapping[str, int], cases_with: Mapping[str, int]) -> dict[str, float]:
+    """For each value of an option that fails far more often than another does, give the share to keep."""
+    rates = {name: failures_with.get(name, 0) / cases for name, cases in cases_with.items() if "=" in name}
+    shares = {}
+    for name, rate in sorted(rates.items()):
+        least = min(other for rival, other in rates.items() if rival.split("=")[0] == name.split("=")[0])
+        if failures_with.get(name, 0) >= LEAST_HITS and rate > max(TOLERATED, 2 * least):
+            shares[name] = round(max(max(TOLERATED, least) / rate, LEAST_KEPT), 2)
+    return shares

@@ -20,7 +20,7 @@ def count_checked(verdicts: Counter[Verdict]) -> int:
 @dataclass
 class FamilyTally:
     verdicts: Counter[Verdict] = field(default_factory=Counter)
-    digests: set[bytes] = field(default_factory=set)
+    digests: set[str] = field(default_factory=set)
     distinct: int = 0
     changed_by: Counter[str] = field(default_factory=Counter)
     with_blocks: int = 0
@@ -43,7 +43,9 @@ class Tally:
         self.families: defaultdict[str, FamilyTally] = defaultdict(FamilyTally)
         self.verdicts = Counter[Verdict]()
         self.devices = Counter[str]()
-        self.constructs = Counter[str]()
+        self.constructs, self.failures_with = Counter[str](), Counter[str]()
+        # The cases that had passed on another build, and were run again.
+        self.rechecked = 0
         # The cases that only the instrumented compiler and the interpreter had.
         self.interpreted = self.guide_restarts = 0
         # Why cases went unchecked.
@@ -56,6 +58,7 @@ class Tally:
         if len(own.digests) < DIGESTS_KEPT:
             own.digests.add(record.digest)
         self.constructs.update(record.constructs if outcome.verdict.is_checked else ())
+        self.failures_with.update(record.constructs if outcome.verdict.is_finding else ())
         own.changed_by.update(set(outcome.changed_by))
         own.with_blocks += record.steps is not None
         own.with_two_steps += (record.steps or 0) >= 2
@@ -78,6 +81,8 @@ class Tally:
             "devices": dict(self.devices),
             "families": {name: family.as_json() for name, family in sorted(self.families.items())},
             "constructs": dict(sorted(self.constructs.items())),
+            "failures_with": dict(sorted(self.failures_with.items())),
+            "rechecked": self.rechecked,
             "interpreted": self.interpreted,
             "guide_restarts": self.guide_restarts,
             "unchecked_because": dict(self.reasons.most_common(REASONS_SHOWN)),

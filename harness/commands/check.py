@@ -1,14 +1,14 @@
 """`check`, `reduce` and `export`: the commands that look at given cases."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.commands.output import Exit, say, say_json, tell_bad_case, warn
 from tilefuzz.harness.corpus import case_files, fails_run
-from tilefuzz.harness.describe import describe, outcome_json
+from tilefuzz.harness.describe import describe, outcome_json, requoted
 from tilefuzz.harness.judge import Outcome, with_options
 from tilefuzz.harness.reduce.reducer import Reducer
 from tilefuzz.harness.worker import WorkerLostError
@@ -20,12 +20,10 @@ from tilefuzz.targets.registry import target_names
 from tilefuzz.targets.target import Settings, UsageError
 
 
-def checked_file(
-    checker: Checker, file: Path, how: Callable[[Checker, Case], Outcome] = Checker.check
-) -> tuple[Case, Outcome]:
+def checked_file(checker: Checker, file: Path) -> tuple[Case, Outcome]:
     with naming(file):
         case = with_options(read_case(file), checker.worker.settings)
-        return case, how(checker, case)
+        return case, checker.check(case)
 
 
 def check(paths: Sequence[Path], settings: Settings, stages: bool, source: bool, as_json: bool) -> Exit:
@@ -94,7 +92,7 @@ def reduce(file: Path, settings: Settings, seconds: float, as_json: bool) -> Exi
             warn("Interrupted; checking the best case so far.")
             checker.worker.stop()
             reducer.settle()
-        text = print_case(reducer.case)
+        text = print_case(replace(reducer.case, doc=requoted(case.doc, reducer.outcome)))
         if as_json:
             facts = {"text": text, "minimal": reducer.is_minimal, "cpu_seconds": checker.cpu_seconds}
             say_json({"case": str(file), **vars(checker.identity), **outcome_json(reducer.outcome), **facts})

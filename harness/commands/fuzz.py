@@ -16,6 +16,7 @@ from tilefuzz.harness.campaign.draw import chosen_families
 from tilefuzz.harness.campaign.folder import kept_cases
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
+from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import DATABASE, Store
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.cluster import Cluster, RemoteWorker
@@ -41,16 +42,16 @@ def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> 
     plan = replace(plan, families=chosen_families(plan.families, target_class(plan.settings.target)))
     corpus = read_corpus(plan.corpus)
     parents = parents_of(plan, corpus) if plan.mutates else []
-    with (
-        closing(open_store(plan.out)) as store,
-        reporting_errors(plan.out),
-        open_checkers(plan.settings, jobs, scheduler) as checkers,
-    ):
-        campaign = Campaign(plan, store, checkers, corpus, parents)
+    with ExitStack() as opened:
+        store = opened.enter_context(closing(open_store(plan.out)))
+        state = State.load(store, plan.settings.target)
+        opened.enter_context(reporting_errors(plan.out))
+        checkers = opened.enter_context(open_checkers(plan.settings, jobs, scheduler))
+        campaign = Campaign(plan, store, state, checkers, corpus, parents)
         ledger = campaign.ledger
         warn(f"Fuzzing {ledger.run.identity} with --seed {ledger.run.seed} and {len(checkers)} job(s).")
         run_with_progress(campaign)
-        night = Night(plan.out, list(ledger.runs.values()), list(ledger.groups.buckets.values()))
+        night = Night(plan.out, list(ledger.runs.values()), ledger.groups, ledger.unconfirmed)
         write_reports(night)
         if as_json:
             say_json(night.summary)
@@ -62,9 +63,7 @@ def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> 
         warn(problem)
     if found:
         return Exit.BROKEN
-    return (
-        Exit.FINDING if any(entry["fails_run"] for entry in night.summary["findings"]) else Exit.NOTHING_NEW
-    )
+    return Exit.FINDING if night.fails else Exit.NOTHING_NEW
 
 
 def report(folder: Path, target: str | None, as_json: bool) -> Exit:

@@ -9,6 +9,7 @@ from tilefuzz.harness.checker import received
 from tilefuzz.harness.judge import Outcome, judge_batch
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.dtypes import DTYPES
+from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Block
 from tilefuzz.ir.walk import find, names
 from tilefuzz.oracles.expected import Expected, expect
@@ -29,9 +30,23 @@ class Signature:
 
 
 def signature(case: Case, outcome: Outcome) -> Signature:
-    is_error = outcome.verdict.kind == "error"
+    is_error = outcome.verdict.kind == "error" or outcome.verdict.is_declined
     error = f"{outcome.verdict}: {normalised(outcome.message, case)}" if is_error else ""
     return Signature(outcome.verdict.kind, outcome.blame, error)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """How a candidate has to fail: with this signature, and with the verdict if there is one."""
+
+    signature: Signature
+    verdict: Verdict | None = None
+
+    def allows(self, verdict: Verdict) -> bool:
+        return verdict.kind == self.signature.kind and self.verdict in (None, verdict)
+
+    def is_met(self, case: Case, outcome: Outcome) -> bool:
+        return self.allows(outcome.verdict) and signature(case, outcome) == self.signature
 
 
 def normalised(message: str, case: Case) -> str:
@@ -46,8 +61,8 @@ def normalised(message: str, case: Case) -> str:
     return " ".join(list(dict.fromkeys(words))[:ERROR_WORDS])
 
 
-def first_alike(target: Target, texts: Sequence[str], goal: Signature, by_stages: bool) -> int | None:
-    """The position of the first valid candidate that fails with this signature."""
+def first_alike(target: Target, texts: Sequence[str], goal: Goal, by_stages: bool) -> int | None:
+    """The position of the first valid candidate that meets the goal."""
     batch: list[tuple[int, Case, list[Expected]]] = []
     for position, text in enumerate(texts):
         try:
@@ -56,7 +71,7 @@ def first_alike(target: Target, texts: Sequence[str], goal: Signature, by_stages
         except CaseError:
             continue
         if by_stages:
-            if goes_wrong_in(target, case, expected, goal.blame):
+            if goes_wrong_in(target, case, expected, goal.signature.blame, goal.verdict):
                 return position
             continue
         batch.append((position, case, expected))
@@ -68,13 +83,10 @@ def first_alike(target: Target, texts: Sequence[str], goal: Signature, by_stages
 
 
 def first_in_batch(
-    target: Target, batch: Sequence[tuple[int, Case, list[Expected]]], goal: Signature
+    target: Target, batch: Sequence[tuple[int, Case, list[Expected]]], goal: Goal
 ) -> int | None:
     outcomes = judge_batch(target, [case for _, case, _ in batch], [expected for _, _, expected in batch])
     for (position, case, expected), outcome in zip(batch, outcomes, strict=True):
-        if (
-            outcome.verdict.kind == goal.kind
-            and signature(case, blamed(target, case, expected, outcome)) == goal
-        ):
+        if goal.allows(outcome.verdict) and goal.is_met(case, blamed(target, case, expected, outcome)):
             return position
     return None

@@ -9,7 +9,7 @@ from tilefuzz.harness.blame import RANGE
 from tilefuzz.harness.checker import Checker
 from tilefuzz.harness.judge import Outcome, with_options
 from tilefuzz.harness.reduce import copies, expressions, sizes, structure
-from tilefuzz.harness.reduce.oracle import first_alike, signature
+from tilefuzz.harness.reduce.oracle import Goal, first_alike, signature
 from tilefuzz.harness.reduce.order import complexity, idleness
 from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import Case, CaseError
@@ -66,10 +66,11 @@ class Reducer:
         outcome: Outcome,
         clock: Callable[[], float] = time.monotonic,
         avoids: Callable[[Case], bool] = lambda _: False,
+        keeps_verdict: bool = False,
     ) -> None:
         self._clock, self._avoids = clock, avoids
         self.checker, self.case, self.outcome = checker, case, outcome
-        self.goal = signature(case, outcome)
+        self.goal = Goal(signature(case, outcome), outcome.verdict if keeps_verdict else None)
         # Whether only numbers were left to shrink when the time ran out.
         self.is_minimal = False
         self._deadline = 0.0
@@ -77,10 +78,15 @@ class Reducer:
         # Ever simpler candidates since `case` was last checked in full.
         self._accepted: list[Case] = []
         # Where one stage is to blame, interpreting it is much cheaper than building the kernel.
-        self._by_stages = self.goal.kind == "wrong code" and bool(outcome.diff) and RANGE not in outcome.blame
+        self._by_stages = (
+            outcome.verdict.kind == "wrong code" and bool(outcome.diff) and RANGE not in outcome.blame
+        )
 
     def run(self, seconds: float) -> None:
         self._deadline = self._clock() + seconds
+        if self._by_stages and self.goal.verdict:
+            # The guilty stage may show another symptom than the finished kernel does.
+            self._by_stages = self._first_alike([print_case(self.case)]) == 0
         self._shrink()
         if not self.settle():
             # The stage is wrong in a way that no longer reaches the kernel's results.
@@ -96,7 +102,7 @@ class Reducer:
         while high - low > 1:
             probe = high - 1 if high == len(accepted) else (low + high) // 2
             outcome = self.checker.check(accepted[probe])
-            if signature(accepted[probe], outcome) == self.goal:
+            if self.goal.is_met(accepted[probe], outcome):
                 low, self.case, self.outcome = probe, accepted[probe], outcome
             else:
                 high = probe
@@ -143,7 +149,7 @@ class Reducer:
             if not self._has_time:
                 return
             # The user's options apply to every try, so the result has to keep them.
-            whole = with_options(replace(candidate, known=()), self.checker.worker.settings)
+            whole = with_options(replace(candidate, known=(), targets=()), self.checker.worker.settings)
             text = print_case(structure.tidied(whole, self._best))
             if text in self._tried:
                 continue
@@ -165,6 +171,6 @@ class Reducer:
             return self.checker.worker.call(seconds, first_alike, texts, self.goal, self._by_stages)
         except WorkerLostError as lost:
             if len(texts) == 1:
-                return 0 if signature(self.case, lost.outcome) == self.goal else None
+                return 0 if self.goal.is_met(self.case, lost.outcome) else None
         alike = (n for n, text in enumerate(texts) if self._has_time and self._first_alike([text]) == 0)
         return next(alike, None)

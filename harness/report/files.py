@@ -7,8 +7,9 @@ from pathlib import Path
 
 import jinja2
 
+from tilefuzz.harness.campaign.folder import save_finding, save_unexamined
 from tilefuzz.harness.files import write_whole
-from tilefuzz.harness.report.night import Night, notes, title
+from tilefuzz.harness.report.night import Night, notes, title, unexamined_notes
 from tilefuzz.harness.report.pictures import CHART, strips, timeline
 
 PAGE = "report.html"
@@ -20,6 +21,11 @@ _PUNCTUATION = re.compile(rf"(?![.,;-])[{re.escape(string.punctuation)}]|(?<=www
 
 
 def write_reports(night: Night) -> list[Path]:
+    """The cases that the reports name are written first, where they are missing."""
+    runs = {run.number: run for run in night.runs}
+    for finding, entry in night.findings.items():
+        save_finding(night.root, finding, entry, runs[finding.failed_in].identity, only_missing=True)
+    save_unexamined(night.root, night.run.identity.target, night.unexamined)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=jinja2.select_autoescape(["html.jinja", "xml.jinja"]),
@@ -28,7 +34,9 @@ def write_reports(night: Night) -> list[Path]:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(markdown=markdown, date=date, title=title, notes=notes)
+    environment.filters.update(
+        markdown=markdown, date=date, title=title, notes=notes, unexamined_notes=unexamined_notes
+    )
     environment.globals.update(strips=strips, timeline=timeline, chart=CHART)
     for name in REPORTS:
         text = environment.get_template(f"{name}.jinja").render(night=night)

@@ -1,16 +1,17 @@
 """What every report tells of: one target's last run, and all of its findings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tilefuzz.harness.campaign.entries import entries
-from tilefuzz.harness.campaign.failures import Finding, Json, News
-from tilefuzz.harness.campaign.groups import Bucket
+from tilefuzz.harness.campaign.entries import entries, unexamined_entries
+from tilefuzz.harness.campaign.failures import Failure, Finding, News
+from tilefuzz.harness.campaign.groups import Groups
 from tilefuzz.harness.campaign.runs import Run
-from tilefuzz.harness.campaign.store import Store
+from tilefuzz.harness.campaign.state import State
+from tilefuzz.harness.campaign.store import Json, Store
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.target import UsageError
 
@@ -20,19 +21,19 @@ class Night:
     root: Path
     # The oldest first.
     runs: Sequence[Run]
-    buckets: Sequence[Bucket]
+    groups: Groups
+    unconfirmed: Collection[Failure] = ()
     # The error that ended the latest try, which may have come before it counted as a run.
     breakdown: str = ""
 
     @classmethod
     def stored(cls, root: Path, target: str | None) -> "Night":
         with closing(Store(root, writes=False)) as store, store.snapshot():
-            runs = list(map(Run.from_json, store.load("runs", target).values()))
+            runs = list(store.load("runs", Run.from_json, target).values())
             if not runs:
                 raise UsageError(f"{root} holds no run" + (f" of {target}" if target else ""))
-            target = runs[-1].identity.target
-            buckets = list(map(Bucket.from_json, store.load("buckets", target).values()))
-        return cls(root, [run for run in runs if run.identity.target == target], buckets)
+            state = State.load(store, runs[-1].identity.target)
+        return cls(root, list(state.runs.values()), state.groups, state.unconfirmed)
 
     @property
     def run(self) -> Run:
@@ -40,7 +41,24 @@ class Night:
 
     @cached_property
     def findings(self) -> dict[Finding, Json]:
-        return entries(self.root, self.buckets, {run.number: run for run in self.runs})
+        return entries(self.root, self.groups.buckets.values(), {run.number: run for run in self.runs})
+
+    @cached_property
+    def unexamined(self) -> dict[Failure, Json]:
+        return unexamined_entries(self.root, self.groups, self.unconfirmed, self.run)
+
+    @cached_property
+    def unexamined_groups(self) -> list[list[Json]]:
+        """Those with one verdict and blame go together, if they bear alike on the run."""
+        groups: dict[object, list[Json]] = {}
+        for entry in self.unexamined.values():
+            groups.setdefault((title(entry), entry["fails_run"]), []).append(entry)
+        return list(groups.values())
+
+    @property
+    def fails(self) -> bool:
+        alarms = [entry["fails_run"] for entry in (*self.findings.values(), *self.unexamined.values())]
+        return any(alarms) or bool(self.run.figures["checked_less"])
 
     @cached_property
     def summary(self) -> Json:
@@ -51,18 +69,27 @@ class Night:
             "seed": run.seed,
             "interrupted": run.state != "finished",
         }
-        return head | run.figures | {"findings": list(self.findings.values())}
+        lists = {"findings": list(self.findings.values()), "unexamined": list(self.unexamined.values())}
+        return head | {"fails_run": self.fails} | run.figures | lists
 
     @property
     def headline(self) -> str:
         if self.breakdown:
             return "The campaign broke down"
         news = [entry["status"] for entry in self.findings.values() if entry["is_news"]]
-        told = (
-            ", ".join(f"{news.count(status)} {status}" for status in News if status in news) or "Nothing new"
+        told = [f"{news.count(status)} {status}" for status in News if status in news]
+        unexamined = [f"{len(self.unexamined)} unexamined"] * bool(self.unexamined)
+        is_alarming = any(entry["fails_run"] for entry in self.unexamined.values())
+        told += unexamined * is_alarming + ["far fewer cases checked"] * bool(
+            self.run.figures["checked_less"]
         )
         known = sum(entry["status"] is News.KNOWN for entry in self.findings.values())
-        return f"{told}; {known} known" if known else told
+        parts = [
+            ", ".join(told) or "nothing new",
+            *[f"{known} known"] * bool(known),
+            *unexamined * (not is_alarming),
+        ]
+        return "; ".join(parts).capitalize()
 
     @property
     def verdict_rows(self) -> list[list[str]]:
@@ -81,17 +108,18 @@ class Night:
         run, figures = self.run, self.run.figures
         devices = " and the ".join(figures["devices"] or [run.identity.device])
         apart = sum(entry["only_simulated"] for entry in self.findings.values() if entry["is_news"])
-        before, unconfirmed = figures["checked_before"], figures["unconfirmed"]
+        before, rechecked = figures["checked_before"], figures["rechecked"]
         said = {
             "Interrupted.": run.state == "interrupted",
             "This run is still going, or was killed.": run.state == "running",
             f"Checked {figures['checked']} of {figures['cases']} cases with {run.identity.target}"
             f" {run.identity.version} on the {devices}, in {figures['cpu_seconds']:.0f} CPU-seconds.": True,
+            **dict.fromkeys(figures["checked_less"], True),
+            f"First ran {rechecked} cases again that had passed on another build.": rechecked,
             f"Earlier runs had checked {before} cases of this seed.": before,
             f"Coverage guidance tried {figures['interpreted']} on the interpreter.": figures["interpreted"],
             f"It died and started again {figures['guide_restarts']} times.": figures["guide_restarts"],
             f"Drew less of: {', '.join(figures['steering'])}.": figures["steering"],
-            f"{unconfirmed} failures wait for the next run to confirm them.": unconfirmed,
             f"Only the emulator or an interpreted stage saw {apart} of these findings.": apart,
         }
         return [sentence for sentence, holds in said.items() if holds]
@@ -120,9 +148,22 @@ def notes(entry: Json) -> list[str]:
     is_excused = entry["status"] in (News.NEW, News.REGRESSED) and not entry["fails_run"]
     said = {
         f"{entry['count']} case{'s' * (entry['count'] != 1)}": True,
-        f"seen by: {', '.join(entry['seen_by'])}": True,
+        f"also {', '.join(entry['verdicts'][1:])}": entry["verdicts"][1:],
+        "passed before": entry["passed_before"],
+        f"seen by: {', '.join(entry['seen_by'])}": entry["seen_by"],
         "flaky": entry["flaky"],
         "not reduced": not entry["reductions"],
         "does not fail the run": is_excused,
+    }
+    return [note for note, holds in said.items() if holds]
+
+
+def unexamined_notes(group: Sequence[Json]) -> list[str]:
+    said = {
+        f"{len(group)} case{'s' * (len(group) != 1)}": True,
+        "passed before": any(entry["passed_before"] for entry in group),
+        "not confirmed": not any(entry["confirmed"] for entry in group),
+        "like a known finding": all(entry["looks_like"] for entry in group),
+        "does not fail the run": not group[0]["fails_run"],
     }
     return [note for note, holds in said.items() if holds]

@@ -24,7 +24,8 @@ from tilefuzz.ir.syntax.literals import (
 )
 from tilefuzz.ir.syntax.statements import is_filler
 
-FINDINGS = [verdict.value for verdict in Verdict if verdict.is_finding]
+KNOWN_VERDICTS = [*(verdict.value for verdict in Verdict if verdict.is_finding), "refused", "unsupported"]
+KNOWN_DETAILS = ("versions", "blame", "message", "device", "link")
 
 
 def entries(node: ast.expr, what: str) -> dict[str, ast.expr]:
@@ -130,12 +131,16 @@ def option(node: ast.expr) -> OptionValue:
 
 def known_failure(node: ast.expr) -> KnownFailure:
     given = entries(node, "a known failure")
-    if not {"target", "verdicts"} <= given.keys() <= {"target", "verdicts", "versions", "blame", "link"}:
-        raise error(node, "a known failure has a target and verdicts, and may have versions, blame and link")
+    if not {"target", "verdicts"} <= given.keys() <= {"target", "verdicts", *KNOWN_DETAILS}:
+        raise error(
+            node, f"a known failure has a target and verdicts, and may have {', '.join(KNOWN_DETAILS)}"
+        )
     verdicts = [string(verdict, "a verdict") for verdict in items(given.pop("verdicts"), "verdicts")]
-    if not verdicts or not set(verdicts) <= set(FINDINGS):
-        raise error(node, f"verdicts must list some of {', '.join(FINDINGS)}")
+    if not verdicts or not set(verdicts) <= set(KNOWN_VERDICTS):
+        raise error(node, f"verdicts must list some of {', '.join(KNOWN_VERDICTS)}")
     texts = {key: string(value, key) for key, value in given.items()}
+    if texts.get("device", "gpu") not in ("gpu", "emulator", "cpu"):
+        raise error(node, "device must be gpu, emulator or cpu")
     try:
         SpecifierSet(texts.get("versions", ""))
     except InvalidSpecifier:

@@ -148,7 +148,7 @@ class Runner:
         # A development build of the oldest release counts as that release.
         if Version(version).release < Version(self.compiler.oldest).release:
             raise self._broken(f"is {version}, but {self.compiler.oldest} or later is needed")
-        self._expect("ready", f"is {version}, but does not work")
+        self.files: list[str] = self._expect("ready", f"is {version}, but does not work")["files"]
         return version
 
     def _expect(self, key: str, problem: str) -> Message:

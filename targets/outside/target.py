@@ -1,6 +1,6 @@
 """The base of every target whose compiler lives in a process of its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any, ClassVar
@@ -49,6 +49,10 @@ class OutsideTarget(Target):
     @property
     def version(self) -> str:
         return self.runner.version
+
+    @property
+    def files(self) -> Sequence[str]:
+        return [*super().files, *self.runner.files]
 
     def option(self, case: Case, key: str, default: OptionValue) -> OptionValue:
         return case.options.get(self.name, {}).get(key, default)

@@ -1,7 +1,7 @@
 """Import a compiler once, and serve requests from a forked worker, which is cheap to replace when it dies.
 
 A runner module has a dict `HANDLERS` of functions by name. It may have a function `warm_up`, whose work all
-workers then inherit.
+workers then inherit, and a list `FOLDERS` of those that the compiler reads outside its own package.
 """
 
 import importlib
@@ -9,7 +9,9 @@ import json
 import os
 import resource
 import signal
+import site
 import subprocess
+import sys
 import traceback
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -40,7 +42,7 @@ def main(config: dict[str, Any]) -> None:
     # Compilers install handlers that take seconds to print a backtrace, or that deadlock.
     for number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGPROF, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
-    post(ready=True, cpu=_cpu_seconds())
+    post(ready=True, files=_files(compiler, runner), cpu=_cpu_seconds())
     while True:
         code = wait(fork(partial(_work, config["requests"], runner.HANDLERS, _cpu_seconds())))
         post(died=code, cpu=_cpu_seconds())
@@ -63,6 +65,22 @@ def _commit(compiler: ModuleType) -> str:
         return subprocess.check_output([*git, "rev-parse", "--short", "HEAD"], text=True).strip()
     except (OSError, subprocess.CalledProcessError):
         return ""
+
+
+def _files(compiler: ModuleType, runner: ModuleType) -> list[str]:
+    """Give the compiler's package, and all else that it has loaded from a checkout or a build folder."""
+    maps = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_text().splitlines()]
+    loaded = {fields[5] for fields in maps if len(fields) == 6 and ".so" in Path(fields[5]).suffixes}
+    for name, module in list(sys.modules.items()):
+        if type(module) is ModuleType and not name.startswith(("__main__", "__mp_main__", str(__package__))):
+            loaded.add(vars(module).get("__file__") or "")
+    installed = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", os.path.join(sys.base_prefix, "lib")]
+    installed += [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
+    prefixes = tuple(os.path.realpath(folder) + os.sep for folder in installed)
+    built = [
+        file for file in loaded if os.path.isabs(file) and not os.path.realpath(file).startswith(prefixes)
+    ]
+    return [*getattr(compiler, "__path__", [compiler.__file__]), *getattr(runner, "FOLDERS", ()), *built]
 
 
 def _cpu_seconds() -> float:

@@ -1,11 +1,20 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
+
+from tilefuzz.harness.cli import main
+from tilefuzz.harness.worker import Worker
+from tilefuzz.targets.builtin import BuiltinTarget
+from tilefuzz.targets.target import Result
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,12 +26,63 @@ def tilefuzz(tmp_path):
     def run(*args, status=0):
         command = [sys.executable, "-m", "tilefuzz", *map(str, args)]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
-        assert done.returncode == status, done.stdout + done.stderr
+        assert done.returncode in (status if isinstance(status, tuple) else [status]), (
+            done.stdout + done.stderr
+        )
         assert status == 3 or "Traceback" not in done.stderr
         done.json = [json.loads(line) for line in done.stdout.splitlines()] if "--json" in args else None
         return done
 
     return run
+
+
+@pytest.fixture
+def in_process(tmp_path, monkeypatch, capsys):
+    """Like `tilefuzz`, but the command and its one job run in this process, which saves starting any."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(*args, status=0):
+        targets = {}
+
+        def submit(worker, _, task, args, kwargs):
+            if worker not in targets:
+                targets[worker] = opened.enter_context(closing(worker.target_class(worker.settings)))
+            return task(targets[worker], *args, **kwargs)
+
+        jobs = ["--jobs", "1"] * (args[0] == "fuzz")
+        monkeypatch.setattr(sys, "argv", ["tilefuzz", *map(str, args), *jobs])
+        with (
+            ExitStack() as opened,
+            patch.object(Worker, "_submit", submit),
+            pytest.raises(SystemExit) as ending,
+        ):
+            main()
+        stdout, stderr = capsys.readouterr()
+        assert ending.value.code == status, stdout + stderr
+        assert "Traceback" not in stderr
+        lines = [json.loads(line) for line in stdout.splitlines()] if "--json" in args else None
+        return SimpleNamespace(stdout=stdout, stderr=stderr, json=lines)
+
+    return run
+
+
+@pytest.fixture
+def build(monkeypatch):
+    """Change the built-in compiler for `in_process`: give it a version, and a fault for chosen cases."""
+    sound = BuiltinTarget.run
+
+    def change(version, fault=lambda case: None):
+        def run(target, cases, **how):
+            results = zip(sound(target, cases, **how), map(fault, cases), strict=True)
+            return [
+                Result(fault=own, device="emulator", failed_in="codegen") if own else r for r, own in results
+            ]
+
+        monkeypatch.setattr(BuiltinTarget, "version", version)
+        monkeypatch.setattr(BuiltinTarget, "run", run)
+
+    return change
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from tilefuzz import Checker, Settings, parse, read_case
-from tilefuzz.harness.checker import without_refused_steps
+from tilefuzz.harness.checker import refused_steps
 
 FUZZ = ("fuzz", "--seed", 1, "--json")
 # A family whose first cases include some with `min`, which is what the test defects wait for.
@@ -44,7 +44,7 @@ def test_a_case_that_kills_the_worker_loses_its_refused_steps(faulty):
     case = parse(kernel + 'def schedule():\n compute_inline("a")\n unroll(i)')
     with Checker(Settings("faulty", options={"defect": "segfault"})) as checker:
         assert checker.check(case).verdict == "refused"
-        assert [step.op for step in without_refused_steps(checker, case).schedule] == ["unroll"]
+        assert refused_steps(checker, case) == (0,)
 
 
 def test_a_compiler_that_eats_memory_is_stopped(tilefuzz, faulty):
@@ -89,6 +89,9 @@ def test_a_campaign_on_the_gpu_device_catches_a_bad_store_and_goes_on(tilefuzz, 
 @pytest.mark.gpu
 def test_the_gpu_and_the_emulator_agree_with_the_interpreter_on_2000_cases(tilefuzz):
     for device in ("gpu", "emulator"):
-        (summary,) = tilefuzz(*FUZZ, "--cases", 2000, "--device", device).json
-        assert summary["devices"] == {device: summary["verdicts"]["pass"]}
-        assert summary["checked"] >= 1960
+        args = (*FUZZ, "--cases", 2000, "--device", device, "--out", device, "--corpus", "builtin")
+        (summary,) = tilefuzz(*args, status=(0, 1)).json
+        assert summary["devices"] == {device: summary["checked"]}
+        assert summary["verdicts"]["pass"] >= 1960
+        # NVIDIA's own tools miscompile a few.
+        assert {finding["blame"] for finding in summary["findings"]} <= {"nvrtc", "ptxas"}

@@ -10,6 +10,7 @@ from tilefuzz.harness.worker import Identity
 
 MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
 KNOWN = 'known = [{"target": "tvm", "versions": ">=0.25,<0.28", "verdicts": ["race"], "blame": "split"}]'
+ERROR = '"verdicts": ["internal-error"], "message": "Check failed: lanes of A is 8"'
 
 
 def test_the_built_in_corpus_passes(tilefuzz):
@@ -18,7 +19,7 @@ def test_the_built_in_corpus_passes(tilefuzz):
     for line in lines:
         if line["status"] not in ("ok", "known"):
             # Refusing is right for a step that another compiler should have refused too.
-            assert line["verdict"] == "refused"
+            assert (line["status"], line["verdict"]) == ("skipped", "refused")
             assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
 
 
@@ -51,8 +52,12 @@ def test_an_empty_corpus_is_no_success(tilefuzz):
         ("tvm", "0.27", "crash", "split", "regression"),
         ("tilelang", "0.27", "race", "split", "regression"),
         ("tvm", "0.27", "pass", "", "fixed"),
-        ("tvm", "0.27", "refused", "", "fixed"),
-        ("tvm", "0.27", "unsupported", "", "skipped"),
+        ("tvm", "0.27", "refused", "", "now refused"),
+        ("tvm", "0.27", "unsupported", "", "now refused"),
+        ("tvm", "0.28", "refused", "", "regression"),
+        ("tvm", "0.28", "unsupported", "", "regression"),
+        ("triton", "3.9", "refused", "", "regression"),
+        ("triton", "3.9", "unsupported", "", "skipped"),
         ("tvm", "0.28", "over-allocation", "", "ok"),
         ("builtin", "0.1", "over-allocation", "", "regression"),
         ("tvm", "0.27", "harness-error", "", "error"),
@@ -61,6 +66,41 @@ def test_an_empty_corpus_is_no_success(tilefuzz):
 def test_a_known_failure_holds_only_as_it_is_stated(target, version, verdict, blame, status):
     outcome = Outcome(Verdict(verdict), blame=blame)
     assert status_of(parse(MIN + KNOWN), Identity(target, version, "cpu"), outcome) == status
+
+
+@pytest.mark.parametrize(
+    ("entry", "outcome", "status"),
+    [
+        (ERROR, Outcome(Verdict.INTERNAL_ERROR, "Check failed: lanes of A is 12"), "known"),
+        (ERROR, Outcome(Verdict.INTERNAL_ERROR, "Check failed: lanes of A is unbound"), "regression"),
+        (ERROR, Outcome(Verdict.REFUSED), "fixed"),
+        ('"verdicts": ["refused"]', Outcome(Verdict.REFUSED), "skipped"),
+        ('"verdicts": ["refused"]', Outcome(Verdict.PASS), "fixed"),
+        ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.PASS, device="gpu"), "ok"),
+        ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.PASS, device="emulator"), "fixed"),
+        ('"verdicts": ["race"], "blame": "codegen"', Outcome(Verdict.RACE, blame="nvrtc"), "known"),
+        ('"verdicts": ["race"], "blame": "nvrtc"', Outcome(Verdict.RACE, blame="codegen"), "regression"),
+    ],
+)
+def test_an_entry_may_hold_words_a_refusal_or_a_device(entry, outcome, status):
+    case = parse(MIN + f'known = [{{"target": "tvm", {entry}}}]')
+    assert status_of(case, Identity("tvm", "1", "cpu"), outcome) == status
+
+
+def test_an_option_that_overrides_the_cases_own_proves_no_fix():
+    case = parse(MIN + KNOWN + '\noptions = {"tvm": {"backend": "cuda"}}')
+    identity, passed = Identity("tvm", "0.27", "cpu"), Outcome(Verdict.PASS)
+    assert [status_of(case, identity, passed, {"backend": b}) for b in ("cuda", "llvm")] == ["fixed", "ok"]
+
+
+def test_cases_are_found_through_links_and_in_any_letter_case(in_process, write_case, tmp_path):
+    write_case(MIN, "corpus/X.TILE")
+    write_case(MIN, "elsewhere/y.tile")
+    (tmp_path / "corpus/linked").symlink_to("../elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to("../corpus")
+    for command in ("replay", "check"):
+        found = [line["case"] for line in in_process(command, "corpus", "--json").json]
+        assert found == ["corpus/X.TILE", "corpus/linked/y.tile"]
 
 
 def test_a_kept_failure_is_known_until_it_is_fixed(tilefuzz, write_case, faulty, tmp_path):
@@ -102,7 +142,9 @@ def test_keep_never_overwrites_another_case(tilefuzz, write_case):
 def test_the_findings_page_lists_exactly_the_cases_with_a_known_failure():
     page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
     failing = {
-        path.relative_to(BUILT_IN).as_posix() for path in case_files([BUILT_IN]) if read_case(path).known
+        path.relative_to(BUILT_IN).as_posix()
+        for path in case_files([BUILT_IN])
+        if any(known.verdicts[0].is_finding for known in read_case(path).known)
     }
     assert set(re.findall(r"\(\.\./corpus/(.*?)\)", page)) == failing
 

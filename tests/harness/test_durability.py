@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from tilefuzz import read_case
+from tilefuzz.harness.campaign.campaign import Campaign
 
 CAMPAIGN = ["fuzz", "--json", "--family=copy-layouts", "--plant=predicate-by-rank", "--jobs=1"]
 
@@ -106,3 +107,21 @@ def test_a_file_of_the_user_is_never_overwritten(tilefuzz, tmp_path):
     assert "would overwrite summary.md" in tilefuzz("fuzz", "--out", ".", status=2).stderr
     assert "no campaign folder" in tilefuzz("report", ".", status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["summary.md"]
+
+
+def test_a_signal_while_a_failure_waits_is_not_green(in_process, tmp_path, monkeypatch):
+    campaign = ("fuzz", "--json", "--family=wraparound", "--seed=1", "--plant=wrap-once")
+    in_process(*campaign, "--cases=1", status=1)
+
+    def interrupt(ledger):
+        if ledger.unconfirmed:
+            raise KeyboardInterrupt
+        return ""
+
+    # The progress line is written in the thread that a signal interrupts.
+    monkeypatch.setattr("tilefuzz.harness.commands.fuzz.progress_text", interrupt)
+    monkeypatch.setattr(Campaign, "_ready_to_confirm", lambda _: [])
+    (summary,) = in_process(*campaign, "--plant=wrap-zero-stride", "--time=1h", status=1).json
+    assert summary["interrupted"]
+    assert len(summary["unexamined"]) == summary["checked"] - summary["verdicts"]["pass"]
+    assert "<failure" in (tmp_path / "tilefuzz-out/junit.xml").read_text()

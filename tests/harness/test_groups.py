@@ -1,10 +1,11 @@
+from dataclasses import replace
 from itertools import count
 
 import pytest
 
 from tilefuzz import Outcome, Verdict
-from tilefuzz.harness.campaign.failures import Failure, Origin
-from tilefuzz.harness.campaign.groups import WAITING_KEPT, Groups
+from tilefuzz.harness.campaign.failures import VARIANTS_KEPT, Failure, News, Origin
+from tilefuzz.harness.campaign.groups import MOST_WAITING, Groups
 
 INDICES = count()
 DIVISION, BITS, BOTH = "A[0] // 2", "A[0] & 2", "A[0] // 2 & 2"
@@ -21,16 +22,16 @@ def add(groups, new, in_order=False):
     bucket.count_explained(in_order)
 
 
-def reduce_all(groups, reduce, in_order=False, settled=()):
+def reduce_all(groups, reduce, in_order=False):
     while bucket := groups.next_bucket():
         original = bucket.next_failure(in_order)
-        bucket.add_reduced(original, failure(reduce(original.text.partition("= ")[2])), True, settled)
+        text = failure(reduce(original.text.partition("= ")[2])).text
+        bucket.add_reduced(original, replace(original, text=text), True)
         bucket.count_explained(in_order)
 
 
 def counted(groups):
-    counts = [pair for bucket in groups.buckets.values() for pair in bucket.counts().items()]
-    return [(sorted(finding.constructs), cases) for finding, cases in counts]
+    return [(sorted(finding.constructs), finding.count) for finding in groups.findings()]
 
 
 def grouped(values, reduce, groups=None, **how):
@@ -67,21 +68,53 @@ def test_a_new_cause_is_not_reduced_into_a_known_one():
     assert [avoids(failure(value).case) for value in (BITS, DIVISION, "0")] == [False, True, False]
 
 
-def test_failures_that_were_never_reduced_are_counted_but_few_are_kept():
-    groups = Groups()
-    for _ in range(100):
-        add(groups, failure(BOTH))
-    add(groups, failure(BOTH, blame="vectorize"))
-    assert [cases for _, cases in counted(groups)] == [100, 1]
-    assert [len(bucket.waiting) for bucket in groups.buckets.values()] == [WAITING_KEPT, 0]
-
-
-def test_what_no_finding_explains_is_shown_when_time_is_up():
-    groups = grouped([DIVISION] * 3, str)
+def test_failures_that_no_finding_explains_are_all_kept_and_none_is_counted():
+    groups = grouped([DIVISION], str)
+    for _ in range(MOST_WAITING):
+        add(groups, failure(BITS))
+    assert not groups.is_congested
     add(groups, failure(BITS))
-    (bucket,) = groups.buckets.values()
-    bucket.report_unexplained()
-    assert counted(groups) == [(["division"], 3), (["bits"], 1)]
+    assert groups.is_congested
+    assert counted(groups) == [(["division"], 1)]
+    reduce_all(groups, str)
+    assert (counted(groups), groups.is_congested) == (
+        [(["division"], 1), (["bits"], MOST_WAITING + 1)],
+        False,
+    )
+
+
+def test_only_a_reduced_case_of_the_same_verdict_stands_for_a_failure():
+    groups = grouped([DIVISION] * 20, str)
+    for _ in range(3):
+        add(groups, failure(BOTH, Verdict.OUT_OF_BOUNDS))
+    assert counted(groups) == [(["division"], 20)]
+    reduce_all(groups, lambda _: "A[0] // 3")
+    (finding,) = groups.findings()
+    assert (finding.count, finding.verdicts) == (23, ["wrong-value", "out-of-bounds"])
+
+
+def test_a_told_finding_keeps_its_own_case_and_one_of_each_verdict():
+    (finding,) = grouped([BOTH], str).findings()
+    finding.status, own = News.KNOWN, finding.best
+    finding.add_variant(failure(f"{BOTH} & 7", Verdict.RACE))
+    for divisor in range(2, 4 + VARIANTS_KEPT):
+        finding.add_variant(failure(f"A[0] // {divisor}"))
+    assert (finding.best, finding.verdicts) == (own, ["wrong-value", "race"])
+    assert len(finding.reduced) == VARIANTS_KEPT + 1
+
+
+@pytest.mark.parametrize("verdict", [Verdict.WRONG_VALUE, Verdict.INTERNAL_ERROR])
+def test_cases_that_passed_before_get_one_finding_though_they_look_like_a_known_one(verdict):
+    groups = Groups()
+    add(groups, failure(DIVISION, verdict))
+    reduce_all(groups, str)
+    (old,) = groups.findings()
+    old.status, old.is_settled = News.KNOWN, True
+    for _ in range(5):
+        add(groups, replace(failure(BOTH, verdict), passed_before=True))
+    reduce_all(groups, lambda _: DIVISION)
+    # The reduced case may be the old bug, so the new finding shows the case that passed.
+    assert counted(groups) == [(["division"], 1), (["bits", "division"], 5)]
 
 
 def test_errors_are_told_apart_by_their_words_not_by_names_or_numbers():
@@ -94,9 +127,9 @@ def test_errors_are_told_apart_by_their_words_not_by_names_or_numbers():
 @pytest.mark.parametrize(("is_settled", "findings"), [(False, 2), (True, 1)])
 def test_a_variant_of_a_settled_finding_is_no_news(is_settled, findings):
     groups = grouped([DIVISION], str)
-    grouped([BOTH], str, groups, settled=groups.findings() if is_settled else ())
-    assert len(groups.findings()) == findings
-    assert len(grouped([BITS], str, groups, settled=groups.findings()[:1]).findings()) == findings + 1
+    groups.findings()[0].is_settled = is_settled
+    assert len(grouped([BOTH], str, groups).findings()) == findings
+    assert len(grouped([BITS], str, groups).findings()) == findings + 1
 
 
 def test_in_order_the_findings_do_not_depend_on_when_reductions_end():

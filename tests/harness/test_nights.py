@@ -11,7 +11,7 @@ from tilefuzz.harness.campaign.constructs import constructs
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.runs import Series
-from tilefuzz.harness.campaign.steering import steering
+from tilefuzz.harness.campaign.steering import spelling_steering, steering
 from tilefuzz.harness.corpus import BUILT_IN
 from tilefuzz.targets.builtin import BuiltinTarget
 
@@ -23,13 +23,13 @@ def statuses(done):
     return [(finding["status"], finding["is_news"]) for finding in done.json[0]["findings"]]
 
 
-def test_a_finding_is_new_then_known_then_fixed_then_regressed(tilefuzz, tmp_path):
-    first = tilefuzz(*COPIES, *PLANT, status=1)
+def test_a_finding_is_new_then_known_then_fixed_then_regressed(in_process, tmp_path):
+    first = in_process(*COPIES, *PLANT, status=1)
     assert statuses(first) == [("new", True)]
-    assert statuses(tilefuzz(*COPIES, *PLANT)) == [("known", False)]
-    assert statuses(tilefuzz(*COPIES)) == [("fixed", True)]
-    assert statuses(tilefuzz(*COPIES)) == [("fixed", False)]
-    last = tilefuzz(*COPIES, *PLANT, "--first", status=1)
+    assert statuses(in_process(*COPIES, *PLANT)) == [("known", False)]
+    assert statuses(in_process(*COPIES)) == [("fixed", True)]
+    assert statuses(in_process(*COPIES)) == [("fixed", False)]
+    last = in_process(*COPIES, *PLANT, "--first", status=1)
     assert statuses(last) == [("regressed", True)]
     (old,), (finding,) = first.json[0]["findings"], last.json[0]["findings"]
     assert (finding["path"], finding["count"]) == (old["path"], 3 * old["count"])
@@ -37,7 +37,7 @@ def test_a_finding_is_new_then_known_then_fixed_then_regressed(tilefuzz, tmp_pat
         json.loads((tmp_path / finding["path"]).with_name("finding.json").read_text())["status"]
         == "regressed"
     )
-    assert "expand-copies" in tilefuzz(*shlex.split(finding["command"])[1:], status=1).stdout
+    assert "expand-copies" in in_process(*shlex.split(finding["command"])[1:], status=1).stdout
 
 
 def test_a_finding_is_not_fixed_by_an_option_that_avoids_it(tilefuzz, faulty):
@@ -46,11 +46,11 @@ def test_a_finding_is_not_fixed_by_an_option_that_avoids_it(tilefuzz, faulty):
     assert statuses(tilefuzz(*args, *faulty("none"))) == [("known", False)]
 
 
-def test_what_a_corpus_knows_is_counted_and_does_not_fail_the_run(tilefuzz, write_case):
+def test_what_a_corpus_knows_is_counted_and_does_not_fail_the_run(in_process, write_case):
     known = 'known = [{"target": "builtin", "verdicts": ["internal-error"], "link": "https://example.org/7"}]'
     kernel = (BUILT_IN / "copy-layouts/predicate-by-rank.tile").read_text().partition("known = ")[0]
     write_case(kernel + known, "corpus/rank.tile")
-    (finding,) = tilefuzz(*COPIES, *PLANT, "--corpus", "corpus").json[0]["findings"]
+    (finding,) = in_process(*COPIES, *PLANT, "--corpus", "corpus").json[0]["findings"]
     assert (finding["status"], finding["link"]) == ("known", "https://example.org/7")
     assert finding["count"] >= 1
 
@@ -62,9 +62,9 @@ def test_a_run_that_breaks_down_leaves_no_old_report(tilefuzz, tmp_path):
     assert 'errors="1"' in (tmp_path / "tilefuzz-out/junit.xml").read_text()
 
 
-def test_more_cases_of_a_seed_repeat_none(tilefuzz):
-    tilefuzz(*COPIES)
-    (summary,) = tilefuzz(*COPIES, "--cases", 5).json
+def test_more_cases_of_a_seed_repeat_none(in_process):
+    in_process(*COPIES)
+    (summary,) = in_process(*COPIES, "--cases", 5).json
     assert (summary["checked_before"], summary["cases"]) == (2, 3)
 
 
@@ -102,3 +102,15 @@ def test_steering_thins_a_construct_out_and_leaves_some():
         return sum("division" in constructs(draw.case(n, BuiltinTarget)[1]) for n in range(100))
 
     assert 0 < with_division({"division": 0.2}) < with_division({}) / 2
+
+
+def test_a_spelling_that_keeps_failing_gives_way_to_its_rivals():
+    cases = {"style=plain": 100, "style=wrapped": 100, "staged=true": 100, "staged=false": 100, "fp8": 50}
+    failures = {"style=plain": 20, "style=wrapped": 2, "staged=true": 12, "staged=false": 10, "fp8": 22}
+    assert spelling_steering(failures, cases) == {"style=plain": 0.25}
+
+    class Spelt(BuiltinTarget):
+        drawn_options = {"style": ("plain", "wrapped")}  # noqa: RUF012
+
+    draw = Draw(1, ("wraparound",), {"style=plain": 0.25})
+    assert 5 < sum("style=plain" in constructs(draw.case(n, Spelt)[1]) for n in range(100)) < 35

@@ -15,7 +15,8 @@ def run_pytest(tmp_path):
 
     def run(*args):
         command = [sys.executable, "-m", "pytest", "-rA", "-p", "no:cacheprovider", *args]
-        output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600).stdout
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+        output, run.status = done.stdout, done.returncode
         results = re.findall(r"^(PASSED|FAILED|XFAIL|ERROR) (\S+)", output, re.MULTILINE)
         return {name: result for result, name in results}, output
 
@@ -61,6 +62,30 @@ def test_a_shard_may_be_empty_but_a_corpus_may_not(write_case, tmp_path, workers
     assert subprocess.run(command, cwd=tmp_path).returncode == pytest.ExitCode.NO_TESTS_COLLECTED
     write_case(PLAIN.format(1))
     assert subprocess.run(command, cwd=tmp_path).returncode == pytest.ExitCode.OK
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+@pytest.mark.usefixtures("faulty")
+def test_a_session_that_checked_no_case_fails(run_pytest, write_case, workers):
+    write_case(MIN, "X.TILE")
+    write_case("def test_other(): assert 1 + 1 == 2", "test_other.py")
+    _, output = run_pytest("-n", workers, "--tilefuzz-target=faulty", "--tilefuzz-option=defect=atomic")
+    assert run_pytest.status == pytest.ExitCode.TESTS_FAILED
+    assert "nothing was checked" in output
+    assert "1 passed, 1 skipped" in output
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+@pytest.mark.usefixtures("faulty")
+def test_cases_for_an_outside_compiler_need_a_target(run_pytest, write_case, workers):
+    write_case(PLAIN.format(1), "a.tile")
+    write_case(PLAIN.format(1) + 'targets = ["faulty"]', "b.tile")
+    results, output = run_pytest("-n", workers)
+    assert (run_pytest.status, set(results.values())) == (pytest.ExitCode.USAGE_ERROR, {"ERROR"})
+    assert "--tilefuzz-target=faulty, or set tilefuzz_target = faulty" in output
+    write_case("[pytest]\ntilefuzz_target = faulty", "pytest.ini")
+    results, _ = run_pytest("-n", workers, "--tilefuzz-option=defect=none")
+    assert (run_pytest.status, set(results.values())) == (pytest.ExitCode.OK, {"PASSED"})
 
 
 @pytest.mark.parametrize("parts", [1, 2, 5])

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
-from tilefuzz import Checker, Settings, parse
+from tilefuzz import Checker, Settings, parse, print_case, read_case
+from tilefuzz.harness.corpus import BUILT_IN
 from tilefuzz.harness.reduce.order import complexity
 from tilefuzz.harness.reduce.reducer import Reducer
 from tilefuzz.ir.layouts import size
@@ -110,3 +113,10 @@ def test_an_interrupt_leaves_the_best_case_so_far(reducer, monkeypatch):
     reducer.settle()
     assert complexity(reducer.case) < complexity(parse(NOISY))
     assert reducer.checker.check(reducer.case).blame == "split-wraps"
+
+
+def test_a_docstring_that_quotes_the_failure_quotes_the_reduced_one(in_process, write_case):
+    doc = "out-of-bounds in split-wraps: byte 4000 of B (run 9)\n\nMy own note."
+    case = write_case(print_case(replace(read_case(BUILT_IN / "wraparound/wrap-once.tile"), doc=doc)))
+    (line,) = in_process("reduce", case, "--plant", "wrap-once", "--json").json
+    assert parse(line["text"]).doc == f"{line['verdict']} in split-wraps: {line['message']}\n\nMy own note."

@@ -8,6 +8,7 @@ from tilefuzz import Outcome, Settings, Verdict
 from tilefuzz.harness.campaign.explore import Record
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
+from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import Store
 from tilefuzz.harness.worker import Identity
 from tilefuzz.oracles.compare import Difference
@@ -34,9 +35,14 @@ def folder(tilefuzz, tmp_path):
     times = {"seconds": 9.0, "cpu_seconds": 9.0}
     for outcomes in ([OLD], [Outcome(Verdict.PASS), CRASH, STRAY]):
         with closing(Store(tmp_path, writes=True)) as store:
-            ledger = Ledger(plan, store, Identity("tvm", "1.0", "cpu"), times.copy)
+            ledger = Ledger(
+                plan, store, State.load(store, "tvm"), Identity("tvm", "1.0", "cpu"), "f", times.copy
+            )
             ledger.checked(
-                [Record(n, "mixed", o, constructs={"where"}, text=CASE) for n, o in enumerate(outcomes)]
+                [
+                    Record(n, "mixed", o, constructs={"where"}, text=CASE, key=str(n))
+                    for n, o in enumerate(outcomes)
+                ]
             )
             for failure in list(ledger.unconfirmed):
                 ledger.confirmed(failure, failure.outcome)

@@ -220,3 +220,10 @@ def test_the_version_has_the_commit_only_of_a_checkout_that_tracks_the_compiler(
     git("add", "site/toy.py")
     git("commit", "-m", "Add the compiler")
     assert version() == f"1.0.dev0+g{git('rev-parse', '--short', 'HEAD')}"
+
+
+def test_a_build_is_its_package_and_all_that_it_loads_from_a_checkout(tmp_path):
+    compiler = toy_compiler(tmp_path, "import json, numpy, toy_passes\n__version__ = '1.2'")
+    (tmp_path / "site/toy_passes.py").touch()
+    with closing(Runner(compiler)) as runner:
+        assert {os.path.basename(file) for file in runner.files} == {"toy.py", "toy_passes.py"}

@@ -1,0 +1,46 @@
+"""Who is blamed when every stage is right and the kernel is wrong."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.devices.kernels import job, nvrtc
+from tilefuzz import Verdict, expect, parse
+from tilefuzz.devices.emulator.device import Emulator
+from tilefuzz.harness.judge import judge
+from tilefuzz.targets.outside.cuda import build_and_run, guilty_tool, with_outcome
+from tilefuzz.targets.target import Result, Stage
+
+CASE = parse("def kernel(A: i32[3]): A[1] = 1\ninputs = {'A': [2147483647, 0, 0]}")
+# NVRTC 13.0 loses the subtraction and the division.
+MISCOMPILED = """
+#pragma unroll 1
+for (int j = 0; j < 3; j++) A[((j * 32 + 16 >> 4) - 1) / 2] = j ? j == 1 : 2147483647"""
+
+
+def blame(cuda, stage="A[1] = 1", device="emulator", threads=1):
+    source = f'extern "C" __global__ void k(int* __restrict__ A) {{ int t = threadIdx.x; {cuda}; }}'
+    (expected,) = answers = expect(CASE)
+    (built,) = build_and_run(nvrtc(), Emulator(), [source], [job(expected.arguments, threads=threads)])
+    kernel = parse(f'level = "lowered"\ndef kernel(A: i32[3]): {stage}').kernel
+    result = replace(with_outcome(Result(last_stage=Stage("last", kernel)), built), device=device)
+    assert device == "gpu" or judge(answers, result).verdict.is_finding
+    return guilty_tool(CASE, result, lambda other: judge(answers, other).verdict is Verdict.PASS)
+
+
+def test_cuda_that_is_wrong_without_the_optimiser_too_is_its_writers_fault():
+    assert blame("A[1] = 2") == blame("A[1] = 2", device="gpu") == ""
+
+
+def test_right_ptx_that_is_wrong_on_a_gpu_is_the_assemblers_fault():
+    assert blame("A[1] = 1", device="gpu") == "ptxas"
+
+
+@pytest.mark.parametrize(("stage", "guilty"), [("A[1] = 1", "nvrtc"), ("A[1] = i32(A[0] + 1 < A[0])", "")])
+def test_the_optimiser_is_blamed_only_if_the_last_stage_does_not_overflow(stage, guilty):
+    assert blame(MISCOMPILED, stage) == guilty
+
+
+def test_the_optimiser_is_not_blamed_for_trusting_restrict_across_a_barrier():
+    relay = "int old = A[t + 1]; __syncthreads(); if (t) A[t] = 5; __syncthreads(); int now = A[t + 1]"
+    assert blame(f"{relay}; __syncthreads(); if (!t) A[1] = now - old - 4", threads=2) == ""
