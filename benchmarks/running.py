@@ -13,14 +13,19 @@ from tilefuzz.harness.files import write_whole
 TILEFUZZ = [sys.executable, "-m", "tilefuzz"]
 
 
+def fuzz_in(out: Path | str, *args: object) -> dict[str, Any]:
+    """Give the summary of a campaign in this folder."""
+    command = [*TILEFUZZ, "fuzz", "--json", "--out", str(out), *map(str, args)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode > 1:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
 def fuzz(*args: object) -> dict[str, Any]:
     """The summary of a campaign from an empty folder. Each finding gains the `text` of its reduced case."""
     with tempfile.TemporaryDirectory() as out:
-        command = [*TILEFUZZ, "fuzz", "--json", "--out", out, *map(str, args)]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode > 1:
-            sys.exit(done.stderr)
-        summary: dict[str, Any] = json.loads(done.stdout)
+        summary = fuzz_in(out, *args)
         for finding in summary["findings"]:
             finding["text"] = Path(finding["path"]).read_text(encoding="utf-8")
     return summary

@@ -159,7 +159,10 @@ class Scheduler:
         return passing
 
     def pass_barrier(self, position: int, barriers: dict[int, Barrier]) -> Bits:
-        """The lanes at one `bar.sync` whose barrier is complete. Threads that have exited hold none up."""
+        """Give the lanes at one `bar.sync` whose barrier is complete.
+
+        Threads that have exited hold up no barrier of the whole block, but an H100 still waits for a count.
+        """
         lanes, barrier, here = self.lanes, barriers[position], self.waiting[position]
 
         def per_block(flags: Bits) -> Bits:
@@ -176,9 +179,7 @@ class Scheduler:
             whole = (ballot(lanes, arrived) != 0) & (ballot(lanes, self.live & ~arrived) == 0)
             warps = per_block(whole & (lanes.thread % WARP == 0))
             count = lanes.values[barrier.threads]
-            # Warps that have exited count as arrived, but those that were never launched do not.
-            complete &= count < lanes.shape.threads + WARP
-            complete |= whole & (count != 0) & (warps * WARP >= count)
+            complete = np.where(count == 0, complete, whole & (warps * WARP >= count))
         elif barrier.aligned and (astray := arrived & ~here & (per_block(here) > 0)).any():
             lane = astray.argmax()
             elsewhere = next(self.blocks[other].last for other in barriers if self.waiting[other][lane])

@@ -78,7 +78,7 @@ def test_a_kernel_that_the_driver_rejects_spoils_no_other_in_its_module(gpu):
         KERNEL garbled(int* A, int* B, long long n) { asm volatile("{ not_an_instruction; }"); }
         KERNEL k(int* A, int* B, long long n) { A[n] = B[0] + 1; }
         KERNEL greedy(int* A, int* B, long long n) {
-            __shared__ volatile int S[20000]; S[n] = 1; A[0] = S[1]; }""")
+            __shared__ volatile int S[60000]; S[n] = 1; A[0] = S[1]; }""")
     results = gpu.run(module, [store_at(0, entry="garbled"), GOOD, store_at(1, entry="greedy")])
     assert outcomes(results) == [["internal-error"], RIGHT, ["unsupported"]]
 

@@ -88,7 +88,12 @@ FAULTS = {
             "wait for ever",
             "bar.sync 1, 64",
         ),
-        ('asm volatile("bar.sync 1, 128;");', {"threads": 64}, "wait for ever", "bar.sync 1, 128"),
+        (
+            'if (t < 64) asm volatile("bar.sync 1, 128;");',
+            {"threads": 128},
+            "wait for ever",
+            "bar.sync 1, 128",
+        ),
     ],
     "crash": [
         ("if (n) __trap();", {}, "traps", "trap"),

@@ -19,7 +19,7 @@ import numpy as np
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.kernel import decode_kernel
 from tilefuzz.devices.emulator.lanes import Lanes, Shape
-from tilefuzz.devices.emulator.machine import launch
+from tilefuzz.devices.emulator.machine import MAX_BYTES, launch
 from tilefuzz.devices.emulator.memory import SPACING, Memory, Region
 from tilefuzz.devices.emulator.ptx import PtxModule
 
@@ -138,7 +138,7 @@ def module_from_buffer(image):
     rejected = "cuModuleLoadDataEx failed: a PTX JIT compilation failed - ptxas error   : "
     if not ptx.endswith("\0") or ptx.count("{") != ptx.count("}") or "not_an_instruction" in ptx:
         raise Error(rejected + "Parsing error")
-    if any(int(size) > STATIC_SHARED_BYTES for size in re.findall(r"\.shared [^;]*\[(\d+)\];", ptx)):
+    if any(int(size) > MAX_BYTES["shared"] for size in re.findall(r"\.shared [^;]*\[(\d+)\];", ptx)):
         raise Error(rejected + "Entry function uses too much shared data")
     return Module(ptx)
 
@@ -173,7 +173,7 @@ class Function:
             raise Error(f"cuLaunchKernel failed: {error}") from None
         shape = Shape(grid, block, 1)
         static = sum(variable.size or 0 for variable in kernel.bases if variable.space == "shared")
-        if shape.threads > 1024 or shared > (self.dynamic_limit or STATIC_SHARED_BYTES - static):
+        if shape.threads > 1024 or shared > (self.dynamic_limit or max(0, STATIC_SHARED_BYTES - static)):
             raise Error("cuLaunchKernel failed: invalid argument")
         rows = unpacked(kernel.parameters, arguments)
         memory = Memory(dict(state.regions), variables=self.module.variables)
