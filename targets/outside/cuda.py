@@ -8,7 +8,7 @@ from tilefuzz.devices.device import Device, Job, Module
 from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Fault, Observation
+from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Fault, Observation, Verdict
 from tilefuzz.oracles.compare import has_undefined_arithmetic
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import CudaProgram, Result
@@ -47,7 +47,10 @@ def with_outcome(lowered: Result, built: Built) -> Result:
 
 def guilty_tool(case: Case, wrong: Result, passes: Callable[[Result], bool]) -> str:
     """Name `ptxas` if the PTX of a wrong kernel is right, and `nvrtc` if its CUDA is."""
-    if not (program := wrong.cuda):
+    faults = {seen.fault.verdict for seen in wrong.observations if seen.fault}
+    # Without the optimiser, a misaligned vector is moved lane by lane.
+    # A busy card can make any kernel slow.
+    if not (program := wrong.cuda) or faults & {Verdict.MISALIGNED, Verdict.TIMEOUT}:
         return ""
 
     def is_right(source: str, *options: str) -> bool:
