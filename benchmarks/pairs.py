@@ -1,6 +1,7 @@
 """Whether a second planted fault is news to a folder that knows another fault in the same pass."""
 
 import argparse
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from tilefuzz.compiler.faults.catalog import FAULTS
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import explore
 from tilefuzz.harness.corpus import BUILT_IN
+from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import KnownFailure
 
 PAIRS = [(a, b) for a, b in permutations(FAULTS, 2) if set(FAULTS[a].stages) & set(FAULTS[b].stages)]
@@ -26,10 +28,17 @@ def case_of(fault: str) -> Path:
 
 
 @cache
-def failing(faults: frozenset[str], family: str, seed: int, cases: int) -> set[int]:
-    with Checker(Settings(plants=tuple(faults))) as checker:
-        records = checker.worker.call(3600, explore, Draw(seed, (family,)), range(cases))
-    return {record.index for record in records if record.outcome.verdict.is_finding}
+def failing(faults: tuple[str, ...], family: str, seed: int, steering: str, cases: int) -> set[int]:
+    """Give the numbers of the failing cases, with no campaign around them. `steering` is JSON."""
+    draw, found = Draw(seed, (family,), json.loads(steering)), set()
+    with Checker(Settings(plants=faults)) as checker:
+        for index in range(cases):
+            try:
+                outcome = checker.worker.call(checker.timeout, explore, draw, [index])[0].outcome
+            except WorkerLostError as lost:
+                outcome = lost.outcome
+            found.update([index] * outcome.verdict.is_finding)
+    return found
 
 
 def second_night(
@@ -48,9 +57,8 @@ def second_night(
     summary = fuzz_in(
         shutil.copytree(root / "first", root / "second"), *args, "--seed", seed, "--plant", second
     )
-    further = failing(frozenset([first, second]), family, seed, cases) - failing(
-        frozenset([first]), family, seed, cases
-    )
+    stream = family, seed, json.dumps(summary["steering"]), cases
+    further = failing(tuple(sorted([first, second])), *stream) - failing((first,), *stream)
     return {"further": len(further), "news": summary["fails_run"]}
 
 
