@@ -11,18 +11,18 @@ from tilefuzz.targets.flydsl.expressions import TYPES, ExpressionWriter
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import indent
 
-ATOM_BITS = (8, 16, 32, 64, 128)
 # FlyDSL unrolls a copy.
 MAX_ATOMS = 1024
 
 
 def moved_flags(kernel: Kernel) -> set[Buffer]:
-    """The `bool` buffers that a copy reads or writes."""
+    """The `bool` buffers that a copy reads or writes are declared as bytes.
+
+    An atom counts a `Boolean` as one bit (expr/primitive.py, `make_copy_atom`), and moves whole bytes
+    (FlyUniversalOps.cpp, `emitAtomCall`).
+    """
     found: list[Copy | TiledCopy] = [*find(kernel, Copy), *find(kernel, TiledCopy)]
-    moved = {view.buffer for each in found for view in (each.src, each.dst) if view.buffer.dtype is BOOL}
-    if any(each.pred and each.pred.buffer in moved for each in find(kernel, Copy)):
-        raise UnsupportedError("an atom moves bytes, so a buffer that is copied cannot be a predicate too")
-    return moved
+    return {view.buffer for each in found for view in (each.src, each.dst) if view.buffer.dtype is BOOL}
 
 
 def copy(writer: ExpressionWriter, stmt: Copy) -> list[str]:
@@ -31,19 +31,24 @@ def copy(writer: ExpressionWriter, stmt: Copy) -> list[str]:
     atom = _atom(writer, stmt.src.buffer, width, size(stmt.src.layout.shape) // width)
     operands = [atom, _view(writer, stmt.src), _view(writer, stmt.dst)]
     lines = []
-    if stmt.pred and stmt.pred.buffer.scope == "local":
+    if stmt.pred and not _loads_flags(writer, stmt.pred.buffer):
         operands.append(f"pred={_view(writer, stmt.pred)}")
     elif stmt.pred:
-        # FlyDSL takes a predicate only from registers.
         mask, flags, atom = map(writer.temporary, ("mask", "flags", "atom"))
         operands.append(f"pred={flags}")
+        flag = f"fx.Boolean({mask}[{atom}])" if stmt.pred.buffer in writer.in_bytes else f"{mask}[{atom}]"
         lines = [
             f"{mask} = {_view(writer, stmt.pred)}",
             f"{flags} = fx.make_rmem_tensor({stmt.pred.layout.shape}, fx.Boolean)",
             f"for {atom} in fx.range_constexpr({size(stmt.pred.layout.shape)}):",
-            f"    {flags}[{atom}] = {mask}[{atom}]",
+            f"    {flags}[{atom}] = {flag}",
         ]
     return [*lines, "fx.copy(", *indent(f"{operand}," for operand in operands), ")"]
+
+
+def _loads_flags(writer: ExpressionWriter, buffer: Buffer) -> bool:
+    """A predicate holds `Boolean`s, so flags that are declared as bytes always have to be converted."""
+    return buffer in writer.in_bytes or (writer.style.load_flags and buffer.scope != "local")
 
 
 def tiled_copy(writer: ExpressionWriter, stmt: TiledCopy) -> list[str]:
@@ -115,14 +120,13 @@ def _axis_of_atoms(values: Layout) -> int:
 
 
 def _require_contiguous(stmt: Copy | TiledCopy, width: int, leaf: int) -> None:
+    """An atom is one access from its first element on (FlyUniversalOps.cpp, `emitAtomCall`)."""
     if width > 1 and any(leaves(each.layout.stride)[leaf] != 1 for each in (stmt.src, stmt.dst)):
         raise UnsupportedError("FlyDSL needs contiguous atoms even in a copy that never runs")
 
 
 def _atom(writer: ExpressionWriter, buffer: Buffer, width: int, count: int) -> str:
     bits = width * buffer.dtype.bits
-    if bits not in ATOM_BITS:
-        raise UnsupportedError(f"FlyDSL has no atom of {bits} bits")
     if count > MAX_ATOMS:
         raise UnsupportedError(f"a copy has more than {MAX_ATOMS} atoms")
     return f"fx.make_copy_atom(fx.UniversalCopy({bits}), {TYPES[writer.element_type(buffer).name]})"

@@ -1,13 +1,12 @@
 """Write expressions as FlyDSL's users do: with Python's operators, on typed values and plain integers."""
 
-from dataclasses import dataclass
-
 from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.ir.build import Names
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, I32, U8, DType
+from tilefuzz.ir.dtypes import E4M3, E5M2, I32, U8, DType
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.walk import children
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD
+from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import PythonWriter, number
 
@@ -24,30 +23,17 @@ TYPES = {
     "e4m3": "fx.Float8E4M3FN",
     "e5m2": "fx.Float8E5M2",
 }
+# These are "not meant for direct arithmetic" (docs/language/arithmetic_types.md, "Numeric scalars").
 STORAGE_TYPES = (E4M3, E5M2)
-# At run time, FlyDSL's `//` rounds down and its `%` goes with a division toward zero.
+# FlyDSL's `//` is `arith.floordivsi`, and its `%` is `arith.remsi` (expr/utils/arith.py, `_binary_op`).
+# So it has no operator for these two.
 HELPERS = {
     "%": ("floor_mod", "a - a // b * b"),
     "truncdiv": ("trunc_div", "(a - a % b) // b"),
 }
 ORDERS = {"min": "<", "max": ">"}
-OPERATORS = {"and": "&", "or": "|", "truncmod": "%", "%": "%", "truncdiv": "//"}
-
-
-@dataclass(frozen=True)
-class Style:
-    """Ways to write one case. None changes what it means."""
-
-    # For a tiled copy: how its predicate is made, whether it goes tile by tile, and through registers.
-    predicate: str = "full"
-    divided: bool = False
-    staged: bool = False
-    # Whether FlyDSL may calculate with constants while it traces.
-    folding: bool = True
-    # Whether a loop's variable is used as `range` gives it, with no `fx.Int32` around it.
-    bare_counters: bool = True
-    # Whether `fx.min` and `fx.max` are used, or a select in their stead.
-    extrema: bool = True
+DIVISIONS = {"truncmod": "%", "%": "%", "truncdiv": "//"}
+BITWISE = {"and": "&", "or": "|"}
 
 
 class ExpressionWriter(PythonWriter):
@@ -59,10 +45,11 @@ class ExpressionWriter(PythonWriter):
         self.temporaries = Names()
         self.ranges: dict[Var, Interval] = {}
         self.helpers: dict[str, str] = {}
-        # The variables of loops that Python runs, and of those that the kernel runs.
+        # The variables of loops that Python runs.
         self.unrolled: set[Var] = set()
-        self.counters: set[Var] = set()
-        # The `bool` buffers that hold a byte for each element, since an atom cannot move single bits.
+        # The variables that may hold an IR value with no FlyDSL type, as that of a `range` loop does.
+        self.bare: set[Var] = set()
+        # The `bool` buffers that are declared as bytes, so that an atom can move them.
         self.in_bytes: set[Buffer] = set()
 
     def temporary(self, hint: str) -> str:
@@ -77,11 +64,11 @@ class ExpressionWriter(PythonWriter):
             return self.name(expr.name)
         return super().plain(expr, within)
 
-    def typed(self, expr: Expr, within: str = "or") -> str:
-        """What is calculated from a loop's variable is a bare IR value, which casts and selects refuse."""
-        return (
-            f"{TYPES[expr.dtype.name]}({self.expr(expr)})" if self._is_bare(expr) else self.expr(expr, within)
-        )
+    def is_bare(self, expr: object) -> bool:
+        """An operator on a bare IR value gives another, while a load or a cast gives a typed value."""
+        if isinstance(expr, Binary | Compare | Unary | Select):
+            return any(map(self.is_bare, children(expr)))
+        return isinstance(expr, Var) and expr in self.bare
 
     def constant(self, constant: Const) -> str:
         return self._static(constant.dtype, number(constant.value))
@@ -90,57 +77,59 @@ class ExpressionWriter(PythonWriter):
         text = f"{TYPES[dtype.name]}({value})"
         return text if self.style.folding else f"{TYPES[dtype.name]}({text}.ir_value())"
 
-    def _is_bare(self, expr: object) -> bool:
-        if isinstance(expr, Binary | Compare | Unary):
-            return any(map(self._is_bare, children(expr)))
-        return isinstance(expr, Var) and expr in self.counters
-
     def _expr(self, expr: Expr) -> tuple[str, str]:
-        if not isinstance(expr, Const | Var | Load):
-            self._require_arithmetic(expr)
+        if isinstance(expr, Unary | Binary | Compare):
+            _require_arithmetic(expr)
         match expr:
             case Var() if expr in (THREAD, BLOCK):
                 return expr.name, "atom"
             case Var(name) if expr in self.unrolled:
                 return self._static(I32, self.name(name)), "atom"
-            case Load(buffer, indices) if self.element_type(buffer) is U8:
-                # A tensor does not know that its elements are unsigned.
+            case Load(buffer, indices) if buffer in self.in_bytes or (
+                buffer.dtype is U8 and self.style.wrap_bytes
+            ):
                 return f"{TYPES[buffer.dtype.name]}({self.element(buffer, indices)})", "atom"
+            case Unary("not", value) if not self.style.bitwise:
+                return f"not {self.expr(value, 'not')}", "not"
             case Unary(op, value):
                 return f"{'~' if op == 'not' else '-'}{self.expr(value, 'atom')}", "negate"
             case Binary("min" | "max" as op, left, right) if not self.style.extrema:
                 self.helpers[op] = f"def {op}imum(a, b):\n    return (a {ORDERS[op]} b).select(a, b)\n"
-                return f"{op}imum({self.typed(left)}, {self.typed(right)})", "atom"
+                return f"{op}imum({self.expr(left)}, {self.expr(right)})", "atom"
             case Binary("min" | "max" as op, left, right):
                 return f"fx.{op}({self.expr(left)}, {self.expr(right)})", "atom"
             case Binary(op, left, right) if op in HELPERS and not self._are_natural(left, right):
                 name, result = HELPERS[op]
                 self.helpers[name] = f"def {name}(a, b):\n    return {result}\n"
                 return f"{name}({self.expr(left)}, {self.plain(right)})", "atom"
-            case Compare(op, left, right) if left.dtype is BOOL:
-                return f"{self.typed(left, 'atom')} {op} {self.typed(right, 'atom')}", op
-            case Binary(op, left, right) if op in OPERATORS:
-                return self._infix(OPERATORS[op], left, right), OPERATORS[op]
+            case Binary(op, left, right) if op in DIVISIONS:
+                return self._infix(DIVISIONS[op], left, right), DIVISIONS[op]
+            case Binary(op, left, right) if op in BITWISE and self.style.bitwise:
+                return self._infix(BITWISE[op], left, right), BITWISE[op]
             case Select(condition, then, otherwise, lazy=True):
-                return f"({self.typed(then)} if {self.expr(condition)} else {self.typed(otherwise)})", "atom"
+                return f"({self.expr(then)} if {self.expr(condition)} else {self.expr(otherwise)})", "atom"
             case Select(condition, then, otherwise):
-                arms = f"{self.typed(then)}, {self.typed(otherwise)}"
-                return f"{self.typed(condition, 'atom')}.select({arms})", "atom"
+                arms = f"{self.expr(then)}, {self.expr(otherwise)}"
+                return f"{self.expr(condition, 'atom')}.select({arms})", "atom"
             case Cast(dtype, Var() as value) if dtype is I32 and value in self.unrolled:
                 return self._expr(value)
+            case Cast(dtype, value) if dtype.is_float and not value.dtype.is_float and self.is_bare(value):
+                # Only "a typed wrapper" lets a bare integer become a float (expr/numeric.py, `Float`).
+                return f"{TYPES[dtype.name]}({TYPES[value.dtype.name]}({self.expr(value)}))", "atom"
             case Cast(dtype, value):
-                return f"{TYPES[dtype.name]}({self.typed(value)})", "atom"
+                return f"{TYPES[dtype.name]}({self.expr(value)})", "atom"
         return super()._expr(expr)
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:
         if isinstance(right, Var) and right in self.unrolled:
-            # Python would itself calculate with two plain integers.
+            # Two plain integers are "ordinary Python" (docs/language/arithmetic_types.md, "Python literals").
             right = Cast(I32, right)
         return super()._infix(op, left, right)
 
     def _are_natural(self, *values: Expr) -> bool:
         return all(interval_of(value, self.ranges).low >= 0 for value in values)
 
-    def _require_arithmetic(self, expr: Expr) -> None:
-        if any(isinstance(each, Expr) and each.dtype in STORAGE_TYPES for each in (expr, *children(expr))):
-            raise UnsupportedError("FlyDSL's 8-bit floats are storage types: they can only be moved")
+
+def _require_arithmetic(expr: Expr) -> None:
+    if any(isinstance(each, Expr) and each.dtype in STORAGE_TYPES for each in children(expr)):
+        raise UnsupportedError("FlyDSL's 8-bit floats are storage types, which have no arithmetic")

@@ -30,14 +30,15 @@ MAX_THREADS = 1024
 
 @dataclass(frozen=True)
 class Launch:
-    """In `kernel`, every loop counts an i32 up by a constant step, and no two declarations share a name."""
+    """In `kernel`, every loop's variable is an i32, and no two declarations share a name."""
 
     kernel: Kernel
     blocks: int
     threads: int
 
 
-def launch_of(kernel: Kernel) -> Launch:
+def launch_of(kernel: Kernel, count_up: bool = False) -> Launch:
+    """With `count_up`, every loop has a positive constant step."""
     kernel = lower_blocks(kernel)
     names = unused_names(kernel)
     grid = _constant_nest(kernel.body[0], ("grid",)) if len(kernel.body) == 1 else []
@@ -47,7 +48,10 @@ def launch_of(kernel: Kernel) -> Launch:
     if phases:
         body = block.spread(body)
         body = body[:-1] if body[-1] == Barrier() else body
-    body = rewrite_statements((*_coordinates(grid, BLOCK), *body), lambda stmt: _counting_up(stmt, names))
+    body = rewrite_statements(
+        (*_coordinates(grid, BLOCK), *body),
+        lambda stmt: _counted(stmt, names) if isinstance(stmt, For) and _must_count(stmt, count_up) else stmt,
+    )
     return Launch(substitute(replace(kernel, body=body), block.homes), _trips(grid), block.threads)
 
 
@@ -153,13 +157,15 @@ class _Block:
         self.homes[buffer] = replace(buffer, scope=scope)
 
 
-def _counting_up(stmt: Stmt, names: Names) -> Stmt | Body:
-    """FlyDSL's `range` takes 32-bit bounds, and never runs if its step is negative."""
-    if not isinstance(stmt, For):
-        return stmt
+def _must_count(stmt: For, count_up: bool) -> bool:
+    """FlyDSL's `range` takes only bounds of 32 bits (compiler/ast_rewriter.py, `scf_for_dispatch`)."""
+    ascends = isinstance(stmt.step, Const) and stmt.step.value > 0
+    return stmt.var.dtype is not I32 or (count_up and not ascends)
+
+
+def _counted(stmt: For, names: Names) -> Body:
+    """The loop counts its trips from 0, and calculates its variable from that count."""
     var, count = stmt.var, constant_trips(stmt)
-    if var.dtype is I32 and isinstance(stmt.step, Const) and stmt.step.value > 0:
-        return stmt
     bindings, (start, step) = _bound((stmt.start, stmt.step), names)
     first, end, stride = (convert(bound, I64) for bound in (start, stmt.stop, step))
     trips = convert(maximum(-((first - end) // stride), 0), I32) if count is None else count

@@ -10,8 +10,9 @@ from tilefuzz.ir.expressions import Buffer, Const, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Copy, For, Let, Stmt, Store, TiledCopy
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
-from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter, Style
+from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
+from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.flatten import constant_trips
 from tilefuzz.targets.outside.writer import indent, type_name
@@ -19,6 +20,7 @@ from tilefuzz.targets.outside.writer import indent, type_name
 IMPORTS = "import flydsl.compiler as flyc\nimport flydsl.expr as fx\nimport torch\n"
 ALIGNMENT = 256
 SHARED_ALIGNMENT = 16
+# The LDS of a gfx942 (docs/kernel_authoring_guide.md).
 SHARED_BYTES = 2**16
 # FlyDSL's time grows with the registers that it tracks, and with the statements that it traces.
 MAX_REGISTERS = 4096
@@ -43,7 +45,7 @@ def write(case: Case, style: Style) -> Script:
     """Raises `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("FlyDSL has no schedule steps")
-    launch = launch_of(case.kernel)
+    launch = launch_of(case.kernel, style.count_up)
     writer = _Writer(launch, style)
     parameters = {parameter.name: writer.name(parameter.name) for parameter in case.kernel.params}
     body = writer.body(launch.kernel.body)
@@ -66,6 +68,7 @@ def _annotation(parameter: Buffer | Var) -> str:
     if isinstance(parameter, Buffer):
         return "fx.Tensor"
     if parameter.dtype in STORAGE_TYPES:
+        # Their classes have no `__c_abi_spec__` (expr/numeric.py).
         raise UnsupportedError("a FlyDSL launcher cannot take an 8-bit float")
     return TYPES[parameter.dtype.name]
 
@@ -93,7 +96,10 @@ class _Writer(ExpressionWriter):
         return f"flyc.from_torch_tensor({tensor}, assumed_align={ALIGNMENT})"
 
     def shared_buffers(self) -> list[str]:
-        """They come first, since an allocator cannot be carried into a loop or a branch."""
+        """Shared buffers come first, since an allocator is no value that a loop or a branch can carry.
+
+        FlyDSL carries every object whose method a body calls (ast_rewriter.py, `_collect_assigned_vars`).
+        """
         buffers = [alloc.buffer for alloc in find(self.kernel, Alloc) if alloc.buffer.scope != "local"]
         if sum(buffer.size * buffer.dtype.bytes for buffer in buffers) > SHARED_BYTES:
             raise UnsupportedError(f"the temporaries need more than {SHARED_BYTES} bytes of shared memory")
@@ -112,7 +118,8 @@ class _Writer(ExpressionWriter):
             case Let(var, value):
                 if var.dtype.is_integer:
                     self.ranges[var] = interval_of(value, self.ranges)
-                return [self.binding(self.name(var.name), var.dtype, self.typed(value))]
+                if self.is_bare(value):
+                    self.bare.add(var)
             case Alloc(buffer):
                 return self._registers(buffer) if buffer.scope == "local" else []
             case For():
@@ -141,10 +148,10 @@ class _Writer(ExpressionWriter):
         if loop.kind == "unrolled" and trips is not None and repeats * trips <= MAX_UNROLLED:
             self.unrolled.add(loop.var)
             self.repeats *= trips
-        elif self.style.bare_counters:
-            self.counters.add(loop.var)
-        else:
+        elif self.style.wrap_counters:
             retyping = [f"{name} = fx.Int32({name})"]
+        else:
+            self.bare.add(loop.var)
         function = "fx.range_constexpr" if loop.var in self.unrolled else "range"
         lines = [f"for {name} in {function}({header}):", *indent(retyping), *self.suite(loop.body)]
         self.repeats = repeats

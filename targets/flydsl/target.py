@@ -13,8 +13,9 @@ from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.targets.flydsl.errors import build_fault
 from tilefuzz.targets.flydsl.export import export
-from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, Style
+from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES
 from tilefuzz.targets.flydsl.script import Script, write
+from tilefuzz.targets.flydsl.style import DRAWN, Style
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import RUNNERS, Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
@@ -23,7 +24,10 @@ from tilefuzz.targets.target import Report, Result, Stage
 # What to blame, and the change of style that takes it out of play.
 TRACING: dict[str, dict[str, Any]] = {
     "constant-folding": {"folding": False},
-    "loop-variable": {"bare_counters": False},
+    "unsigned-load": {"wrap_bytes": True},
+    "loop-step": {"count_up": True},
+    "logical-operator": {"bitwise": True},
+    "loop-variable": {"wrap_counters": True},
 }
 # An older release may lack `fx.min` and `fx.max`.
 HAS_EXTREMA = (0, 5)
@@ -44,11 +48,7 @@ class FlyDslTarget(OutsideTarget):
         dtypes=tuple(dtype for dtype in SOURCE_TYPES if dtype not in STORAGE_TYPES),
         without=frozenset({Construct.BLOCKS, Construct.SCHEDULES}),
     )
-    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
-        "predicate": ("full", "full", "full", "reduced", "fragment"),
-        "divided": (False, True),
-        "staged": (False, True),
-    }
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN
 
     @property
     def device(self) -> str:
@@ -82,10 +82,13 @@ class FlyDslTarget(OutsideTarget):
             yield Stage(stage["name"], None, stage["text"])
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        script = write(case, self.style(case))
+        """The changes add up, so that a case which meets two bugs is still blamed on one of them."""
+        style = self.style(case)
+        script = tried = write(case, style)
         for name, change in TRACING.items():
-            other = write(case, replace(self.style(case), **change))
-            if other != script and passes(self.attempt(case, other)):
+            style = replace(style, **change)
+            before, tried = tried, write(case, style)
+            if tried != before and passes(self.attempt(case, tried)):
                 return name
         return next((name for name in OPTIONAL_PASSES if passes(self.attempt(case, script, [name]))), "")
 

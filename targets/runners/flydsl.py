@@ -1,13 +1,15 @@
 """Trace and lower a script in FlyDSL, and run its LLVM IR on the CPU."""
 
+import traceback
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .amdgpu_on_cpu import AccessError, HostKernel
-from .calls import CompilerError, execute, reporting_errors
+from .calls import CompilerError, describe, execute, reporting_errors
 from .channel import overhead, running, send
 from .fly_lowering import llvm_ir, pipeline, run_pass, traced
 
@@ -15,18 +17,23 @@ Json = dict[str, Any]
 TRANSLATION = "translate-to-llvm-ir"
 
 
+def _describe(error: BaseException) -> dict[str, str]:
+    """The file that raised an error tells a refusal from a mistake in FlyDSL's own arithmetic."""
+    return describe(error) | {"file": Path(traceback.extract_tb(error.__traceback__)[-1].filename).name}
+
+
 def _lowering(script: str, without: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
     """The module after tracing and after each pass, and then its LLVM IR."""
-    with reporting_errors("trace"):
+    with reporting_errors("trace", _describe):
         names = execute(script)
         module = traced(names["launch"], names["placeholders"]())
     yield "trace", module
     for name, text in pipeline():
         if name not in without:
-            with reporting_errors(name):
+            with reporting_errors(name, _describe):
                 run_pass(module, text)
             yield name, module
-    with reporting_errors(TRANSLATION):
+    with reporting_errors(TRANSLATION, _describe):
         text = llvm_ir(module)
     yield TRANSLATION, text
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from textwrap import dedent
 
 import pytest
@@ -14,6 +15,7 @@ pytestmark = pytest.mark.flydsl
     [
         ("hierarchical-reduced-predicate", "vector.extract_strided_slice"),
         ("flydsl-loop-variable-shifts-unsigned", "B differs at"),
+        ("flydsl-unsigned-byte", "B differs at"),
     ],
 )
 def test_the_script_fails_while_the_bug_exists(flydsl, flydsl_python, tmp_path, name, complaint):
@@ -28,6 +30,13 @@ def test_the_test_passes_once_the_kernel_is_right(flydsl, flydsl_python, tmp_pat
     right = parse(dedent(RIGHT["scalars of every type"]))
     test = exported(flydsl, example("flydsl-constant-remainder-floors"), shown=right)["test_bug.py"]
     assert run(flydsl_python, tmp_path, f"{test}\ntest_bug()\nprint('passed')").stdout == "passed\n"
+
+
+def test_the_script_is_written_with_the_options_of_its_case(flydsl, flydsl_python, tmp_path):
+    case = example("flydsl-and-drops-condition")
+    cured = replace(case, options={"flydsl": {"bitwise": True}})
+    script = exported(flydsl, case, shown=cured)["repro_bug.py"]
+    assert run(flydsl_python, tmp_path, script).stdout.endswith("passed\n")
 
 
 def test_the_issue_has_the_version_and_the_blame_and_needs_no_cpu_runner_for_a_failed_build(flydsl):

@@ -17,9 +17,9 @@ from tilefuzz.targets.flydsl.target import FlyDslTarget
 from tilefuzz.targets.outside.errors import UnsupportedError
 
 
-def fault_on_a_gpu(case):
+def fault_on_a_gpu(case, count_up=False):
     """The interpreter runs every thread of the launch, and sees races."""
-    launch, block, thread = launch_of(case.kernel), Var("the_block"), Var("the_thread")
+    launch, block, thread = launch_of(case.kernel, count_up), Var("the_block"), Var("the_thread")
     shared = [alloc for alloc in find(launch.kernel, Alloc) if alloc.buffer.scope != "local"]
     body = rewrite(
         launch.kernel.body, lambda node: () if isinstance(node, Alloc) and node in shared else node
@@ -34,7 +34,7 @@ def fault_on_a_gpu(case):
 def test_a_launch_computes_what_the_case_does_and_has_no_race(family):
     for seed in range(6):
         case = generate(family, RandomChoices(seed), FlyDslTarget.profile)
-        assert fault_on_a_gpu(replace(case, inputs=case.inputs[:1])) is None, seed
+        assert fault_on_a_gpu(replace(case, inputs=case.inputs[:1]), count_up=seed % 2 == 0) is None, seed
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from tilefuzz.harness.campaign.explore import explore
 from tilefuzz.harness.judge import judge
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.flydsl.expressions import Style
 from tilefuzz.targets.flydsl.script import write
+from tilefuzz.targets.flydsl.style import Style
 
 pytestmark = pytest.mark.flydsl
 
@@ -36,9 +36,25 @@ RIGHT = {
             copy(view(A, 0, ((4, 2), 1), ((1, 4), 0)), view(B, 0, ((4, 2), 1), ((1, 4), 0)),
                  pred=view(M, 0, ((1, 2), 1), ((0, 1), 0)))
         """,
+    "flags that are copied and are the predicate too": """
+        def kernel(M: bool[8], B: bool[8]):
+            copy(view(M, 0, ((4, 2), 1), ((1, 4), 0)), view(B, 0, ((4, 2), 1), ((1, 4), 0)),
+                 pred=view(M, 0, ((1, 2), 1), ((0, 1), 0)))
+        """,
+    "atoms of 96 and 256 bits": """
+        def kernel(A: f32[16], B: f32[6]):
+            copy(view(A, 0, ((8, 1),), ((1, 0),)), view(A, 8, ((8, 1),), ((1, 0),)))
+            copy(view(B, 0, ((3, 1),), ((1, 0),)), view(B, 3, ((3, 1),), ((1, 0),)))
+        """,
+    "a loop's variable that becomes a float by way of a binding and a select": """
+        def kernel(A: f32[3]):
+            for i in range(3):
+                x = select(i > 1, i, 7)
+                A[i] = f32(x)
+        """,
     "8-bit floats that are only moved": """
-        def kernel(A: e4m3[8], B: e4m3[8]):
-            B[7] = A[0]
+        def kernel(A: e4m3[8], B: e4m3[8], M: bool[1]):
+            B[7] = select(M[0], A[0], A[1])
             copy(view(A, 0, ((2, 2), 1), ((1, 4), 0)), view(B, 0, ((2, 2), 1), ((1, 2), 0)))
         """,
     "shared memory and barriers in several blocks": """
@@ -91,6 +107,7 @@ RIGHT = {
                 A[3, i + 4] = truncmod(i, n)
 
         inputs = [{"n": 3}, {"n": -3}]
+        options = {"flydsl": {"count_up": True}}
         """,
     "casts to bf16 that round once, into subnormals too": """
         def kernel(A: i32[2], B: f32[3], C: bf16[5]):
@@ -153,12 +170,41 @@ def test_a_kernel_that_goes_wrong_is_seen(flydsl, right, wrong, verdict, message
         ("flydsl-constant-remainder-floors", "wrong-value", "constant-folding"),
         ("flydsl-loop-variable-shifts-unsigned", "wrong-value", "loop-variable"),
         ("flydsl-broadcast-source", "crash", "fly-layout-lowering"),
+        ("fp8-saturation", "internal-error", "translate-to-llvm-ir"),
     ],
 )
 def test_a_failure_is_blamed_and_the_next_case_runs(flydsl, name, verdict, blame):
     outcome = check(flydsl, example(name))
     assert (outcome.verdict, outcome.blame) == (verdict, blame)
     assert check(flydsl, parse(PARTIAL)).verdict == "pass"
+
+
+def test_a_byte_above_127_is_seen_to_be_widened_with_a_sign(flydsl):
+    case = parse('def kernel(A: u8[2], B: i64[1]):\n B[0] = i64(A[1])\ninputs = {"A": [0, 200]}')
+    outcome = check(flydsl, case)
+    assert (outcome.verdict, outcome.blame) == ("wrong-value", "unsigned-load")
+    assert [difference.actual for difference in outcome.differences] == [-56]
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "blame"),
+    [
+        ("flydsl-unsigned-byte", "wrap_bytes", "unsigned-load"),
+        ("flydsl-descending-loop-never-runs", "count_up", "loop-step"),
+        ("flydsl-and-drops-condition", "bitwise", "logical-operator"),
+        ("flydsl-loop-variable-shifts-unsigned", "wrap_counters", "loop-variable"),
+        ("flydsl-predicate-in-memory", "load_flags", "convert-fly-to-rocdl"),
+    ],
+)
+def test_the_plain_spelling_meets_a_bug_that_its_option_sees_past(flydsl, name, option, blame):
+    case = example(name)
+    assert check(flydsl, case).blame == blame
+    assert check(flydsl, replace(case, options={"flydsl": {option: True}})).verdict == "pass"
+
+
+def test_a_case_that_meets_two_bugs_is_blamed_on_one_of_them(flydsl):
+    kernel = "def kernel(A: u8[1], B: i32[2]):\n for i in range(1, 0, -1):\n  B[i] = i32(A[0])"
+    assert check(flydsl, parse(kernel + '\ninputs = {"A": [200]}')).blame == "loop-step"
 
 
 def test_a_constant_division_by_zero_that_never_runs_is_refused(flydsl):
