@@ -50,10 +50,15 @@ class Zone:
         return any(self.memory[part] != self.noise[part] for part in parts)
 
 
-def lower(linalg: str, mlir_opt: str, mlir_translate: str) -> str:
-    """LLVM IR. The tool may be built on an older MLIR, and leaves hints for its own hardware."""
+def for_upstream(linalg: str) -> str:
+    """The tool may be built on an older MLIR, and leaves hints for its own hardware."""
     text = re.sub(r"(?m)(= bufferization\.to_tensor .* : memref<([^>]*)>)$", r"\1 to tensor<\2>", linalg)
-    text = re.sub(r"(?m)^ *annotation\.mark .*$", "", text)
+    return re.sub(r"(?m)^ *annotation\.mark .*$", "", text)
+
+
+def lower(linalg: str, mlir_opt: str, mlir_translate: str) -> str:
+    """Turn the tool's result into LLVM IR."""
+    text = for_upstream(linalg)
     for command in ([mlir_opt, *LOWERING], [mlir_translate, "--mlir-to-llvmir"]):
         text = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
     return text

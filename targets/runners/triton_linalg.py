@@ -11,12 +11,14 @@ from typing import Any
 from . import triton
 from .calls import CompilerError
 from .channel import isolated, running, send, state
-from .linalg_host import Kernel
+from .linalg_flaws import ENTRY, complaint_of, flaw_of
+from .linalg_host import Kernel, for_upstream
 
 Json = dict[str, Any]
 # It only decides which of Triton's rewrites make the TTIR.
 CAPABILITY = 90
 _DUMP = re.compile(r"^// -----// IR Dump Before \w+ \(([\w-]+)\).*\n", re.MULTILINE)
+UNKNOWN_PASS = "Unknown command line argument"
 # Blame asks again for what has just been made.
 recent = lru_cache(maxsize=32)
 
@@ -49,7 +51,17 @@ def call_tool(command: tuple[str, ...], ttir: str) -> Json:
     programs = [text.partition("\n}\n")[0] + "\n}\n" for text in parts[2::2]]
     log = parts[-1].partition("\n}\n")[2] if programs else done.stderr
     before = list(zip(parts[1::2], programs, strict=True))
-    return {"status": done.returncode, "before": before, "log": log, "linalg": done.stdout}
+    # Whether the tool gave up on its command line or on the TTIR. A missing dump alone does not prove that.
+    is_unread = (
+        done.returncode > 0 and not before and bool(UNKNOWN_PASS in log or complaint_of(command[0], ttir))
+    )
+    return {
+        "status": done.returncode,
+        "before": before,
+        "log": log,
+        "linalg": done.stdout,
+        "unread": is_unread,
+    }
 
 
 def convert(source: str, arguments: list[Any], command: list[str]) -> Json | None:
@@ -65,16 +77,19 @@ def convert(source: str, arguments: list[Any], command: list[str]) -> Json | Non
 def convert_and_run(mlir: list[str], runs: list[Json], programs: int, **request: Any) -> None:
     converted = convert(**request)
     if converted and not converted["status"]:
-        isolated(partial(_run, converted["linalg"], mlir, runs, programs))
+        isolated(partial(_run, converted["linalg"], request["command"][0], mlir, runs, programs))
 
 
-def _run(linalg: str, mlir: list[str], runs: list[Json], programs: int) -> None:
+def _run(linalg: str, tool: str, mlir: list[str], runs: list[Json], programs: int) -> None:
     """A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number."""
     running("mlir")
+    kernel, log = None, ""
     try:
-        kernel = Kernel(linalg, *mlir)
+        kernel = Kernel(linalg, *mlir) if ENTRY in linalg else None
     except subprocess.CalledProcessError as error:
-        send(unlowered=error.stderr)
+        log = error.stderr
+    if not kernel:
+        send(unlowered=log, flaw=flaw_of(linalg, tool, for_upstream(linalg), mlir[0]))
         return
     running("run")
     for run in runs:

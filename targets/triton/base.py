@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 from tilefuzz.generators.profile import Construct
-from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.oracles.expected import Expected, expect
@@ -13,16 +14,11 @@ from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.outside.writer import type_name
 from tilefuzz.targets.target import Result
-from tilefuzz.targets.triton.writer import Script, Style, write
+from tilefuzz.targets.triton.style import Style
+from tilefuzz.targets.triton.writer import Script, write
 
 OLDEST = "3.6"
-LACKING = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES, Construct.FP8_OVERFLOW})
-# The ways to write one case. The first value of each is its default.
-STYLES: Mapping[str, Sequence[OptionValue]] = {
-    "block": (1024, 1024, 1024, 128, 16, 4),
-    "reductions": (True, True, False),
-    "other": (True, True, True, False),
-}
+LACKING = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES})
 # Line numbers only cost time, and a crash must not wait for a backtrace.
 ENVIRONMENT = {"TRITON_DISABLE_LINE_INFO": "1", "LLVM_DISABLE_SYMBOLIZATION": "1"}
 
@@ -41,8 +37,9 @@ class TritonSourceTarget(OutsideTarget):
         """`without` names passes and specialisations to leave out."""
 
     def script(self, case: Case) -> Script:
-        block, reductions, other = (self.option(case, key, values[0]) for key, values in STYLES.items())
-        return write(case, Style(int(block), bool(reductions), bool(other), self.has_threads))
+        own = case.options.get(self.name, {})
+        chosen: dict[str, Any] = {each.name: own[each.name] for each in fields(Style) if each.name in own}
+        return write(case, Style(**chosen, barriers=self.has_threads))
 
     def source(self, case: Case) -> str:
         try:
@@ -55,10 +52,7 @@ class TritonSourceTarget(OutsideTarget):
 
     def attempt(self, case: Case, without: Sequence[str] = ()) -> Result:
         try:
-            script, expected = self.script(case), expect(case)
-            if any(run.saturated for run in expected):
-                raise UnsupportedError("Triton does not promise that a cast to an 8-bit float saturates")
-            return self.build_and_run(case, script, expected, without)
+            return self.build_and_run(case, self.script(case), expect(case), without)
         except UnsupportedError as error:
             return Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device)
 

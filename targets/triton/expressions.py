@@ -7,23 +7,25 @@ from dataclasses import replace
 
 from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.ir.build import Names, convert
-from tilefuzz.ir.dtypes import BF16, F32, I32, I64
+from tilefuzz.ir.dtypes import BF16, F32, I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.statements import Store
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.writer import Identifiers
+from tilefuzz.targets.outside.writer import Identifiers, indent
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.ordering import Unordered, reading, writing
+from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import FP8, Axes, Axis, Value, axes_of, call, infix, where
 
+# On tensors, `and` and `or` are deprecated for these (compiler/code_generator.py, `visit_BoolOp`).
 _SPELLING = {"and": "&", "or": "|", "truncdiv": "//", "truncmod": "%"}
 
 
 class ExpressionWriter:
     """Loads and bindings become lines of their own, in `lines`. Raises `UnsupportedError`."""
 
-    def __init__(self, barriers: bool, other: bool) -> None:
-        self.barriers, self.other = barriers, other
+    def __init__(self, style: Style) -> None:
+        self.style = style
         self.lines: list[str] = []
         self.name = Identifiers()
         # Ours are words, which `Identifiers` never gives to a user's name.
@@ -83,10 +85,11 @@ class ExpressionWriter:
                 return self._load(expr)
             case Cast(dtype, value):
                 return self._cast(expr) if value.dtype is not dtype else self.expr(value)
-            # The 8-bit floats have no arithmetic.
-            case Unary(_, value) if value.dtype in FP8:
+            case Unary(_, value) if value.dtype in FP8 and self.style.widen_fp8:
                 return self.expr(Cast(expr.dtype, -Cast(F32, value)))
-            case Binary(_, left, right) | Compare(_, left, right) if left.dtype in FP8:
+            case Binary(_, left, right) | Compare(_, left, right) if (
+                left.dtype in FP8 and self.style.widen_fp8
+            ):
                 wide = replace(expr, left=Cast(F32, left), right=Cast(F32, right))
                 return self.expr(convert(wide, expr.dtype))
             case Unary(op, value):
@@ -116,7 +119,7 @@ class ExpressionWriter:
             return self.registers[load.buffer]
         pointer, mask = self._address(load.buffer, load.indices)
         self._order(reading(load.buffer))
-        if mask and self.other:
+        if mask and self.style.other:
             other = other or self.expr(load.like(0))
         return self.named("loaded", call("load", pointer, mask=mask, other=other))
 
@@ -126,7 +129,7 @@ class ExpressionWriter:
         for axis, index in enumerate(indices):
             stride = math.prod(buffer.shape[axis + 1 :])
             terms.append((Const(index.value * stride), 1) if isinstance(index, Const) else (index, stride))
-        offsets = [(self.expr(_wide(index)), stride) for index, stride in terms if index != Const(0)]
+        offsets = [(self._index(index, stride), stride) for index, stride in terms if index != Const(0)]
         own = [offset for offset, _ in offsets]
         mask, pointer = self.mask(*own, *used), Value(self.name(buffer.name))
         for offset, stride in offsets:
@@ -134,16 +137,22 @@ class ExpressionWriter:
             pointer = infix("+", pointer, step if stride == 1 else infix("*", step, self.expr(Const(stride))))
         return values.broadcast(pointer, axes_of((pointer, mask, *used))), mask
 
+    def _index(self, index: Expr, stride: int) -> Value:
+        """A product with a stride keeps the index's own width (triton-semantics.rst, "Type Promotion")."""
+        widens = index.dtype.bits < I32.bits and (stride != 1 or self.style.widen_indices)
+        return self.expr(Cast(I32, index) if widens else index)
+
     def _order(self, access: Unordered) -> None:
-        if self.barriers and self.unordered.conflicts_with(access):
+        if self.style.barriers and self.unordered.conflicts_with(access):
             self.lines.append("tl.debug_barrier()")
             self.unordered = Unordered()
         self.unordered |= access
 
     def _cast(self, cast: Cast) -> Value:
         value, types = self.expr(cast.value), (cast.value.dtype, cast.dtype)
-        # An 8-bit float converts only to and from the wider floats.
-        if any(each in FP8 for each in types) and not any(t.is_float and t not in FP8 for t in types):
+        # An 8-bit float converts only to and from floats (language/semantic.py, `cast`).
+        is_lacking = any(each in FP8 for each in types) and not all(each.is_float for each in types)
+        if is_lacking or (self.style.widen_fp8 and all(each in FP8 for each in types)):
             value = values.converted(value, F32)
         return values.converted(value, cast.dtype)
 
@@ -151,6 +160,8 @@ class ExpressionWriter:
         condition = self.expr(select.condition)
         if not select.lazy:
             return where(condition, self.expr(select.then), self.expr(select.otherwise))
+        if not condition.axes and not self.style.mask_arms:
+            return self._conditional(condition, select)
         condition = self.named("mask", condition)
         with self.guarded(condition):
             match select.then, select.otherwise:
@@ -160,18 +171,35 @@ class ExpressionWriter:
         with self.guarded(values.prefix("~", condition)):
             return where(condition, then, self.expr(select.otherwise))
 
+    def _conditional(self, condition: Value, select: Select) -> Value:
+        """All lanes take one arm. It needs an `if` statement if an arm has lines of its own."""
+        outer, before, after = self.lines, self.unordered, Unordered()
+        arms, suites = [], []
+        for arm in (select.then, select.otherwise):
+            self.lines, self.unordered = [], before
+            arms.append(values.typed(self.expr(arm)))
+            suites.append(self.lines)
+            after |= self.unordered
+        self.lines, self.unordered, axes = outer, after, axes_of(arms)
+        then, otherwise = (values.broadcast(arm, axes).text for arm in arms)
+        if not any(suites):
+            return Value(f"({then} if {condition.text} else {otherwise})", axes)
+        name = self.fresh("chosen")
+        self.lines += [f"if {condition.text}:", *indent([*suites[0], f"{name} = {then}"])]
+        self.lines += ["else:", *indent([*suites[1], f"{name} = {otherwise}"])]
+        return Value(name, axes)
+
     def _binary(self, expr: Binary) -> Value:
         op, dtype = expr.op, expr.dtype
         left, right = self.expr(expr.left), self.expr(expr.right)
         match op:
             case "min" | "max":
                 extreme = call(f"{op}imum", values.argument(left), values.argument(right))
-                # Triton answers in f32.
+                # Triton 3.6 answers in f32 (language/core.py, `minimum`). Later, this cast is no operation.
                 return values.converted(extreme, dtype) if dtype is BF16 else extreme
             case "<<" | ">>":
                 is_defined = self.interval(expr.right).within(Interval(0, dtype.bits - 1))
-                amount = self._harmless(right, is_defined, expr.right.like(0))
-                return infix(op, values.argument(left), values.argument(amount))
+                right = self._harmless(right, is_defined, expr.right.like(0))
             case "//" | "%" | "truncdiv" | "truncmod":
                 is_defined = not self.interval(expr.right).intersect(Interval(-1, 0)).size
                 right = self._harmless(right, is_defined, expr.right.like(1))
@@ -180,12 +208,15 @@ class ExpressionWriter:
         return infix(_SPELLING.get(op, op), left, right)
 
     def _harmless(self, operand: Value, is_defined: bool, safe: Expr) -> Value:
-        """Disabled lanes compute too, and must not divide by zero or shift too far."""
+        """Disabled lanes compute too, and must not divide by zero or shift too far.
+
+        In MLIR's ArithOps.td, `divsi` is undefined if any element divides by zero, and `shli` gives poison.
+        """
         mask = None if is_defined and not operand.axes else self.mask(operand)
         return where(mask, operand, self.expr(safe)) if mask else operand
 
     def _floored(self, expr: Binary, left: Value, right: Value) -> Value:
-        """Triton's `//` and `%` truncate."""
+        """Triton's `//` and `%` truncate (triton-semantics.rst, "Differences with NumPy")."""
         zero, one, bounds = self.expr(expr.like(0)), self.expr(expr.like(1)), self.interval(expr.right)
         right = self.named("divisor", right)
         if expr.op == "%" and bounds.within(Interval(1, int(expr.dtype.max) // 2)):
@@ -203,7 +234,3 @@ class ExpressionWriter:
     @property
     def axes(self) -> Axes:
         return tuple(self.paddings)
-
-
-def _wide(index: Expr) -> Expr:
-    return index if index.dtype is I64 else convert(index, I32)

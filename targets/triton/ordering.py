@@ -2,7 +2,8 @@
 
 Triton chooses which thread holds which lane, anew for each access, and orders nothing in global memory.
 So two accesses to one buffer need a barrier between them if either writes. That holds even for an update
-in place, because several threads may load a lane that one of them stores.
+in place, because several threads may load a lane that one of them stores. `tl.debug_barrier` is the
+language's only way to "synchronize all threads in a block" (language/core.py).
 """
 
 from dataclasses import dataclass

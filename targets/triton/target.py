@@ -19,12 +19,12 @@ from tilefuzz.targets.triton.base import (
     ENVIRONMENT,
     LACKING,
     OLDEST,
-    STYLES,
     TritonSourceTarget,
     launch_arguments,
     scratch_bytes,
 )
 from tilefuzz.targets.triton.export import export
+from tilefuzz.targets.triton.style import DRAWN
 from tilefuzz.targets.triton.writer import Script
 
 WARP_SIZE = 32
@@ -32,12 +32,12 @@ DEFAULT_WARPS = 4
 SCALAR_TYPES = {"u1": np.bool_, "i32": np.int32, "i64": np.int64, "fp32": np.float32}
 # Every kernel takes two more pointers, which only features that no case uses would follow.
 NULL_POINTERS = {"(global scratch)": np.uint64(0), "(profile scratch)": np.uint64(0)}
-# The messages with which Triton declines a program on purpose. Every other exception is an internal error.
-REFUSALS = (
-    r"not supported in this architecture",
-    r"only supported on compute capability",
-    r"exceeds triton maximum tensor numel",
-)
+# Triton declines a type that the architecture lacks (language/core.py, `dtype.to_ir`). Every other exception
+# is an internal error.
+REFUSALS = (r"type \w+ not supported in this architecture",)
+# From here on, Triton holds its casts to 8-bit floats to saturating (python/test/unit/language/
+# test_conversions.py, `test_typeconvert_downcast_clamping`).
+SATURATING_CAPABILITY = 90
 # What a kernel can do without, in the order of the pipeline.
 OPTIONAL_PASSES = (
     "combine",
@@ -73,7 +73,9 @@ class TritonTarget(TritonSourceTarget):
     profile = Profile(without=LACKING)
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
         "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
-        **STYLES,
+        **DRAWN,
+        # Without it, each such operation fails, so a campaign mostly draws it.
+        "widen_fp8": (False, True, True, True),
     }
     has_threads = True
 
@@ -90,14 +92,18 @@ class TritonTarget(TritonSourceTarget):
 
     def compile(self, case: Case, script: Script, expected: Sequence[Expected], **how: Any) -> Reply:
         """One kernel for each way in which a launcher would specialise the runs."""
+        usual: dict[str, Any] = {
+            "capability": self.capability,
+            "card": self.cuda_device.capability,
+            "last": "cubin" if self.device == "gpu" else "ptx",
+            "without": [],
+        }
         return self.runner.request(
             "compile",
             source=script.text,
-            capability=self.capability,
-            card=self.cuda_device.capability,
             runs=[launch_arguments(case, script, run.arguments) for run in expected],
             options={"num_warps": self.warps(case)},
-            **{"last": "cubin" if self.device == "gpu" else "ptx", "without": []} | how,
+            **usual | how,
         )
 
     def build_and_run(
@@ -106,6 +112,8 @@ class TritonTarget(TritonSourceTarget):
         reply = self.compile(case, script, expected, without=without)
         if fault := reply_fault(reply, REFUSALS):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
+        if self.capability < SATURATING_CAPABILITY and any(run.saturated for run in expected):
+            raise UnsupportedError(f"Triton does not promise that a cast saturates on {self.arch}")
         seen: dict[int, Observation] = {}
         for kernel in reply.all("kernel"):
             module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)

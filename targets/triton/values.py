@@ -59,17 +59,17 @@ def constant(const: Const) -> Value:
     value, dtype = const.value, const.dtype
     text = number(value)
     bare = Value(text, op="prefix" if text[0] == "-" else "atom", literal=dtype)
-    # Triton takes a number below the normal range of f32 for an f64.
+    # Triton takes a number below the normal range of f32 for an f64 (language/semantic.py, `to_tensor_type`).
     return typed(bare) if dtype in (BOOL, *FP8) or 0 < abs(value) < F32.smallest_normal else bare
 
 
 def typed(value: Value) -> Value:
-    """Never a bare number, with which Python itself would compute: its `//` and `%` do not truncate."""
+    """A bare number gets its type, since bare numbers alone follow Python's rules (triton-semantics.rst)."""
     return Value(f"tl.full((), {value.text}, {triton_type(value.literal)})") if value.literal else value
 
 
 def argument(value: Value) -> Value:
-    """For a function that takes every bare number for an i32 or an f32."""
+    """A number gets its type where Triton would take it for an i32 or an f32, as `to_tensor` does."""
     return value if value.literal in (I32, F32) else typed(value)
 
 

@@ -6,40 +6,30 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from tilefuzz.compiler.analysis.intervals import Interval, loop_interval
-from tilefuzz.ir.build import Names, convert
+from tilefuzz.compiler.passes.lower_blocks import lower_blocks
+from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, E5M2, F32, I32, Number
 from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Var
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Let, Stmt, Store
-from tilefuzz.ir.walk import find, names
+from tilefuzz.ir.walk import find
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips, flatten
+from tilefuzz.targets.outside.flatten import constant_trips
 from tilefuzz.targets.outside.writer import indent
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.expressions import ExpressionWriter
 from tilefuzz.targets.triton.ordering import carried
 from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, reduction_of
+from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Axis, Value, call, infix, triton_type, where
 
+# These keep the time of a compile within bounds.
 MAX_RANK = 3
 MAX_LANES = 2048
 MAX_UNROLLED = 16
-# A loop whose variable stays within these neither overflows, nor spins where no lane is enabled.
+# A loop whose bounds lie within these does not spin for long where no lane is enabled.
 MODEST = Interval(-(2**16), 2**16)
-
-
-@dataclass(frozen=True)
-class Style:
-    """`block` is the most lanes on one axis. Without `reductions`, those stay loops.
-
-    With `other`, every masked load says what its disabled lanes hold.
-    """
-
-    block: int
-    reductions: bool
-    other: bool
-    barriers: bool
 
 
 @dataclass(frozen=True)
@@ -65,7 +55,7 @@ def write(case: Case, style: Style) -> Script:
     runs = [arguments_of(case.kernel, run) for run in case.inputs]
     for scalar in case.kernel.scalars:
         writer.scalar(scalar, [arguments[scalar.name].item() for arguments in runs])
-    writer.kernel(flatten(case.kernel.body, Names(names(case.kernel))))
+    writer.kernel(lower_blocks(case.kernel).body)
     parameters = ", ".join([*identifiers.values(), *(buffer.name for buffer in writer.scratch)])
     lines = ["@triton.jit", f"def kernel({parameters}):", *indent(writer.lines or ["pass"])]
     return Script("\n".join(lines), identifiers, tuple(writer.scratch), writer.programs)
@@ -73,8 +63,7 @@ def write(case: Case, style: Style) -> Script:
 
 class _Writer(ExpressionWriter):
     def __init__(self, style: Style) -> None:
-        super().__init__(style.barriers, style.other)
-        self.style = style
+        super().__init__(style)
         self.scratch: list[Buffer] = []
         self.programs = 1
         # What tells apart the iterations that run at the same time, each with its extent.
@@ -82,10 +71,14 @@ class _Writer(ExpressionWriter):
         self._spread: Stmt | None = None
 
     def scalar(self, scalar: Var, numbers: list[Number]) -> None:
-        """A launch passes an i32 or an f32 where it can, and makes a constant of an integer that is 1."""
+        """A launch passes an i32 or an f32 where it can, and makes a constant of an integer that is 1.
+
+        Bare constants follow Python's rules (triton-semantics.rst), so such a scalar gets its type back too.
+        """
         name = self.name(scalar.name)
         self.variables[scalar] = Value(name)
         if scalar.dtype is E5M2 and any(map(math.isinf, numbers)):
+            # The cast from the f32 that is passed would saturate.
             raise UnsupportedError("a launch cannot pass an infinite e5m2")
         if scalar.dtype.is_integer:
             self.ranges[scalar] = Interval.around(*map(int, numbers))
@@ -163,14 +156,30 @@ class _Writer(ExpressionWriter):
         if self.style.reductions and trips and trips <= self._room() and (found := reduction_of(loop)):
             self._reduction(loop, trips, found)
             return
-        start, stop = (self._once(bound) for bound in (loop.start, loop.stop))
-        loop = replace(loop, start=start, stop=stop)
-        is_uniform = not values.axes_of(map(self.expr, (start, stop)))
-        if is_uniform and all(self.interval(bound).within(MODEST) for bound in (start, stop, loop.step)):
+        loop = self._with_fixed_bounds(loop)
+        if self._fits_range(loop) and (_counts(loop) or not self.style.count_trips):
             with self._serial(loop):
                 self._body(loop.body)
         else:
             self._counted(loop)
+
+    def _fits_range(self, loop: For) -> bool:
+        """Bounds have to be scalars, and a run-time step positive (compiler/code_generator.py, `visit_For`).
+
+        A mask is no branch: a loop under it runs even if no lane is enabled, whatever its bounds are.
+        """
+        bounds = (loop.start, loop.stop, loop.step)
+        if values.axes_of(map(self.expr, bounds)):
+            return False
+        is_directed = (
+            loop.step.value != 0 if isinstance(loop.step, Const) else self.interval(loop.step).low > 0
+        )
+        return is_directed and (not self.guards or all(self.interval(each).within(MODEST) for each in bounds))
+
+    def _with_fixed_bounds(self, loop: For) -> For:
+        return replace(
+            loop, start=self._once(loop.start), stop=self._once(loop.stop), step=self._once(loop.step)
+        )
 
     def _once(self, bound: Expr) -> Expr:
         if isinstance(bound, Const | Var):
@@ -198,15 +207,12 @@ class _Writer(ExpressionWriter):
 
     def _counted(self, loop: For) -> None:
         """Count up to the most trips of any enabled lane, and mask the lanes that have finished."""
-        assert isinstance(loop.step, Const)
-        span = loop.stop - loop.start
-        if loop.step.value != 1:
-            span = Binary("truncdiv", span + (loop.step.value - math.copysign(1, loop.step.value)), loop.step)
+        span = _trips(loop)
         trips = self.assigned(self.fresh("trips"), values.typed(self.expr(span)))
         mask = self.mask(trips)
         most = where(mask, trips, self.expr(span.like(0))) if mask else trips
         most = Value(call("max", most).text) if most.axes else most
-        turn = Var(f"{loop.var.name} turn", loop.var.dtype)
+        turn = _turn(loop)
         turns = For(turn, turn.like(0), self.stand_in(most, span), turn.like(1), "range", loop.body)
         with self._serial(turns), ExitStack() as stack:
             if trips.axes:
@@ -219,16 +225,15 @@ class _Writer(ExpressionWriter):
         return MAX_LANES // math.prod(axis.size for axis in self.axes) if len(self.axes) < MAX_RANK else 1
 
     def _independent(self, loop: For) -> None:
-        """After `flatten`, the loop counts from 0 in steps of 1."""
-        trips, is_spread = constant_trips(loop), loop is self._spread
-        loop = replace(loop, stop=self._once(loop.stop))
+        is_spread = loop is self._spread
+        loop = self._from_zero(self._with_fixed_bounds(loop))
+        trips = constant_trips(loop)
         most = max(self.interval(loop.stop).high, 1)
         waits = loop.kind == "threads" and bool(find(loop.body, Barrier))
         size = min(_power_of_two(most), self._room(), MAX_LANES if waits else self.style.block)
         if waits and size < most:
             raise UnsupportedError(f"threads that meet at a barrier do not fit {MAX_LANES} lanes")
         if loop.kind == "grid" and is_spread and trips:
-            self._spread = loop.body[0] if len(loop.body) == 1 else None
             self._let(loop.var, convert(self._program(trips), loop.var.dtype))
             self._body(loop.body)
         elif size >= most:
@@ -246,6 +251,14 @@ class _Writer(ExpressionWriter):
                 self._body(loop.body)
         else:
             self._ordered(replace(loop, kind="range"))
+
+    def _from_zero(self, loop: For) -> For:
+        """Lanes come from `tl.arange`, which has no step, and whose start is a constant."""
+        if _counts(loop):
+            return loop
+        turn = _turn(loop)
+        body = (Let(loop.var, _line(loop, turn)), *loop.body)
+        return For(turn, turn.like(0), self._once(_trips(loop)), turn.like(1), loop.kind, body)
 
     def _program(self, count: int) -> Var:
         program = self.stand_in(self.assigned(self.fresh("pid"), Value("tl.program_id(0)")), Const(0))
@@ -277,8 +290,8 @@ class _Writer(ExpressionWriter):
         del self.paddings[axis]
 
     def _reduction(self, loop: For, trips: int, reduction: Reduction) -> None:
-        total, counts = reduction.total, (loop.start, loop.step) == (loop.var.like(0), loop.var.like(1))
-        turn = loop.var if counts else Var(f"{loop.var.name} turn", loop.var.dtype)
+        total, counts = reduction.total, _counts(loop)
+        turn = loop.var if counts else _turn(loop)
         turns = For(turn, turn.like(0), turn.like(trips), turn.like(1), "parallel", ())
         outer = len(self.guards)
         with self._lanes(turns, _power_of_two(trips)) as axis, ExitStack() as stack:
@@ -291,7 +304,7 @@ class _Writer(ExpressionWriter):
             if mask:
                 terms = where(mask, terms, self.expr(reduction.identity))
             result = _across(FUNCTIONS[reduction.op], terms, axis)
-        # Triton reduces narrow types in wider ones.
+        # Triton reduces narrow types in wider ones (language/standard.py, `max` and `_pick_sum_dtype`).
         result = self.named(
             "total", values.converted(result, total.dtype) if total.dtype.bits < 32 else result
         )
@@ -306,6 +319,25 @@ class _Writer(ExpressionWriter):
 
 def _across(function: str, value: Value, axis: Axis) -> Value:
     return values.reduced(function, values.broadcast(value, tuple(sorted({*value.axes, axis}))), axis)
+
+
+def _counts(loop: For) -> bool:
+    """Whether the loop goes from 0 in steps of 1."""
+    return (loop.start, loop.step) == (loop.var.like(0), loop.var.like(1))
+
+
+def _turn(loop: For) -> Var:
+    return Var(f"{loop.var.name} turn", loop.var.dtype)
+
+
+def _trips(loop: For) -> Expr:
+    """How often the loop runs. A number below 0 stands for never."""
+    if (trips := constant_trips(loop)) is not None:
+        return loop.var.like(min(trips, loop.var.dtype.max))
+    if not isinstance(loop.step, Const):
+        return -((loop.start - loop.stop) // loop.step)
+    span, step = loop.stop - loop.start, loop.step.value
+    return span if step == 1 else Binary("truncdiv", span + (step - math.copysign(1, step)), loop.step)
 
 
 def _line(loop: For, turn: Var) -> Expr:

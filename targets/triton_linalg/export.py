@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 def export(target: "TritonLinalgTarget", report: Report, stem: str) -> dict[str, str]:
     script = target.script(report.case)
     reply = target.request("convert", report.case, script)
-    imports, code = module_parts(RUNNERS / "linalg_host.py")
+    converted = reply.last("converted")
+    # The tool ended well, so what fails to build is its result.
+    is_flawed = report.seen_by == "compiler" and bool(converted) and not converted["status"]
+    modules = ["linalg_host.py", *["linalg_flaws.py"] * is_flawed]
+    imports, code = zip(*(module_parts(RUNNERS / module) for module in modules), strict=True)
     return export_files(
         Path(__file__).parent,
         report,
@@ -25,10 +29,11 @@ def export(target: "TritonLinalgTarget", report: Report, stem: str) -> dict[str,
         triton_version=target.runner.version,
         kernel=script,
         ttir=reply.last("ttir"),
-        linalg=reply.last("converted")["linalg"],
+        linalg=converted["linalg"] if converted else "",
         tools=target.tools,
         passes=target.passes(report.case),
         runs_natively=report.seen_by != "compiler",
-        host_imports="\n".join(imports),
-        host=code,
+        is_flawed=is_flawed,
+        host_imports="\n".join(dict.fromkeys(line for lines in imports for line in lines)),
+        host="\n\n\n".join(code),
     )

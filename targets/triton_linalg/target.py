@@ -17,14 +17,16 @@ from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
 from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
 from tilefuzz.targets.triton import base
+from tilefuzz.targets.triton.style import DRAWN
 from tilefuzz.targets.triton.writer import Script
 from tilefuzz.targets.triton_linalg.export import export
 from tilefuzz.targets.triton_linalg.tools import PROGRAMS, USUAL_PASSES, Tools, pass_name, pass_words
 
 # A CPU has no instructions for these, so a wrong rounding could be LLVM's and not the tool's.
 FOREIGN_TYPES = (BF16, E4M3, E5M2)
-# An error with these words is meant for the user, unless the tool then dies.
+# A diagnostic with these words is meant for the user, unless the tool dies or one of its own checks fails.
 REFUSALS = (r"(?i)not (yet |currently )?supported|unsupported|not support|only supports?",)
+FAILED_CHECK = re.compile(r"Assertion `|UNREACHABLE|LLVM ERROR|failed to verify")
 # What the tool said, the most telling first. The place in its source is left out.
 COMPLAINTS = (r"(?<=error: ).*", r"Assertion `.*", r".*(?=\nUNREACHABLE)", r"LLVM ERROR: .*")
 
@@ -41,7 +43,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         step_seconds=5,
     )
     profile = Profile(tuple(each for each in SOURCE_TYPES if each not in FOREIGN_TYPES), base.LACKING)
-    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = base.STYLES
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN
     local_options = tuple(PROGRAMS)
     has_threads = False
 
@@ -88,9 +90,8 @@ class TritonLinalgTarget(base.TritonSourceTarget):
     def build_and_run(
         self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
     ) -> Result:
-        for node in walk(case.kernel):
-            if isinstance(node, Expr | Buffer) and node.dtype in FOREIGN_TYPES:
-                raise UnsupportedError(f"the CPU has no {node.dtype}")
+        dtypes = {node.dtype for node in walk(case.kernel) if isinstance(node, Expr | Buffer)}
+        foreign = [dtype for dtype in FOREIGN_TYPES if dtype in dtypes]
         scratch = {name: "a5" * size for name, size in base.scratch_bytes(script).items()}
         reply = self.request(
             "convert_and_run",
@@ -98,21 +99,26 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             script,
             without,
             mlir=[self.tools.mlir_opt, self.tools.mlir_translate],
-            runs=[encoded_run(case.kernel, run) | scratch for run in case.inputs],
+            runs=[encoded_run(case.kernel, run) | scratch for run in case.inputs if not foreign],
             programs=script.programs,
         )
         converted = reply.last("converted")
         if converted and converted["status"]:
             return _failure(converted)
+        if flaw := reply.last("flaw"):
+            last_pass = pass_name(self.passes(case)[-1])
+            return Result(fault=Fault(Verdict.INTERNAL_ERROR, flaw), failed_in=last_pass, device="cpu")
+        if converted and foreign:
+            # The tool has had its chance to fail, but the result is not run.
+            raise UnsupportedError(f"the CPU has no {foreign[0]}")
         if reply.running == "run":
             return Result(list(_observations(case, reply)), device="cpu")
-        if reply.fault and reply.fault.verdict is Verdict.HARNESS_ERROR:
+        if reply.fault and (reply.fault.verdict is Verdict.HARNESS_ERROR or reply.running == "tool"):
             return Result(fault=reply.fault, device="cpu")
-        # Only the tool is under test here.
+        # Only the tool is under test here. The target `triton` reports what fails in Triton.
         if converted:
-            raise UnsupportedError(
-                f"MLIR cannot lower the result: {_complaint(reply.last('unlowered') or '')}"
-            )
+            reason = reply.fault or _complaint(reply.last("unlowered"))
+            raise UnsupportedError(f"MLIR cannot lower the result: {reason}")
         raise UnsupportedError(f"Triton makes no TTIR: {reply.fault or reply.last('error')['message']}")
 
     def stages(self, case: Case) -> Iterator[Stage]:
@@ -150,19 +156,23 @@ def _complaint(log: str) -> str:
 
 def _failure(converted: Mapping[str, Any]) -> Result:
     status, said = converted["status"], _complaint(converted["log"])
-    if not converted["before"]:
+    if converted["unread"]:
         raise UnsupportedError(
             f"the tool does not take this TTIR or these passes: {said or converted['log']}"
         )
     if status > 0:
-        fault = fault_of({"kind": "error", "message": said or f"exit status {status}"}, REFUSALS)
+        is_internal = FAILED_CHECK.search(converted["log"]) or said.startswith("failed to legalize")
+        error = {"kind": "error", "message": said or f"exit status {status}"}
+        fault = fault_of(error, () if is_internal else REFUSALS)
     elif -status in (signal.SIGXCPU, signal.SIGKILL):
         fault = Fault(Verdict.TIMEOUT, "the tool did not finish")
     elif -status == signal.SIGABRT and said:
         fault = fault_of({"kind": "abort", "message": said}, ())
     else:
         fault = Fault(Verdict.CRASH, f"died of {signal.Signals(-status).name}")
-    return Result(fault=fault, failed_in=converted["before"][-1][0], device="cpu")
+    return Result(
+        fault=fault, failed_in=converted["before"][-1][0] if converted["before"] else "", device="cpu"
+    )
 
 
 def _observations(case: Case, reply: Reply) -> Iterator[Observation]:

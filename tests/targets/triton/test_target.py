@@ -1,12 +1,13 @@
 """These hold for Triton 3.9.0, which the `triton` tox environment pins."""
 
 import ast
+import struct
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from tests.targets.checks import check, example, exported
+from tests.targets.checks import check, example, exported, run
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import explore
 from tilefuzz.ir.parser import parse
@@ -45,7 +46,24 @@ def kernel(A: u8[4], B: u8[4], C: bf16[4], D: e5m2[4], T: i32[256], E: i32[4]):
         C[i] = min(C[i], 2.0) * 2.0
         D[i] = e5m2(i) if D[i] > 2.0 else -0.0
         E[i] = T[A[i]]
-inputs = {"A": [0, 7, 130, 255]}""",
+inputs = {"A": [0, 7, 130, 255]}
+options = {"triton": {"widen_fp8": True}}""",
+    "steps that are known only at run time": """
+def kernel(A: i32[9], n: i32, m: i32):
+    for i in range(0, 9, n):
+        A[i] += 1
+    for j in range(8, A[0] - 3, m):
+        A[j] *= 2
+    for k in parallel(8, 0, m):
+        A[k] += 3
+inputs = [{"n": 1, "m": -1}, {"n": 3, "m": -2}]""",
+    "conditions on which all lanes agree": """
+def kernel(A: i32[4], B: i32[4], n: i32):
+    for i in parallel(4):
+        A[i] = 7
+    for j in parallel(4):
+        B[j] = (A[3 - j] if n > 0 else 3) + A[0] + (j if n > 1 else 12 // (n - 2))
+inputs = [{"n": 0}, {"n": 2}]""",
     "loops whose bounds vary": """
 def kernel(A: i32[6], B: i32[6, 8], n: i32):
     for i in parallel(n):
@@ -94,8 +112,8 @@ def test_the_wide_load_across_a_negative_remainder_is_blamed_on_divisibility(tri
 
 def test_only_the_runs_that_a_launcher_would_specialise_go_wrong(triton):
     case = example("negative-remainder-wrap")
-    (run,) = case.inputs
-    outcome = check(triton, replace(case, inputs=({**run, "start": -63}, run, {**run, "m": 47})))
+    (given,) = case.inputs
+    outcome = check(triton, replace(case, inputs=({**given, "start": -63}, given, {**given, "m": 47})))
     assert {difference.run for difference in outcome.differences} == {2}
 
 
@@ -115,9 +133,26 @@ def test_stages_are_tritons_own(triton):
     assert "ld.global.v4" in stages["ptx"]
 
 
-@pytest.mark.parametrize("name", ["fp8-saturation", "nested-where-cache", "hierarchical-reduced-predicate"])
-def test_saturation_schedules_and_copies_are_unsupported(triton, name):
+@pytest.mark.parametrize("name", ["nested-where-cache", "hierarchical-reduced-predicate"])
+def test_schedules_and_copies_are_unsupported(triton, name):
     assert check(triton, example(name)).verdict == "unsupported"
+
+
+def test_saturation_is_checked_only_where_triton_promises_it(triton, python):
+    case = parse('def kernel(A: f32[1], B: e5m2[1]):\n B[0] = e5m2(A[0])\ninputs = {"A": [1e9]}')
+    assert check(triton, case).verdict == "pass"
+    with closing(TritonTarget(Settings("triton", python, "emulator", "sm_89"))) as old:
+        assert check(old, case).verdict == "unsupported"
+
+
+@pytest.mark.parametrize("name", ["triton-fp8-arithmetic", "tvm-fp8-to-fp8-cast"])
+def test_8_bit_floats_fail_to_lower_unless_they_are_widened(triton, python, tmp_path, name):
+    case, widened = example(name), replace(example(name), options={"triton": {"widen_fp8": True}})
+    outcome = check(triton, case)
+    assert (outcome.verdict, outcome.blame) == ("internal-error", "to-llvmir")
+    assert check(triton, widened).verdict == "pass"
+    assert "PassManager::run failed" in run(python, tmp_path, exported(triton, case)["repro_bug.py"]).stderr
+    assert run(python, tmp_path, exported(triton, case, widened)["repro_bug.py"]).returncode == 0
 
 
 def test_a_type_that_the_architecture_lacks_is_refused(python):
@@ -129,6 +164,18 @@ def test_the_gpu_gets_a_cubin(triton):
     case = example("negative-remainder-wrap")
     (kernel,) = triton.compile(case, triton.script(case), expect(case), last="cubin").all("kernel")
     assert bytes.fromhex(kernel["cubin"]).startswith(b"\x7fELF")
+
+
+def test_the_ptx_of_an_older_architecture_is_assembled_for_the_card(triton):
+    case = example("negative-remainder-wrap")
+    (kernel,) = triton.compile(
+        case, triton.script(case), expect(case), last="cubin", capability=80, card=90
+    ).all("kernel")
+    cubin = bytes.fromhex(kernel["cubin"])
+    abi_version, (flags,) = cubin[8], struct.unpack_from("<I", cubin, 48)
+    # The ELF header's flags have the architecture in their first byte, or from ABI version 8 in their second.
+    assert (flags >> 8 if abi_version >= 8 else flags) & 0xFF == 90
+    assert ".target sm_80\n" in kernel["ptx"]
 
 
 def test_drawn_cases_are_checked(triton):

@@ -1,21 +1,20 @@
 """How cases are written in Triton. None of this needs Triton itself."""
 
 import ast
-from dataclasses import replace
 from textwrap import dedent, indent
 
 import pytest
 
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.triton.writer import Style, write
-
-PLAIN = Style(block=1024, reductions=True, other=False, barriers=True)
+from tilefuzz.targets.triton.style import Style
+from tilefuzz.targets.triton.target import TritonTarget
+from tilefuzz.targets.triton.writer import write
 
 
 def script(body, signature="A: i32[64], B: i32[64]", inputs="{}", **style):
     case = parse(f"def kernel({signature}):\n{indent(dedent(body), '    ')}\ninputs = {inputs}")
-    return write(case, replace(PLAIN, **style))
+    return write(case, Style(**style))
 
 
 def written(*arguments, **keywords):
@@ -80,6 +79,52 @@ def test_accesses_that_may_meet_get_a_barrier_between_them(body, barriers):
 def test_a_remainder_is_corrected_only_if_it_can_be_negative(start, index):
     body = "for i in parallel(8):\n    B[i] = A[(n + i) % 5]"
     assert f"tl.load(A + {index})" in written(body, "A: i32[5], B: i32[8], n: i32", {"n": start})
+
+
+@pytest.mark.parametrize(
+    ("option", "body", "plain", "other"),
+    [
+        ("other", "for i in parallel(3):\n B[i] = A[i]", "(A + i, mask=mask)", "mask=mask, other=0)"),
+        ("count_trips", "for k in range(1, A[0], 2):\n B[k] = 0", "range(1, bound, 2)", "range(0, trips)"),
+        ("count_trips", "for k in range(0, 9, n):\n B[k] = 0", "range(0, 9, n)", "range(0, trips)"),
+        ("mask_arms", "B[0] = n if n > 2 else n + 1", "(n if n > 2 else n + 1)", "tl.where(mask, n, n + 1)"),
+        ("mask_arms", "B[0] = A[0] if n > 2 else n", "if n > 2:\n    loaded = tl.load(A)", "(A, mask=mask)"),
+        ("widen_indices", "B[0] = A[U[0]]", "(A + loaded)", "(A + loaded.to(tl.int32))"),
+        ("widen_fp8", "E[0] = -E[0]", "-loaded)", "-loaded.to(tl.float32)"),
+        (
+            "widen_fp8",
+            "F[0] = e4m3(E[0])",
+            "loaded.to(tl.float8e4nv)",
+            "loaded.to(tl.float32).to(tl.float8e4nv)",
+        ),
+    ],
+)
+def test_the_plain_spelling_is_the_default_and_an_option_gives_the_other(option, body, plain, other):
+    case = body, "A: i32[64], B: i32[64], U: u8[1], E: e5m2[1], F: e4m3[1], n: i32", {"n": 2}
+    default, chosen = written(*case), written(*case, **{option: True})
+    assert (plain in default, other in default) == (True, False)
+    assert (plain in chosen, other in chosen) == (False, True)
+
+
+def test_the_first_value_of_each_drawn_option_is_its_default():
+    firsts = {key: values[0] for key, values in TritonTarget.drawn_options.items() if key != "num_warps"}
+    assert Style(**firsts) == Style()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for k in range(9, 0, n):\n B[k] = 0",
+        "for i in parallel(4):\n for k in range(i):\n  B[i] = k",
+        "x = A[0]\nfor i in parallel(4):\n if i > 9:\n  for k in range(x):\n   B[i] = k",
+    ],
+)
+def test_a_loop_that_range_cannot_express_counts_its_trips(body):
+    assert "trips = " in written(body, "A: i32[1], B: i32[64], n: i32", {"n": -2})
+
+
+def test_a_narrow_index_is_widened_before_a_stride_can_overflow_it():
+    assert "loaded.to(tl.int32) * 64" in written("B[U[0], 0] = 0", "U: i8[1], B: i32[4, 64]")
 
 
 def test_a_disabled_lane_does_not_divide_by_zero():

@@ -64,10 +64,10 @@ def stand_in(tmp_path_factory):
     tool.chmod(0o755)
     began = "printf '// -----// IR Dump Before Convert (convert) //----- //\\nmodule {\\n}\\n' >&2"
 
-    def checked(code):
-        (folder / "body").write_text(f"{began}\n{code}\n")
+    def checked(code, dumps=True, case=COPY, action=check):
+        (folder / "body").write_text(f"{began if dumps else ''}\n{code}\n")
         with opened(str(tool)) as target:
-            return check(target, COPY)
+            return action(target, case)
 
     return checked
 
@@ -145,12 +145,51 @@ def test_what_a_tool_makes_runs_between_guard_zones(stand_in, source, target, in
     [
         ("echo 'x:1:2: error: this is not supported' >&2; exit 1", "refused"),
         ("echo 'x:1:2: error: failed to legalize' >&2; exit 1", "internal-error"),
+        ("echo 'x:1:2: error: failed to legalize an unsupported op' >&2; exit 1", "internal-error"),
+        ("echo 'LLVM ERROR: this is not supported' >&2; exit 1", "internal-error"),
         ("kill -SEGV $$", "crash"),
         ("echo 'func.func @kernel() { own.dialect }'", "unsupported"),
     ],
 )
 def test_failures_of_the_tool_are_findings_and_those_of_mlir_are_not(stand_in, code, verdict):
     assert stand_in(code).verdict == verdict
+
+
+ILL_TYPED = "func.func @kernel(%a: i32) { return %a : i32 }"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("echo 'tt.func @kernel() {}'", "the result still has tt.func"),
+        ("echo 'module {}'", "the result has no kernel"),
+        (f"echo '{ILL_TYPED}'", "MLIR's verifier rejects the result: 'func.return' op"),
+        ("test $# -gt 0 && echo 'func.func @kernel() {'", "neither MLIR nor the tool can read the result"),
+    ],
+)
+def test_a_broken_result_is_a_finding_and_fails_the_exported_script(stand_in, tmp_path, code, message):
+    outcome = stand_in(code)
+    assert (outcome.verdict, outcome.blame) == ("internal-error", "triton-to-linalg-experimental")
+    assert outcome.message.startswith(message)
+    assert message in run(PYTHON, tmp_path, stand_in(code, action=exported)["repro_bug.py"]).stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("kill -SEGV $$", "crash"),
+        ("test $# -eq 0", "internal-error"),
+        ("echo 'x:1:2: error: expected type' >&2; exit 1", "unsupported"),
+    ],
+)
+def test_a_failure_before_any_dump_is_a_finding_unless_the_tool_cannot_read_the_ttir(stand_in, code, verdict):
+    assert stand_in(code, dumps=False).verdict == verdict
+
+
+def test_a_type_that_the_cpu_lacks_still_reaches_the_tool(ascend, stand_in):
+    case = parse("def kernel(A: bf16[2]):\n    A[0] = A[1]")
+    assert check(ascend, case).verdict == "unsupported"
+    assert stand_in("kill -SEGV $$", case=case).verdict == "crash"
 
 
 def run_exported(target, folder, case, shown):
