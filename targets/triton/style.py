@@ -15,7 +15,7 @@ class Style:
     # Whether a loop that only accumulates becomes `tl.sum` or the like.
     reductions: bool = True
     # Whether every masked load says what its disabled lanes hold.
-    other: bool = False
+    other: bool = True
     # Whether an ordered loop that has a start or a step counts its trips from 0.
     count_trips: bool = False
     # Whether `a if c else b` is written with masks even where all lanes agree on `c`.
@@ -32,7 +32,7 @@ class Style:
 DRAWN: Mapping[str, Sequence[OptionValue]] = {
     "block": (1024, 1024, 1024, 128, 16, 4),
     "reductions": (True, True, False),
-    "other": (False, True, True, True),
+    "other": (True, True, True, False),
     "count_trips": (False, False, True),
     "mask_arms": (False, True),
     "widen_indices": (False, True),

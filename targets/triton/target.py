@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tilefuzz.devices.architectures import compute_capability
-from tilefuzz.devices.device import Job, Launch, Module
+from tilefuzz.devices.device import Device, Job, Launch, Module
+from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.outcomes import Observation
+from tilefuzz.ir.outcomes import PTXAS, Observation
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
@@ -107,7 +108,12 @@ class TritonTarget(TritonSourceTarget):
         )
 
     def build_and_run(
-        self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
+        self,
+        case: Case,
+        script: Script,
+        expected: Sequence[Expected],
+        without: Sequence[str],
+        device: Device | None = None,
     ) -> Result:
         reply = self.compile(case, script, expected, without=without)
         if fault := reply_fault(reply, REFUSALS):
@@ -118,7 +124,7 @@ class TritonTarget(TritonSourceTarget):
         for kernel in reply.all("kernel"):
             module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)
             job = _job(case, script, kernel, [expected[position] for position in kernel["runs"]])
-            (observations,) = self.cuda_device.run(module, [job])
+            (observations,) = (device or self.cuda_device).run(module, [job])
             # A device stops at the first fault. The runs that it left out show the same.
             observations += observations[-1:] * (len(job.runs) - len(observations))
             seen.update(zip(kernel["runs"], observations, strict=True))
@@ -140,6 +146,10 @@ class TritonTarget(TritonSourceTarget):
         def cures(*without: str) -> bool:
             return passes(self.attempt(case, without))
 
+        if self.device == "gpu" and passes(
+            self.build_and_run(case, self.script(case), expect(case), (), Emulator(self.arch))
+        ):
+            return PTXAS
         if cures("divisibility"):
             return "divisibility"
         has_one = any(run[scalar.name] == 1 for run in case.inputs for scalar in case.kernel.scalars)

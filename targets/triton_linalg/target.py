@@ -3,6 +3,7 @@
 import re
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple
 from typing import Any, ClassVar
 
 from tilefuzz.generators.profile import Profile
@@ -56,6 +57,10 @@ class TritonLinalgTarget(base.TritonSourceTarget):
     @property
     def version(self) -> str:
         return self._version
+
+    @property
+    def files(self) -> Sequence[str]:
+        return [*super().files, *astuple(self.tools)]
 
     @property
     def device(self) -> str:

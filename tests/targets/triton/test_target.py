@@ -4,12 +4,14 @@ import ast
 import struct
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from tests.targets.checks import check, example, exported, run
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import explore
+from tilefuzz.ir.outcomes import Observation
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import Settings
@@ -189,3 +191,12 @@ def test_wrong_code_is_exported_for_a_gpu_with_its_ptx(triton):
     assert "kernel[(1,)](*passed.values(), num_warps=4)" in files["repro_bug.py"]
     for fact in ("3.9.0", "without the `tt.divisibility` hints", "is 66, not 18", "ld.global.v4"):
         assert fact in files["issue_bug.md"]
+
+
+def test_right_ptx_that_is_wrong_on_the_gpu_is_blamed_on_the_assembler(triton, monkeypatch):
+    def do_nothing(_, jobs):
+        return [[Observation({"A": run["A"]}) for run in job.runs] for job in jobs]
+
+    monkeypatch.setattr(triton, "cuda_device", SimpleNamespace(name="gpu", capability=90, run=do_nothing))
+    outcome = check(triton, parse("def kernel(A: i32[1]): A[0] = 9"))
+    assert (outcome.verdict, outcome.blame) == ("wrong-value", "ptxas")

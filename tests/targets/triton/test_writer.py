@@ -14,7 +14,7 @@ from tilefuzz.targets.triton.writer import write
 
 def script(body, signature="A: i32[64], B: i32[64]", inputs="{}", **style):
     case = parse(f"def kernel({signature}):\n{indent(dedent(body), '    ')}\ninputs = {inputs}")
-    return write(case, Style(**style))
+    return write(case, Style(**{"other": False} | style))
 
 
 def written(*arguments, **keywords):
@@ -84,7 +84,6 @@ def test_a_remainder_is_corrected_only_if_it_can_be_negative(start, index):
 @pytest.mark.parametrize(
     ("option", "body", "plain", "other"),
     [
-        ("other", "for i in parallel(3):\n B[i] = A[i]", "(A + i, mask=mask)", "mask=mask, other=0)"),
         ("count_trips", "for k in range(1, A[0], 2):\n B[k] = 0", "range(1, bound, 2)", "range(0, trips)"),
         ("count_trips", "for k in range(0, 9, n):\n B[k] = 0", "range(0, 9, n)", "range(0, trips)"),
         ("mask_arms", "B[0] = n if n > 2 else n + 1", "(n if n > 2 else n + 1)", "tl.where(mask, n, n + 1)"),
@@ -104,6 +103,12 @@ def test_the_plain_spelling_is_the_default_and_an_option_gives_the_other(option,
     default, chosen = written(*case), written(*case, **{option: True})
     assert (plain in default, other in default) == (True, False)
     assert (plain in chosen, other in chosen) == (False, True)
+
+
+def test_a_masked_load_may_leave_its_disabled_lanes_open():
+    body = "for i in parallel(3):\n B[i] = A[i]"
+    assert "(A + i, mask=mask, other=0)" in written(body, other=Style().other)
+    assert "(A + i, mask=mask)" in written(body, other=False)
 
 
 def test_the_first_value_of_each_drawn_option_is_its_default():
