@@ -66,13 +66,14 @@ class Checker:
         except WorkerLostError as lost:
             return lost.outcome
 
-    def provoke_crash(self, case: Case, outcome: Outcome) -> Outcome:
-        """For a case that has crashed before. Corrupt memory need not kill a process every time."""
+    def provoke_crash(self, case: Case, outcome: Outcome, is_as_before: Callable[[Outcome], bool]) -> Outcome:
+        """Try a case that has crashed before. Corrupt memory need not kill a process always, or alike."""
         for _ in range(CRASH_RETRIES):
-            if outcome.verdict is not Verdict.PASS:
+            if outcome.verdict not in (Verdict.PASS, Verdict.CRASH) or is_as_before(outcome):
                 break
             self.worker.stop()
-            outcome = self.check(case)
+            again = self.check(case)
+            outcome = outcome if again.verdict is Verdict.PASS else again
         return outcome
 
     def seconds_for(self, text: str, expected: Sequence[Expected]) -> float:

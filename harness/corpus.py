@@ -16,6 +16,8 @@ from tilefuzz.harness.worker import Identity
 from tilefuzz.ir.case import Case, KnownFailure, Options
 from tilefuzz.ir.outcomes import Verdict
 
+# The verdicts whose message says something of the cause.
+WORDED = (Verdict.INTERNAL_ERROR, Verdict.CRASH)
 BUILT_IN = Path(tilefuzz.corpus.__file__).resolve().parent
 
 
@@ -52,8 +54,11 @@ def known_failures(case: Case, identity: Identity) -> list[KnownFailure]:
 
 def replayed(checker: Checker, case: Case) -> Outcome:
     outcome = checker.check(case)
-    if any(Verdict.CRASH in known.verdicts for known in known_failures(case, checker.identity)):
-        return checker.provoke_crash(case, outcome)
+    crashes = [known for known in known_failures(case, checker.identity) if Verdict.CRASH in known.verdicts]
+    if crashes:
+        return checker.provoke_crash(
+            case, outcome, lambda new: any(matches(known, case, new) for known in crashes)
+        )
     return outcome
 
 
@@ -61,7 +66,7 @@ def matches(known: KnownFailure, case: Case, outcome: Outcome) -> bool:
     if outcome.verdict.is_declined:
         return any(verdict.is_declined for verdict in known.verdicts)
     has_words = (
-        outcome.verdict is not Verdict.INTERNAL_ERROR
+        outcome.verdict not in WORDED
         or not known.message
         or normalised(known.message, case) == normalised(outcome.message, case)
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tilefuzz.harness.corpus import Status, is_due, known_failures, matches, status_of
+from tilefuzz.harness.corpus import WORDED, Status, is_due, known_failures, matches, status_of
 from tilefuzz.harness.files import write_whole
 from tilefuzz.harness.judge import Outcome
 from tilefuzz.harness.worker import Identity
@@ -31,7 +31,11 @@ def recorded(
             span = seen.versions if is_pinned else known.versions
             message = known.message or seen.message
             entries.append(replace(known, versions=span, message=message, link=link or known.link))
-        elif known in current and is_due(known, identity, outcome):
+        elif (
+            known in current
+            and is_due(known, identity, outcome)
+            and all(map(outcome.verdict.mends, known.verdicts))
+        ):
             entries += ended(known, version)
         else:
             entries.append(known)
@@ -50,7 +54,6 @@ def recorded(
 
 
 def entry_for(target: str, outcome: Outcome, versions: str, link: str) -> KnownFailure:
-    is_error = outcome.verdict is Verdict.INTERNAL_ERROR
     # Only the emulator is sure to see a race or a stray read, and only a GPU runs what `ptxas` makes.
     is_hidden_elsewhere = outcome.blame == PTXAS or (
         outcome.seen_by == ("emulator",) and outcome.verdict not in (Verdict.WRONG_VALUE, Verdict.STRAY_WRITE)
@@ -61,7 +64,7 @@ def entry_for(target: str, outcome: Outcome, versions: str, link: str) -> KnownF
         versions,
         blame=outcome.blame if outcome.verdict.is_finding else "",
         link=link,
-        message=outcome.message.strip().partition("\n")[0] if is_error else "",
+        message=outcome.message.strip().partition("\n")[0] if outcome.verdict in WORDED else "",
         device=outcome.device if is_hidden_elsewhere else "",
     )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from importlib import metadata
 from pathlib import Path
 
 from tilefuzz.harness.files import files_under
@@ -13,7 +14,7 @@ IGNORED = ("__pycache__", ".git")
 
 def fingerprint(target: Target) -> str:
     """Hash what the files hold, and not their times or places: a fresh install of a build is that build."""
-    digests = set()
+    digests = {metadata.version("nvidia-cuda-nvrtc").encode()}
     for file in files_under(map(Path, target.files), IGNORED):
         if file.is_file():
             with file.open("rb") as content:

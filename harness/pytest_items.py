@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.corpus import Status, expectation, replayed, status_of
+from tilefuzz.harness.corpus import Status, expectation, known_failures, replayed, status_of
 from tilefuzz.harness.describe import describe
 from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
@@ -90,6 +90,10 @@ class TileItem(pytest.Item):
             case Status.NOW_REFUSED:
                 pytest.skip(f"now refused, so {expected} may still be there: {outcome}")
             case Status.SKIPPED:
+                is_foreseen = known_failures(
+                    case, identity
+                ) or not self.checker.worker.target_class.profile.admits(case)
+                self.user_properties.append(("foreseen", bool(is_foreseen)))
                 pytest.skip(str(outcome))
             case Status.REGRESSION | Status.ERROR:
                 pytest.fail(

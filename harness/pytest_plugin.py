@@ -38,13 +38,14 @@ def pytest_configure(config: pytest.Config) -> None:
     config.option.tilefuzz_target = config.option.tilefuzz_target or config.getini("tilefuzz_target")
     # Under xdist, only the controller sees every result.
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Verdicts())
+        config.pluginmanager.register(Verdicts(is_shard=bool(config.getoption("tilefuzz_shard"))))
 
 
 class Verdicts:
     """Fails a session in which cases ran and none was checked, or which lacks a target."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_shard: bool) -> None:
+        self.is_shard = is_shard
         self.skipped = self.checked = 0
         self.is_misused = False
 
@@ -53,7 +54,8 @@ class Verdicts:
         self.is_misused |= "tile" in report.keywords and "usage error" in properties
         if "tile" in report.keywords and (report.when == "call" or report.skipped):
             is_skipped = report.skipped and not hasattr(report, "wasxfail")
-            self.skipped += is_skipped
+            # A shard may happen to get only cases that were never meant to be checked on this target.
+            self.skipped += is_skipped and not (self.is_shard and properties.get("foreseen"))
             self.checked += not is_skipped
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -38,7 +38,7 @@ class Step:
 class KnownFailure:
     """On these versions of a target, the case gets one of `verdicts`. An empty `versions` means all.
 
-    An internal error has the words of `message`. With a `device`, other devices need not show the failure.
+    An internal error or a crash has the words of `message`. Only the `device`, if any, has to show it.
     """
 
     target: str

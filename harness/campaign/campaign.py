@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
@@ -65,20 +65,21 @@ class Campaign:
         identity, self._started = checkers[0].identity, time.monotonic()
         files = checkers[0].worker.call(START_SECONDS, fingerprint)
         self.ledger = Ledger(plan, store, state, identity, files, self._times)
-        size, due = checkers[0].worker.target_class.batch_size, self.ledger.passing.due()
-        phases: list[list[Task]] = [
-            [partial(self._look_back, replay) for replay in replays(self.ledger)],
-            [partial(self._look_back, lesson) for lesson in lessons(self.ledger, corpus)],
-            [partial(self._recheck, due[start : start + size]) for start in range(0, len(due), size)],
-        ]
+        self._batch_size = checkers[0].worker.target_class.batch_size
         # One phase ends before the next begins, and the plan's time counts from the end of all.
-        self._phases = deque(map(deque, phases))
+        self._phases = deque[Iterator[Task]](
+            [
+                (partial(self._look_back, replay) for replay in list(replays(self.ledger))),
+                (partial(self._look_back, lesson) for lesson in lessons(self.ledger, corpus)),
+                self._rechecks(),
+            ]
+        )
         self._began = 0.0 if plan.counts_cpu else self._started
         self._lock = threading.RLock()
-        self._batches = self.ledger.batches(size)
+        self._batches = self.ledger.batches(self._batch_size)
         self._next_batch = next(self._batches, None)
         self._drawing: set[range] = set()
-        self._reducing: set[Bucket] = set()
+        self._reducing, self._postponed = set[Bucket](), set[Bucket]()
         self._confirmed_at = -math.inf
         self._is_confirming = self._is_guiding = self._has_drawn = self._is_over = False
         self._reducing_seconds = self._guiding_seconds = 0.0
@@ -143,8 +144,8 @@ class Campaign:
 
     def _next_task(self, checker: Checker) -> Task | None:
         while self._phases:
-            if self._phases[0]:
-                return self._phases[0].popleft()
+            if task := next(self._phases[0], None):
+                return task
             if self._running:
                 return None
             self._phases.popleft()
@@ -153,12 +154,14 @@ class Campaign:
         has_time = elapsed < plan.seconds or not self._has_drawn
         may_draw = self._next_batch is not None and has_time and not has_enough
         is_closing = not may_draw or elapsed > plan.seconds * (1 - CLOSING_SHARE)
-        if (ready := self._ready_to_confirm()) and not self._is_confirming:
+        if (ready := self._ready_to_confirm()) and not self._is_confirming and not self._is_overdue:
             pause = checker.worker.start_seconds * START_UPS_BETWEEN_CONFIRMATIONS
             if not may_draw or elapsed - self._confirmed_at > (pause / 3 if is_closing else pause):
                 self._is_confirming = True
                 return partial(self._confirm, ready)
-        if (bucket := ledger.groups.next_bucket(self._reducing)) and (bucket.unreduced or not has_enough):
+        if (bucket := ledger.groups.next_bucket(self._reducing | self._postponed)) and (
+            bucket.unreduced or not has_enough
+        ):
             seconds = self._reduction_seconds(bucket, is_closing or ledger.groups.is_congested)
             if seconds > 1:
                 self._reducing.add(bucket)
@@ -177,10 +180,27 @@ class Campaign:
         self._drawing.add(batch)
         return partial(self._explore, batch)
 
+    @property
+    def _is_overdue(self) -> bool:
+        """A run that fails anyway need not confirm failure after failure, each of which may be a hang."""
+        end = 0 if self.plan.stop_at_first else self.plan.seconds
+        return self.elapsed > end + GRACE_SECONDS and bool(self.ledger.news)
+
+    def _rechecks(self) -> Iterator[Task]:
+        """Once one has failed, they get no more time than the plan has. The rest stay due."""
+        due, began = self.ledger.passing.due(), time.monotonic()
+        for start in range(0, len(due), self._batch_size):
+            is_late = self.plan.stop_at_first or time.monotonic() - began > max(
+                self.plan.seconds, GRACE_SECONDS
+            )
+            if is_late and any(failure.passed_before for failure in self.ledger.unconfirmed):
+                return
+            yield partial(self._recheck, due[start : start + self._batch_size])
+
     def _ready_to_confirm(self) -> list[Failure]:
         """In the order of the cases, so that the findings do not depend on which job was quicker."""
         first_missing = min((batch.start for batch in self._drawing), default=math.inf)
-        ready = (failure for failure in self.ledger.unconfirmed if failure.origin.index < first_missing)
+        ready = (failure for failure in self.ledger.confirmable if failure.origin.index < first_missing)
         return sorted(ready, key=lambda failure: failure.origin.index)
 
     def _reduction_seconds(self, bucket: Bucket, is_urgent: bool) -> float:
@@ -200,12 +220,7 @@ class Campaign:
             self._began += self.elapsed
 
     def _recheck(self, keys: Sequence[str], checker: Checker) -> None:
-        with self._lock:
-            kept = self.ledger.passing.kept
-            keys, texts = (
-                [key for key in keys if key in kept],
-                [kept[key].text for key in keys if key in kept],
-            )
+        texts = [self.ledger.passing.kept[key].text for key in keys]
         records = self._records(self.ledger.draw, texts, checker, skip_refused=False)
         with self._lock:
             self.ledger.rechecked(keys, records)
@@ -254,6 +269,8 @@ class Campaign:
                 raise BrokenEnvironmentError(f"The disk that holds {tempfile.gettempdir()} is nearly full.")
             with self._lock:
                 self.ledger.confirmed(failure, again)
+                if self._is_overdue:
+                    break
         with self._lock:
             self._confirmed_at, self._is_confirming = self.elapsed, False
 
@@ -276,5 +293,9 @@ class Campaign:
         with self._lock:
             self._reducing_seconds += clock() - began
             reduced = replace(failure, text=print_case(reducer.case), outcome=reducer.outcome)
-            self.ledger.reduced(bucket, failure, reduced, reducer.is_minimal)
+            if not reducer.is_minimal and seconds < REDUCTION_SECONDS[0] and failure in bucket.waiting:
+                self.ledger.postponed(bucket, failure, reduced)
+                self._postponed.add(bucket)
+            else:
+                self.ledger.reduced(bucket, failure, reduced, reducer.is_minimal)
             self._reducing.remove(bucket)

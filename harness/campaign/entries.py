@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tilefuzz.harness.campaign.explore import text_digest
@@ -40,13 +40,17 @@ def entries(root: Path, buckets: Iterable[Bucket], runs: Mapping[int, Run]) -> d
 
 
 def unexamined_entries(
-    root: Path, groups: Groups, unconfirmed: Collection[Failure], run: Run
+    root: Path, groups: Groups, unconfirmed: Collection[Failure], runs: Sequence[Run]
 ) -> dict[Failure, Json]:
     """Tell of the failures that still wait to be confirmed or reduced. Those that fail the run come first."""
-    found, target = {}, run.identity.target
+    found, run, by_number = {}, runs[-1], {run.number: run for run in runs}
+    target = run.identity.target
     for failure in [*(each for bucket in groups.buckets.values() for each in bucket.waiting), *unconfirmed]:
         outcome, like = failure.outcome, groups.explanation(failure)
         known = like.name if like and like.status is News.KNOWN else None
+        met_in = by_number.get(failure.origin.run, run)
+        # The run that met it with other settings has told of it, and this one could not go on with it.
+        is_foreign = met_in.conditions != run.conditions and met_in.state != "running"
         path = unexamined_path(root, target, f"{outcome.verdict}.{text_digest(failure.text)}")
         found[failure] = {
             "verdict": outcome.verdict,
@@ -55,9 +59,9 @@ def unexamined_entries(
             "confirmed": failure not in unconfirmed,
             "passed_before": failure.passed_before,
             "looks_like": known,
-            "fails_run": is_harmful(target, outcome) and not known,
+            "fails_run": is_harmful(target, outcome) and not known and not is_foreign,
             "path": str(path),
-            "command": command(path, run.settings),
+            "command": command(path, (met_in if is_foreign else run).settings),
         }
     return dict(
         sorted(found.items(), key=lambda pair: (not pair[1]["fails_run"], pair[0].outcome.verdict.rank))

@@ -34,6 +34,8 @@ class Origin:
     seed: int = 0
     index: int = -1
     cpu_seconds: float = 0.0
+    # The number of the run that met it, or 0 if that is not known.
+    run: int = 0
 
 
 @dataclass(eq=False)
@@ -47,8 +49,12 @@ class Failure:
     is_sample: bool = False
     # It failed on another build, so it is not flaky if it passes now.
     is_stale: bool = False
-    # It passed in an earlier run, so it is news whatever it looks like. A refusal fails only in this way.
-    passed_before: bool = False
+    # If it passed before, the first build on which it did not. A refusal is a failure only in this way.
+    broke_on: str = ""
+
+    @property
+    def passed_before(self) -> bool:
+        return bool(self.broke_on)
 
     @property
     def case(self) -> Case:
@@ -137,9 +143,8 @@ class Finding:
 
     def may_hold(self, failure: Failure) -> bool:
         """A case that passed before is no part of a bug that was there at the time."""
-        if not failure.passed_before or self.status is News.REGRESSED:
-            return self.is_open
-        return self.original.passed_before and (self.status is News.NEW or (self.is_open and self.is_settled))
+        is_coeval = failure.broke_on in ("", self.original.broke_on)
+        return self.is_open and (is_coeval or self.status is News.REGRESSED)
 
     def fit(self, failure: Failure) -> int | None:
         """Count the constructs of the closest reduced case whose verdict and constructs the failure has."""

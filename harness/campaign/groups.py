@@ -102,18 +102,27 @@ class Bucket:
                 finding.reduced = [reduced]
 
     def home_of(self, reduced: Failure, is_minimal: bool = True) -> Finding | None:
-        """A settled finding also takes in what has more or fewer constructs than it has."""
+        """A settled finding also takes in what has one of its verdicts, and more or fewer constructs."""
         homes = self.homes(reduced)
         alike = (finding for finding in homes if finding.is_like(reduced))
-        akin = (f for f in homes if f.is_settled and f.reduced and _is_nested(f.reduced[0], reduced))
+        settled = (f for f in homes if f.is_settled and f.reduced and reduced.outcome.verdict in f.verdicts)
+        akin = (finding for finding in settled if is_minimal and _is_nested(finding.reduced[0], reduced))
         # A reduction that was cut short may hold constructs that play no part.
         is_telling = is_minimal and not reduced.is_told_by_words
         return next(alike, None) or next(akin, None) or (None if is_telling else self.explanation(reduced))
 
+    def add_unchecked(self, failure: Failure) -> None:
+        """This one failed on an earlier build, and was refused before anyone could examine it."""
+        untold = (f for f in self.findings if f.status is News.NOW_REFUSED and not f.is_told)
+        if finding := next((f for f in untold if failure.outcome.verdict in f.verdicts), None):
+            finding.count += 1
+        else:
+            self.findings.append(Finding(failure, status=News.NOW_REFUSED))
+
     def add_survivors(self, variants: list[Failure]) -> None:
         """These were variants of a finding whose own case is fixed. They still fail, for another cause."""
         strays = []
-        for variant in (replace(variant, passed_before=False) for variant in variants):
+        for variant in (replace(variant, broke_on="") for variant in variants):
             if home := self.home_of(variant):
                 home.add_variant(variant)
             else:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from tilefuzz.harness.campaign.explore import text_digest
 from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.ledger import Ledger
@@ -68,6 +70,7 @@ class Replay:
             return
         finding.status, finding.is_told = status, False
         self.ledger.doubt([self.bucket])
+        self.ledger.passing.wake(finding.original.broke_on)
         survivors = [case for case in finding.reduced if case in alike]
         finding.reduced = [case for case in finding.reduced if case not in survivors]
         self.bucket.add_survivors([replace(case, outcome=tried[case]) for case in survivors])
@@ -100,7 +103,7 @@ class Replay:
     def _outcome(self, checker: Checker, failure: Failure) -> Outcome:
         outcome = checker.check(failure.case)
         if self.finding.is_open and failure.outcome.verdict is Verdict.CRASH:
-            outcome = checker.provoke_crash(failure.case, outcome)
+            outcome = checker.provoke_crash(failure.case, outcome, partial(self._is_alike, failure))
         if outcome.verdict.is_finding and not self._is_alike(failure, outcome):
             # A process can die once for reasons of its own.
             checker.worker.stop()
@@ -137,14 +140,18 @@ class Lesson:
 
     def record(self, tried: dict[Failure, Outcome]) -> None:
         (failure,), ledger = tried, self.ledger
-        if failure.outcome.verdict is Verdict.HARNESS_ERROR:
-            ledger.harness_error(failure.outcome, failure.text)
-        if status_of(self.case, ledger.run.identity, failure.outcome) is not Status.KNOWN:
+        # Where it passes, fails in another way or passed before, it is a case like any other.
+        is_known = status_of(self.case, ledger.run.identity, failure.outcome) is Status.KNOWN
+        if not is_known or ledger.passing.has_passed(text_digest(failure.text), failure.outcome.device):
+            ledger.replayed(failure, is_as_before=False)
+            ledger.commit()
             return
         bucket = ledger.groups.bucket_for(failure)
+        alike = [finding for finding in bucket.homes(failure) if finding.is_like(failure)]
+        if any(finding.status is News.REGRESSED for finding in alike):
+            return
         # A regression that has yet to be told is not excused by a case that merely looks like it.
-        untold = [f for f in bucket.findings if f.original.passed_before and f.status is News.NEW]
-        same = (f for f in bucket.homes(failure) if f.is_like(failure) and f not in untold)
+        same = (f for f in alike if not (f.original.passed_before and f.status is News.NEW))
         if not (finding := next(same, None)):
             bucket.findings.append(finding := Finding(failure, [failure], count=0))
         links = [known.link for known in known_failures(self.case, ledger.run.identity)]

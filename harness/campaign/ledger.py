@@ -62,7 +62,7 @@ class Ledger:
             bucket.findings = [finding for finding in bucket.findings if finding.count or bucket.waiting]
         finished = [run for run in self._earlier if run.state == "finished"]
         # On the build of the last whole run nothing has regressed, so a new way to meet a bug is no news.
-        is_build_unchanged = not finished or self.run.has_build_of(finished[-1])
+        is_build_unchanged = all(map(self.run.has_build_of, finished[-1:] or self._earlier))
         for finding in self.groups.findings():
             finding.is_settled = is_build_unchanged and finding.status is News.KNOWN and finding.count > 0
         if last and last.build != self.run.build:
@@ -137,7 +137,7 @@ class Ledger:
         if outcome.verdict is Verdict.PASS:
             self.passing.remember(key, outcome.device)
         elif is_as_before:
-            self.passing.forget(key, outcome.device)
+            self.passing.failed(key, outcome.device)
         else:
             self._did_not_pass(Record(-1, "", outcome, text=case.text, key=key), case.origin)
 
@@ -147,15 +147,17 @@ class Ledger:
             self.harness_error(outcome, record.text)
         elif outcome.verdict is not Verdict.INVALID:
             # A case that is turned away early may have reached no device.
-            passed_before = self.passing.forget(record.key, outcome.device or self.run.identity.device)
-            if passed_before or outcome.verdict.is_finding:
+            broke_on = self.passing.failed(record.key, outcome.device or self.run.identity.device)
+            if broke_on or outcome.verdict.is_finding:
                 origin = replace(origin, cpu_seconds=self._times()["cpu_seconds"])
-                self.suspect(Failure(record.text, outcome, origin, passed_before=passed_before))
+                self.suspect(Failure(record.text, outcome, origin, broke_on=broke_on))
 
     def harness_error(self, outcome: Outcome, text: str) -> None:
         self.folder.save_harness_error(self.run.number, outcome, text)
 
     def suspect(self, failure: Failure) -> None:
+        if not failure.is_stale:
+            failure.origin = replace(failure.origin, run=self.run.number)
         key = self.unconfirmed[failure] = uuid4().hex
         self._changes["unconfirmed", key] = failure
 
@@ -167,6 +169,12 @@ class Ledger:
         for bucket in buckets:
             while bucket.waiting:
                 self.suspect(replace(bucket.waiting.pop(0), is_stale=True))
+
+    @property
+    def confirmable(self) -> list[Failure]:
+        """What failed on another device or architecture, or with other options, waits for a run like that."""
+        reachable = {0, *(run.number for run in self.runs.values() if run.conditions == self.run.conditions)}
+        return [failure for failure in self.unconfirmed if failure.origin.run in reachable]
 
     def confirmed(self, failure: Failure, again: Outcome) -> None:
         self._changes["unconfirmed", self.unconfirmed.pop(failure)] = None
@@ -180,10 +188,18 @@ class Ledger:
             self.commit([bucket])
             if sum(finding.is_open for finding in self.groups.findings()) > MOST_OPEN_FINDINGS:
                 raise BrokenEnvironmentError(f"{self.plan.out} has over {MOST_OPEN_FINDINGS} open findings")
+        elif again.verdict.is_declined and not again.verdict.mends(failure.outcome.verdict):
+            (bucket := self.groups.bucket_for(failure)).add_unchecked(failure)
+            self.commit([bucket])
         self.commit()
 
     def reduced(self, bucket: Bucket, original: Failure, reduced: Failure, is_minimal: bool) -> None:
         bucket.add_reduced(original, reduced, is_minimal)
+        self.commit([bucket])
+
+    def postponed(self, bucket: Bucket, original: Failure, smaller: Failure) -> None:
+        """The run's end cut its reduction short, so it goes on waiting."""
+        bucket.waiting[bucket.waiting.index(original)] = smaller
         self.commit([bucket])
 
     def close(self, state: Literal["interrupted", "finished"]) -> None:
@@ -219,7 +235,7 @@ class Ledger:
     def backlog(self) -> int:
         """How many failures wait to be confirmed or reduced."""
         buckets = self.groups.buckets.values()
-        return len(self.unconfirmed) + sum(len(bucket.waiting) + bool(bucket.unreduced) for bucket in buckets)
+        return len(self.confirmable) + sum(len(bucket.waiting) + bool(bucket.unreduced) for bucket in buckets)
 
     @property
     def news(self) -> int:

@@ -8,9 +8,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from tilefuzz.harness.campaign.explore import Record
+from tilefuzz.harness.campaign.explore import Record, text_digest
 from tilefuzz.harness.campaign.runs import Run
-from tilefuzz.harness.campaign.store import Store, Table
+from tilefuzz.harness.campaign.store import Json, Store, Table, rebuilt
 from tilefuzz.harness.judge import with_options
 from tilefuzz.ir.parser import parse
 
@@ -20,6 +20,7 @@ DIGESTS_OF_A_SEED = 50_000
 DIGESTS_KEPT = 200_000
 # A case takes the place of the dullest only if it is this much rarer, so that the set comes to rest.
 MARGIN = 1.25
+RESTING = "resting"
 
 
 @dataclass
@@ -28,10 +29,19 @@ class KeptCase:
     family: str
     # Its family, its constructs, and the passes that changed it.
     features: list[str]
-    # Where it last passed.
+    # Where it last passed. The build is `RESTING` for one that fails.
     build: str
     device: str
     arch: str | None
+    digest: str
+    # The build on which it stopped passing. It then rests until a finding from that build is closed.
+    broke_on: str = ""
+
+    @classmethod
+    def from_json(cls, data: Json) -> "KeptCase":
+        if text_digest(data["text"]) != data["digest"]:
+            raise ValueError("the case is not the one that was stored")
+        return rebuilt(cls, data)
 
 
 class Passing:
@@ -52,7 +62,7 @@ class Passing:
         def is_unaltered(kept: KeptCase) -> bool:
             return not settings.options or with_options(case := parse(kept.text), settings) == case
 
-        others = {key: case for key, case in self.kept.items() if case.build != run.build}
+        others = {key: case for key, case in self.kept.items() if case.build not in (run.build, RESTING)}
         return [key for key, case in others.items() if case.arch == settings.arch and is_unaltered(case)]
 
     def passed(self, record: Record) -> None:
@@ -63,31 +73,50 @@ class Passing:
         features.append(" ".join(features))
         if record.key not in self.kept and not self._has_room_for(features):
             return
-        self._keep(record.key, KeptCase(record.text, record.family, features, self._run.build, device, arch))
+        self._keep(
+            record.key,
+            KeptCase(
+                record.text, record.family, features, self._run.build, device, arch, text_digest(record.text)
+            ),
+        )
 
     def remember(self, key: str, device: str) -> None:
         self._changes["passed", key] = device, self._run.settings.arch
 
     def passed_again(self, key: str) -> None:
-        self.kept[key].build = self._run.build
-        self._changes["kept", key] = self.kept[key]
+        self._mark(key, self._run.build, broke_on="")
 
-    def forget(self, key: str, device: str) -> bool:
-        """Tell whether a case that does not pass did before, on this device. That is told only once."""
+    def wake(self, broke_on: str) -> None:
+        """A finding's own case is fixed, and those that broke with it may not be."""
+        for key, case in self.kept.items():
+            if case.broke_on and case.broke_on == broke_on:
+                self._mark(key, "", broke_on)
+
+    def has_passed(self, key: str, device: str) -> bool:
+        place, target = (device, self._run.settings.arch), self._run.identity.target
+        return ("passed", key) not in self._changes and self._store.holds("passed", target, key, place)
+
+    def failed(self, key: str, device: str) -> str:
+        """If a case that does not pass did before, on this device, give the build on which it stopped."""
         place, kept = (device, self._run.settings.arch), self.kept.get(key)
-        is_stored = ("passed", key) not in self._changes and self._store.holds(
-            "passed", self._run.identity.target, key, place
-        )
-        if not (is_stored or (kept and (kept.device, kept.arch) == place)):
-            return False
+        if kept and (kept.device, kept.arch) == place:
+            broke_on = kept.broke_on or self._run.build
+            self._mark(key, RESTING, broke_on)
+        elif self.has_passed(key, device):
+            broke_on = self._run.build
+        else:
+            return ""
         self._changes["passed", key] = None
-        self.drop(key)
-        return True
+        return broke_on
 
     def drop(self, key: str) -> None:
         if case := self.kept.pop(key, None):
             self._counts.subtract(case.features)
             self._changes["kept", key] = self._dullest = None
+
+    def _mark(self, key: str, build: str, broke_on: str) -> None:
+        case = self._changes["kept", key] = self.kept[key]
+        case.build, case.broke_on = build, broke_on
 
     def _keep(self, key: str, case: KeptCase) -> None:
         self.drop(key)

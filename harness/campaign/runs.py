@@ -6,6 +6,7 @@ from typing import Literal
 
 from tilefuzz.harness.campaign.store import Json, rebuilt
 from tilefuzz.harness.campaign.tally import Tally
+from tilefuzz.harness.judge import stored_options
 from tilefuzz.harness.worker import Identity
 from tilefuzz.targets.target import Settings
 
@@ -36,6 +37,11 @@ class Run:
     # The digest of the compiler's files, with which `build` ends. Format 1 has none.
     files: str = ""
 
+    @property
+    def conditions(self) -> object:
+        """All that decides what a case does, but for the compiler itself."""
+        return self.identity.device, self.settings.arch, stored_options(self.settings)
+
     def has_build_of(self, earlier: "Run") -> bool:
         """Where the earlier run's files are not known, the rest has to do."""
         return earlier.build == (self.build if earlier.files else self.build.removesuffix(self.files))
@@ -47,6 +53,11 @@ class Run:
         for name, blank in BLANK_FIGURES.items():
             if not isinstance(figures[name], int | float if blank == 0 else type(blank)):
                 raise TypeError(f"{name} is no {type(blank).__name__}")
+        if any(
+            own["checked"] > own["cases"] or sum(own["verdicts"].values()) != own["cases"]
+            for own in figures["families"].values()
+        ):
+            raise ValueError("the counts of a family do not add up")
         parts = {"identity": rebuilt(Identity, data["identity"]), "settings": settings, "figures": figures}
         return rebuilt(cls, data | parts)
 

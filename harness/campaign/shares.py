@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tilefuzz.harness.campaign.runs import Run
-from tilefuzz.harness.judge import stored_options
 
 # A fall is sharp if it is at least this much of all cases, and too many standard errors for chance.
 LEAST_FALL = 0.1
@@ -41,15 +40,11 @@ def _yardstick(run: Run, earlier: Sequence[Run]) -> list[Run]:
     """Give the latest runs with the same settings, back to one that told of a fall. A killed run did not."""
     chosen: list[Run] = []
     for old in reversed(earlier):
-        if old.state != "running" and _conditions(old) == _conditions(run):
+        if old.state != "running" and old.conditions == run.conditions:
             chosen.append(old)
             if old.figures["checked_less"] or sum(each.figures["cases"] for each in chosen) >= CASES_COMPARED:
                 break
     return chosen
-
-
-def _conditions(run: Run) -> object:
-    return run.identity.device, run.settings.arch, stored_options(run.settings)
 
 
 def _counts(runs: Iterable[Run]) -> Counter[tuple[str, str]]:

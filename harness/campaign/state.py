@@ -1,13 +1,12 @@
 """All that a folder holds for one target. It is read whole, so that damage shows before anything changes."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from tilefuzz.harness.campaign.failures import Failure
 from tilefuzz.harness.campaign.groups import Bucket, Groups
 from tilefuzz.harness.campaign.passing import KeptCase
 from tilefuzz.harness.campaign.runs import Run, Series
-from tilefuzz.harness.campaign.store import Store, rebuilt
+from tilefuzz.harness.campaign.store import Store
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,6 @@ class State:
             store.load("series", Series.from_json, target),
             groups,
             {failure: key for key, failure in store.load("unconfirmed", Failure.from_json, target).items()},
-            store.load("kept", partial(rebuilt, KeptCase), target),
+            store.load("kept", KeptCase.from_json, target),
             max((run.number for run in every_run), default=0),
         )

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -139,13 +140,14 @@ def parents_of(plan: Plan, corpus: dict[Path, Case]) -> list[str]:
 def progress_text(ledger: Ledger) -> str:
     checked, backlog = ledger.tally.checked, ledger.backlog
     text = f"{checked} checked, {checked - ledger.tally.verdicts[Verdict.PASS]} failed, {ledger.news} new"
+    text += f", {ledger.tally.rechecked} run again" * bool(ledger.tally.rechecked)
     return f"{text}, {backlog} to confirm or reduce" if backlog else text
 
 
 def run_with_progress(campaign: Campaign) -> None:
     console = Console(stderr=True)
     columns = TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}")
-    logged = 0.0
+    began = logged = time.monotonic()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=1)
 
@@ -155,9 +157,9 @@ def run_with_progress(campaign: Campaign) -> None:
             text, drawn = progress_text(ledger), ledger.checked_before + ledger.tally.verdicts.total()
             done = max(campaign.elapsed / plan.seconds, drawn / plan.cases)
             progress.update(bar, completed=min(done, 0.999), description=text)
-            if not console.is_terminal and campaign.elapsed - logged >= LOG_SECONDS:
-                logged = campaign.elapsed
-                warn(f"{logged:.0f} s: {text}")
+            if not console.is_terminal and time.monotonic() - logged >= LOG_SECONDS:
+                logged = time.monotonic()
+                warn(f"{logged - began:.0f} s: {text}")
 
         campaign.run(show, on_end=ignore_interrupts)
 

@@ -1,5 +1,6 @@
 """`keep`: add cases to a corpus."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -75,6 +76,10 @@ def is_beside_a_finding(file: Path) -> bool:
 
 def keep_one(checker: Checker, file: Path, destination: Destination, as_json: bool) -> None:
     identity, settings, path = checker.identity, checker.worker.settings, destination.path_for(file)
+    if settings.target == "builtin" and (summary := file.with_name("finding.json")).exists():
+        found_on = json.loads(summary.read_bytes())["target"]
+        if found_on != settings.target:
+            raise UsageError(f"{file} was found on {found_on}; pass --target {found_on}")
     with naming(file):
         case = with_options(read_case(file), settings)
     if path.exists():

@@ -22,7 +22,7 @@ def replay(paths: Sequence[Path], settings: Settings, updates: bool, as_json: bo
         raise UsageError("--update rewrites cases, so name the corpus")
     if updates and settings.plants:
         raise UsageError("--update records what a release does, so it takes no --plant")
-    counts, unreadable = Counter[Status](), 0
+    counts, unreadable, checked = Counter[Status](), 0, 0
     with Checker(settings) as checker:
         identity = checker.identity
         for file in case_files(paths or [BUILT_IN]):
@@ -36,6 +36,7 @@ def replay(paths: Sequence[Path], settings: Settings, updates: bool, as_json: bo
                 continue
             status = status_of(case, identity, outcome, settings.options)
             counts[status] += 1
+            checked += outcome.verdict.is_checked
             is_updated = updates and status in (Status.FIXED, Status.KNOWN)
             is_updated = is_updated and update(file, case, settings, identity, outcome)
             if as_json:
@@ -48,7 +49,7 @@ def replay(paths: Sequence[Path], settings: Settings, updates: bool, as_json: bo
         (warn if as_json else say)(f"{identity}: {tally or 'no cases'}")
     if unreadable:
         return Exit.BAD_INPUT
-    if counts[Status.ERROR] or counts.total() == counts[Status.SKIPPED] + counts[Status.NOW_REFUSED]:
+    if counts[Status.ERROR] or not (checked or counts[Status.REGRESSION]):
         return Exit.BROKEN
     return Exit.FINDING if counts[Status.REGRESSION] else Exit.NOTHING_NEW
 

@@ -45,7 +45,7 @@ class Night:
 
     @cached_property
     def unexamined(self) -> dict[Failure, Json]:
-        return unexamined_entries(self.root, self.groups, self.unconfirmed, self.run)
+        return unexamined_entries(self.root, self.groups, self.unconfirmed, self.runs)
 
     @cached_property
     def unexamined_groups(self) -> list[list[Json]]:

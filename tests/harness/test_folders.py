@@ -80,6 +80,7 @@ def test_a_released_finding_whose_blame_is_now_told_otherwise_stays_known(in_pro
         "UPDATE buckets SET data = json_set(data, '$.findings[0].count', 'many')",
         "UPDATE unconfirmed SET data = json_set(data, '$.text', 'def kernel(')",
         "UPDATE runs SET data = json_remove(data, '$.figures.constructs')",
+        """UPDATE runs SET data = json_remove(data, '$.figures.families.wraparound.checked')""",
         "UPDATE series SET data = '[]'",
         "DELETE FROM runs WHERE key = '1'",
         None,
@@ -100,3 +101,9 @@ def test_findings_without_their_state_start_no_new_campaign(in_process, folder):
     for name in ("campaign.sqlite", "report.html", "summary.md", "junit.xml"):
         (folder / name).unlink()
     assert "has findings, but no campaign.sqlite" in in_process(*RESUME, status=2).stderr
+
+
+def test_a_passing_case_that_is_damaged_is_a_clear_error(in_process, tmp_path):
+    in_process("fuzz", "--cases", 1, "--out", ".")
+    alter(tmp_path, "UPDATE kept SET data = replace(data, 'def kernel', 'def')")
+    assert "is damaged" in in_process("fuzz", "--cases", 1, "--out", ".", status=3).stderr

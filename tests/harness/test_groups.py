@@ -111,7 +111,7 @@ def test_cases_that_passed_before_get_one_finding_though_they_look_like_a_known_
     (old,) = groups.findings()
     old.status, old.is_settled = News.KNOWN, True
     for _ in range(5):
-        add(groups, replace(failure(BOTH, verdict), passed_before=True))
+        add(groups, replace(failure(BOTH, verdict), broke_on="build 2"))
     reduce_all(groups, lambda _: DIVISION)
     # The reduced case may be the old bug, so the new finding shows the case that passed.
     assert counted(groups) == [(["division"], 1), (["bits", "division"], 5)]
@@ -130,6 +130,14 @@ def test_a_variant_of_a_settled_finding_is_no_news(is_settled, findings):
     groups.findings()[0].is_settled = is_settled
     assert len(grouped([BOTH], str, groups).findings()) == findings
     assert len(grouped([BITS], str, groups).findings()) == findings + 1
+
+
+@pytest.mark.parametrize(("verdict", "is_minimal"), [(Verdict.RACE, True), (Verdict.WRONG_VALUE, False)])
+def test_a_settled_finding_takes_in_no_other_verdict_and_no_unfinished_reduction(verdict, is_minimal):
+    (bucket,) = grouped([BOTH], str).buckets.values()
+    bucket.findings[0].is_settled = True
+    assert bucket.home_of(failure(DIVISION)) is bucket.findings[0]
+    assert bucket.home_of(failure(DIVISION, verdict), is_minimal) is None
 
 
 def test_in_order_the_findings_do_not_depend_on_when_reductions_end():

@@ -30,14 +30,14 @@ CRASH = Outcome(Verdict.CRASH, device="emulator", seen_by=("compiler",))
 @pytest.fixture
 def night(tmp_path):
     @contextmanager
-    def run(version="1", is_killed=False):
+    def run(version="1", is_killed=False, state="finished", **settings):
         with closing(Store(tmp_path, writes=True)) as store:
-            plan = Plan(Settings(), ("mixed",), tmp_path)
+            plan = Plan(Settings(**settings), ("mixed",), tmp_path)
             identity, times = Identity("builtin", version, "emulator"), {"cpu_seconds": 1, "seconds": 1}
             ledger = Ledger(plan, store, State.load(store, "builtin"), identity, "files", times.copy)
             yield ledger
             if not is_killed:
-                ledger.close("finished")
+                ledger.close(state)
                 ledger.commit()
 
     return run
@@ -52,7 +52,7 @@ def replay_all(ledger, answer):
     """`answer` gives the outcome for the text of a case."""
     checker = SimpleNamespace(
         check=lambda case: answer(print_case(case)),
-        provoke_crash=lambda _, outcome: outcome,
+        provoke_crash=lambda _, outcome, __: outcome,
         worker=SimpleNamespace(stop=lambda: None),
     )
     for replay in list(replays(ledger)):
@@ -233,3 +233,47 @@ def test_a_sharp_fall_in_the_share_that_is_checked_is_told_once(night, tmp_path,
             ledger.checked([drawn(100 * number + n, PASS if n < passes else REFUSED) for n in range(40)])
         failed.append(Night.stored(tmp_path, None).fails)
     assert failed == told
+
+
+def recheck(ledger, answer):
+    keys = ledger.passing.due()
+    ledger.rechecked(keys, [drawn(key, answer(int(key))) for key in keys])
+    for failure in list(ledger.unconfirmed):
+        ledger.confirmed(failure, failure.outcome)
+
+
+def test_each_build_that_breaks_more_cases_is_news_though_no_run_ever_finishes(night):
+    with night(state="interrupted") as ledger:
+        ledger.checked([drawn(n, PASS) for n in range(6)])
+    for version, refused, expected in [
+        ("2", 2, ["regressed"]),
+        ("3", 2, ["known"]),
+        ("4", 4, ["known", "regressed"]),
+    ]:
+        with night(version, state="interrupted") as ledger:
+            recheck(ledger, lambda n, refused=refused: REFUSED if n < refused else PASS)
+            assert statuses(ledger) == expected
+
+
+def test_cases_that_broke_together_are_not_fixed_because_one_of_them_is(night):
+    with night() as ledger:
+        ledger.checked([drawn(n, PASS) for n in range(3)])
+    with night("2") as ledger:
+        recheck(ledger, lambda _: REFUSED)
+    with night("3") as ledger:
+        replay_all(ledger, lambda _: PASS)
+        recheck(ledger, lambda n: REFUSED if n else PASS)
+        assert [(f.status, f.count) for f in ledger.groups.findings()] == [("fixed", 3), ("regressed", 2)]
+
+
+def test_an_unexamined_failure_is_dropped_only_by_a_run_that_could_have_shown_it(night, tmp_path):
+    with night() as ledger:
+        ledger.checked([drawn(n, WRONG) for n in range(3)])
+    with night(options={"threads": 4}) as ledger:
+        assert not ledger.confirmable
+    stored = Night.stored(tmp_path, None)
+    assert (len(stored.unexamined), stored.fails) == (3, False)
+    with night("2") as ledger:
+        for failure, again in zip(ledger.confirmable, [PASS, REFUSED, REFUSED], strict=True):
+            ledger.confirmed(failure, again)
+        assert [(f.status, f.count) for f in ledger.groups.findings()] == [("now refused", 2)]

@@ -88,6 +88,14 @@ def test_cases_for_an_outside_compiler_need_a_target(run_pytest, write_case, wor
     assert (run_pytest.status, set(results.values())) == (pytest.ExitCode.OK, {"PASSED"})
 
 
+@pytest.mark.usefixtures("faulty")
+def test_a_shard_may_hold_only_cases_that_are_known_to_go_unchecked(run_pytest, write_case):
+    write_case(MIN + 'known = [{"target": "faulty", "verdicts": ["unsupported"]}]')
+    for shard, status in [([], pytest.ExitCode.TESTS_FAILED), (["--tilefuzz-shard=1/1"], pytest.ExitCode.OK)]:
+        run_pytest("--tilefuzz-target=faulty", "--tilefuzz-option=defect=atomic", *shard)
+        assert run_pytest.status == status
+
+
 @pytest.mark.parametrize("parts", [1, 2, 5])
 def test_shards_cover_every_case_exactly_once(run_pytest, write_case, parts):
     names = [write_case(PLAIN.format(n), f"case{n}.tile").name for n in range(20)]

@@ -93,3 +93,42 @@ def test_a_finding_in_a_folder_that_looks_like_an_option_is_repeated_and_written
         in_process(*again)
         assert {file: file.read_text() for file in files} == files
     assert read_case(path).doc in in_process(*shlex.split(finding["command"])[1:], status=1).stdout
+
+
+@pytest.mark.parametrize("was_met", [False, True])
+def test_a_bug_that_a_corpus_knows_is_news_when_it_comes_back(in_process, write_case, was_met):
+    text = (BUILT_IN / "copy-layouts/predicate-by-rank.tile").read_text().partition("known = ")[0]
+    write_case(text + 'known = [{"target": "builtin", "verdicts": ["internal-error"]}]', "rank.tile")
+    campaign = ("fuzz", "--json", "--seed", 1, "--cases", 2, "--corpus", "rank.tile", "--family")
+    in_process(*campaign, "copy-layouts" if was_met else "reductions", *planted("predicate-by-rank"))
+    in_process(*campaign, "reductions")
+    (finding,) = in_process(*campaign, "reductions", *planted("predicate-by-rank"), status=1).json[0][
+        "findings"
+    ]
+    assert finding["status"] == ("regressed" if was_met else "new")
+
+
+def test_a_case_of_the_corpus_that_fails_in_another_way_is_news(in_process, write_case):
+    text = (BUILT_IN / "wraparound/wrap-once.tile").read_text()
+    write_case(text + 'known = [{"target": "builtin", "verdicts": ["race"]}]', "wrap.tile")
+    campaign = (
+        "fuzz",
+        "--json",
+        "--seed",
+        1,
+        "--cases",
+        1,
+        "--corpus",
+        "wrap.tile",
+        "--family",
+        "copy-layouts",
+    )
+    (finding,) = in_process(*campaign, *planted("wrap-once"), status=1).json[0]["findings"]
+    assert finding["verdict"] == "out-of-bounds"
+
+
+def test_first_stops_at_the_first_batch_that_no_longer_passes(in_process, build):
+    in_process(*WRAPS, "--seed", 1, "--cases", 40)
+    build("2", lambda case: None if case.kernel.buffers[0].shape == (4,) else Fault(Verdict.REFUSED, "no"))
+    (summary,) = in_process(*WRAPS, "--seed", 1, "--first", status=1).json
+    assert (summary["rechecked"], summary["findings"][0]["status"]) == (32, "regressed")

@@ -84,8 +84,9 @@ def test_keep_takes_many_files_and_goes_on_past_a_bad_one(in_process, write_case
         write_case("def", "b.tile"),
         write_case(CASE.format(2), "c/d.tile"),
     ]
-    for name in ("f.tile", "original.tile", "variant-2.tile", "finding.json"):
+    for name in ("f.tile", "original.tile", "variant-2.tile"):
         write_case(CASE.format(3), f"c/f/{name}")
+    write_case('{"target": "builtin"}', "c/f/finding.json")
     assert "has to be a folder" in in_process("keep", *files, "--name", "one", status=2).stderr
     assert "b.tile:1" in in_process("keep", *files[:2], "c", "--name", "sub/", status=2).stderr
     assert sorted(path.name for path in tmp_path.glob("corpus/sub/*")) == ["a.tile", "d.tile", "f.tile"]
@@ -105,3 +106,25 @@ def test_other_options_never_change_a_kept_test(in_process, build, write_case, t
 def test_update_records_only_what_a_release_does_to_the_users_own_corpus(in_process):
     assert "name the corpus" in in_process("replay", "--update", status=2).stderr
     assert "no --plant" in in_process("replay", ".", "--update", "--plant", "wrap-once", status=2).stderr
+
+
+def test_keep_asks_for_the_target_of_an_outside_compilers_finding(in_process, write_case):
+    write_case('{"target": "tvm"}', "f/finding.json")
+    assert "pass --target tvm" in in_process("keep", write_case(CASE.format(1), "f/f.tile"), status=2).stderr
+
+
+def test_a_refusal_ends_no_entry_for_wrong_code_and_is_no_success(in_process, build, write_case):
+    case = write_case(CASE.format(1), "corpus/case.tile")
+    build("1.0", giving("wrong-value"))
+    in_process("keep", case)
+    build("1.1", giving("refused"))
+    in_process("keep", case)
+    assert statuses(in_process("replay", "corpus", "--update", "--json", status=3)) == ["now refused"]
+    assert ranges(case) == [(">=1.0", "wrong-value")]
+
+
+def test_a_known_crash_matches_by_its_words(in_process, build, write_case):
+    build("1.0", giving("crash", "died of SIGSEGV"))
+    in_process("keep", write_case(CASE.format(1)))
+    build("1.0", giving("crash", "died of SIGABRT"))
+    assert statuses(in_process("replay", "corpus", "--json", status=1)) == ["regression"]
