@@ -66,13 +66,14 @@ class Checker:
         except WorkerLostError as lost:
             return lost.outcome
 
-    def provoke_crash(self, case: Case, outcome: Outcome) -> Outcome:
-        """For a case that has crashed before. Corrupt memory need not kill a process every time."""
+    def provoke_crash(self, case: Case, outcome: Outcome, is_as_before: Callable[[Outcome], bool]) -> Outcome:
+        """Try a case that has crashed before. Corrupt memory need not kill a process always, or alike."""
         for _ in range(CRASH_RETRIES):
-            if outcome.verdict is not Verdict.PASS:
+            if outcome.verdict not in (Verdict.PASS, Verdict.CRASH) or is_as_before(outcome):
                 break
             self.worker.stop()
-            outcome = self.check(case)
+            again = self.check(case)
+            outcome = outcome if again.verdict is Verdict.PASS else again
         return outcome
 
     def seconds_for(self, text: str, expected: Sequence[Expected]) -> float:
@@ -92,7 +93,7 @@ class Checker:
         return self.worker.call(self.seconds_for(text, expect(case)), export_texts, text, outcome, stem)
 
 
-def without_refused_steps(checker: Checker, case: Case) -> Case:
+def refused_steps(checker: Checker, case: Case) -> tuple[int, ...]:
     """For a case that kills the worker, which so cannot say what it skipped. Steps go back in one by one."""
     dropped: list[int] = []
     for position in range(len(case.schedule)):
@@ -100,7 +101,7 @@ def without_refused_steps(checker: Checker, case: Case) -> Case:
         head = replace(case, schedule=without_steps(case.schedule, [*dropped, *later]))
         if checker.check(head).verdict is Verdict.REFUSED:
             dropped.append(position)
-    return replace(case, schedule=without_steps(case.schedule, dropped))
+    return tuple(dropped)
 
 
 # The rest runs in the worker's process. Cases travel as text, which has no limit on depth as pickles do.

@@ -1,16 +1,17 @@
 """Tell an outcome to people, and to programs."""
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tilefuzz.harness.blame import CODEGEN
 from tilefuzz.harness.judge import DIFFERENCES_KEPT, Outcome
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import Number
+from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Verdict
 from tilefuzz.oracles.compare import Difference
 
 DIFFERENCES_SHOWN = 16
@@ -21,10 +22,21 @@ WITNESSES = {
     "stage": "an interpreted stage",
     "compiler": "the compiler",
 }
+REASONS = {
+    CODEGEN: "Every stage is right, so the fault is in code generation or below.",
+    NVRTC: "Every stage is right, and so is the CUDA without NVRTC's optimiser, so the fault is NVRTC's.",
+    PTXAS: "The PTX is right on the emulator and wrong on the GPU, so the fault is in NVIDIA's assembler.",
+}
 
 
 def json_number(value: Number) -> Number | str:
     return value if math.isfinite(value) else str(value)
+
+
+def requoted(doc: str, outcome: Outcome) -> str:
+    """A finding's docstring begins with its failure, which is another once the case has changed."""
+    quoted_failure = re.compile(rf"^(?:{'|'.join(Verdict)})(?: in \S+)?(?:: .*)?$", re.MULTILINE)
+    return quoted_failure.sub(lambda _: str(outcome).partition("\n")[0], doc, count=1)
 
 
 def differences_table(case: Case, differences: Sequence[Difference]) -> str:
@@ -48,9 +60,7 @@ def describe(case: Case, outcome: Outcome) -> str:
     witnesses = " and ".join(WITNESSES.get(witness, witness) for witness in outcome.seen_by)
     evidence = [
         f"Seen by {witnesses}." if witnesses else "",
-        "Every stage is right, so the fault is in code generation or below."
-        if outcome.blame == CODEGEN and "compiler" not in outcome.seen_by
-        else "",
+        REASONS.get(outcome.blame, "") if "compiler" not in outcome.seen_by else "",
         outcome.quote,
         differences_table(case, outcome.differences),
         outcome.diff,

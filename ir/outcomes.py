@@ -7,6 +7,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+# The blame where every stage is right and yet the kernel is wrong: code generation, or a tool below it.
+CODEGEN = "codegen"
+NVRTC, PTXAS = "nvrtc", "ptxas"
+
 
 class Verdict(StrEnum):
     """Findings come first, each cause before its symptoms."""
@@ -48,6 +52,14 @@ class Verdict(StrEnum):
     @property
     def is_checked(self) -> bool:
         return self.rank <= Verdict.PASS.rank
+
+    @property
+    def is_declined(self) -> bool:
+        return self in (Verdict.REFUSED, Verdict.UNSUPPORTED)
+
+    def mends(self, failure: "Verdict") -> bool:
+        """A clean refusal is one way to fix an error. It says nothing of the code that used to be wrong."""
+        return self.is_checked or (self is Verdict.REFUSED and failure.kind == "error")
 
 
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}

@@ -1,12 +1,16 @@
 """What every compiler under test offers."""
 
+import inspect
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, cast
 
 from tilefuzz.devices.architectures import ARCH
+from tilefuzz.devices.device import Job
+from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, Options, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation
@@ -76,6 +80,15 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class CudaProgram:
+    """All that it takes to build a kernel's CUDA again and to run it."""
+
+    nvrtc: Nvrtc
+    source: str
+    job: Job
+
+
+@dataclass(frozen=True)
 class Result:
     """What came of one case: a `fault` if it did not build, and otherwise an observation per run."""
 
@@ -92,6 +105,7 @@ class Result:
     skipped_steps: tuple[int, ...] = ()
     # The steps and passes that changed the program, where the target can tell cheaply.
     changed_by: tuple[str, ...] = ()
+    cuda: CudaProgram | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +147,16 @@ class Target(ABC):
     @abstractmethod
     def version(self) -> str:
         """The build, as a PEP 440 version. A git commit goes in the local part: `0.28.dev0+g1a2b3c4`."""
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The files and folders that the compiler is made of. By default, the package of the subclass."""
+        package = sys.modules[type(self).__module__.partition(".")[0]]
+        return (
+            []
+            if package.__name__ == "tilefuzz"
+            else [*getattr(package, "__path__", [inspect.getfile(type(self))])]
+        )
 
     @property
     @abstractmethod

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
@@ -14,19 +14,21 @@ from pathlib import Path
 
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import GUIDED, Pick, Record, explore, picked, record
-from tilefuzz.harness.campaign.failures import Failure, Json
+from tilefuzz.harness.campaign.failures import Failure
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.history import Lesson, Replay, lessons, replays
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
-from tilefuzz.harness.campaign.store import Store
-from tilefuzz.harness.checker import Checker, without_refused_steps
+from tilefuzz.harness.campaign.state import State
+from tilefuzz.harness.campaign.store import Json, Store
+from tilefuzz.harness.checker import Checker, refused_steps
+from tilefuzz.harness.fingerprint import fingerprint
 from tilefuzz.harness.guided.guide import Guide
 from tilefuzz.harness.judge import harness_error, with_options
 from tilefuzz.harness.reduce.reducer import Reducer
-from tilefuzz.harness.worker import ClosedError, WorkerLostError
+from tilefuzz.harness.worker import START_SECONDS, ClosedError, WorkerLostError
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
 from tilefuzz.ir.printer import print_case
 
 # One reduction gets a fiftieth of the campaign, within these bounds.
@@ -53,6 +55,7 @@ class Campaign:
         self,
         plan: Plan,
         store: Store,
+        state: State,
         checkers: Sequence[Checker],
         corpus: dict[Path, Case],
         parents: Sequence[str],
@@ -60,17 +63,23 @@ class Campaign:
         self.plan, self._checkers, self._parents = plan, checkers, parents
         self._guide = Guide(plan) if plan.is_guided else None
         identity, self._started = checkers[0].identity, time.monotonic()
-        self.ledger = Ledger(plan, store, identity, self._times)
-        # One phase ends before the next begins, and the plan's time counts from the end of both.
-        self._phases = deque[deque[Replay | Lesson]](
-            [deque(replays(self.ledger)), deque(lessons(self.ledger, corpus))]
+        files = checkers[0].worker.call(START_SECONDS, fingerprint)
+        self.ledger = Ledger(plan, store, state, identity, files, self._times)
+        self._batch_size = checkers[0].worker.target_class.batch_size
+        # One phase ends before the next begins, and the plan's time counts from the end of all.
+        self._phases = deque[Iterator[Task]](
+            [
+                (partial(self._look_back, replay) for replay in list(replays(self.ledger))),
+                (partial(self._look_back, lesson) for lesson in lessons(self.ledger, corpus)),
+                self._rechecks(),
+            ]
         )
         self._began = 0.0 if plan.counts_cpu else self._started
         self._lock = threading.RLock()
-        self._batches = self.ledger.batches(checkers[0].worker.target_class.batch_size)
+        self._batches = self.ledger.batches(self._batch_size)
         self._next_batch = next(self._batches, None)
         self._drawing: set[range] = set()
-        self._reducing: set[Bucket] = set()
+        self._reducing, self._postponed = set[Bucket](), set[Bucket]()
         self._confirmed_at = -math.inf
         self._is_confirming = self._is_guiding = self._has_drawn = self._is_over = False
         self._reducing_seconds = self._guiding_seconds = 0.0
@@ -135,8 +144,8 @@ class Campaign:
 
     def _next_task(self, checker: Checker) -> Task | None:
         while self._phases:
-            if self._phases[0]:
-                return partial(self._look_back, self._phases[0].popleft())
+            if task := next(self._phases[0], None):
+                return task
             if self._running:
                 return None
             self._phases.popleft()
@@ -145,17 +154,19 @@ class Campaign:
         has_time = elapsed < plan.seconds or not self._has_drawn
         may_draw = self._next_batch is not None and has_time and not has_enough
         is_closing = not may_draw or elapsed > plan.seconds * (1 - CLOSING_SHARE)
-        if (ready := self._ready_to_confirm()) and not self._is_confirming:
+        if (ready := self._ready_to_confirm()) and not self._is_confirming and not self._is_overdue:
             pause = checker.worker.start_seconds * START_UPS_BETWEEN_CONFIRMATIONS
             if not may_draw or elapsed - self._confirmed_at > (pause / 3 if is_closing else pause):
                 self._is_confirming = True
                 return partial(self._confirm, ready)
-        if (bucket := ledger.groups.next_bucket(self._reducing)) and (bucket.unreduced or not has_enough):
-            seconds = self._reduction_seconds(bucket, is_closing)
+        if (bucket := ledger.groups.next_bucket(self._reducing | self._postponed)) and (
+            bucket.unreduced or not has_enough
+        ):
+            seconds = self._reduction_seconds(bucket, is_closing or ledger.groups.is_congested)
             if seconds > 1:
                 self._reducing.add(bucket)
                 return partial(self._reduce, bucket, bucket.next_failure(not plan.is_timed), seconds)
-        if not (may_draw and self._next_batch):
+        if not (may_draw and self._next_batch) or (self._has_drawn and ledger.groups.is_congested):
             return None
         if (
             self._guide
@@ -169,17 +180,34 @@ class Campaign:
         self._drawing.add(batch)
         return partial(self._explore, batch)
 
+    @property
+    def _is_overdue(self) -> bool:
+        """A run that fails anyway need not confirm failure after failure, each of which may be a hang."""
+        end = 0 if self.plan.stop_at_first else self.plan.seconds
+        return self.elapsed > end + GRACE_SECONDS and bool(self.ledger.news)
+
+    def _rechecks(self) -> Iterator[Task]:
+        """Once one has failed, they get no more time than the plan has. The rest stay due."""
+        due, began = self.ledger.passing.due(), time.monotonic()
+        for start in range(0, len(due), self._batch_size):
+            is_late = self.plan.stop_at_first or time.monotonic() - began > max(
+                self.plan.seconds, GRACE_SECONDS
+            )
+            if is_late and any(failure.passed_before for failure in self.ledger.unconfirmed):
+                return
+            yield partial(self._recheck, due[start : start + self._batch_size])
+
     def _ready_to_confirm(self) -> list[Failure]:
         """In the order of the cases, so that the findings do not depend on which job was quicker."""
         first_missing = min((batch.start for batch in self._drawing), default=math.inf)
-        ready = (failure for failure in self.ledger.unconfirmed if failure.origin.index < first_missing)
+        ready = (failure for failure in self.ledger.confirmable if failure.origin.index < first_missing)
         return sorted(ready, key=lambda failure: failure.origin.index)
 
-    def _reduction_seconds(self, bucket: Bucket, is_closing: bool) -> float:
+    def _reduction_seconds(self, bucket: Bucket, is_urgent: bool) -> float:
         plan, elapsed = self.plan, self.elapsed
         spent = elapsed * (1 if plan.counts_cpu else len(self._checkers))
         share = FIRST_SHARE if bucket.unreduced else LATER_SHARE
-        if plan.is_timed and not is_closing and self._reducing_seconds >= share * spent:
+        if plan.is_timed and not is_urgent and self._reducing_seconds >= share * spent:
             return 0
         least, most = REDUCTION_SECONDS
         grace = GRACE_SECONDS if bucket.unreduced or bucket.unexplained else 0
@@ -188,10 +216,14 @@ class Campaign:
     def _look_back(self, step: Replay | Lesson, checker: Checker) -> None:
         tried = step.check(checker)
         with self._lock:
-            for failure in tried:
-                if failure.outcome.verdict is Verdict.HARNESS_ERROR:
-                    self.ledger.harness_error(failure.outcome, failure.text)
             step.record(tried)
+            self._began += self.elapsed
+
+    def _recheck(self, keys: Sequence[str], checker: Checker) -> None:
+        texts = [self.ledger.passing.kept[key].text for key in keys]
+        records = self._records(self.ledger.draw, texts, checker, skip_refused=False)
+        with self._lock:
+            self.ledger.rechecked(keys, records)
             self._began += self.elapsed
 
     def _explore(self, batch: range, checker: Checker) -> None:
@@ -213,15 +245,20 @@ class Campaign:
             self.ledger.checked(records)
             self._guiding_seconds, self._is_guiding = self._guiding_seconds + self.elapsed - began, False
 
-    def _records(self, draw: Draw, picks: Sequence[Pick], checker: Checker) -> list[Record]:
+    def _records(
+        self, draw: Draw, picks: Sequence[Pick], checker: Checker, skip_refused: bool = True
+    ) -> list[Record]:
         try:
-            return checker.worker.call(checker.timeout, explore, draw, picks) if picks else []
+            return checker.worker.call(checker.timeout, explore, draw, picks, skip_refused) if picks else []
         except WorkerLostError as lost:
             if len(picks) > 1:
-                return [found for pick in picks for found in self._records(draw, [pick], checker)]
+                return [
+                    found for pick in picks for found in self._records(draw, [pick], checker, skip_refused)
+                ]
             index, family, case = picked(draw, picks[0], checker.worker.target_class)
-            case = without_refused_steps(checker, with_options(case, self.plan.settings))
-            return [record(index, family, case, lost.outcome)]
+            case = with_options(case, self.plan.settings)
+            refused = refused_steps(checker, case) if skip_refused else ()
+            return [record(index, family, case, replace(lost.outcome, skipped_steps=refused))]
 
     def _confirm(self, failures: Sequence[Failure], checker: Checker) -> None:
         checker.worker.stop()
@@ -232,6 +269,8 @@ class Campaign:
                 raise BrokenEnvironmentError(f"The disk that holds {tempfile.gettempdir()} is nearly full.")
             with self._lock:
                 self.ledger.confirmed(failure, again)
+                if self._is_overdue:
+                    break
         with self._lock:
             self._confirmed_at, self._is_confirming = self.elapsed, False
 
@@ -241,7 +280,9 @@ class Campaign:
         clock: Callable[[], float] = (lambda: checker.cpu_seconds) if is_by_cpu else time.monotonic
         began = clock()
         with self._lock:
-            reducer = Reducer(checker, failure.case, failure.outcome, clock, bucket.look_alikes(failure))
+            avoids = bucket.look_alikes(failure)
+        # Only a case with the same verdict can stand for later failures.
+        reducer = Reducer(checker, failure.case, failure.outcome, clock, avoids, keeps_verdict=True)
         try:
             reducer.run(seconds)
         except (ClosedError, BrokenEnvironmentError):
@@ -252,5 +293,9 @@ class Campaign:
         with self._lock:
             self._reducing_seconds += clock() - began
             reduced = replace(failure, text=print_case(reducer.case), outcome=reducer.outcome)
-            self.ledger.reduced(bucket, failure, reduced, reducer.is_minimal)
+            if not reducer.is_minimal and seconds < REDUCTION_SECONDS[0] and failure in bucket.waiting:
+                self.ledger.postponed(bucket, failure, reduced)
+                self._postponed.add(bucket)
+            else:
+                self.ledger.reduced(bucket, failure, reduced, reducer.is_minimal)
             self._reducing.remove(bucket)

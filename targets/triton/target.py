@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tilefuzz.devices.architectures import compute_capability
-from tilefuzz.devices.device import Job, Launch, Module
+from tilefuzz.devices.device import Device, Job, Launch, Module
+from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.outcomes import Observation
+from tilefuzz.ir.outcomes import PTXAS, Observation
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
@@ -19,12 +20,12 @@ from tilefuzz.targets.triton.base import (
     ENVIRONMENT,
     LACKING,
     OLDEST,
-    STYLES,
     TritonSourceTarget,
     launch_arguments,
     scratch_bytes,
 )
 from tilefuzz.targets.triton.export import export
+from tilefuzz.targets.triton.style import DRAWN
 from tilefuzz.targets.triton.writer import Script
 
 WARP_SIZE = 32
@@ -32,12 +33,12 @@ DEFAULT_WARPS = 4
 SCALAR_TYPES = {"u1": np.bool_, "i32": np.int32, "i64": np.int64, "fp32": np.float32}
 # Every kernel takes two more pointers, which only features that no case uses would follow.
 NULL_POINTERS = {"(global scratch)": np.uint64(0), "(profile scratch)": np.uint64(0)}
-# The messages with which Triton declines a program on purpose. Every other exception is an internal error.
-REFUSALS = (
-    r"not supported in this architecture",
-    r"only supported on compute capability",
-    r"exceeds triton maximum tensor numel",
-)
+# Triton declines a type that the architecture lacks (language/core.py, `dtype.to_ir`). Every other exception
+# is an internal error.
+REFUSALS = (r"type \w+ not supported in this architecture",)
+# From here on, Triton holds its casts to 8-bit floats to saturating (python/test/unit/language/
+# test_conversions.py, `test_typeconvert_downcast_clamping`).
+SATURATING_CAPABILITY = 90
 # What a kernel can do without, in the order of the pipeline.
 OPTIONAL_PASSES = (
     "combine",
@@ -73,7 +74,9 @@ class TritonTarget(TritonSourceTarget):
     profile = Profile(without=LACKING)
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
         "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
-        **STYLES,
+        **DRAWN,
+        # Without it, each such operation fails, so a campaign mostly draws it.
+        "widen_fp8": (False, True, True, True),
     }
     has_threads = True
 
@@ -90,27 +93,38 @@ class TritonTarget(TritonSourceTarget):
 
     def compile(self, case: Case, script: Script, expected: Sequence[Expected], **how: Any) -> Reply:
         """One kernel for each way in which a launcher would specialise the runs."""
+        usual: dict[str, Any] = {
+            "capability": self.capability,
+            "card": self.cuda_device.capability,
+            "last": "cubin" if self.device == "gpu" else "ptx",
+            "without": [],
+        }
         return self.runner.request(
             "compile",
             source=script.text,
-            capability=self.capability,
-            card=self.cuda_device.capability,
             runs=[launch_arguments(case, script, run.arguments) for run in expected],
             options={"num_warps": self.warps(case)},
-            **{"last": "cubin" if self.device == "gpu" else "ptx", "without": []} | how,
+            **usual | how,
         )
 
     def build_and_run(
-        self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
+        self,
+        case: Case,
+        script: Script,
+        expected: Sequence[Expected],
+        without: Sequence[str],
+        device: Device | None = None,
     ) -> Result:
         reply = self.compile(case, script, expected, without=without)
         if fault := reply_fault(reply, REFUSALS):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
+        if self.capability < SATURATING_CAPABILITY and any(run.saturated for run in expected):
+            raise UnsupportedError(f"Triton does not promise that a cast saturates on {self.arch}")
         seen: dict[int, Observation] = {}
         for kernel in reply.all("kernel"):
             module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)
             job = _job(case, script, kernel, [expected[position] for position in kernel["runs"]])
-            (observations,) = self.cuda_device.run(module, [job])
+            (observations,) = (device or self.cuda_device).run(module, [job])
             # A device stops at the first fault. The runs that it left out show the same.
             observations += observations[-1:] * (len(job.runs) - len(observations))
             seen.update(zip(kernel["runs"], observations, strict=True))
@@ -132,6 +146,10 @@ class TritonTarget(TritonSourceTarget):
         def cures(*without: str) -> bool:
             return passes(self.attempt(case, without))
 
+        if self.device == "gpu" and passes(
+            self.build_and_run(case, self.script(case), expect(case), (), Emulator(self.arch))
+        ):
+            return PTXAS
         if cures("divisibility"):
             return "divisibility"
         has_one = any(run[scalar.name] == 1 for run in case.inputs for scalar in case.kernel.scalars)
