@@ -13,8 +13,8 @@ from tilefuzz.oracles.compare import has_undefined_arithmetic
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import CudaProgram, Result
 
-# The least optimisation first. It leaves indirect calls in some headers, which the emulator declines.
-LESS_OPTIMISED = ("--Ofast-compile=max", "--Ofast-compile=mid")
+# The level `mid` would not do: it changes all later compiles in the process, and so hides failures.
+UNOPTIMISED = "--Ofast-compile=max"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def guilty_tool(case: Case, wrong: Result, passes: Callable[[Result], bool]) -> 
 
     if wrong.device == "gpu" and is_right(program.source):
         return PTXAS
-    if not any(is_right(program.source, option) for option in LESS_OPTIMISED):
+    if not is_right(program.source, UNOPTIMISED):
         return ""
     # An optimiser may break a program that overflows, or that shares `__restrict__` memory among threads.
     stage = wrong.last_stage and wrong.last_stage.kernel

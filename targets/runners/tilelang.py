@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import re
 import traceback
 from contextlib import suppress
@@ -10,12 +11,17 @@ from typing import Any
 import tilelang
 from tilelang import tvm
 
+# TileLang has to set up its paths first.
+import tvm_ffi  # isort: skip
+
 from .calls import CompilerError, execute, reporting_errors
 from .channel import isolated, overhead, send
 from .tir_passes import pass_instrument
 from .tir_reader import StageReader, UnreadableError
 from .tir_reader.nodes import identity
 
+# In a checkout, the headers lie outside the package.
+FOLDERS = [os.path.join(tilelang.env.TILELANG_TEMPLATE_PATH, "tl_templates"), *tvm_ffi.__path__]
 Instrument = pass_instrument(tvm)
 # What most passes that are written in Python call themselves.
 UNNAMED = "pass_fn"

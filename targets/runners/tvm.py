@@ -19,6 +19,7 @@ from .tir_passes import pass_instrument
 from .tir_reader import StageReader, UnreadableError
 from .tir_reader.nodes import kind, operator, variable_of
 
+FOLDERS = list(tvm_ffi.__path__)
 GUARD_BYTES = 4096
 GUARD = 0xA5
 ALIGNMENT = 256

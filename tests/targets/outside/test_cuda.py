@@ -17,6 +17,9 @@ MISCOMPILED = """
 #pragma unroll 1
 for (int j = 0; j < 3; j++) A[((j * 32 + 16 >> 4) - 1) / 2] = j ? j == 1 : 2147483647"""
 
+HOISTED = """__global__ void k(int* __restrict__ A) {
+    if (threadIdx.x == 0) A[0] = 0; __syncthreads(); A[threadIdx.x + 1] = A[0]; }"""
+
 
 def blame(cuda, stage="A[1] = 1", device="emulator", threads=1):
     source = f'extern "C" __global__ void k(int* __restrict__ A) {{ int t = threadIdx.x; {cuda}; }}'
@@ -25,7 +28,10 @@ def blame(cuda, stage="A[1] = 1", device="emulator", threads=1):
     kernel = parse(f'level = "lowered"\ndef kernel(A: i32[3]): {stage}').kernel
     result = replace(with_outcome(Result(last_stage=Stage("last", kernel)), built), device=device)
     assert device == "gpu" or judge(answers, result).verdict.is_finding
-    return guilty_tool(CASE, result, lambda other: judge(answers, other).verdict is Verdict.PASS)
+    before = nvrtc().compile([HOISTED])
+    guilty = guilty_tool(CASE, result, lambda other: judge(answers, other).verdict is Verdict.PASS)
+    assert nvrtc().compile([HOISTED]) == before, "blaming has changed how NVRTC compiles"
+    return guilty
 
 
 def test_cuda_that_is_wrong_without_the_optimiser_too_is_its_writers_fault():
