@@ -48,6 +48,8 @@ class Ledger:
         self._store, self._times, self._changes = store, times, dict[tuple[Table, str], Any]()
         self.runs, self.groups, self.unconfirmed = state.runs, state.groups, state.unconfirmed
         self._earlier, self._falls = list(self.runs.values()), list[str]()
+        # A seed that is used again draws these once more, and one case is one failure.
+        self._failed_recheck = set[str]()
         last = self._earlier[-1] if self._earlier else None
         self.run = self._next_run(state.last_run + 1, identity, files, last)
         self.series = self._series(state.series.get(self.run.series))
@@ -113,7 +115,7 @@ class Ledger:
             self.tally.add(record)
             if record.outcome.verdict is Verdict.PASS:
                 self.passing.passed(record)
-            else:
+            elif record.key not in self._failed_recheck:
                 self._did_not_pass(record, Origin(record.family, self.run.seed, record.index))
         if indices:
             self.series.add(self.run.build, indices)
@@ -129,6 +131,7 @@ class Ledger:
                 self.passing.drop(key)
             else:
                 self._did_not_pass(replace(record, key=key), Origin(self.passing.kept[key].family))
+                self._failed_recheck.add(key)
         self.commit()
 
     def replayed(self, case: Failure, is_as_before: bool) -> None:

@@ -32,8 +32,7 @@ def test_a_finding_is_new_then_known_then_fixed_then_regressed(in_process, tmp_p
     last = in_process(*COPIES, *PLANT, "--first", status=1)
     assert statuses(last) == [("regressed", True)]
     (old,), (finding,) = first.json[0]["findings"], last.json[0]["findings"]
-    met = finding["count"] + len(last.json[0]["unexamined"])
-    assert (finding["path"], met) == (old["path"], 3 * old["count"])
+    assert (finding["path"], finding["count"]) == (old["path"], 3 * old["count"])
     assert (
         json.loads((tmp_path / finding["path"]).with_name("finding.json").read_text())["status"]
         == "regressed"
