@@ -5,6 +5,7 @@ Name each target, with its Python if that is another: `builtin tvm=build/venv/bi
 
 import argparse
 import resource
+import shutil
 import subprocess
 import tempfile
 import time
@@ -200,6 +201,7 @@ if __name__ == "__main__":
         alone = saved.get("source modules", source_module_rate)
         print(f"Cases per second: {builtin['passed'] / builtin['wall']:.1f} on one job.")
         print(f"With one SourceModule per kernel: at most {alone:.1f}.")
-    print(f"Csmith with gcc: {saved.get('csmith', csmith_rate):.2f} programs per CPU-second.")
+    if shutil.which("csmith"):
+        print(f"Csmith with gcc: {saved.get('csmith', csmith_rate):.2f} programs per CPU-second.")
     example = BUILT_IN / "wraparound" / "repeated-wrap.tile"
     print(f"`--help` takes {quickest('--help'):.2f} s, and one `check` {quickest('check', example):.1f} s.")
