@@ -65,16 +65,18 @@ def replayed(checker: Checker, case: Case) -> Outcome:
 def matches(known: KnownFailure, case: Case, outcome: Outcome) -> bool:
     if outcome.verdict.is_declined:
         return any(verdict.is_declined for verdict in known.verdicts)
+    # What the emulator reports as a race, a GPU can only show by its symptoms.
+    is_elsewhere = known.device not in ("", outcome.device) and bool(outcome.device)
+    has_verdict = any(
+        verdict is outcome.verdict or (is_elsewhere and verdict.kind == outcome.verdict.kind == "wrong code")
+        for verdict in known.verdicts
+    )
     has_words = (
         outcome.verdict not in WORDED
         or not known.message
         or normalised(known.message, case) == normalised(outcome.message, case)
     )
-    return (
-        outcome.verdict in known.verdicts
-        and has_words
-        and (not known.blame or covers(known.blame, outcome.blame))
-    )
+    return has_verdict and has_words and (not known.blame or covers(known.blame, outcome.blame))
 
 
 def is_due(known: KnownFailure, identity: Identity, outcome: Outcome) -> bool:

@@ -78,6 +78,8 @@ def test_a_known_failure_holds_only_as_it_is_stated(target, version, verdict, bl
         ('"verdicts": ["refused"]', Outcome(Verdict.PASS), "fixed"),
         ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.PASS, device="gpu"), "ok"),
         ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.PASS, device="emulator"), "fixed"),
+        ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.WRONG_VALUE, device="gpu"), "known"),
+        ('"verdicts": ["race"], "device": "gpu"', Outcome(Verdict.WRONG_VALUE, device="gpu"), "regression"),
         ('"verdicts": ["race"], "blame": "codegen"', Outcome(Verdict.RACE, blame="nvrtc"), "known"),
         ('"verdicts": ["race"], "blame": "nvrtc"', Outcome(Verdict.RACE, blame="codegen"), "regression"),
     ],
