@@ -1,4 +1,4 @@
-"""The share of the branches in `compiler/` that some cases reach. As a program, that of a guided run."""
+"""The share of the built-in compiler's branches that cases reach. As a program, that of a guided run."""
 
 import argparse
 import json
@@ -11,7 +11,8 @@ from pathlib import Path
 
 from benchmarks.running import TILEFUZZ
 
-COMPILER = Path(__file__).parents[1] / "compiler"
+ROOT = Path(__file__).parents[1]
+SOURCES = f"{ROOT / 'compiler'},{ROOT / 'transforms'}"
 # It runs in a process of its own, so that what happens at import is seen.
 COMPILE = """
 import json, sys
@@ -33,13 +34,19 @@ def branch_coverage(texts: Iterable[str], shows_missing: bool = False) -> float:
         script, report = Path(folder, "compile.py"), Path(folder, "coverage.json")
         script.write_text(COMPILE, encoding="utf-8")
 
-        environment = os.environ | {"PYTHONPATH": str(COMPILER.parent)}
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
 
         def coverage(command: str, *args: object, given: str = "") -> None:
             words = [sys.executable, "-m", "coverage", command, f"--data-file={folder}/data", *map(str, args)]
             subprocess.run(words, input=given, text=True, check=True, env=environment)
 
-        coverage("run", "--branch", f"--source={COMPILER}", script, given=json.dumps(list(texts)))
+        coverage(
+            "run",
+            "--branch",
+            f"--source={SOURCES}",
+            script,
+            given=json.dumps(list(texts)),
+        )
         coverage("json", "--quiet", "-o", report)
         if shows_missing:
             coverage("report", "--show-missing", "--skip-covered")
@@ -56,4 +63,4 @@ if __name__ == "__main__":
     subprocess.run([*TILEFUZZ, "fuzz", *options], check=False)
     kept = [path.read_text(encoding="utf-8") for path in args.out.glob("cases/*.tile")]
     share = branch_coverage(kept, shows_missing=True)
-    print(f"The {len(kept)} cases that it kept cover {share:.1%} of the branches in compiler/.")
+    print(f"The {len(kept)} cases that it kept cover {share:.1%} of the branches in the built-in compiler.")

@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.running import fuzz, print_table
 from tilefuzz import Checker, Settings, parse
 from tilefuzz.compiler.faults.catalog import FAULTS
-from tilefuzz.harness.corpus import BUILT_IN
+from tilefuzz.harness.checking.corpus import BUILT_IN
 
 NAMES = list(FAULTS)
 # Neighbours share a pass, and so are the hardest to tell apart. The last set is spread out.

@@ -8,8 +8,8 @@ from contextlib import closing
 
 from benchmarks.running import print_table
 from tilefuzz import Settings, Verdict, expect, parse
-from tilefuzz.harness.judge import judge
-from tilefuzz.harness.worker import Worker
+from tilefuzz.harness.checking.judge import judge
+from tilefuzz.harness.checking.worker import Worker
 from tilefuzz.targets.target import Target
 
 ELEMENTS, STATEMENTS = 128, 8

@@ -1,4 +1,4 @@
-"""What the fuzzer misses: make small mechanical mistakes in `compiler/`, and give each a short campaign."""
+"""What the fuzzer misses: make small mechanical mistakes in the built-in compiler, and fuzz each."""
 
 import argparse
 import ast
@@ -72,7 +72,7 @@ def mistakes(node: ast.AST) -> Iterator[ast.expr]:
 
 
 def all_mutations() -> Iterator[Mutation]:
-    for path in sorted((ROOT / "compiler").rglob("*.py")):
+    for path in sorted([*(ROOT / "compiler").rglob("*.py"), *(ROOT / "transforms").glob("*.py")]):
         if path.parent.name == "faults":
             continue
         tree = ast.parse(path.read_bytes())
@@ -84,7 +84,7 @@ def all_mutations() -> Iterator[Mutation]:
         seen = Counter[str]()
         for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
             for new in mistakes(node):
-                name = f"{path.relative_to(ROOT / 'compiler')}: {ast.unparse(node)} -> {ast.unparse(new)}"
+                name = f"{Path(*path.relative_to(ROOT).parts[1:])}: {ast.unparse(node)} -> {ast.unparse(new)}"
                 seen[name] += 1
                 yield Mutation(name if seen[name] == 1 else f"{name} #{seen[name]}", path, node, new)
 

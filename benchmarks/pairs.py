@@ -15,8 +15,8 @@ from tilefuzz import Checker, Settings, Verdict, print_case, read_case
 from tilefuzz.compiler.faults.catalog import FAULTS
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import explore
-from tilefuzz.harness.corpus import BUILT_IN
-from tilefuzz.harness.worker import WorkerLostError
+from tilefuzz.harness.checking.corpus import BUILT_IN
+from tilefuzz.harness.checking.worker import WorkerLostError
 from tilefuzz.ir.case import KnownFailure
 
 PAIRS = [(a, b) for a, b in permutations(FAULTS, 2) if set(FAULTS[a].stages) & set(FAULTS[b].stages)]

@@ -24,7 +24,7 @@ from tilefuzz.compiler.cuda.program import prelude
 from tilefuzz.devices.architectures import DEFAULT_ARCH
 from tilefuzz.devices.device import Module
 from tilefuzz.devices.nvrtc import Nvrtc
-from tilefuzz.harness.corpus import BUILT_IN, case_files
+from tilefuzz.harness.checking.corpus import BUILT_IN, case_files
 from tilefuzz.targets.builtin import compilation_of
 
 HANG_SECONDS = 10

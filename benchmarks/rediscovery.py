@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks.running import TILEFUZZ, print_table
 from tilefuzz import Outcome, Verdict, read_case
-from tilefuzz.harness.reduce.oracle import Signature, signature
+from tilefuzz.harness.checking.signature import Signature, signature
 
 LIMIT_SECONDS = 300
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tilefuzz.harness.files import write_whole
+from tilefuzz.harness.checking.files import write_whole
 
 TILEFUZZ = [sys.executable, "-m", "tilefuzz"]
 

@@ -27,9 +27,9 @@ from tilefuzz.compiler.cuda.program import prelude
 from tilefuzz.devices import gpu, gpu_driver
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.harness.campaign.explore import explore
-from tilefuzz.harness.corpus import BUILT_IN
-from tilefuzz.harness.judge import judge, with_options
-from tilefuzz.harness.worker import Worker
+from tilefuzz.harness.checking.corpus import BUILT_IN
+from tilefuzz.harness.checking.judge import judge, with_options
+from tilefuzz.harness.checking.worker import Worker
 from tilefuzz.targets.builtin import BuiltinTarget, compilation_of
 from tilefuzz.targets.registry import target_class
 from tilefuzz.targets.target import Target

@@ -11,7 +11,6 @@ from tilefuzz.compiler.passes.expand_transfers import expand_transfers
 from tilefuzz.compiler.passes.flatten import flatten
 from tilefuzz.compiler.passes.form_launches import form_launches
 from tilefuzz.compiler.passes.fuse_masks import fuse_masks
-from tilefuzz.compiler.passes.lower_blocks import lower_blocks
 from tilefuzz.compiler.passes.map_threads import DEFAULT_THREADS, map_threads
 from tilefuzz.compiler.passes.normalize_loops import normalize_loops
 from tilefuzz.compiler.passes.partition_copies import partition_copies
@@ -26,6 +25,7 @@ from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.outcomes import CODEGEN
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.ir.typecheck import verify
+from tilefuzz.transforms.lower_blocks import lower_blocks
 
 
 def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Kernel]]:

@@ -7,9 +7,9 @@ from typing import Any, get_args
 
 from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices
-from tilefuzz.generators.draft import Draft
+from tilefuzz.generators.grammar.draft import Draft
+from tilefuzz.generators.grammar.schedules import draw_schedule
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.generators.schedules import draw_schedule
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Binary, Compare, CompareOp, Const, Expr, Load, Select, Var, const
 from tilefuzz.ir.statements import Alloc, Block, For, If, Stmt, Store

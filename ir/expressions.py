@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NoReturn
+from typing import TYPE_CHECKING, Literal, NoReturn, cast
 
 from tilefuzz.ir.dtypes import BOOL, I32, DType, Number
 
@@ -19,7 +19,9 @@ BinaryOp = Literal[
 CompareOp = Literal["<", "<=", ">", ">=", "==", "!="]
 
 
-class Expr:
+class ExprBase:
+    """The operators that all members of `Expr` share. `isinstance` is quicker with it than with the union."""
+
     __slots__ = ()
 
     if TYPE_CHECKING:
@@ -32,61 +34,58 @@ class Expr:
 
     def like(self, other: Operand) -> Expr:
         """`other` as an expression; a number takes this one's type."""
-        return other if isinstance(other, Expr) else const(other, self.dtype)
+        return other if isinstance(other, ExprBase) else const(other, self.dtype)
 
     def __add__(self, other: Operand) -> Expr:
-        return Binary("+", self, self.like(other))
+        return Binary("+", cast("Expr", self), self.like(other))
 
     def __radd__(self, other: Number) -> Expr:
-        return Binary("+", self.like(other), self)
+        return Binary("+", self.like(other), cast("Expr", self))
 
     def __sub__(self, other: Operand) -> Expr:
-        return Binary("-", self, self.like(other))
+        return Binary("-", cast("Expr", self), self.like(other))
 
     def __rsub__(self, other: Number) -> Expr:
-        return Binary("-", self.like(other), self)
+        return Binary("-", self.like(other), cast("Expr", self))
 
     def __mul__(self, other: Operand) -> Expr:
-        return Binary("*", self, self.like(other))
+        return Binary("*", cast("Expr", self), self.like(other))
 
     def __rmul__(self, other: Number) -> Expr:
-        return Binary("*", self.like(other), self)
+        return Binary("*", self.like(other), cast("Expr", self))
 
     def __floordiv__(self, other: Operand) -> Expr:
-        return Binary("//", self, self.like(other))
+        return Binary("//", cast("Expr", self), self.like(other))
 
     def __mod__(self, other: Operand) -> Expr:
-        return Binary("%", self, self.like(other))
+        return Binary("%", cast("Expr", self), self.like(other))
 
     def __and__(self, other: Operand) -> Expr:
-        return Binary("and" if self.dtype is BOOL else "&", self, self.like(other))
+        return Binary("and" if self.dtype is BOOL else "&", cast("Expr", self), self.like(other))
 
     def __or__(self, other: Operand) -> Expr:
-        return Binary("or" if self.dtype is BOOL else "|", self, self.like(other))
+        return Binary("or" if self.dtype is BOOL else "|", cast("Expr", self), self.like(other))
 
     def __neg__(self) -> Expr:
-        return Unary("-", self)
+        return Unary("-", cast("Expr", self))
 
     def __invert__(self) -> Expr:
-        return Unary("not", self)
+        return Unary("not", cast("Expr", self))
 
     def __lt__(self, other: Operand) -> Expr:
-        return Compare("<", self, self.like(other))
+        return Compare("<", cast("Expr", self), self.like(other))
 
     def __le__(self, other: Operand) -> Expr:
-        return Compare("<=", self, self.like(other))
+        return Compare("<=", cast("Expr", self), self.like(other))
 
     def __gt__(self, other: Operand) -> Expr:
-        return Compare(">", self, self.like(other))
+        return Compare(">", cast("Expr", self), self.like(other))
 
     def __ge__(self, other: Operand) -> Expr:
-        return Compare(">=", self, self.like(other))
+        return Compare(">=", cast("Expr", self), self.like(other))
 
     def equals(self, other: Operand) -> Expr:
-        return Compare("==", self, self.like(other))
-
-
-Operand = Expr | int | float
+        return Compare("==", cast("Expr", self), self.like(other))
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +106,7 @@ class Buffer:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Const(Expr):
+class Const(ExprBase):
     """A value that its type holds exactly: a `bool`, an `int` or a `float`, as the type says."""
 
     value: Number
@@ -124,7 +123,7 @@ class Const(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Var(Expr):
+class Var(ExprBase):
     """A scalar parameter, a loop or block variable, or a binding. No name shadows another."""
 
     name: str
@@ -133,7 +132,7 @@ class Var(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Load(Expr):
+class Load(ExprBase):
     buffer: Buffer
     indices: tuple[Expr, ...]
 
@@ -143,7 +142,7 @@ class Load(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Unary(Expr):
+class Unary(ExprBase):
     op: Literal["-", "not"]
     value: Expr
 
@@ -153,7 +152,7 @@ class Unary(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Binary(Expr):
+class Binary(ExprBase):
     """Both operands have one type, and both are evaluated."""
 
     op: BinaryOp
@@ -166,7 +165,7 @@ class Binary(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Compare(Expr):
+class Compare(ExprBase):
     op: CompareOp
     left: Expr
     right: Expr
@@ -177,7 +176,7 @@ class Compare(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Select(Expr):
+class Select(ExprBase):
     """Chooses an arm. A `lazy` one is `a if c else b`, which evaluates only the chosen arm."""
 
     condition: Expr
@@ -191,7 +190,7 @@ class Select(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Cast(Expr):
+class Cast(ExprBase):
     dtype: DType
     value: Expr
 
@@ -201,7 +200,7 @@ class Cast(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Bitcast(Expr):
+class Bitcast(ExprBase):
     """The same bits as another type of the same width."""
 
     dtype: DType
@@ -209,7 +208,7 @@ class Bitcast(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Ramp(Expr):
+class Ramp(ExprBase):
     """The vector `base, base + stride, ...`."""
 
     base: Expr
@@ -222,7 +221,7 @@ class Ramp(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Pack(Expr):
+class Pack(ExprBase):
     """A vector of scalars."""
 
     values: tuple[Expr, ...]
@@ -233,7 +232,7 @@ class Pack(Expr):
 
 
 @dataclass(frozen=True, slots=True)
-class Extract(Expr):
+class Extract(ExprBase):
     """One lane of a vector."""
 
     vector: Expr
@@ -243,6 +242,10 @@ class Extract(Expr):
     def dtype(self) -> DType:
         return self.vector.dtype
 
+
+# Closed, so that mypy names every dispatch that a new member has to join.
+Expr = Const | Var | Load | Unary | Binary | Compare | Select | Cast | Bitcast | Ramp | Pack | Extract
+Operand = Expr | int | float
 
 TRUE = Const(True, BOOL)
 FALSE = Const(False, BOOL)
@@ -256,4 +259,4 @@ def const(value: Number, dtype: DType = I32) -> Const:
 
 
 def as_expr(value: Expr | int) -> Expr:
-    return value if isinstance(value, Expr) else Const(value)
+    return value if isinstance(value, ExprBase) else Const(value)

@@ -16,15 +16,14 @@ Level = Literal["source", "lowered", "synchronized"]
 
 
 @dataclass(frozen=True, slots=True)
-class Stmt:
+class StmtBase:
+    """`isinstance` is quicker with this than with the union `Stmt`."""
+
     line: int = field(default=0, compare=False, repr=False, kw_only=True)
 
 
-Body = tuple[Stmt, ...]
-
-
 @dataclass(frozen=True, slots=True)
-class Store(Stmt):
+class Store(StmtBase):
     """`B[i] += e` is a store of `B[i] + e`. A vector store evaluates all lanes before it writes one."""
 
     buffer: Buffer
@@ -33,7 +32,7 @@ class Store(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Let(Stmt):
+class Let(StmtBase):
     """Binds `var` for the rest of the enclosing body."""
 
     var: Var
@@ -41,21 +40,21 @@ class Let(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Alloc(Stmt):
+class Alloc(StmtBase):
     """A fresh, uninitialised buffer for the rest of the enclosing body."""
 
     buffer: Buffer
 
 
 @dataclass(frozen=True, slots=True)
-class If(Stmt):
+class If(StmtBase):
     condition: Expr
     then: Body
     otherwise: Body = ()
 
 
 @dataclass(frozen=True, slots=True)
-class For(Stmt):
+class For(StmtBase):
     """The bounds have the variable's type, and are evaluated once. `grid` and `threads` count up from 0."""
 
     var: Var
@@ -67,7 +66,7 @@ class For(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Barrier(Stmt):
+class Barrier(StmtBase):
     """Waits for all iterations of the directly nested `threads` loops around it."""
 
 
@@ -82,7 +81,7 @@ class Axis:
 
 
 @dataclass(frozen=True, slots=True)
-class Block(Stmt):
+class Block(StmtBase):
     name: str
     axes: tuple[Axis, ...]
     body: Body
@@ -100,14 +99,14 @@ class View:
 
 
 @dataclass(frozen=True, slots=True)
-class Copy(Stmt):
+class Copy(StmtBase):
     src: View
     dst: View
     pred: View | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class TiledCopy(Stmt):
+class TiledCopy(StmtBase):
     """Copies one thread's share of every tile. `bounds` is empty, or says where each axis ends."""
 
     src: View
@@ -121,7 +120,7 @@ class TiledCopy(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Alias(Stmt):
+class Alias(StmtBase):
     """Declares `buffer` as the memory of `base` from byte `offset` on. It has the base's scope."""
 
     buffer: Buffer
@@ -147,13 +146,18 @@ class Window:
 
 
 @dataclass(frozen=True, slots=True)
-class Transfer(Stmt):
+class Transfer(StmtBase):
     """Copies each coordinate of `shape` that all masks enable, in row-major order. One mask per axis."""
 
     src: Strided
     dst: Strided
     shape: tuple[Expr, ...]
     masks: tuple[Window | None, ...]
+
+
+# Closed, so that mypy names every dispatch that a new member has to join.
+Stmt = Store | Let | Alloc | If | For | Barrier | Block | Copy | TiledCopy | Alias | Transfer
+Body = tuple[Stmt, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,22 +4,19 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Extract, Pack, Ramp, Var
+from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, ExprBase, Extract, Pack, Ramp, Var
 from tilefuzz.ir.statements import (
-    Alias,
-    Alloc,
     Axis,
     Block,
     Body,
-    For,
-    If,
     Kernel,
-    Let,
     Stmt,
+    StmtBase,
     Strided,
     View,
     Window,
 )
+from tilefuzz.ir.traits import bodies, declarations, reads, writes
 
 Node = Expr | Stmt | Kernel | Buffer | Axis | View | Strided | Window
 N = TypeVar("N", bound=Node | tuple[Node, ...])
@@ -27,7 +24,7 @@ T = TypeVar("T")
 # Gives a node's replacement. For a statement, a list or tuple of statements is spliced into its body.
 Rewriter = Callable[[Any], Node | Sequence[Stmt]]
 
-_NODE_TYPES = (Expr, Stmt, Buffer, Axis, View, Strided, Window)
+_NODE_TYPES = (ExprBase, StmtBase, Buffer, Axis, View, Strided, Window)
 _PLAIN_FIELDS = {"line", "op", "dtype", "lanes", "lane", "lazy", "kind", "name", "extent", "layout", "level"}
 
 
@@ -46,7 +43,7 @@ def children(node: Node | tuple[Node, ...]) -> list[Node]:
     """The nodes directly inside a node, declared variables and buffers included."""
     if isinstance(node, tuple):
         return list(node)
-    found: list[Node] = []
+    found: list[Any] = []
     for name in _CHILD_FIELDS[node.__class__]:
         value = getattr(node, name)
         if isinstance(value, tuple):
@@ -74,17 +71,29 @@ def statements(body: Body) -> Iterator[Stmt]:
     while stack:
         stmt = stack.pop()
         yield stmt
-        if isinstance(stmt, For):
-            stack += reversed(stmt.body)
-        elif isinstance(stmt, If):
-            stack += reversed(stmt.then + stmt.otherwise)
-        elif isinstance(stmt, Block):
-            stack += reversed(stmt.init + stmt.body)
+        for inner in reversed(bodies(stmt)):
+            stack += reversed(inner)
+
+
+def buffers_read(node: Node | tuple[Node, ...]) -> set[Buffer]:
+    """Give the buffers that a node reads, at any depth."""
+    return {buffer for inner in walk(node) if isinstance(inner, Stmt | Expr) for buffer in reads(inner)}
+
+
+def buffers_written(node: Stmt | Kernel | Body) -> set[Buffer]:
+    """Give the buffers that a node writes, at any depth."""
+    body = node if isinstance(node, tuple) else node.body if isinstance(node, Kernel) else (node,)
+    return {buffer for stmt in statements(body) for buffer in writes(stmt)}
 
 
 def find(node: Node | tuple[Node, ...], kind: type[T]) -> list[T]:
     """Every node of one class, parents first."""
     return [found for found in walk(node) if isinstance(found, kind)]
+
+
+def expressions(node: Node | tuple[Node, ...]) -> list[Expr]:
+    """Give every expression, parents first."""
+    return cast(list[Expr], find(node, ExprBase))
 
 
 def map_children(node: N, function: Rewriter) -> N:
@@ -105,7 +114,7 @@ def map_children(node: N, function: Rewriter) -> N:
     if not changes:
         return node
     # As `dataclasses.replace` would, in half the time.
-    for name in node.__dataclass_fields__:  # type: ignore[union-attr]
+    for name in node.__dataclass_fields__:
         if name not in changes:
             changes[name] = getattr(node, name)
     return cast(N, node.__class__(**changes))
@@ -153,9 +162,12 @@ def names(node: Node | tuple[Node, ...]) -> set[str]:
 
 def declared(node: Node) -> Var | Buffer | None:
     """The variable or buffer that this very node declares."""
-    if isinstance(node, (For, Let, Axis)):
+    if isinstance(node, Axis):
         return node.var
-    return node.buffer if isinstance(node, (Alloc, Alias)) else None
+    # A block's variables are declared by its axes, which are nodes of their own.
+    if not isinstance(node, StmtBase) or isinstance(node, Block):
+        return None
+    return next(iter(declarations(node)), None)
 
 
 def lanes_of(expr: Expr) -> int:

@@ -4,27 +4,20 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
+from tilefuzz.targets import OWN_TARGETS
 from tilefuzz.targets.target import Target, UsageError
 
 GROUP = "tilefuzz.targets"
-OWN = {
-    "builtin": "tilefuzz.targets.builtin:BuiltinTarget",
-    "tvm": "tilefuzz.targets.tvm.target:TvmTarget",
-    "tilelang": "tilefuzz.targets.tilelang.target:TileLangTarget",
-    "triton": "tilefuzz.targets.triton.target:TritonTarget",
-    "triton-linalg": "tilefuzz.targets.triton_linalg.target:TritonLinalgTarget",
-    "flydsl": "tilefuzz.targets.flydsl.target:FlyDslTarget",
-}
 
 
 def target_names() -> list[str]:
-    return [*OWN, *sorted(entry_points(group=GROUP).names - OWN.keys())]
+    return [*OWN_TARGETS, *sorted(entry_points(group=GROUP).names - OWN_TARGETS.keys())]
 
 
 @cache
 def target_class(name: str) -> type[Target]:
-    if name in OWN:
-        entry = EntryPoint(name, OWN[name], GROUP)
+    if name in OWN_TARGETS:
+        entry = EntryPoint(name, OWN_TARGETS[name], GROUP)
     elif name in target_names():
         entry = entry_points(group=GROUP)[name]
     else:

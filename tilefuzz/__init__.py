@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilefuzz.harness.checker import Checker as Checker
-    from tilefuzz.harness.judge import Outcome as Outcome
+    from tilefuzz.harness.checking.checker import Checker as Checker
+    from tilefuzz.harness.checking.judge import Outcome as Outcome
     from tilefuzz.ir.case import Case as Case
     from tilefuzz.ir.case import CaseError as CaseError
     from tilefuzz.ir.outcomes import BrokenEnvironmentError as BrokenEnvironmentError
@@ -23,8 +23,8 @@ _MODULES = {
     "BrokenEnvironmentError": "ir.outcomes",
     "Case": "ir.case",
     "CaseError": "ir.case",
-    "Checker": "harness.checker",
-    "Outcome": "harness.judge",
+    "Checker": "harness.checking.checker",
+    "Outcome": "harness.checking.judge",
     "Settings": "targets.target",
     "Verdict": "ir.outcomes",
     "expect": "oracles.expected",

@@ -1,4 +1,4 @@
-from tilefuzz.harness.cli import main
+from tilefuzz.harness.commands.cli import main
 
 if __name__ == "__main__":
     main()

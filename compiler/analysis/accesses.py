@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import cast
 
-from tilefuzz.compiler.analysis.affine import linearize
 from tilefuzz.compiler.analysis.constraints import (
     SMALL,
     Form,
@@ -20,12 +19,13 @@ from tilefuzz.compiler.analysis.constraints import (
     is_expressible,
     reach,
 )
-from tilefuzz.compiler.analysis.intervals import OPPOSITES, Interval, interval_of, loop_interval
 from tilefuzz.compiler.analysis.places import Place
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.statements import Alloc, Block, Copy, For, If, Let, Stmt, Store, TiledCopy, View
 from tilefuzz.ir.walk import children, find
+from tilefuzz.transforms.affine import linearize
+from tilefuzz.transforms.intervals import OPPOSITES, Interval, interval_of, loop_interval
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tilefuzz.compiler.analysis.affine import Affine, expr_of
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import Expr
+from tilefuzz.transforms.affine import Affine, expr_of
+from tilefuzz.transforms.intervals import Interval
 
 # Elimination can square the number of rows. Dropping some only loses precision.
 MAX_ROWS = 100

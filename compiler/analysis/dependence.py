@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tilefuzz.compiler.analysis.accesses import Access, Survey
-from tilefuzz.compiler.analysis.affine import Affine
 from tilefuzz.compiler.analysis.constraints import Form, Unknown, equal, feasible
 from tilefuzz.compiler.analysis.places import Place, of_kind
 from tilefuzz.compiler.errors import require
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.statements import For, Stmt
+from tilefuzz.transforms.affine import Affine
 
 MAX_PAIRS = 20_000
 Pair = tuple[Access, Access]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Generic, TypeVar, cast
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.ir.schedules import ROOT
 from tilefuzz.ir.statements import Block, Body, For, If, Stmt
 from tilefuzz.ir.walk import names
+from tilefuzz.transforms.intervals import Interval, interval_of
 
 S = TypeVar("S", bound=Stmt, covariant=True)
 T = TypeVar("T", bound=Stmt)

@@ -8,9 +8,9 @@ from functools import reduce
 from tilefuzz.compiler.analysis.accesses import Access, Guard, Survey
 from tilefuzz.compiler.analysis.constraints import ZERO, Form, between, bounds, feasible, is_expressible
 from tilefuzz.compiler.analysis.dependence import carried_buffer
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.analysis.places import Place, of_kind, unit_range
 from tilefuzz.ir.statements import Block, For, Stmt
+from tilefuzz.transforms.intervals import Interval
 
 # One interval for each axis of a buffer.
 Box = tuple[Interval, ...]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.compiler.cuda.identifiers import Identifiers
-from tilefuzz.compiler.lowering.folding import fold, never_wraps
 from tilefuzz.ir.dtypes import BF16, BOOL, F32, I32, I64, U32, U64, DType
 from tilefuzz.ir.expressions import Binary, Cast, Compare, Const, Expr, Load, Ramp, Select, Unary, Var
+from tilefuzz.transforms.folding import fold, never_wraps
+from tilefuzz.transforms.intervals import Interval, interval_of
 
 
 class Binding(IntEnum):

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib import resources
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.compiler.cuda.expressions import ExpressionWriter
 from tilefuzz.compiler.cuda.identifiers import Identifiers
-from tilefuzz.compiler.lowering.loops import constant_extent
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Ramp, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import find, lanes_of
+from tilefuzz.transforms.intervals import Interval, interval_of
+from tilefuzz.transforms.loops import constant_extent
 
 # How many copies of a statement nested `unrolled` loops may make. NVRTC's time grows with each.
 MOST_UNROLLED = 16

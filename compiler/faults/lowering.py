@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from tilefuzz.compiler.faults.fault import PlantedFault
 from tilefuzz.compiler.lowering.accesses import Branch, Path, uses
-from tilefuzz.compiler.lowering.bodies import guarded
 from tilefuzz.compiler.lowering.layouts import modes
 from tilefuzz.compiler.lowering.tiles import Tile
 from tilefuzz.compiler.passes import expand_copies, fuse_masks, split_wraps, stage_casts
@@ -20,6 +19,7 @@ from tilefuzz.compiler.passes.stage_casts import enclosing_guards
 from tilefuzz.ir.expressions import Expr, Var
 from tilefuzz.ir.layouts import IntTree, Layout
 from tilefuzz.ir.statements import Body, Let, Window
+from tilefuzz.transforms.bodies import guarded
 
 
 def _outermost_guard_only(path: Path) -> list[Expr]:

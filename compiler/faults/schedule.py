@@ -7,13 +7,13 @@ from functools import reduce
 from tilefuzz.compiler.analysis import regions
 from tilefuzz.compiler.analysis.accesses import Access, Guard
 from tilefuzz.compiler.analysis.constraints import ZERO, Form, Unknown
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.analysis.places import Place
 from tilefuzz.compiler.analysis.regions import Box, Window, box_under, guarding_predicates, union
 from tilefuzz.compiler.faults.fault import PlantedFault
 from tilefuzz.compiler.schedule import narrowing
 from tilefuzz.compiler.schedule.narrowing import solve
 from tilefuzz.ir.statements import Stmt
+from tilefuzz.transforms.intervals import Interval
 
 _CACHE_STEPS = ("cache_read", "cache_write")
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
-from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Select, Unary, Var
 from tilefuzz.ir.statements import Body, If, Let, Store
 from tilefuzz.ir.walk import map_children, statements, walk
+from tilefuzz.transforms.folding import fold
 
 Access = Load | Store
 DIVISIONS = ("//", "%", "truncdiv", "truncmod")

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from tilefuzz.compiler.analysis.intervals import interval_of
 from tilefuzz.compiler.errors import require
 from tilefuzz.compiler.lowering.accesses import uses
-from tilefuzz.compiler.lowering.bodies import guarded, partition
-from tilefuzz.compiler.lowering.folding import fold
-from tilefuzz.compiler.lowering.loops import bound_once, has_barrier
 from tilefuzz.ir import limits
 from tilefuzz.ir.build import Names, loop, store
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Body, For, If, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
+from tilefuzz.transforms.bodies import guarded, partition
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.intervals import interval_of
+from tilefuzz.transforms.loops import bound_once, has_barrier
 
 
 def split_at_barriers(threads: For, names: Names, keep_barriers: bool) -> Body:

@@ -1,12 +1,12 @@
 """Read comparisons with a loop's variable as windows: the runs of lanes that they enable."""
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.compiler.lowering.accesses import is_speculable, stride_of
-from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.ir.build import convert, maximum, minimum
 from tilefuzz.ir.dtypes import I32, I64
 from tilefuzz.ir.expressions import Compare, Const, Expr, Var
 from tilefuzz.ir.statements import Window
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.intervals import Interval, interval_of
 
 
 def whole_axis(extent: int) -> Window:

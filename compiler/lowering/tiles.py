@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.lowering.accesses import (
     Access,
     Path,
@@ -16,12 +15,13 @@ from tilefuzz.compiler.lowering.accesses import (
     is_straight,
     uses,
 )
-from tilefuzz.compiler.lowering.folding import fold, never_wraps
-from tilefuzz.compiler.lowering.loops import constant_extent
 from tilefuzz.compiler.lowering.masks import overlap, whole_axis, window_of
 from tilefuzz.ir.build import all_of, conjuncts
 from tilefuzz.ir.expressions import Buffer, Compare, Const, Expr, Load, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, LoopKind, Window
+from tilefuzz.transforms.folding import fold, never_wraps
+from tilefuzz.transforms.intervals import Interval
+from tilefuzz.transforms.loops import constant_extent
 
 MOST_ELEMENTS = 4096
 

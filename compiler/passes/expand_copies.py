@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from tilefuzz.compiler.lowering.accesses import known_divisor
-from tilefuzz.compiler.lowering.bodies import Replacement, guarded, rewrite_statements, unused_names
 from tilefuzz.compiler.lowering.layouts import joined, modes, offset_of
-from tilefuzz.compiler.lowering.loops import bound_once
 from tilefuzz.ir.build import Names, loop, store
 from tilefuzz.ir.expressions import Expr, Load, Var
 from tilefuzz.ir.layouts import IntTree, Layout, size
 from tilefuzz.ir.statements import Body, Copy, Kernel, Stmt, View
 from tilefuzz.ir.walk import find
+from tilefuzz.transforms.bodies import Replacement, guarded, rewrite_statements, unused_names
+from tilefuzz.transforms.loops import bound_once
 
 
 def expand_copies(kernel: Kernel) -> Kernel:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from tilefuzz.compiler.lowering.bodies import Replacement, rewrite_statements, unused_names
-from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.ir.build import Names, loop, maximum, minimum, store
 from tilefuzz.ir.expressions import Expr, Load, Var
 from tilefuzz.ir.statements import Kernel, Stmt, Strided, Transfer, Window
+from tilefuzz.transforms.bodies import Replacement, rewrite_statements, unused_names
+from tilefuzz.transforms.folding import fold
 
 
 def expand_transfers(kernel: Kernel) -> Kernel:

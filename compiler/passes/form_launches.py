@@ -7,18 +7,18 @@ Outside the launches there remain allocations, and bindings that every launch ca
 
 from dataclasses import replace
 
-from tilefuzz.compiler.lowering.bodies import contains, partition, unused_names
-from tilefuzz.compiler.lowering.loops import (
+from tilefuzz.ir.build import Names, loop
+from tilefuzz.ir.expressions import Load, Var
+from tilefuzz.ir.statements import Body, For, Kernel, Let, Stmt
+from tilefuzz.ir.walk import find
+from tilefuzz.transforms.bodies import contains, partition, unused_names
+from tilefuzz.transforms.loops import (
     collapsed,
     constant_extent,
     is_threads_loop,
     strip_body,
     strip_count,
 )
-from tilefuzz.ir.build import Names, loop
-from tilefuzz.ir.expressions import Load, Var
-from tilefuzz.ir.statements import Body, For, Kernel, Let, Stmt
-from tilefuzz.ir.walk import find
 
 LONGEST_IN_ONE_BLOCK = 1024
 ITERATIONS_PER_BLOCK = 256

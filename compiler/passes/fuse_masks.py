@@ -15,14 +15,14 @@ from tilefuzz.compiler.lowering.accesses import (
     stride_of,
     uses,
 )
-from tilefuzz.compiler.lowering.bodies import Replacement, rewrite_statements, unused_names, with_unique_names
-from tilefuzz.compiler.lowering.folding import fold
-from tilefuzz.compiler.lowering.loops import bound_once, constant_extent
 from tilefuzz.compiler.lowering.masks import overlap, whole_axis, window_of
 from tilefuzz.ir.build import Names, all_of, conjuncts, maximum
 from tilefuzz.ir.expressions import FALSE, Const, Expr, Load, Select, Var
 from tilefuzz.ir.statements import Body, For, If, Kernel, Stmt, Store, Window
 from tilefuzz.ir.walk import Node, rewrite, substitute, walk
+from tilefuzz.transforms.bodies import Replacement, rewrite_statements, unused_names, with_unique_names
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.loops import bound_once, constant_extent
 
 # Vector loops keep their masks, since a loop that starts at any lane is not aligned.
 FUSED_KINDS = ("range", "unrolled", "parallel")

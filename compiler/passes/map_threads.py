@@ -6,15 +6,19 @@ inside another. Around them are only ordered loops, branches and bindings, which
 
 from dataclasses import replace
 
-from tilefuzz.compiler.lowering.bodies import (
+from tilefuzz.compiler.lowering.fission import split_at_barriers
+from tilefuzz.ir.build import Names, loop
+from tilefuzz.ir.expressions import Var
+from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Body, For, If, Kernel, Let, LoopKind, Stmt
+from tilefuzz.ir.walk import statements
+from tilefuzz.transforms.bodies import (
     Replacement,
     contains,
     partition,
     rewrite_statements,
     unused_names,
 )
-from tilefuzz.compiler.lowering.fission import split_at_barriers
-from tilefuzz.compiler.lowering.loops import (
+from tilefuzz.transforms.loops import (
     bound_once,
     collapsed,
     constant_extent,
@@ -23,10 +27,6 @@ from tilefuzz.compiler.lowering.loops import (
     strip_body,
     strip_count,
 )
-from tilefuzz.ir.build import Names, loop
-from tilefuzz.ir.expressions import Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Body, For, If, Kernel, Let, LoopKind, Stmt
-from tilefuzz.ir.walk import statements
 
 MOST_THREADS = 1024
 DEFAULT_THREADS = 128

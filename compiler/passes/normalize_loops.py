@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from tilefuzz.compiler.lowering.bodies import Replacement, rewrite_statements, unused_names
-from tilefuzz.compiler.lowering.folding import fold
-from tilefuzz.compiler.lowering.loops import bound_once, constant_extent, strip_body, strip_count
 from tilefuzz.ir.build import Names, convert, loop, maximum, minimum
 from tilefuzz.ir.dtypes import I32, U32, U64
 from tilefuzz.ir.expressions import Const, Expr, Select, Var
 from tilefuzz.ir.statements import For, Kernel, Let, Stmt
+from tilefuzz.transforms.bodies import Replacement, rewrite_statements, unused_names
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.loops import bound_once, constant_extent, strip_body, strip_count
 
 LONGEST_VECTOR_LOOP = 256
 STRIP = 16

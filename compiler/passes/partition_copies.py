@@ -4,10 +4,7 @@ from dataclasses import replace
 from itertools import accumulate
 from operator import mul
 
-from tilefuzz.compiler.lowering.bodies import Replacement, rewrite_statements, unused_names
-from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.compiler.lowering.layouts import joined, offset_of
-from tilefuzz.compiler.lowering.loops import bound_once
 from tilefuzz.compiler.lowering.partitions import partition
 from tilefuzz.compiler.passes.expand_copies import atom_and_rest
 from tilefuzz.ir.build import Names, all_of, convert, loop, store
@@ -15,6 +12,9 @@ from tilefuzz.ir.dtypes import BOOL, I32
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
 from tilefuzz.ir.layouts import Layout, leaves, like, size
 from tilefuzz.ir.statements import Alloc, Body, Copy, Kernel, Stmt, TiledCopy, View
+from tilefuzz.transforms.bodies import Replacement, rewrite_statements, unused_names
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.loops import bound_once
 
 
 def partition_copies(kernel: Kernel) -> Kernel:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from tilefuzz.compiler.lowering.bodies import guarded
-from tilefuzz.compiler.lowering.loops import constant_extent
 from tilefuzz.ir.build import loop
 from tilefuzz.ir.expressions import Load
 from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Stmt, Store
 from tilefuzz.ir.walk import Node, statements, walk
+from tilefuzz.transforms.bodies import guarded
+from tilefuzz.transforms.loops import constant_extent
 
 
 @dataclass(frozen=True)

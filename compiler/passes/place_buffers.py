@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tilefuzz.compiler.errors import require
-from tilefuzz.compiler.lowering.bodies import Replacement, rewrite_statements
-from tilefuzz.compiler.lowering.folding import fold
-from tilefuzz.compiler.lowering.loops import constant_extent
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope
 from tilefuzz.ir.statements import Alloc, Body, For, If, Kernel, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
+from tilefuzz.transforms.bodies import Replacement, rewrite_statements
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.loops import constant_extent
 
 ALIGNMENT = 16
 # In bytes: of one thread, of one CUDA block, and of the kernel.

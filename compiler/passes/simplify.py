@@ -3,12 +3,12 @@
 from dataclasses import replace
 from itertools import islice
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
-from tilefuzz.compiler.lowering.folding import fold
-from tilefuzz.compiler.lowering.loops import has_barrier
 from tilefuzz.ir.expressions import Const, Expr, Load, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import walk
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.intervals import Interval, interval_of
+from tilefuzz.transforms.loops import has_barrier
 
 # Inlining lays bare the indices that later passes match. The limit keeps chains of bindings from exploding.
 MOST_INLINED_NODES = 24

@@ -8,10 +8,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.lowering.accesses import Access, Path, rewrite_accesses, stride_of, uses
-from tilefuzz.compiler.lowering.bodies import guarded, unused_names
-from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.compiler.lowering.masks import whole_axis
 from tilefuzz.compiler.lowering.tiles import Tile, tile_of
 from tilefuzz.ir.build import Names, all_of, convert, loop, maximum, minimum
@@ -32,6 +29,9 @@ from tilefuzz.ir.statements import (
     Window,
 )
 from tilefuzz.ir.walk import Node, find, map_children, rewrite
+from tilefuzz.transforms.bodies import guarded, unused_names
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.intervals import Interval
 
 
 @dataclass(frozen=True)

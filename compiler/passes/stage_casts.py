@@ -13,12 +13,12 @@ from tilefuzz.compiler.lowering.accesses import (
     rewrite_accesses,
     uses,
 )
-from tilefuzz.compiler.lowering.bodies import Replacement, guarded, rewrite_statements, unused_names
-from tilefuzz.compiler.lowering.loops import constant_extent
 from tilefuzz.ir.build import Names, store
 from tilefuzz.ir.expressions import Buffer, Cast, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, For, Kernel, Stmt, Store
 from tilefuzz.ir.walk import find, substitute
+from tilefuzz.transforms.bodies import Replacement, guarded, rewrite_statements, unused_names
+from tilefuzz.transforms.loops import constant_extent
 
 MOST_STAGED_LANES = 256
 

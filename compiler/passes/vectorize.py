@@ -7,7 +7,6 @@ other, the tail included, lane by lane. Afterwards an index that is a bare `ramp
 import math
 from dataclasses import replace
 
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.lowering.accesses import (
     Access,
     defined_in,
@@ -18,13 +17,14 @@ from tilefuzz.compiler.lowering.accesses import (
     stride_of,
     uses,
 )
-from tilefuzz.compiler.lowering.bodies import Replacement, rewrite_statements, unused_names
-from tilefuzz.compiler.lowering.folding import fold
-from tilefuzz.compiler.lowering.loops import constant_extent, strip_body
 from tilefuzz.ir.build import Names, all_of, conjuncts, loop
-from tilefuzz.ir.expressions import FALSE, TRUE, Compare, Const, Expr, Load, Ramp, Var
+from tilefuzz.ir.expressions import FALSE, TRUE, Compare, Const, Expr, ExprBase, Load, Ramp, Var
 from tilefuzz.ir.statements import Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, find, lanes_of, map_children, rewrite, walk
+from tilefuzz.transforms.bodies import Replacement, rewrite_statements, unused_names
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.intervals import Interval
+from tilefuzz.transforms.loops import constant_extent, strip_body
 
 WIDEST_ACCESS_BYTES = 16
 # Arithmetic is written out for each lane, so more lanes would only lengthen the code.
@@ -97,7 +97,7 @@ def deciding_lanes(term: Expr, var: Var, last: int) -> tuple[int, ...]:
             match stride_of(small - large, var):
                 case Const(slope):
                     return (last,) if slope > 0 else (0,)
-                case Expr():
+                case ExprBase():
                     return 0, last
     return ()
 

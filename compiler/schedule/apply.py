@@ -6,7 +6,6 @@ from typing import cast
 
 from tilefuzz.compiler.analysis.places import Place, root_of
 from tilefuzz.compiler.errors import RefusedError
-from tilefuzz.compiler.lowering.bodies import declared_names
 from tilefuzz.compiler.schedule import inlining, loops, motion
 from tilefuzz.compiler.schedule.caches import Caching
 from tilefuzz.compiler.schedule.nests import block_named, loop_named
@@ -15,6 +14,7 @@ from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.expressions import Scope
 from tilefuzz.ir.statements import Block, Body, For, Kernel, LoopKind
 from tilefuzz.ir.walk import statements
+from tilefuzz.transforms.bodies import declared_names
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,8 @@ from functools import partial
 
 from tilefuzz.compiler.analysis import regions
 from tilefuzz.compiler.analysis.accesses import Access, Survey
-from tilefuzz.compiler.analysis.affine import expr_of
 from tilefuzz.compiler.analysis.constraints import feasible
 from tilefuzz.compiler.analysis.dependence import pairs, precedes
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.analysis.inversion import exact_form
 from tilefuzz.compiler.analysis.places import Place, of_kind, rebuilt, with_siblings
 from tilefuzz.compiler.analysis.regions import Box, Window
@@ -21,6 +19,8 @@ from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Scope, Var
 from tilefuzz.ir.statements import Alloc, Axis, Block, Body, Copy, Stmt, Store, TiledCopy
 from tilefuzz.ir.walk import Node, rewrite
+from tilefuzz.transforms.affine import expr_of
+from tilefuzz.transforms.intervals import Interval
 
 
 @dataclass(frozen=True)

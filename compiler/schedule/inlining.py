@@ -5,7 +5,6 @@ from typing import cast
 
 from tilefuzz.compiler.analysis.accesses import Access, Survey
 from tilefuzz.compiler.analysis.dependence import carried_buffer, precedes
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.compiler.analysis.inversion import exact_form, invert
 from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of, unit_range
 from tilefuzz.compiler.analysis.regions import filled_windows, stays_within
@@ -23,6 +22,7 @@ from tilefuzz.ir.dtypes import I64
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Select, Var
 from tilefuzz.ir.statements import Block, Body, Copy, For, If, Stmt, Store, TiledCopy
 from tilefuzz.ir.walk import N, Node, declared, find, rewrite, substitute, walk
+from tilefuzz.transforms.intervals import Interval, interval_of
 
 
 def compute_inline(block: Place[Block], copies: Collection[str]) -> Body:

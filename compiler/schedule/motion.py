@@ -8,7 +8,6 @@ from functools import reduce
 from tilefuzz.compiler.analysis.accesses import Access, Survey
 from tilefuzz.compiler.analysis.constraints import Form, between, bounds, feasible, is_expressible, reach
 from tilefuzz.compiler.analysis.dependence import Twin, carried_buffer, pairs, precedes
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of, trip_count
 from tilefuzz.compiler.analysis.regions import Window, moving_part, windows
 from tilefuzz.compiler.errors import RefusedError, require
@@ -25,6 +24,7 @@ from tilefuzz.compiler.schedule.nests import block_named, loop_named, nest_of
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.expressions import TRUE
 from tilefuzz.ir.statements import Block, Body, For, Stmt
+from tilefuzz.transforms.intervals import Interval
 
 
 def compute_at(block: Place[Block], loop: Place[For], names: Names) -> Body:

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 from tilefuzz.compiler.analysis.accesses import Survey
 from tilefuzz.compiler.analysis.constraints import ZERO, Form, Unknown, express, is_expressible, reach
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.analysis.places import Place, of_kind, unit_range
 from tilefuzz.compiler.analysis.regions import Window
 from tilefuzz.compiler.schedule.legality import bound_names
@@ -16,6 +15,7 @@ from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Expr
 from tilefuzz.ir.statements import Block, Body, For, If, Stmt
 from tilefuzz.ir.walk import declared, substitute, walk
+from tilefuzz.transforms.intervals import Interval
 
 
 def solve(index: Form, window: Window, depth: int) -> tuple[Unknown, Window] | None:

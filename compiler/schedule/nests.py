@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tilefuzz.compiler.analysis.constraints import ZERO, express, reach
-from tilefuzz.compiler.analysis.intervals import Interval
 from tilefuzz.compiler.analysis.places import Place, constant_range, of_kind
 from tilefuzz.compiler.analysis.regions import Window
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.ir.build import all_of
 from tilefuzz.ir.expressions import Expr, Var
 from tilefuzz.ir.statements import Block, Body, For, If, Stmt
+from tilefuzz.transforms.intervals import Interval
 
 
 def nest_of(block: Place[Stmt]) -> Place[Stmt]:

@@ -6,9 +6,17 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.devices.emulator import comparisons, conversions, floats, integers, logic, matrices, warps
-from tilefuzz.devices.emulator.accesses import Transfer
 from tilefuzz.devices.emulator.faults import unsupported
+from tilefuzz.devices.emulator.instructions import (
+    comparisons,
+    conversions,
+    floats,
+    integers,
+    logic,
+    matrices,
+    warps,
+)
+from tilefuzz.devices.emulator.instructions.accesses import Transfer
 from tilefuzz.devices.emulator.lanes import Lanes, Step
 from tilefuzz.devices.emulator.memory import SHARED_SPACING, SPACING
 from tilefuzz.devices.emulator.operation import UNSIGNED, Operation, resize, spread, width_of

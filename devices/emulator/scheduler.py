@@ -6,10 +6,10 @@ The lanes at the earliest block run first, so lanes that a branch has parted mee
 import numpy as np
 
 from tilefuzz.devices.emulator.faults import KernelError, unsupported
+from tilefuzz.devices.emulator.instructions.warps import ballot
 from tilefuzz.devices.emulator.kernel import EXIT, Barrier, Block, Kernel, Rendezvous
 from tilefuzz.devices.emulator.lanes import WARP, Lanes
 from tilefuzz.devices.emulator.operation import Bits
-from tilefuzz.devices.emulator.warps import ballot
 from tilefuzz.ir.outcomes import Verdict
 
 CHECK_EVERY = 1024

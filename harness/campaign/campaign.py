@@ -16,17 +16,17 @@ from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import GUIDED, Pick, Record, explore, picked, record
 from tilefuzz.harness.campaign.failures import Failure
 from tilefuzz.harness.campaign.groups import Bucket
+from tilefuzz.harness.campaign.guided.guide import Guide
 from tilefuzz.harness.campaign.history import Lesson, Replay, lessons, replays
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import Json, Store
-from tilefuzz.harness.checker import Checker, refused_steps
-from tilefuzz.harness.fingerprint import fingerprint
-from tilefuzz.harness.guided.guide import Guide
-from tilefuzz.harness.judge import harness_error, with_options
+from tilefuzz.harness.checking.checker import Checker, refused_steps
+from tilefuzz.harness.checking.fingerprint import fingerprint
+from tilefuzz.harness.checking.judge import harness_error, with_options
+from tilefuzz.harness.checking.worker import START_SECONDS, ClosedError, WorkerLostError
 from tilefuzz.harness.reduce.reducer import Reducer
-from tilefuzz.harness.worker import START_SECONDS, ClosedError, WorkerLostError
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 from tilefuzz.ir.printer import print_case

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_interval
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16
 from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Load, Select, Var
 from tilefuzz.ir.schedules import SIGNATURES
 from tilefuzz.ir.statements import ORDERED_LOOPS, Axis, Barrier, Block, Copy, For, If, Let, Store, TiledCopy
 from tilefuzz.ir.walk import Node, children, find, walk
+from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
 # Coarse on purpose: one cause often survives reduction in several spellings.
 OPERATORS = {

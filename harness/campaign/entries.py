@@ -10,9 +10,9 @@ from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.groups import KINDS, Bucket, Groups
 from tilefuzz.harness.campaign.runs import Run
 from tilefuzz.harness.campaign.store import Json
-from tilefuzz.harness.corpus import fails_run
-from tilefuzz.harness.describe import outcome_json
-from tilefuzz.harness.judge import Outcome
+from tilefuzz.harness.checking.corpus import fails_run
+from tilefuzz.harness.checking.describe import outcome_json
+from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.target import Settings
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tilefuzz.harness.campaign.constructs import constructs
 from tilefuzz.harness.campaign.draw import Draw
-from tilefuzz.harness.judge import Outcome, harness_error, judge_batch, with_options
+from tilefuzz.harness.checking.judge import Outcome, harness_error, judge_batch, with_options
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tilefuzz.harness.campaign.constructs import constructs, conversions, essence
 from tilefuzz.harness.campaign.store import Json, rebuilt
-from tilefuzz.harness.judge import Outcome
+from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.reduce.order import complexity
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Verdict

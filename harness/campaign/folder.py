@@ -12,10 +12,10 @@ from tilefuzz.harness.campaign.entries import case_path, plain_name, unexamined_
 from tilefuzz.harness.campaign.explore import text_digest
 from tilefuzz.harness.campaign.failures import Failure, Finding
 from tilefuzz.harness.campaign.store import Json
-from tilefuzz.harness.describe import describe
-from tilefuzz.harness.files import PARTIAL, write_whole
-from tilefuzz.harness.judge import Outcome
-from tilefuzz.harness.worker import Identity
+from tilefuzz.harness.checking.describe import describe
+from tilefuzz.harness.checking.files import PARTIAL, write_whole
+from tilefuzz.harness.checking.judge import Outcome
+from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.ir.printer import print_case
 
 HARNESS_ERRORS_PER_RUN = 10

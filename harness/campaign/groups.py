@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.store import Json, rebuilt
-from tilefuzz.harness.reduce.oracle import Signature, signature
+from tilefuzz.harness.checking.signature import Signature, signature
 from tilefuzz.ir.case import Case
 
 # A finding gets a sample for each of these that its count has reached.

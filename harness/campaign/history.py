@@ -10,10 +10,10 @@ from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.groups import Bucket
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.runs import Run
-from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.corpus import Status, known_failures, replayed, status_of
-from tilefuzz.harness.judge import Outcome, with_options
-from tilefuzz.harness.reduce.oracle import signature
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.corpus import Status, known_failures, replayed, status_of
+from tilefuzz.harness.checking.judge import Outcome, with_options
+from tilefuzz.harness.checking.signature import signature
 from tilefuzz.ir.case import Case, naming
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.printer import print_case

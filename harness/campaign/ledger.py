@@ -23,8 +23,8 @@ from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.steering import spelling_steering, steering
 from tilefuzz.harness.campaign.store import Json, Store, Table
 from tilefuzz.harness.campaign.tally import Tally
-from tilefuzz.harness.judge import Outcome
-from tilefuzz.harness.worker import Identity
+from tilefuzz.harness.checking.judge import Outcome
+from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 
 # So many say that something else is wrong, and bound the folder's size.

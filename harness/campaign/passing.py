@@ -11,7 +11,7 @@ from typing import Any
 from tilefuzz.harness.campaign.explore import Record, text_digest
 from tilefuzz.harness.campaign.runs import Run
 from tilefuzz.harness.campaign.store import Json, Store, Table, rebuilt
-from tilefuzz.harness.judge import with_options
+from tilefuzz.harness.checking.judge import with_options
 from tilefuzz.ir.parser import parse
 
 CASES_KEPT = 512

@@ -6,8 +6,8 @@ from typing import Literal
 
 from tilefuzz.harness.campaign.store import Json, rebuilt
 from tilefuzz.harness.campaign.tally import Tally
-from tilefuzz.harness.judge import stored_options
-from tilefuzz.harness.worker import Identity
+from tilefuzz.harness.checking.judge import stored_options
+from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.targets.target import Settings
 
 BLANK_FIGURES = Tally().as_json() | {

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.corpus import case_files
+from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.commands.output import say, warn
-from tilefuzz.harness.corpus import case_files
-from tilefuzz.harness.judge import Outcome
 from tilefuzz.ir.case import BadCaseError, naming
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import read_case

@@ -1,21 +1,18 @@
-"""`check`, `reduce` and `export`: the commands that look at given cases."""
+"""`check`: give each case its verdict and blame."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.corpus import case_files, fails_run
+from tilefuzz.harness.checking.describe import describe, outcome_json
+from tilefuzz.harness.checking.judge import Outcome, with_options
+from tilefuzz.harness.checking.worker import WorkerLostError
 from tilefuzz.harness.commands.output import Exit, say, say_json, tell_bad_case, warn
-from tilefuzz.harness.corpus import case_files, fails_run
-from tilefuzz.harness.describe import describe, outcome_json, requoted
-from tilefuzz.harness.judge import Outcome, with_options
-from tilefuzz.harness.reduce.reducer import Reducer
-from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import BadCaseError, Case, naming
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case
-from tilefuzz.ir.printer import print_case
 from tilefuzz.targets.registry import target_names
 from tilefuzz.targets.target import Settings, UsageError
 
@@ -80,43 +77,3 @@ def failing_file(checker: Checker, file: Path, purpose: str) -> tuple[Case, Outc
             f"{file} earns `{outcome}` with {checker.identity}, so there is nothing to {purpose}"
         )
     return case, outcome
-
-
-def reduce(file: Path, settings: Settings, seconds: float, as_json: bool) -> Exit:
-    with Checker(settings) as checker:
-        case, outcome = failing_file(checker, file, "reduce")
-        reducer = Reducer(checker, case, outcome)
-        try:
-            reducer.run(seconds)
-        except KeyboardInterrupt:
-            warn("Interrupted; checking the best case so far.")
-            checker.worker.stop()
-            reducer.settle()
-        text = print_case(replace(reducer.case, doc=requoted(case.doc, reducer.outcome)))
-        if as_json:
-            facts = {"text": text, "minimal": reducer.is_minimal, "cpu_seconds": checker.cpu_seconds}
-            say_json({"case": str(file), **vars(checker.identity), **outcome_json(reducer.outcome), **facts})
-        else:
-            say(text.rstrip())
-            warn(f"{reducer.outcome} ({checker.identity})")
-    if not reducer.is_minimal:
-        warn("The reduction did not finish, so a smaller case may exist.")
-    return Exit.NOTHING_NEW
-
-
-def export(file: Path, settings: Settings, out: Path, as_json: bool) -> Exit:
-    with Checker(settings) as checker:
-        case, outcome = failing_file(checker, file, "export")
-        texts = checker.export(case, outcome, re.sub(r"\W", "_", file.stem, flags=re.ASCII))
-    files = {out / name: text for name, text in texts.items()}
-    for path, text in files.items():
-        if path.exists() and path.read_bytes() != text.encode():
-            raise UsageError(f"{path} exists with other contents; remove it, or choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
-    for path, text in files.items():
-        path.write_bytes(text.encode())
-    if as_json:
-        say_json({"case": str(file), "files": list(map(str, files))})
-    else:
-        say("\n".join(map(str, files)))
-    return Exit.NOTHING_NEW

@@ -7,7 +7,7 @@ from tilefuzz.compiler.faults.catalog import FAULTS
 from tilefuzz.devices.select import open_device
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import explore
-from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.commands.output import Exit, say, say_json
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 from tilefuzz.ir.parser import parse

@@ -1,4 +1,4 @@
-"""`fuzz` and `report`: run a campaign with live progress, and sum it up."""
+"""`fuzz`: run a campaign with live progress, and sum it up."""
 
 import os
 import signal
@@ -19,14 +19,14 @@ from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import DATABASE, Store
-from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.cluster import Cluster, RemoteWorker
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.cluster import Cluster, RemoteWorker
+from tilefuzz.harness.checking.corpus import BUILT_IN, case_files
+from tilefuzz.harness.checking.worker import Worker
 from tilefuzz.harness.commands.output import Exit, say, say_json, warn
-from tilefuzz.harness.corpus import BUILT_IN, case_files
 from tilefuzz.harness.report.files import REPORTS, write_reports
 from tilefuzz.harness.report.night import Night
 from tilefuzz.harness.report.terminal import summary_text
-from tilefuzz.harness.worker import Worker
 from tilefuzz.ir.case import Case, naming
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import read_case
@@ -65,16 +65,6 @@ def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> 
     if found:
         return Exit.BROKEN
     return Exit.FINDING if night.fails else Exit.NOTHING_NEW
-
-
-def report(folder: Path, target: str | None, as_json: bool) -> Exit:
-    night = Night.stored(folder, target)
-    paths = list(map(str, write_reports(night)))
-    if as_json:
-        say_json(night.summary | {"files": paths})
-    else:
-        say("\n".join(paths))
-    return Exit.NOTHING_NEW
 
 
 def open_store(out: Path) -> Store:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.corpus import case_files, expectation, replayed
+from tilefuzz.harness.checking.describe import outcome_json
+from tilefuzz.harness.checking.expectations import recorded, save
+from tilefuzz.harness.checking.judge import with_options
+from tilefuzz.harness.checking.worker import WorkerLostError
 from tilefuzz.harness.commands.output import Exit, say, say_json, tell_bad_case, warn
-from tilefuzz.harness.corpus import case_files, expectation, replayed
-from tilefuzz.harness.describe import outcome_json
-from tilefuzz.harness.expectations import recorded, save
-from tilefuzz.harness.judge import with_options
-from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import BadCaseError, Case, naming
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case

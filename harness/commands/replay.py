@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilefuzz.harness.checker import Checker
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.corpus import BUILT_IN, Status, case_files, expectation, replayed, status_of
+from tilefuzz.harness.checking.describe import describe, outcome_json
+from tilefuzz.harness.checking.expectations import recorded, save
+from tilefuzz.harness.checking.judge import Outcome, with_options
+from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.harness.commands.output import Exit, say, say_json, tell_bad_case, warn
-from tilefuzz.harness.corpus import BUILT_IN, Status, case_files, expectation, replayed, status_of
-from tilefuzz.harness.describe import describe, outcome_json
-from tilefuzz.harness.expectations import recorded, save
-from tilefuzz.harness.judge import Outcome, with_options
-from tilefuzz.harness.worker import Identity
 from tilefuzz.ir.case import BadCaseError, Case, naming
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case

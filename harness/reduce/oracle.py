@@ -1,38 +1,19 @@
 """Decide whether a candidate fails as the original does. This runs in the worker's process."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilefuzz.harness.blame import blamed, goes_wrong_in
-from tilefuzz.harness.checker import received
-from tilefuzz.harness.judge import Outcome, judge_batch
+from tilefuzz.harness.checking.blame import blamed, goes_wrong_in
+from tilefuzz.harness.checking.checker import received
+from tilefuzz.harness.checking.judge import Outcome, judge_batch
+from tilefuzz.harness.checking.signature import Signature, signature
 from tilefuzz.ir.case import Case, CaseError
-from tilefuzz.ir.dtypes import DTYPES
 from tilefuzz.ir.outcomes import Verdict
-from tilefuzz.ir.statements import Block
-from tilefuzz.ir.walk import find, names
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.target import Target
 
 # Compiling several at once is cheaper for each, but all after the first that fails alike are wasted.
 BATCH = 4
-ERROR_WORDS = 16
-
-
-@dataclass(frozen=True)
-class Signature:
-    """What failures with one cause share, and what reduction keeps."""
-
-    kind: str
-    blame: str
-    error: str
-
-
-def signature(case: Case, outcome: Outcome) -> Signature:
-    is_error = outcome.verdict.kind == "error" or outcome.verdict.is_declined
-    error = f"{outcome.verdict}: {normalised(outcome.message, case)}" if is_error else ""
-    return Signature(outcome.verdict.kind, outcome.blame, error)
 
 
 @dataclass(frozen=True)
@@ -47,18 +28,6 @@ class Goal:
 
     def is_met(self, case: Case, outcome: Outcome) -> bool:
         return self.allows(outcome.verdict) and signature(case, outcome) == self.signature
-
-
-def normalised(message: str, case: Case) -> str:
-    """The words of an error that do not come from the case: no numbers, types, names or quoted code."""
-    own = names(case.kernel) | {block.name for block in find(case.kernel, Block)} | DTYPES.keys()
-    plain = re.sub(
-        r"\(aka [^)]*\)|\"[^\"]*\"|'[^']*'|`[^`]*`|\[.*\]", " ", message.strip().partition("\n")[0]
-    )
-    words = [
-        word for word in re.findall(r"\w+", plain) if word.isalpha() and len(word) > 2 and word not in own
-    ]
-    return " ".join(list(dict.fromkeys(words))[:ERROR_WORDS])
 
 
 def first_alike(target: Target, texts: Sequence[str], goal: Goal, by_stages: bool) -> int | None:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from tilefuzz.harness.blame import RANGE
-from tilefuzz.harness.checker import Checker
-from tilefuzz.harness.judge import Outcome, with_options
+from tilefuzz.harness.checking.blame import RANGE
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.judge import Outcome, with_options
+from tilefuzz.harness.checking.signature import signature
+from tilefuzz.harness.checking.worker import WorkerLostError
 from tilefuzz.harness.reduce import copies, expressions, sizes, structure
-from tilefuzz.harness.reduce.oracle import Goal, first_alike, signature
+from tilefuzz.harness.reduce.oracle import Goal, first_alike
 from tilefuzz.harness.reduce.order import complexity, idleness
-from tilefuzz.harness.worker import WorkerLostError
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse

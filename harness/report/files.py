@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from tilefuzz.harness.campaign.folder import save_finding, save_unexamined
-from tilefuzz.harness.files import write_whole
+from tilefuzz.harness.checking.files import write_whole
 from tilefuzz.harness.report.night import Night, notes, title, unexamined_notes
 from tilefuzz.harness.report.pictures import CHART, strips, timeline
 

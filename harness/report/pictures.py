@@ -8,7 +8,7 @@ import numpy as np
 
 from tilefuzz.harness.campaign.failures import Finding
 from tilefuzz.harness.campaign.runs import Run
-from tilefuzz.harness.judge import DIFFERENCES_KEPT
+from tilefuzz.harness.checking.judge import DIFFERENCES_KEPT
 from tilefuzz.ir.case import Case
 from tilefuzz.oracles.compare import Difference
 from tilefuzz.oracles.expected import expect

@@ -3,16 +3,18 @@
 import sys
 from pathlib import Path
 
-from tilefuzz.targets.export.files import export_files, module_parts
 from tilefuzz.targets.flydsl.script import IMPORTS, Script
-from tilefuzz.targets.outside.process import RUNNERS, Compiler
+from tilefuzz.targets.outside.export.files import export_files, module_parts
+from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.target import Report
+
+RUNNER = Path(__file__).parent / "runner"
 
 
 def export(report: Report, stem: str, script: Script, compiler: Compiler, version: str) -> dict[str, str]:
     runs_kernel = report.seen_by != "compiler"
-    modules = ["fly_lowering.py", *(["amdgpu_on_cpu.py"] if runs_kernel else [])]
-    imports, definitions = zip(*(module_parts(RUNNERS / module) for module in modules), strict=True)
+    modules = ["lowering.py", *(["amdgpu_on_cpu.py"] if runs_kernel else [])]
+    imports, definitions = zip(*(module_parts(RUNNER / module) for module in modules), strict=True)
     return export_files(
         Path(__file__).parent,
         report,

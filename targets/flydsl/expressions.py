@@ -1,6 +1,5 @@
 """Write expressions as FlyDSL's users do: with Python's operators, on typed values and plain integers."""
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.dtypes import E4M3, E5M2, I32, U8, DType
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
@@ -9,6 +8,7 @@ from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import PythonWriter, number
+from tilefuzz.transforms.intervals import Interval, interval_of
 
 TYPES = {
     "bool": "fx.Boolean",

@@ -10,10 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from tilefuzz.compiler.lowering.bodies import guarded, rewrite_statements, unused_names
-from tilefuzz.compiler.lowering.folding import fold
-from tilefuzz.compiler.lowering.loops import bound_once, has_barrier
-from tilefuzz.compiler.passes.lower_blocks import lower_blocks
 from tilefuzz.ir.build import Names, convert, loop, maximum
 from tilefuzz.ir.dtypes import I32, I64
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope, Var
@@ -21,6 +17,10 @@ from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If,
 from tilefuzz.ir.walk import find, substitute
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest
+from tilefuzz.transforms.bodies import guarded, rewrite_statements, unused_names
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.loops import bound_once, has_barrier
+from tilefuzz.transforms.lower_blocks import lower_blocks
 
 # No name in a case can be one of these.
 THREAD, BLOCK = Var("fx.thread_idx.x"), Var("fx.block_idx.x")

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of, loop_interval
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Var
@@ -16,6 +15,7 @@ from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.flatten import constant_trips
 from tilefuzz.targets.outside.writer import indent, type_name
+from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
 IMPORTS = "import flydsl.compiler as flyc\nimport flydsl.expr as fx\nimport torch\n"
 ALIGNMENT = 256

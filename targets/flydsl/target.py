@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from packaging.version import Version
@@ -17,7 +18,7 @@ from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES
 from tilefuzz.targets.flydsl.script import Script, write
 from tilefuzz.targets.flydsl.style import DRAWN, Style
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.process import RUNNERS, Compiler
+from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Stage
 
@@ -41,7 +42,7 @@ class FlyDslTarget(OutsideTarget):
         module="flydsl",
         oldest="0.3.1",
         install='pip install ".[flydsl]"',
-        runner=RUNNERS / "flydsl.py",
+        runner=Path(__file__).parent / "runner" / "handlers.py",
         environment={"FLYDSL_GPU_ARCH": "gfx942", "COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"},
     )
     profile = Profile(

@@ -17,7 +17,7 @@ from packaging.version import InvalidVersion, Version
 
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 
-RUNNERS = Path(__file__).parent.parent / "runners"
+BOOT = Path(__file__).parent / "runner" / "boot.py"
 OLDEST_PYTHON = (3, 10)
 GREETING_SECONDS = 60
 _LOG_TAIL_BYTES = 2000
@@ -113,7 +113,7 @@ class Runner:
         }
         try:
             self._process = subprocess.Popen(
-                [self.python, RUNNERS / "boot.py", json.dumps(config)],
+                [self.python, BOOT, json.dumps(config)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.statements import Barrier, For
 from tilefuzz.ir.walk import Node, find, rewrite
-from tilefuzz.targets.export.files import export_files
+from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report
 from tilefuzz.targets.tir.stages import is_wrong
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.devices.device import Job
@@ -11,7 +12,7 @@ from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 from tilefuzz.targets.outside.cuda import build_and_run, with_outcome
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.target import Report, Result, Settings, Stage
 from tilefuzz.targets.tilelang import cuda
@@ -31,7 +32,7 @@ class TileLangTarget(OutsideTarget):
         module="tilelang",
         oldest="0.1.12",
         install='pip install ".[tilelang]"',
-        runner=RUNNERS / "tilelang.py",
+        runner=Path(__file__).parent / "runner" / "handlers.py",
         environment={"TILELANG_DISABLE_CACHE": "1", "TVM_TRACEBACK_LIMIT": "0"},
     )
     profile = Profile(without=frozenset({Construct.SCHEDULES, Construct.COPIES}))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilefuzz.targets.export.files import export_files
+from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tilefuzz.compiler.analysis.intervals import Interval, interval_of
 from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.dtypes import BF16, F32, I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
@@ -16,6 +15,7 @@ from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.ordering import Unordered, reading, writing
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import FP8, Axes, Axis, Value, axes_of, call, infix, where
+from tilefuzz.transforms.intervals import Interval, interval_of
 
 # On tensors, `and` and `or` are deprecated for these (compiler/code_generator.py, `visit_BoolOp`).
 _SPELLING = {"and": "&", "or": "|", "truncdiv": "//", "truncmod": "%"}

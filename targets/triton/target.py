@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import PTXAS, Observation
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
-from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.target import Report, Result, Stage
 from tilefuzz.targets.triton.base import (
     ENVIRONMENT,
@@ -68,7 +69,7 @@ class TritonTarget(TritonSourceTarget):
         module="triton",
         oldest=OLDEST,
         install='pip install ".[triton]"',
-        runner=RUNNERS / "triton.py",
+        runner=Path(__file__).parent / "runner" / "handlers.py",
         environment=ENVIRONMENT,
     )
     profile = Profile(without=LACKING)

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from tilefuzz.compiler.analysis.intervals import Interval, loop_interval
-from tilefuzz.compiler.passes.lower_blocks import lower_blocks
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, E5M2, F32, I32, Number
@@ -23,6 +21,8 @@ from tilefuzz.targets.triton.ordering import carried
 from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, reduction_of
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Axis, Value, call, infix, triton_type, where
+from tilefuzz.transforms.intervals import Interval, loop_interval
+from tilefuzz.transforms.lower_blocks import lower_blocks
 
 # These keep the time of a compile within bounds.
 MAX_RANK = 3

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilefuzz.targets.export.files import export_files, module_parts
-from tilefuzz.targets.outside.process import RUNNERS
+from tilefuzz.targets.outside.export.files import export_files, module_parts
 from tilefuzz.targets.target import Report
 
 if TYPE_CHECKING:
     from tilefuzz.targets.triton_linalg.target import TritonLinalgTarget
+
+RUNNER = Path(__file__).parent / "runner"
 
 
 def export(target: "TritonLinalgTarget", report: Report, stem: str) -> dict[str, str]:
@@ -17,8 +18,8 @@ def export(target: "TritonLinalgTarget", report: Report, stem: str) -> dict[str,
     converted = reply.last("converted")
     # The tool ended well, so what fails to build is its result.
     is_flawed = report.seen_by == "compiler" and bool(converted) and not converted["status"]
-    modules = ["linalg_host.py", *["linalg_flaws.py"] * is_flawed]
-    imports, code = zip(*(module_parts(RUNNERS / module) for module in modules), strict=True)
+    modules = ["host.py", *["flaws.py"] * is_flawed]
+    imports, code = zip(*(module_parts(RUNNER / module) for module in modules), strict=True)
     return export_files(
         Path(__file__).parent,
         report,

@@ -4,6 +4,7 @@ import re
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.generators.profile import Profile
@@ -14,7 +15,7 @@ from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.walk import walk
 from tilefuzz.oracles.expected import Expected
 from tilefuzz.targets.outside.errors import UnsupportedError, fault_of
-from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
 from tilefuzz.targets.triton import base
@@ -39,7 +40,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         module="triton",
         oldest=base.OLDEST,
         install='pip install ".[triton-linalg]"',
-        runner=RUNNERS / "triton_linalg.py",
+        runner=Path(__file__).parent / "runner" / "handlers.py",
         environment=base.ENVIRONMENT,
         step_seconds=5,
     )

@@ -12,7 +12,7 @@ from tilefuzz.ir.schedules import SIGNATURES, without_steps
 from tilefuzz.ir.walk import names
 from tilefuzz.oracles.allocation import judge_cache
 from tilefuzz.oracles.compare import judge_runs
-from tilefuzz.targets.export.files import export_files
+from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report, Result
 from tilefuzz.targets.tir.stages import is_wrong
 from tilefuzz.targets.tvm.script import IMPORTS

@@ -5,9 +5,9 @@ import numpy as np
 from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F32
-from tilefuzz.ir.expressions import Buffer, Cast, Const, Expr, Var
+from tilefuzz.ir.expressions import Buffer, Cast, Const, Var
 from tilefuzz.ir.statements import Store
-from tilefuzz.ir.walk import find, names, walk
+from tilefuzz.ir.walk import expressions, find, names, walk
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError
 
@@ -25,7 +25,7 @@ def require_promised(case: Case, arch: str | None) -> None:
 
 def _require_no_flushing(case: Case) -> None:
     """TVM compiles with --use_fast_math, so -ftz=true: `_compile_cuda_nvrtc` in tvm/support/nvcc.py."""
-    may_flush = any(expr.dtype in (F32, BF16) for expr in find(case.kernel, Expr))
+    may_flush = any(expr.dtype in (F32, BF16) for expr in expressions(case.kernel))
     if may_flush and any(run.needs_subnormals for run in expect(case)):
         raise UnsupportedError("it needs a subnormal f32, which TVM's --use_fast_math may flush to zero")
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.generators.profile import Construct, Profile
@@ -16,7 +17,7 @@ from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.cuda import with_outcome
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.process import RUNNERS, Compiler, Reply
+from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage
 from tilefuzz.targets.tir.errors import tir_fault
@@ -45,7 +46,7 @@ class TvmTarget(OutsideTarget):
         module="tvm",
         oldest="0.25",
         install='pip install ".[tvm]"',
-        runner=RUNNERS / "tvm.py",
+        runner=Path(__file__).parent / "runner" / "handlers.py",
         # One thread makes runs repeatable, and a backtrace costs more than the rest of a refused step.
         environment={"TVM_NUM_THREADS": "1", "TVM_BIND_THREADS": "0", "TVM_TRACEBACK_LIMIT": "0"},
     )

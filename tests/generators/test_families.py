@@ -7,10 +7,10 @@ import pytest
 
 from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices, RandomChoices
-from tilefuzz.generators.context import Context
-from tilefuzz.generators.draft import Draft
 from tilefuzz.generators.families import FAMILIES, families_for, generate
-from tilefuzz.generators.loops import irregular
+from tilefuzz.generators.grammar.context import Context
+from tilefuzz.generators.grammar.draft import Draft
+from tilefuzz.generators.grammar.loops import irregular
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F16, F32, I32, I64, U8
 from tilefuzz.ir.expressions import Buffer, Expr, Var

@@ -11,8 +11,8 @@ from unittest.mock import patch
 
 import pytest
 
-from tilefuzz.harness.cli import main
-from tilefuzz.harness.worker import Worker
+from tilefuzz.harness.checking.worker import Worker
+from tilefuzz.harness.commands.cli import main
 from tilefuzz.targets.builtin import BuiltinTarget
 from tilefuzz.targets.target import Result
 

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from tilefuzz import corpus
-from tilefuzz.harness.checker import check_text, export_texts
+from tilefuzz.harness.checking.checker import check_text, export_texts
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case
 from tilefuzz.oracles.expected import expect

@@ -1,9 +1,9 @@
 import itertools
 import random
 
-from tilefuzz.compiler.analysis.affine import Affine
 from tilefuzz.compiler.analysis.constraints import Unknown, bounds, equal, feasible
-from tilefuzz.compiler.analysis.intervals import Interval
+from tilefuzz.transforms.affine import Affine
+from tilefuzz.transforms.intervals import Interval
 
 
 def unknown(low, high):

@@ -3,10 +3,10 @@ import random
 import pytest
 import tensor_layouts
 
-from tilefuzz.compiler.lowering.folding import fold
 from tilefuzz.compiler.lowering.layouts import coalesced, offset_of
 from tilefuzz.ir.expressions import Const
 from tilefuzz.ir.layouts import Layout, leaves, size
+from tilefuzz.transforms.folding import fold
 
 
 def random_layout(draw, depth):

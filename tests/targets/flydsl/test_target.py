@@ -6,7 +6,7 @@ import pytest
 from tests.targets.checks import check, example
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.harness.campaign.explore import explore
-from tilefuzz.harness.judge import judge
+from tilefuzz.harness.checking.judge import judge
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.flydsl.script import write

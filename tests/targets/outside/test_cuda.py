@@ -7,7 +7,7 @@ import pytest
 from tests.devices.kernels import job, nvrtc
 from tilefuzz import Verdict, expect, parse
 from tilefuzz.devices.emulator.device import Emulator
-from tilefuzz.harness.judge import judge
+from tilefuzz.harness.checking.judge import judge
 from tilefuzz.targets.outside.cuda import build_and_run, guilty_tool, with_outcome
 from tilefuzz.targets.target import Result, Stage
 

@@ -1,4 +1,4 @@
-from tilefuzz.harness.reduce.oracle import normalised
+from tilefuzz.harness.checking.signature import normalised
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.outside.errors import fault_of
 

@@ -6,7 +6,7 @@ import pytest
 from packaging.version import Version
 
 from tests.targets.checks import check, example
-from tilefuzz.harness.judge import judge_batch
+from tilefuzz.harness.checking.judge import judge_batch
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.compare import judge_runs, judge_stage

@@ -8,7 +8,7 @@ import pytest
 from tests.targets.checks import check, example
 from tilefuzz.generators.choices import RandomChoices
 from tilefuzz.generators.families import families_for, generate
-from tilefuzz.harness.judge import judge_batch
+from tilefuzz.harness.checking.judge import judge_batch
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.schedules import SIGNATURES
 from tilefuzz.ir.statements import Barrier

@@ -1,0 +1,86 @@
+"""The families of kernels by name, and how to draw a case from one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from tilefuzz.generators.choices import Choices
+from tilefuzz.generators.config import Feature
+from tilefuzz.generators.families import (
+    control_flow,
+    copy_layouts,
+    guarded_casts,
+    index_arithmetic,
+    mixed,
+    nested_predicates,
+    reductions,
+    wraparound,
+)
+from tilefuzz.generators.grammar.context import Context
+from tilefuzz.generators.grammar.draft import Draft
+from tilefuzz.generators.grammar.schedules import draw_schedule
+from tilefuzz.generators.grammar.statements import Filler
+from tilefuzz.generators.grammar.terms import has_arithmetic
+from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.ir.case import Case
+
+EVERYTHING = Profile()
+
+
+@dataclass(frozen=True)
+class Family:
+    """`draw` fills a kernel's body. The family turns its `favoured` features on more often than others do."""
+
+    draw: Filler
+    favoured: Collection[Feature] = ()
+    needs: tuple[Construct, ...] = ()
+    needs_arithmetic: bool = False
+
+    def suits(self, profile: Profile) -> bool:
+        dtypes = [each for each in profile.dtypes if has_arithmetic(each) or not self.needs_arithmetic]
+        return bool(dtypes) and profile.allows(*self.needs)
+
+
+def _mixed(context: Context) -> None:
+    others = [FAMILIES[name] for name in families_for(context.draft.profile) if name != "mixed"]
+    # One family's features reach into the parts of all the others.
+    context.draft.favoured = context.choices.pick(others).favoured
+    mixed.mixed(context, [family.draw for family in others])
+
+
+FAMILIES = {
+    "nested-predicates": Family(
+        nested_predicates.nested_predicates, nested_predicates.FAVOURED, (Construct.BLOCKS,)
+    ),
+    "guarded-casts": Family(guarded_casts.guarded_casts),
+    "wraparound": Family(wraparound.wraparound),
+    "copy-layouts": Family(copy_layouts.copy_layouts, needs=(Construct.COPIES,)),
+    "control-flow": Family(control_flow.control_flow, control_flow.FAVOURED),
+    "index-arithmetic": Family(index_arithmetic.index_arithmetic, index_arithmetic.FAVOURED),
+    "reductions": Family(reductions.reductions, needs_arithmetic=True),
+    "mixed": Family(_mixed),
+}
+
+
+def families_for(profile: Profile) -> list[str]:
+    """The names of the families that have cases within the profile."""
+    return [name for name, family in FAMILIES.items() if family.suits(profile)]
+
+
+def require_family(name: str, profile: Profile) -> Family:
+    """Raises `ValueError` unless the family exists and suits the profile."""
+    if name not in FAMILIES:
+        raise ValueError(f"unknown family {name!r}; the families are {', '.join(FAMILIES)}")
+    if not FAMILIES[name].suits(profile):
+        usable = ", ".join(families_for(profile)) or "none"
+        raise ValueError(f"the target cannot express the family {name}; it can express: {usable}")
+    return FAMILIES[name]
+
+
+def generate(family: str, choices: Choices, profile: Profile = EVERYTHING) -> Case:
+    """A valid case within the profile. The same choices give the same case."""
+    chosen = require_family(family, profile)
+    draft = Draft(choices, profile, chosen.favoured)
+    context = Context(draft)
+    chosen.draw(context)
+    kernel = draft.kernel(context.body)
+    return draft.case(kernel, draw_schedule(draft, kernel) if profile.allows(Construct.SCHEDULES) else ())

@@ -1,0 +1,25 @@
+"""Parts from all the other families in one kernel, with their features free to meet."""
+
+from collections.abc import Sequence
+
+from tilefuzz.generators import config
+from tilefuzz.generators.grammar.context import Context
+from tilefuzz.generators.grammar.cooperation import cooperation
+from tilefuzz.generators.grammar.nests import final_nest, producer_nest
+from tilefuzz.generators.grammar.statements import Filler
+
+
+def mixed(context: Context, parts: Sequence[Filler]) -> None:
+    draft, choices = context.draft, context.choices
+    draft.expect_several_nests()
+    extents = draft.extents(choices.pick(config.RANKS))
+    if draft.on(config.LEADING_RESULTS):
+        producer_nest(context, extents)
+    for position in range(choices.pick(config.PART_COUNTS)):
+        if position and draft.is_full:
+            break
+        choices.pick([*parts, cooperation])(context)
+        # A later part may run on other threads.
+        context.places = [place for place in context.places if place.tensor.buffer.scope != "local"]
+    if any(place.tensor.awaited and place.tensor.buffer.scope != "param" for place in context.places):
+        final_nest(context, extents)

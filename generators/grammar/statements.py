@@ -1,0 +1,134 @@
+"""The bodies of loops: stores under guards, bindings, inner loops and scratch arrays."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from tilefuzz.generators import config
+from tilefuzz.generators.grammar.buffers import allocate
+from tilefuzz.generators.grammar.context import Context, Place, whole
+from tilefuzz.generators.grammar.guards import Guard, guard, repeatable
+from tilefuzz.generators.grammar.indices import load
+from tilefuzz.generators.grammar.integers import integer
+from tilefuzz.generators.grammar.loops import counting, independent, irregular, ordered, ordered_kind
+from tilefuzz.generators.grammar.terms import Term
+from tilefuzz.generators.grammar.values import assign, put, value
+from tilefuzz.ir.expressions import Var
+from tilefuzz.ir.statements import If, Let
+
+# Draws statements into a context.
+Filler = Callable[[Context], None]
+
+
+def store(context: Context, first: Term | None = None) -> None:
+    """Where a store would make an earlier one dead, it builds on that one or gets a guard."""
+    place = context.target()
+    if context.overwrites(place) and not place.readable:
+        branch(context, guard(context), partial(assign, place=place, first=first))
+    else:
+        assign(context, place, first)
+
+
+def branch(context: Context, drawn: Guard, then: Filler, otherwise: Filler | None = None) -> None:
+    taken, other = context.guarded(drawn.then), context.guarded(drawn.otherwise)
+    taken.conditions, other.conditions = repeatable(context, drawn), repeatable(context, drawn)
+    then(taken)
+    if otherwise:
+        otherwise(other)
+    context.emit(If(drawn.condition, taken.body, other.body))
+
+
+def statements(context: Context, depth: int = 0, first: Term | None = None) -> None:
+    """At least one store, the first of which uses `first`."""
+    draft = context.draft
+    for position in range(1 if depth > 1 else context.choices.pick(config.BODY_LENGTHS)):
+        if position and draft.is_full:
+            break
+        if draft.maybe(config.BINDINGS):
+            first = bind(context, first)
+        _statement(context, depth, first)
+        first = None
+
+
+def _statement(context: Context, depth: int, first: Term | None) -> None:
+    draft = context.draft
+    if depth < config.MAX_DEPTH and not draft.is_full:
+        if (context.varying or not depth) and draft.maybe(config.GUARDS):
+            then = partial(statements, depth=depth + 1, first=first)
+            otherwise = partial(statements, depth=depth + 1) if draft.maybe(config.ELSE) else None
+            return branch(context, guard(context), then, otherwise)
+        if context.work < config.MAX_WORK and draft.maybe(config.INNER_LOOPS):
+            return inner_loop(context, partial(statements, depth=depth + 1, first=first))
+        if context.work < config.MAX_WORK and draft.maybe(config.SCRATCH):
+            return _scratch(context, depth, first)
+    return store(context, first)
+
+
+def bind(context: Context, first: Term | None) -> Term | None:
+    """Bind a value or an index. Returns what the next store should use."""
+    draft = context.draft
+    is_index = first is None and draft.maybe(config.INTEGER_BINDINGS)
+    if is_index:
+        term = integer(context)
+    else:
+        # What the body goes on to change is the most telling, since the binding must keep the old value.
+        changing = [place for place in context.targets if place.readable]
+        first = first or load(context, changing if context.choices.boolean() else ())
+        term = value(context, first.dtype, first)
+    bound = Term(Var(draft.letter("binding"), term.dtype), term.low, term.high)
+    context.emit(Let(bound.var, term.expr))
+    context.bindings.append(bound)
+    # Indices and guards calculate freely with variables, which must therefore be far from overflow.
+    if is_index and term.dtype is draft.index_type and term.magnitude <= config.MAX_INDEX_BINDING:
+        context.variables.append(bound)
+    return bound
+
+
+def inner_loop(context: Context, fill: Filler) -> None:
+    draft, choices = context.draft, context.choices
+    rows = [
+        high - low + 1
+        for place in context.targets
+        for index, (low, high) in zip(place.indices, place.tensor.box, strict=True)
+        if index is None and (high - low) * context.work < config.MAX_WORK * 2
+    ]
+    trips = choices.pick(rows or config.INNER_EXTENTS)
+    if not context.lanes and draft.index_type in draft.profile.dtypes and draft.maybe(config.CHANGED_BOUNDS):
+        _loop_that_changes_its_end(context, trips, fill)
+        return
+    if rows and trips <= max(config.VECTOR_WIDTHS) and draft.maybe(config.INDEPENDENT_INNER_LOOPS):
+        loop = independent(context, [counting(draft.counter(trips), "vectorized")])
+    else:
+        loop = ordered(context, [irregular(context, trips, ordered_kind(context, trips))])
+    with loop as inner:
+        fill(inner)
+
+
+def _loop_that_changes_its_end(context: Context, trips: int, fill: Filler) -> None:
+    """Emit a loop that clears the count it runs to. Its end is read once, though C would read it again."""
+    draft = context.draft
+    count = draft.input(draft.index_type, (1,), (min(2, trips), trips), "Count")
+    zero = context.constant(0)
+    header = replace(counting(draft.counter(trips), "range"), stop=context.read(count, [zero.expr]).expr)
+    with ordered(context, [header]) as inner:
+        fill(inner)
+        inner.write(count, [zero.expr], zero)
+
+
+def _scratch(context: Context, depth: int, first: Term | None) -> None:
+    """A local array that is filled, worked on, and then read into a result."""
+    draft = context.draft
+    extent = context.choices.pick(config.INNER_EXTENTS)
+    tensor = allocate(context, draft.data_type(), (extent,), "local")
+    lane = draft.counter(extent)
+    kind = context.choices.pick((*config.ORDERED_KINDS, "vectorized"))
+    with independent(context, [counting(lane, kind)]) as inner:
+        put(inner, tensor, [lane.expr], value(inner, tensor.buffer.dtype, first))
+    if context.choices.boolean():
+        working = context.nested()
+        working.places = [Place(place.tensor, place.indices, place.readable) for place in working.places]
+        working.places.append(whole(tensor, writable=True))
+        _statement(working, depth + 1, None)
+        context.emit(*working.body)
+    store(context, load(context, [whole(tensor)]))
+    context.places.append(whole(tensor))

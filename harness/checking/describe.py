@@ -1,0 +1,88 @@
+"""Tell an outcome to people, and to programs."""
+
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilefuzz.harness.checking.judge import DIFFERENCES_KEPT, Outcome
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import Number
+from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Verdict
+from tilefuzz.oracles.compare import Difference
+
+DIFFERENCES_SHOWN = 16
+WITNESSES = {
+    "gpu": "the GPU",
+    "cpu": "native code on the CPU",
+    "emulator": "the emulator",
+    "stage": "an interpreted stage",
+    "compiler": "the compiler",
+}
+REASONS = {
+    CODEGEN: "Every stage is right, so the fault is in code generation or below.",
+    NVRTC: "Every stage is right, and so is the CUDA without NVRTC's optimiser, so the fault is NVRTC's.",
+    PTXAS: "The PTX is right on the emulator and wrong on the GPU, so the fault is in NVIDIA's assembler.",
+}
+
+
+def json_number(value: Number) -> Number | str:
+    return value if math.isfinite(value) else str(value)
+
+
+def requoted(doc: str, outcome: Outcome) -> str:
+    """A finding's docstring begins with its failure, which is another once the case has changed."""
+    quoted_failure = re.compile(rf"^(?:{'|'.join(Verdict)})(?: in \S+)?(?:: .*)?$", re.MULTILINE)
+    return quoted_failure.sub(lambda _: str(outcome).partition("\n")[0], doc, count=1)
+
+
+def differences_table(case: Case, differences: Sequence[Difference]) -> str:
+    if not differences:
+        return ""
+    shapes = {buffer.name: buffer.shape for buffer in case.kernel.buffers}
+    rows = [("run", "element", "expected", "actual", "")]
+    for wrong in differences[:DIFFERENCES_SHOWN]:
+        element = f"{wrong.buffer}{[int(i) for i in np.unravel_index(wrong.index, shapes[wrong.buffer])]}"
+        note = "stray write" if wrong.is_stray else ""
+        rows.append((str(wrong.run), element, str(wrong.expected), str(wrong.actual), note))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if (more := len(differences) - DIFFERENCES_SHOWN) > 0:
+        lines.append(f"and {'at least ' * (len(differences) == DIFFERENCES_KEPT)}{more} more")
+    return "\n".join(lines)
+
+
+def describe(case: Case, outcome: Outcome) -> str:
+    """The verdict on one line, and under it all the evidence."""
+    witnesses = " and ".join(WITNESSES.get(witness, witness) for witness in outcome.seen_by)
+    evidence = [
+        f"Seen by {witnesses}." if witnesses else "",
+        REASONS.get(outcome.blame, "") if "compiler" not in outcome.seen_by else "",
+        outcome.quote,
+        differences_table(case, outcome.differences),
+        outcome.diff,
+        outcome.listing,
+    ]
+    details = "\n\n".join(part.rstrip() for part in evidence if part)
+    return f"{outcome}\n{textwrap.indent(details, '    ')}".rstrip()
+
+
+def outcome_json(outcome: Outcome) -> dict[str, Any]:
+    differences = [
+        vars(wrong) | {"expected": json_number(wrong.expected), "actual": json_number(wrong.actual)}
+        for wrong in outcome.differences[:DIFFERENCES_SHOWN]
+    ]
+    return {
+        **({"device": outcome.device} if outcome.device else {}),
+        "verdict": outcome.verdict,
+        "blame": outcome.blame or None,
+        "message": outcome.message,
+        "seen_by": outcome.seen_by,
+        "quote": outcome.quote,
+        "differences": differences,
+        "diff": outcome.diff,
+        "listing": outcome.listing,
+    }

@@ -1,0 +1,1 @@
+"""What the runners of TVM and TileLang share."""

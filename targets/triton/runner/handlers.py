@@ -1,0 +1,155 @@
+"""Compile a kernel with Triton's CUDA backend, pass by pass, with no GPU and no torch."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir, llvm, nvidia, passes
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, make_backend
+from triton.runtime.jit import MockTensor
+
+from ...outside.runner.calls import CompilerError, describe, execute, reporting_errors
+from ...outside.runner.channel import running, send
+
+Json = dict[str, Any]
+WARP_SIZE = 32
+LOG_BYTES = 1 << 20
+_DIAGNOSTIC = re.compile(r"(?:Assertion `|LLVM ERROR: |UNREACHABLE |(?<=error: )).*")
+
+
+@dataclass
+class Watch:
+    """The module that the passes work on, and the passes to leave out."""
+
+    module: Any = None
+    omitted: Collection[str] = ()
+
+
+watch = Watch()
+
+
+def run_at_once(name: str, add: Callable[..., None], _: Any, *arguments: Any, **keywords: Any) -> None:
+    """Stands for a function that adds a pass to a pipeline, so that a failure has the name of its pass."""
+    if name not in watch.omitted:
+        running(name)
+        manager = ir.pass_manager(watch.module.context)
+        add(manager, *arguments, **keywords)
+        manager.run(watch.module, name)
+
+
+def optimize_unless_omitted(optimize: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+    if "llvm-opt" not in watch.omitted:
+        running("llvm-opt")
+        optimize(*arguments, **keywords)
+
+
+def intercept(group: ModuleType) -> None:
+    for key, value in list(vars(group).items()):
+        if isinstance(value, ModuleType):
+            intercept(value)
+        elif key.startswith("add_"):
+            setattr(group, key, partial(run_at_once, key.removeprefix("add_").replace("_", "-"), value))
+
+
+def describe_cause(error: BaseException) -> dict[str, str]:
+    """A failed pass says why only on standard error."""
+    while error.__cause__:
+        error = error.__cause__
+    diagnostic = _DIAGNOSTIC.search(os.pread(2, LOG_BYTES, 0).decode(errors="replace"))
+    message = diagnostic.group() if diagnostic else getattr(error, "error_message", None) or str(error)
+    return describe(error) | {"message": message}
+
+
+def specialization(kernel: Any, target: Any, arguments: list[Any], options: Json) -> Json:
+    """What Triton's own launcher would compile for these arguments. A string is a buffer of that type."""
+    found: Json = {}
+
+    def hook(*, compile: Json, **_: Any) -> bool:
+        found.update(compile)
+        return True
+
+    triton.knobs.runtime.jit_cache_hook = hook
+    driver = SimpleNamespace(
+        get_current_target=lambda: target, get_current_device=lambda: 0, get_current_stream=lambda _: 0
+    )
+    triton.runtime.driver.set_active(driver)
+    kernel.warmup(*(MockTensor(a) if isinstance(a, str) else a for a in arguments), grid=(1,), **options)
+    return {"signature": found["signature"], "constexprs": found["constants"], "attrs": found["configs"][0]}
+
+
+def stages_of(
+    kernel: Any, target: Any, launch: Json, options: Json, card: int
+) -> Iterator[tuple[str, Any, Json]]:
+    """The name, the program and the metadata after each of the backend's stages."""
+    with reporting_errors("frontend", describe_cause):
+        backend = make_backend(target)
+        parsed, source = backend.parse_options(dict(options)), ASTSource(kernel, **launch)
+        context = ir.context()
+        ir.load_dialects(context)
+        backend.load_dialects(context)
+        helpers = backend.get_codegen_implementation(parsed), backend.get_module_map()
+        program = source.make_ir(target, parsed, *helpers, context)
+    stages: Json = {}
+    backend.add_stages(stages, parsed, source.language)
+    # A cubin loads only within its major version, so an older architecture's PTX is assembled for the card.
+    stages["cubin"] = lambda ptx, metadata: backend.make_cubin(ptx, metadata, parsed, card)
+    metadata = dict(vars(parsed))
+    for name, stage in stages.items():
+        watch.module = program
+        with reporting_errors(name, describe_cause):
+            program = stage(program, metadata)
+        yield name, program, metadata
+
+
+def launches(
+    source: str, capability: int, runs: list[list[Any]], options: Json, without: list[str], card: int = 0
+) -> Iterator[tuple[list[int], Json, Iterator[tuple[str, Any, Json]]]]:
+    """For each kernel that the runs need: their positions, its signature, and its stages to come.
+
+    `without` names passes, `divisibility`, or `constant-one`: the two ways in which a launch specialises.
+    """
+    watch.omitted, target = without, GPUTarget("cuda", capability, WARP_SIZE)
+    groups: dict[str, tuple[Json, list[int]]] = {}
+    with reporting_errors("frontend", describe_cause):
+        kernel = execute(source)["kernel"]
+        for position, arguments in enumerate(runs):
+            if "constant-one" in without:
+                # Any other odd number is specialised in no way.
+                arguments = [3 if type(value) is int and value == 1 else value for value in arguments]
+            launch = specialization(kernel, target, arguments, options)
+            if "divisibility" in without:
+                launch["attrs"] = {}
+            groups.setdefault(repr(launch), (launch, []))[1].append(position)
+    for launch, positions in groups.values():
+        yield positions, launch["signature"], stages_of(kernel, target, launch, options, card)
+
+
+def compile_kernels(last: str, every_stage: bool = False, **request: Any) -> None:
+    """Send each kernel, compiled as far as the stage `last`."""
+    with suppress(CompilerError):
+        for positions, signature, stages in launches(**request):
+            built = {"runs": positions, "types": list(signature.values())}
+            for name, program, metadata in stages:
+                if every_stage:
+                    send(stage={"name": name, "text": str(program), "runs": positions})
+                if name in ("ptx", "cubin"):
+                    built[name] = program if name == "ptx" else program.hex()
+                if name == last:
+                    send(kernel=built | {key: metadata[key] for key in ("name", "num_warps", "shared")})
+                    break
+
+
+def warm_up() -> None:
+    intercept(passes)
+    intercept(nvidia.passes)
+    llvm.optimize_module = partial(optimize_unless_omitted, llvm.optimize_module)
+
+
+HANDLERS = {"compile": compile_kernels}

@@ -1,0 +1,237 @@
+"""Schedule, build and run a script in Apache TVM."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import tvm
+import tvm_ffi
+
+from ...outside.runner.calls import CompilerError, describe, execute, reporting_errors
+from ...outside.runner.channel import isolated, overhead, running, send
+from ...tir.runner.passes import pass_instrument
+from ...tir.runner.reader import StageReader, UnreadableError
+from ...tir.runner.reader.nodes import kind, operator, variable_of
+
+FOLDERS = list(tvm_ffi.__path__)
+GUARD_BYTES = 4096
+GUARD = 0xA5
+ALIGNMENT = 256
+Json = dict[str, Any]
+
+INSTRUMENT = pass_instrument(tvm)(lambda name, module: None)
+
+
+class Session:
+    """One case on its way through TVM. With `every_stage`, each changed program is sent."""
+
+    def __init__(self, script: Json, signature: list[Any], every_stage: bool) -> None:
+        self.every_stage = every_stage
+        with reporting_errors("parse"):
+            self.names = execute(script["definitions"])
+        self.module = self.split = tvm.IRModule({"main": self.names["main"]})
+        self.reader = StageReader(signature, self.names["main"], for_cuda=script["for_cuda"])
+        self.synchronized = False
+        self.shown: Any = None
+        self.reached("parse", self.module)
+
+    def schedule(self, script: Json, skip: str | None) -> None:
+        """Refusals that match `skip` are passed over, with all the steps that need their results."""
+        if not script["calls"]:
+            return
+        with reporting_errors("Schedule"):
+            exec(script["lookups"], self.names)
+        for call in script["calls"]:
+            if all(name in self.names for name in call["needs"]) and self._step(call, skip):
+                self.reached(call["op"], self.names["sch"].mod)
+            else:
+                send(skipped=call["position"])
+
+    def _step(self, call: Json, skip: str | None) -> bool:
+        before = self._allocated() if call["op"].startswith("cache_") else None
+        with reporting_errors(call["op"]):
+            try:
+                exec(call["code"], self.names)
+            except Exception as error:
+                if skip and re.search(skip, "{kind}: {message}".format(**describe(error))):
+                    return False
+                raise
+        if before is not None:
+            for name, buffer in self._allocated().items():
+                if name not in before and all(kind(extent) == "IntImm" for extent in buffer.shape):
+                    send(cache={"position": call["position"], "elements": _elements(buffer)})
+        return True
+
+    def _allocated(self) -> dict[str, Any]:
+        blocks = (node for node in _statements(self.names["sch"].mod["main"].body) if kind(node) == "SBlock")
+        return {buffer.name: buffer for block in blocks for buffer in block.alloc_buffers}
+
+    def build(self, target: Json) -> Any:
+        INSTRUMENT.watcher = self.reached
+        with reporting_errors("build"), tvm.transform.PassContext(instruments=[INSTRUMENT]):
+            return tvm.tirx.build(self.module, target=target)
+
+    def reached(self, name: str, module: Any) -> None:
+        self.synchronized |= name == "ThreadSync"
+        self.module, self.stage = module, name
+        if name == "SplitHostDevice":
+            self.split = module.clone()
+            self.reader.see(module)
+        if self.every_stage and len(module.functions):
+            self._show(name, module)
+
+    def _show(self, name: str, module: Any) -> None:
+        with overhead():
+            if self.shown is not None and tvm_ffi.structural_equal(module, self.shown):
+                return
+            # Passes change a module in place.
+            self.shown = module.clone()
+            text = module.script()
+        send(stage={"name": name, "kernel": self.read(module), "text": text})
+
+    def last_stage(self) -> Json:
+        if text := self.read(self.module):
+            return {"name": self.stage, "kernel": text}
+        return {"name": "SplitHostDevice", "kernel": self.read(self.split)}
+
+    def read(self, module: Any) -> str | None:
+        with overhead(), suppress(UnreadableError):
+            return self.reader.read(module, synchronized=self.synchronized)
+        return None
+
+
+def stages(script: Json, signature: list[Any], target: Json | None) -> None:
+    """The stages of the schedule or, given a target, those of lowering."""
+    with suppress(CompilerError):
+        session = Session(script, signature, every_stage=not target)
+        session.schedule(script, None)
+        if target:
+            session.every_stage, session.shown = True, session.module.clone()
+            # Code generation has no stage to show, and takes longer than all the passes.
+            with mock.patch.object(sys.modules["tvm.tirx.build"], "tir_to_runtime"):
+                session.build(target)
+
+
+def compile_and_run(
+    script: Json, signature: list[Any], target: Json, skip: str | None, runs: list[Json]
+) -> None:
+    with suppress(CompilerError):
+        session = Session(script, signature, every_stage=False)
+        session.schedule(script, skip)
+        if script["may_unmap"]:
+            send(scheduled=session.read(session.module))
+        function = session.names["main"]
+        built = session.build(target)
+        send(last_stage=session.last_stage())
+        if target["kind"] == "cuda":
+            send(cuda=built.imports[0].inspect_source("cuda") if built.imports else "")
+            send(host=_host_program(session.split))
+        else:
+            with reporting_errors("codegen"):
+                kernel = built["main"]
+            isolated(partial(_run_natively, kernel, _parameter_types(function), runs))
+
+
+def _parameter_types(function: Any) -> list[tuple[list[int], str] | None]:
+    """The shape and type of each buffer, and None for a scalar."""
+    buffers = (getattr(function, "buffer_map", {}).get(var, var) for var in function.params)
+    return [(list(map(int, b.shape)), str(b.dtype)) if hasattr(b, "shape") else None for b in buffers]
+
+
+def _run_natively(kernel: Any, types: list[tuple[list[int], str] | None], runs: list[Json]) -> None:
+    """A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number."""
+    running("run")
+    for run in runs:
+        arguments, zones = [], {}
+        for (name, value), buffer in zip(run.items(), types, strict=True):
+            if buffer:
+                zone = zones[name] = _guarded(bytes.fromhex(value))
+                value = tvm.runtime.from_dlpack(zone[GUARD_BYTES:-GUARD_BYTES])._create_view(*buffer)
+            arguments.append(value)
+        with suppress(CompilerError), reporting_errors("run"):
+            kernel(*arguments)
+            send(run={name: _outcome(zone) for name, zone in zones.items()})
+
+
+def _guarded(data: bytes) -> Any:
+    size = len(data) + 2 * GUARD_BYTES
+    memory = np.full(size + ALIGNMENT, GUARD, np.uint8)
+    zone = memory[-memory.ctypes.data % ALIGNMENT :][:size]
+    zone[GUARD_BYTES:-GUARD_BYTES] = np.frombuffer(data, np.uint8)
+    return zone
+
+
+def _outcome(zone: Any) -> Json:
+    """`trampled` is the offset, from the buffer's start, of the first byte of a guard zone that changed."""
+    changed = zone != GUARD
+    changed[GUARD_BYTES:-GUARD_BYTES] = False
+    trampled = int(changed.argmax()) - GUARD_BYTES if changed.any() else None
+    return {"bytes": zone[GUARD_BYTES:-GUARD_BYTES].tobytes().hex(), "trampled": trampled}
+
+
+def _statements(node: Any) -> Iterator[Any]:
+    yield node
+    for field in _CHILDREN.get(kind(node), ()):
+        child = getattr(node, field)
+        for inner in child if field == "seq" else [child] * (child is not None):
+            yield from _statements(inner)
+
+
+_CHILDREN = {
+    "SeqStmt": ("seq",),
+    "For": ("body",),
+    "AttrStmt": ("body",),
+    "SBlockRealize": ("block",),
+    "SBlock": ("body",),
+    "IfThenElse": ("then_case", "else_case"),
+}
+
+
+def _elements(buffer: Any) -> int:
+    return int(np.prod([int(extent) for extent in buffer.shape]))
+
+
+def _host_program(module: Any) -> Json | None:
+    """The launches and the scratch buffers of a host function, if it does nothing else."""
+    launches, scratch = [], {}
+    for node in _statements(module["main"].body):
+        if kind(node) == "AllocBuffer":
+            scratch[_name(variable_of(node.buffer))] = _elements(node.buffer) * node.buffer.dtype.itemsize
+        elif kind(node) == "Evaluate" and operator(node.value) in ("call_ffi_kernel", "tvm_call_packed"):
+            launches.append(_launch(module, *node.value.args))
+        elif kind(node) not in ("SeqStmt", "AttrStmt", "DeclBuffer", "Evaluate"):
+            return None
+    return {"launches": launches, "scratch": scratch}
+
+
+def _launch(module: Any, entry: Any, *arguments: Any) -> Json:
+    function = module[entry.value]
+    extents = (int(extent) for extent in arguments[len(function.params) :])
+    return {
+        "entry": entry.value,
+        "parameters": [_name(var) for var in function.params],
+        "extents": dict(zip(map(str, function.attrs["tirx.kernel_launch_params"]), extents, strict=True)),
+    }
+
+
+def _name(var: Any) -> str:
+    return str(var.name).removesuffix("_ptr")
+
+
+def warm_up() -> None:
+    """TVM loads its parser and LLVM on first use, and a build without LLVM cannot be tested."""
+    source = (
+        "from tvm.script import tirx as T\n"
+        "@T.prim_func(s_tir=True)\n"
+        'def main(A: T.Buffer((1,), "int32")):\n'
+        "    A[0] = 1\n"
+    )
+    tvm.tirx.build(execute(source)["main"], target="llvm")["main"]
+
+
+HANDLERS = {"compile_and_run": compile_and_run, "stages": stages}

@@ -1,0 +1,53 @@
+from tilefuzz import expect, read_case
+from tilefuzz.harness.checking.corpus import BUILT_IN
+
+FUZZ = ("fuzz", "--json", "--jobs", 1, "--seed", 1)
+
+
+def test_cases_that_reach_new_code_are_run_kept_and_mutated(tilefuzz, tmp_path):
+    (summary,) = tilefuzz(*FUZZ, "--guided", "--cpu-time", "12s").json
+    kept = list(tmp_path.glob("tilefuzz-out/cases/*.tile"))
+    assert summary["interpreted"] >= summary["families"]["guided"]["checked"] >= len(kept) / 2 > 2
+    assert summary["guide_restarts"] == 0
+    assert all(expect(read_case(path)) for path in kept)
+    (summary,) = tilefuzz(*FUZZ, "--mutate", "--cases", 8).json
+    assert summary["families"].keys() == {"mutants"}
+    assert summary["checked"] >= 6
+
+
+def test_mutants_of_a_corpus_meet_the_bug_next_door(tilefuzz, write_case):
+    write_case(
+        "def kernel(A: i32[4], B: i32[4]):\n for i in range(4): B[i] = A[(i * 2) % 4]", "corpus/a.tile"
+    )
+    assert tilefuzz("check", "corpus", "--plant", "wrap-once").stdout.endswith("pass\n")
+    args = ("--mutate", "--corpus", "corpus", "--family", "copy-layouts", "--plant", "wrap-once", "--first")
+    (finding,) = tilefuzz(*FUZZ, *args, "--cases", 400, status=1).json[0]["findings"]
+    assert (finding["family"], finding["blame"]) == ("mutants", "split-wraps")
+
+
+def test_there_has_to_be_something_that_the_target_can_express(tilefuzz):
+    copy = BUILT_IN / "copy-layouts/predicate-by-rank.tile"
+    assert (
+        "no case to mutate"
+        in tilefuzz("fuzz", "--mutate", "--corpus", copy, "--target", "tvm", status=2).stderr
+    )
+
+
+BROKEN_CHOICES = """
+from tilefuzz.generators.choices import ByteChoices
+from tilefuzz.targets.builtin import BuiltinTarget
+
+ByteChoices.below = lambda self, count: 1 // 0
+
+
+class Broken(BuiltinTarget):
+    name = "broken"
+"""
+
+
+def test_our_own_error_in_making_a_guided_case_is_a_harness_error(tilefuzz, install_target, tmp_path):
+    install_target("broken", "broken:Broken", BROKEN_CHOICES)
+    (summary,) = tilefuzz(*FUZZ, "--target", "broken", "--guided", "--cpu-time", "6s", status=3).json
+    assert summary["families"]["guided"]["verdicts"].keys() == {"harness-error"}
+    saved = (path for path in tmp_path.glob("tilefuzz-out/harness-errors/**/*") if path.is_file())
+    assert any("ZeroDivisionError" in path.read_text() for path in saved)

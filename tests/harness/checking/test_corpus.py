@@ -1,0 +1,157 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tilefuzz import Checker, Outcome, Settings, Verdict, parse, read_case
+from tilefuzz.compiler.faults.catalog import FAULTS
+from tilefuzz.harness.checking.corpus import BUILT_IN, case_files, status_of
+from tilefuzz.harness.checking.worker import Identity
+
+MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
+KNOWN = 'known = [{"target": "tvm", "versions": ">=0.25,<0.28", "verdicts": ["race"], "blame": "split"}]'
+ERROR = '"verdicts": ["internal-error"], "message": "Check failed: lanes of A is 8"'
+
+
+def test_the_built_in_corpus_passes(tilefuzz):
+    lines = tilefuzz("replay", "--json").json
+    assert sum(line["status"] == "ok" for line in lines) > 40
+    for line in lines:
+        if line["status"] not in ("ok", "known"):
+            # Refusing is right for a step that another compiler should have refused too.
+            assert (line["status"], line["verdict"]) == ("skipped", "refused")
+            assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_planted_fault_has_a_case_that_catches_and_blames_it(fault):
+    (path,) = BUILT_IN.rglob(f"{fault}.tile")
+    case = read_case(path)
+    with Checker(Settings(plants=(fault,))) as checker:
+        outcome = checker.check(case)
+        assert status_of(case, checker.identity, outcome) == "regression"
+    assert outcome.blame in FAULTS[fault].stages
+
+
+def test_replay_fails_on_a_regression(tilefuzz):
+    done = tilefuzz("replay", BUILT_IN / "wraparound", "--plant", "wrap-once", status=1)
+    assert "wrap-once.tile: expected pass, got out-of-bounds in split-wraps" in done.stdout
+
+
+def test_an_empty_corpus_is_no_success(tilefuzz):
+    assert "no cases" in tilefuzz("replay", ".", status=3).stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "version", "verdict", "blame", "status"),
+    [
+        ("tvm", "0.27.0.post1", "race", "split", "known"),
+        ("tvm", "0.26.dev3+g1234abc", "race", "split", "known"),
+        ("tvm", "0.28", "race", "split", "regression"),
+        ("tvm", "0.27", "race", "fuse", "regression"),
+        ("tvm", "0.27", "crash", "split", "regression"),
+        ("tilelang", "0.27", "race", "split", "regression"),
+        ("tvm", "0.27", "pass", "", "fixed"),
+        ("tvm", "0.27", "refused", "", "now refused"),
+        ("tvm", "0.27", "unsupported", "", "now refused"),
+        ("tvm", "0.28", "refused", "", "regression"),
+        ("tvm", "0.28", "unsupported", "", "regression"),
+        ("triton", "3.9", "refused", "", "regression"),
+        ("triton", "3.9", "unsupported", "", "skipped"),
+        ("tvm", "0.28", "over-allocation", "", "ok"),
+        ("builtin", "0.1", "over-allocation", "", "regression"),
+        ("tvm", "0.27", "harness-error", "", "error"),
+    ],
+)
+def test_a_known_failure_holds_only_as_it_is_stated(target, version, verdict, blame, status):
+    outcome = Outcome(Verdict(verdict), blame=blame)
+    assert status_of(parse(MIN + KNOWN), Identity(target, version, "cpu"), outcome) == status
+
+
+@pytest.mark.parametrize(
+    ("entry", "outcome", "status"),
+    [
+        (ERROR, Outcome(Verdict.INTERNAL_ERROR, "Check failed: lanes of A is 12"), "known"),
+        (ERROR, Outcome(Verdict.INTERNAL_ERROR, "Check failed: lanes of A is unbound"), "regression"),
+        (ERROR, Outcome(Verdict.REFUSED), "fixed"),
+        ('"verdicts": ["refused"]', Outcome(Verdict.REFUSED), "skipped"),
+        ('"verdicts": ["refused"]', Outcome(Verdict.PASS), "fixed"),
+        ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.PASS, device="gpu"), "ok"),
+        ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.PASS, device="emulator"), "fixed"),
+        ('"verdicts": ["race"], "device": "emulator"', Outcome(Verdict.WRONG_VALUE, device="gpu"), "known"),
+        ('"verdicts": ["race"], "device": "gpu"', Outcome(Verdict.WRONG_VALUE, device="gpu"), "regression"),
+        ('"verdicts": ["race"], "blame": "codegen"', Outcome(Verdict.RACE, blame="nvrtc"), "known"),
+        ('"verdicts": ["race"], "blame": "nvrtc"', Outcome(Verdict.RACE, blame="codegen"), "regression"),
+    ],
+)
+def test_an_entry_may_hold_words_a_refusal_or_a_device(entry, outcome, status):
+    case = parse(MIN + f'known = [{{"target": "tvm", {entry}}}]')
+    assert status_of(case, Identity("tvm", "1", "cpu"), outcome) == status
+
+
+def test_an_option_that_overrides_the_cases_own_proves_no_fix():
+    case = parse(MIN + KNOWN + '\noptions = {"tvm": {"backend": "cuda"}}')
+    identity, passed = Identity("tvm", "0.27", "cpu"), Outcome(Verdict.PASS)
+    assert [status_of(case, identity, passed, {"backend": b}) for b in ("cuda", "llvm")] == ["fixed", "ok"]
+
+
+def test_cases_are_found_through_links_and_in_any_letter_case(in_process, write_case, tmp_path):
+    write_case(MIN, "corpus/X.TILE")
+    write_case(MIN, "elsewhere/y.tile")
+    (tmp_path / "corpus/linked").symlink_to("../elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to("../corpus")
+    for command in ("replay", "check"):
+        found = [line["case"] for line in in_process(command, "corpus", "--json").json]
+        assert found == ["corpus/X.TILE", "corpus/linked/y.tile"]
+
+
+def test_a_kept_failure_is_known_until_it_is_fixed(tilefuzz, write_case, faulty, tmp_path):
+    link = 'https://example.org/?q="größe"'
+    tilefuzz("keep", write_case(MIN + KNOWN), *faulty("max-for-min"), "--name", "sub/min", "--link", link)
+    kept = tmp_path / "corpus/sub/min.tile"
+    assert kept.read_text(encoding="utf-8").startswith(MIN)
+    old, new = read_case(kept).known
+    assert (old.target, new.target, new.verdicts, new.link) == ("tvm", "faulty", ("wrong-value",), link)
+    assert tilefuzz("replay", "corpus", "--target", "faulty", "--json").json[0]["status"] == "fixed"
+    assert tilefuzz("replay", "corpus", *faulty("max-for-min"), "--json").json[0]["status"] == "known"
+
+
+def test_a_known_crash_is_not_fixed_because_the_compiler_survives_once(tilefuzz, write_case, faulty):
+    case = write_case(MIN + 'known = [{"target": "faulty", "verdicts": ["crash"]}]')
+    assert tilefuzz("replay", case, *faulty("late-segfault"), "--json").json[0]["status"] == "known"
+    assert tilefuzz("replay", case, *faulty("none"), "--json").json[0]["status"] == "fixed"
+
+
+def test_keep_refuses_versions_that_leave_out_the_one_that_fails(tilefuzz, write_case, faulty, tmp_path):
+    done = tilefuzz("keep", write_case(MIN), *faulty("max-for-min"), "--versions", "<0.0.1", status=2)
+    assert "'<0.0.1' leaves out" in done.stderr
+    assert not (tmp_path / "corpus").exists()
+
+
+def test_a_name_that_ends_in_a_slash_is_a_folder(tilefuzz, write_case):
+    assert (
+        tilefuzz("keep", write_case(MIN), "--name", "sub/", "--json").json[0]["case"]
+        == "corpus/sub/case.tile"
+    )
+
+
+def test_keep_never_overwrites_another_case(tilefuzz, write_case):
+    other = write_case("def kernel(): pass", "corpus/case.tile")
+    assert "holds another case" in tilefuzz("keep", write_case(MIN), status=2).stderr
+    assert other.read_text() == "def kernel(): pass"
+
+
+def test_the_findings_page_lists_exactly_the_cases_with_a_known_failure():
+    page = (Path(__file__).parents[3] / "docs" / "findings.md").read_text(encoding="utf-8")
+    failing = {
+        path.relative_to(BUILT_IN).as_posix()
+        for path in case_files([BUILT_IN])
+        if any(known.verdicts[0].is_finding for known in read_case(path).known)
+    }
+    assert set(re.findall(r"\(\.\./corpus/(.*?)\)", page)) == failing
+
+
+def test_replay_gives_a_bad_case_its_line_of_json(tilefuzz, tmp_path):
+    (tmp_path / "bad.tile").write_text("def kernel(")
+    (line,) = tilefuzz("replay", tmp_path / "bad.tile", "--json", status=2).json
+    assert (line["verdict"], line["case"]) == ("invalid", str(tmp_path / "bad.tile"))
