@@ -50,11 +50,11 @@ class Job:
 class Device(Protocol):
     @property
     def name(self) -> str:
-        """`gpu` or `emulator`."""
+        """The name is `gpu` or `emulator`."""
 
     @property
     def description(self) -> str:
-        """For people: the card and the driver, say."""
+        """Describe the device for people, with the card and the driver."""
 
     @property
     def arch(self) -> str:
@@ -65,7 +65,7 @@ class Device(Protocol):
         """The card's own compute capability, such as 90. A cubin has to be assembled for it."""
 
     def run(self, module: Module, jobs: Sequence[Job]) -> list[list[Observation]]:
-        """Per job, an observation per run, ending early with the first one that has a fault.
+        """Give each job an observation for each run, up to the first that has a fault.
 
         The arguments are left unchanged, and a faulty job never spoils another.
         """

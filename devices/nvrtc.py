@@ -35,7 +35,7 @@ def load_bindings() -> Any:
 
 
 def header_directory() -> Path:
-    """Where the runtime wheel keeps `cuda_fp16.h` and its relatives."""
+    """Find where the runtime wheel keeps `cuda_fp16.h` and its relatives."""
     try:
         files = metadata.files("nvidia-cuda-runtime") or []
     except metadata.PackageNotFoundError:

@@ -104,7 +104,7 @@ def execute(
             max_trips=max_trips(job),
         )
     for region in regions.values():
-        region.check_unspoilt()
+        region.require_defined()
     buffers = {name: value for name, value in runs[0].items() if isinstance(value, np.ndarray)}
     return [
         Observation({name: regions[name].rows[row, : a.nbytes].view(a.dtype) for name, a in buffers.items()})

@@ -72,7 +72,7 @@ class Lanes:
         self._row_starts: dict[Region, Bits] = {}
 
     def row_starts(self, region: Region) -> Bits:
-        """Where each active lane's copy of the region begins."""
+        """Find where each active lane's copy of the region begins."""
         if (starts := self._row_starts.get(region)) is None:
             starts = self._row_starts[region] = self.gather(self.owners[region.space]) * region.stride
         return starts
@@ -83,11 +83,11 @@ class Lanes:
         return self._active_stamps
 
     def gather(self, array: Bits) -> Bits:
-        """The active lanes' elements."""
+        """Pick out the elements of the active lanes."""
         return array if self.everyone else array[self.active]
 
     def scatter(self, array: Bits) -> Bits:
-        """From an element per active lane, one per lane."""
+        """Spread an element for each active lane over all the lanes."""
         if self.everyone:
             return array
         full = np.zeros(self.size, array.dtype)

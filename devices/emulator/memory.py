@@ -63,8 +63,8 @@ class Region:
     def place(self, offset: int) -> str:
         return f"byte {offset} of {self.space} {self.name} ({self.size} bytes)"
 
-    def check_unspoilt(self) -> None:
-        """Only in the end, since NVRTC may store an undefined lane of a vector and then overwrite it."""
+    def require_defined(self) -> None:
+        """Poison counts only in the end, since NVRTC may store an undefined lane and then overwrite it."""
         for byte, error in self.spoilt.items():
             if self.poison and self.poison[8][byte]:
                 raise error

@@ -69,9 +69,9 @@ def contested(table: Bits, cells: int) -> Bits:
     writes = table[WRITES] != 0
     writer = np.full(cells, -1)
     writer[table[CELL][writes]] = table[THREAD][writes]
-    rival = writer[table[CELL]]
+    other_name = writer[table[CELL]]
     keep = np.zeros(cells, bool)
-    keep[table[CELL][(rival >= 0) & (rival != table[THREAD])]] = True
+    keep[table[CELL][(other_name >= 0) & (other_name != table[THREAD])]] = True
     kept: Bits = table[:, keep[table[CELL]]]
     return kept
 

@@ -58,5 +58,5 @@ def sum_to_odd(a: Bits, b: Bits) -> Bits:
 
 
 def saturated(values: Bits) -> Bits:
-    """`.sat`: clamp to [0, 1], and make NaN zero."""
+    """Clamp to [0, 1] and make NaN zero, as `.sat` does."""
     return np.where(values > 0, np.minimum(values, 1.0), 0.0)

@@ -45,7 +45,7 @@ class Scheduler:
                 self.forget_dead_poison(position)
 
     def branch(self, block: Block, position: int) -> int | None:
-        """Where all the active lanes go, or None if they part."""
+        """Give the block to which all the active lanes go, or None if they part."""
         lanes, targets = self.lanes, block.targets
         if not targets:
             raise KernelError(Verdict.CRASH, f"{lanes.who(0)} traps", block.last)

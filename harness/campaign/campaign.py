@@ -87,7 +87,7 @@ class Campaign:
 
     @property
     def elapsed(self) -> float:
-        """On the clock that the plan counts by."""
+        """The seconds that the run has used, on the clock that the plan counts by."""
         return (self.cpu_seconds if self.plan.counts_cpu else time.monotonic()) - self._began
 
     @property
@@ -187,7 +187,7 @@ class Campaign:
         return self.elapsed > end + GRACE_SECONDS and bool(self.ledger.news)
 
     def _rechecks(self) -> Iterator[Task]:
-        """Once one has failed, they get no more time than the plan has. The rest stay due."""
+        """Run the kept cases again. Once one has failed, they get no more time than the plan has."""
         due, began = self.ledger.passing.due(), time.monotonic()
         for start in range(0, len(due), self._batch_size):
             is_late = self.plan.stop_at_first or time.monotonic() - began > max(
@@ -198,7 +198,7 @@ class Campaign:
             yield partial(self._recheck, due[start : start + self._batch_size])
 
     def _ready_to_confirm(self) -> list[Failure]:
-        """In the order of the cases, so that the findings do not depend on which job was quicker."""
+        """Failures go in the order of the cases, so that findings do not depend on which job was quicker."""
         first_missing = min((batch.start for batch in self._drawing), default=math.inf)
         ready = (failure for failure in self.ledger.confirmable if failure.origin.index < first_missing)
         return sorted(ready, key=lambda failure: failure.origin.index)
@@ -234,14 +234,14 @@ class Campaign:
 
     def _follow(self, guide: Guide, checker: Checker) -> None:
         began = self.elapsed
-        haul = guide.advance(checker.worker.target_class.batch_size, checker.timeout)
-        records = self._records(self.ledger.draw, list(dict.fromkeys(haul.novel + haul.suspect)), checker)
-        records += [Record(-1, GUIDED, error) for error in haul.errors]
+        found = guide.advance(checker.worker.target_class.batch_size, checker.timeout)
+        records = self._records(self.ledger.draw, list(dict.fromkeys(found.novel + found.suspect)), checker)
+        records += [Record(-1, GUIDED, error) for error in found.errors]
         with self._lock:
-            for text in haul.novel:
+            for text in found.novel:
                 self.ledger.folder.keep_case(text)
-            self.ledger.tally.interpreted += haul.tried
-            self.ledger.tally.guide_restarts += haul.was_fatal
+            self.ledger.tally.interpreted += found.tried
+            self.ledger.tally.guide_restarts += found.was_fatal
             self.ledger.checked(records)
             self._guiding_seconds, self._is_guiding = self._guiding_seconds + self.elapsed - began, False
 

@@ -41,7 +41,7 @@ class Draw:
         )
 
     def case(self, index: int, target: type[Target]) -> tuple[str, Case]:
-        """The case, and its family."""
+        """Give the family and the case that have this number."""
         choices = RandomChoices(f"{self.seed}/{index}")
         if index in self.parents:
             case = mutant(parse(self.parents[index]), choices, target.profile)
@@ -69,7 +69,7 @@ def with_drawn_options(
 
 
 def mutant(case: Case, choices: Choices, profile: Profile) -> Case:
-    """A few mutations later. One that leaves the case with no single answer is dropped."""
+    """Mutate a case a few times. A mutation that leaves it with no single answer is dropped."""
     for _ in range(choices.pick(MUTATION_COUNTS)):
         for _ in range(TRIES_PER_MUTATION):
             try:

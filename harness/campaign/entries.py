@@ -32,9 +32,9 @@ def plain_name(words: str) -> str:
 
 
 def entries(root: Path, buckets: Iterable[Bucket], runs: Mapping[int, Run]) -> dict[Finding, Json]:
-    """News first, and wrong code before errors. What only a corpus has met is left out."""
+    """List news first, and wrong code before errors. What only a corpus has met is left out."""
     findings = sorted(
-        (finding for bucket in buckets for finding in bucket.findings if finding.count), key=loudness
+        (finding for bucket in buckets for finding in bucket.findings if finding.count), key=report_order
     )
     return {finding: entry(root, finding, runs[finding.failed_in]) for finding in findings}
 
@@ -68,7 +68,7 @@ def unexamined_entries(
     )
 
 
-def loudness(finding: Finding) -> tuple[bool, bool, int, int, int, int]:
+def report_order(finding: Finding) -> tuple[bool, bool, int, int, int, int]:
     is_old, kind = finding.is_told or finding.status is News.KNOWN, finding.best.outcome.verdict.kind
     status = list(News).index(finding.status)
     return (

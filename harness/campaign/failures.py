@@ -70,7 +70,7 @@ class Failure:
         return self.constructs_of(self.case)
 
     def constructs_of(self, case: Case) -> frozenset[str]:
-        """Those that count for a case that fails in this way."""
+        """Give the constructs of `case` that tell failures of this kind apart."""
         has_no_stage = self.outcome.verdict.kind == "wrong code" and not self.outcome.diff
         return constructs(case) | (conversions(case) if has_no_stage else frozenset())
 

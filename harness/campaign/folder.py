@@ -93,7 +93,7 @@ class Folder:
             shutil.rmtree(old)
 
     def keep_case(self, text: str) -> None:
-        """One that reached new code."""
+        """Keep a case that reached new code."""
         path = self.cases / f"{text_digest(text)}.tile"
         if self._cases_kept < CASES_KEPT and not path.exists():
             self.cases.mkdir(exist_ok=True)

@@ -67,11 +67,11 @@ class Bucket:
         return lambda case: bool(known) and any(map(failure.constructs_of(case).issuperset, known))
 
     def count_explained(self, in_order: bool) -> None:
-        """`in_order`, a failure waits for all before it, so that no verdict depends on who was quicker."""
+        """Count what a finding explains. With `in_order`, each waits for all the failures before it."""
         for failure in list(self.waiting):
             must_wait = (failure.is_sample or self.unreduced) and not failure.is_told_by_words
             finding = None if must_wait else self.explanation(failure)
-            if finding and not _is_worth_a_look(failure, finding):
+            if finding and not _needs_sample(failure, finding):
                 finding.count += 1
                 self.waiting.remove(failure)
                 continue
@@ -143,7 +143,7 @@ class Bucket:
         return rebuilt(cls, data | parts)
 
 
-def _is_worth_a_look(failure: Failure, finding: Finding) -> bool:
+def _needs_sample(failure: Failure, finding: Finding) -> bool:
     """A second bug may look like the first until it is reduced."""
     return not failure.is_told_by_words and len(finding.samples) < bisect(SAMPLED, finding.count)
 

@@ -162,7 +162,7 @@ class Lesson:
 
 
 def replays(ledger: Ledger) -> Iterator[Replay]:
-    """That a flaky case passes proves nothing."""
+    """Replay every finding but the flaky ones, whose passing would prove nothing."""
     for bucket in ledger.groups.buckets.values():
         yield from (Replay(ledger, bucket, finding) for finding in bucket.findings if not finding.is_flaky)
 

@@ -206,7 +206,7 @@ class Ledger:
         self.commit([bucket])
 
     def close(self, state: Literal["interrupted", "finished"]) -> None:
-        """With the next commit, the run's news counts as told."""
+        """End the run. With the next commit, its news counts as told."""
         self._falls = falls(self.run, self._earlier, self.plan.families)
         self.commit(self.groups.buckets.values())
         self.run.state = state
@@ -236,11 +236,11 @@ class Ledger:
 
     @property
     def backlog(self) -> int:
-        """How many failures wait to be confirmed or reduced."""
+        """Count the failures that wait to be confirmed or reduced."""
         buckets = self.groups.buckets.values()
         return len(self.confirmable) + sum(len(bucket.waiting) + bool(bucket.unreduced) for bucket in buckets)
 
     @property
     def news(self) -> int:
-        """How many findings fail the run."""
+        """Count the findings that fail the run."""
         return sum(is_alarm(finding, self.run.identity.target) for finding in self.groups.findings())

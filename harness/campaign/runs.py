@@ -43,7 +43,7 @@ class Run:
         return self.identity.device, self.settings.arch, stored_options(self.settings)
 
     def has_build_of(self, earlier: "Run") -> bool:
-        """Where the earlier run's files are not known, the rest has to do."""
+        """Tell whether an earlier run had this build. If its files are not known, the rest decides."""
         return earlier.build == (self.build if earlier.files else self.build.removesuffix(self.files))
 
     @classmethod
@@ -90,7 +90,7 @@ class Series:
         return int(sum(min(stop, limit) - min(start, limit) for start, stop in self.done.get(build, [])))
 
     def batches(self, build: str, size: int, limit: float) -> Iterator[range]:
-        """Those below `limit` that are not done."""
+        """Give the batches of cases below `limit` that this build has not had."""
         position = 0
         done = [(float(start), stop) for start, stop in self.done.get(build, [])]
         for start, stop in [*done, (limit, 0)]:

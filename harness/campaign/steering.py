@@ -13,7 +13,7 @@ LEAST_KEPT = 0.2
 
 
 def steering(findings: Iterable[Finding], cases_with: Mapping[str, int]) -> dict[str, float]:
-    """For each construct to avoid, the share of its cases to keep."""
+    """Give each construct to avoid the share of its cases to keep."""
     hits = Counter[str]()
     for finding in findings:
         drawn = sorted(finding.constructs & cases_with.keys())
@@ -29,7 +29,9 @@ def spelling_steering(failures_with: Mapping[str, int], cases_with: Mapping[str,
     rates = {name: failures_with.get(name, 0) / cases for name, cases in cases_with.items() if "=" in name}
     shares = {}
     for name, rate in sorted(rates.items()):
-        least = min(other for rival, other in rates.items() if rival.split("=")[0] == name.split("=")[0])
+        least = min(
+            other for other_name, other in rates.items() if other_name.split("=")[0] == name.split("=")[0]
+        )
         if failures_with.get(name, 0) >= LEAST_HITS and rate > max(TOLERATED, 2 * least):
             shares[name] = round(max(max(TOLERATED, least) / rate, LEAST_KEPT), 2)
     return shares

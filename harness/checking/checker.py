@@ -53,11 +53,11 @@ class Checker:
 
     @property
     def cpu_seconds(self) -> float:
-        """Of this process and the worker's."""
+        """The CPU time of this process and the worker's together."""
         return time.process_time() + self.worker.cpu_seconds
 
     def check(self, case: Case, *, skip_refused: bool = False) -> Outcome:
-        """The verdict, with blame. Raises `CaseError` for an invalid case."""
+        """Give the case its verdict and blame. Raises `CaseError` for an invalid case."""
         text, expected = print_case(case), expect(case)
         try:
             return self.worker.call(
@@ -80,7 +80,7 @@ class Checker:
         return self.timeout * (1 + (len(text) + sum(run.steps for run in expected)) // WORK_PER_LIMIT)
 
     def stages(self, case: Case) -> list[tuple[str, str]]:
-        """Each stage's name and text."""
+        """Give each stage's name and text."""
         text = print_case(case)
         return self.worker.call(self.seconds_for(text, []), stage_texts, text)
 
@@ -94,7 +94,7 @@ class Checker:
 
 
 def refused_steps(checker: Checker, case: Case) -> tuple[int, ...]:
-    """For a case that kills the worker, which so cannot say what it skipped. Steps go back in one by one."""
+    """Find the refused steps of a case that kills the worker, by putting them back one by one."""
     dropped: list[int] = []
     for position in range(len(case.schedule)):
         later = range(position + 1, len(case.schedule))

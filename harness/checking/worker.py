@@ -172,7 +172,7 @@ class Worker:
         return cast(T, value)
 
     def _limit_memory(self) -> None:
-        """By watching, since CUDA and torch reserve far more address space than any limit on that allows."""
+        """Watch the memory in use, since CUDA and torch reserve far more address space than they need."""
         if not self._process or time.monotonic() - self._measured_at < MEMORY_POLL_SECONDS:
             return
         with suppress(psutil.NoSuchProcess):

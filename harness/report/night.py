@@ -49,7 +49,7 @@ class Night:
 
     @cached_property
     def unexamined_groups(self) -> list[list[Json]]:
-        """Those with one verdict and blame go together, if they bear alike on the run."""
+        """Group the unexamined failures by verdict and blame, and by whether they fail the run."""
         groups: dict[object, list[Json]] = {}
         for entry in self.unexamined.values():
             groups.setdefault((title(entry), entry["fails_run"]), []).append(entry)
@@ -104,7 +104,7 @@ class Night:
 
     @property
     def sentences(self) -> list[str]:
-        """What the run did."""
+        """Say what the run did."""
         run, figures = self.run, self.run.figures
         devices = " and the ".join(figures["devices"] or [run.identity.device])
         apart = sum(entry["only_simulated"] for entry in self.findings.values() if entry["is_news"])
@@ -126,7 +126,7 @@ class Night:
 
     @property
     def problems(self) -> list[str]:
-        """Why the run itself cannot be trusted."""
+        """List the reasons why the run itself cannot be trusted."""
         summary = self.summary
         found = [f"The campaign broke down: {self.breakdown}"] * bool(self.breakdown)
         found += [

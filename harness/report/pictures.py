@@ -40,7 +40,7 @@ class Strip:
 
 
 def strips(case: Case, differences: Sequence[Difference]) -> Iterator[Strip]:
-    """For each buffer that differs in the first run that goes wrong."""
+    """Draw a strip for each buffer that differs in the first run that goes wrong."""
     if not differences:
         return
     run = differences[0].run

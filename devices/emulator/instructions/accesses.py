@@ -122,7 +122,7 @@ class Transfer:
         return None
 
     def few_elements(self, addresses: Bits, delta: int, starts: Bits, last: int) -> Bits | None:
-        """None if an offset, which is an address plus `delta`, is misaligned or not from 0 to `last`."""
+        """Give None if an offset, which is an address plus `delta`, is misaligned or not from 0 to `last`."""
         elements, size, unit = starts.tolist(), self.size, self.width // 8
         for lane, address in enumerate(addresses.tolist()):
             offset = address + delta

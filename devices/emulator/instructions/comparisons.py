@@ -89,7 +89,7 @@ def connected(test: Operation, connective: str | None) -> Operation:
 
 
 def materialised(test: Operation, name: str) -> Operation:
-    """`set`: true is 1.0 in a float type, and all ones in an integer type."""
+    """Build `set`, whose true is 1.0 in a float type and all ones in an integer type."""
     width = format_of(name).width if name in FLOAT_TYPES else width_of(name)
     true = format_of(name).bits(np.ones(1)) if name in FLOAT_TYPES else spread(np.ones(1, bool), width)
     return Operation(

@@ -73,7 +73,7 @@ def multiply_add(half: str, name: str) -> Operation:
 
 
 def quotient(a: Bits, b: Bits) -> Bits:
-    """Rounded toward zero."""
+    """Divide, and round toward zero."""
     result: Bits = (a - np.fmod(a, b)) // b
     return result
 

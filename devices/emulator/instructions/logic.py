@@ -149,7 +149,7 @@ def select(name: str) -> Operation:
 
 
 def pack(width: int, parts: int) -> Operation:
-    """`mov d, {a, b}`."""
+    """Join parts into one register, as `mov d, {a, b}` does."""
 
     def compute(*sources: Bits) -> Bits:
         return np.array(sources).T.copy().view(UNSIGNED[width])[:, 0]

@@ -23,7 +23,7 @@ REDUCTIONS = {
 
 
 def ballot(lanes: Lanes, flags: Bits) -> Bits:
-    """For each lane, the flags of its warp as 32 bits."""
+    """Give each lane the flags of its warp, as 32 bits."""
     position = lanes.thread % WARP
     leaders = position == 0
     words = np.bitwise_or.reduceat(

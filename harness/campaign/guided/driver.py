@@ -22,7 +22,7 @@ NEVER_SECONDS = 10**8
 
 
 def drive(plan: Plan, inputs: Path, guide: "Connection[object, object]") -> None:
-    """For each input: send its bytes and its case, wait for the word to go on, and send whether it failed."""
+    """Send each input's bytes and case, wait for the word to go on, and send whether it failed."""
     import atheris
 
     # LibFuzzer and Atheris report each step there.

@@ -19,7 +19,7 @@ STEP_SECONDS = 3.0
 
 
 @dataclass
-class Haul:
+class GuidedCases:
     """The texts of the cases that reached new code, and of those that failed."""
 
     tried: int = 0
@@ -45,12 +45,12 @@ class Guide:
         # The input that the driver waits to try, and its case.
         self._next: tuple[bytes, str | Outcome] = b"", ""
 
-    def advance(self, cases: int, timeout: float) -> Haul:
-        """For a few seconds, or until there are so many cases to run."""
+    def advance(self, cases: int, timeout: float) -> GuidedCases:
+        """Let Atheris run for a few seconds, or until it has found so many cases to check."""
         if not self._process:
             self._start(timeout)
-        haul, deadline = Haul(), time.monotonic() + STEP_SECONDS
-        while self._process and time.monotonic() < deadline and len(haul.novel + haul.suspect) < cases:
+        found, deadline = GuidedCases(), time.monotonic() + STEP_SECONDS
+        while self._process and time.monotonic() < deadline and len(found.novel + found.suspect) < cases:
             data, text = self._next
             # LibFuzzer stores an input that reaches new code under its hash, before it tries the next.
             stored = self._inputs / hashlib.sha1(data, usedforsecurity=False).hexdigest()
@@ -61,14 +61,14 @@ class Guide:
                 self.cpu_seconds, self._next = self._earlier_seconds + seconds, self._receive(timeout)
             except (EOFError, OSError):
                 self._stop()
-                haul.was_fatal = True
-            haul.tried += 1
+                found.was_fatal = True
+            found.tried += 1
             if isinstance(text, Outcome):
-                haul.errors.append(text)
+                found.errors.append(text)
                 break
-            haul.novel += [text] * (stored.exists() and not was_stored)
-            haul.suspect += [text] * fails
-        return haul
+            found.novel += [text] * (stored.exists() and not was_stored)
+            found.suspect += [text] * fails
+        return found
 
     def close(self) -> None:
         self._is_closed = True
