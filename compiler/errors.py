@@ -1,4 +1,6 @@
-"""How the compiler declines."""
+"""How the compiler declines, and how it fails."""
+
+from typing import NoReturn
 
 
 class RefusedError(Exception):
@@ -8,3 +10,8 @@ class RefusedError(Exception):
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise RefusedError(reason)
+
+
+def unexpected(node: object) -> NoReturn:
+    """Fail on a node that cannot occur at this stage: an earlier pass removes it, or none makes it."""
+    raise AssertionError(f"no {type(node).__name__} can occur at this stage")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any, get_args
+from typing import Any, assert_never, get_args
 
 from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices
@@ -11,8 +11,39 @@ from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.generators.grammar.schedules import draw_schedule
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Binary, Compare, CompareOp, Const, Expr, Load, Select, Var, const
-from tilefuzz.ir.statements import Alloc, Block, For, If, Stmt, Store
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Cast,
+    Compare,
+    CompareOp,
+    Const,
+    Expr,
+    ExprBase,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+    const,
+)
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Let,
+    Stmt,
+    StmtBase,
+    Store,
+    TiledCopy,
+    Transfer,
+)
 from tilefuzz.ir.walk import Node, find, rewrite, substitute, walk
 
 Replacement = Node | Sequence[Stmt]
@@ -33,18 +64,38 @@ def mutate(case: Case, choices: Choices, profile: Profile) -> Case:
         new = replace(old, scope=draft.allowed(config.CACHE_SCOPES))
         return replace(case, kernel=substitute(case.kernel, {old: new}))
     if kind == "expression":
-        return _with_one(case, choices, (Const, Binary, Compare, Select), lambda e: _expression(choices, e))
-    return _with_one(case, choices, (Store, For, If, Block), lambda stmt: _statement(draft, stmt))
+        return _with_one(case, choices, _has_expression_mutations, lambda e: _expression(choices, e))
+    return _with_one(case, choices, _has_statement_mutations, lambda stmt: _statement(draft, stmt))
+
+
+def _has_expression_mutations(node: Node) -> bool:
+    if not isinstance(node, ExprBase):
+        return False
+    match node:
+        case Const() | Binary() | Compare() | Select():
+            return True
+        case Var() | Load() | Unary() | Cast() | Bitcast() | Ramp() | Pack() | Extract():
+            return False
+    assert_never(node)
+
+
+def _has_statement_mutations(node: Node) -> bool:
+    if not isinstance(node, StmtBase):
+        return False
+    match node:
+        case Store() | For() | If() | Block():
+            return True
+        case Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+            return False
+    assert_never(node)
 
 
 def _with_one(
-    case: Case, choices: Choices, kinds: tuple[type, ...], edit: Callable[[Any], Replacement]
+    case: Case, choices: Choices, is_wanted: Callable[[Node], bool], edit: Callable[[Any], Replacement]
 ) -> Case:
-    total = sum(isinstance(node, kinds) for node in walk(case.kernel))
+    total = sum(map(is_wanted, walk(case.kernel)))
     chosen, positions = choices.below(total) if total else -1, count()
-    kernel = rewrite(
-        case.kernel, lambda n: edit(n) if isinstance(n, kinds) and next(positions) == chosen else n
-    )
+    kernel = rewrite(case.kernel, lambda n: edit(n) if is_wanted(n) and next(positions) == chosen else n)
     return replace(case, kernel=kernel)
 
 

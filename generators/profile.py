@@ -2,11 +2,44 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import assert_never
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, I32, SOURCE_TYPES, DType
-from tilefuzz.ir.expressions import Buffer, Expr
-from tilefuzz.ir.statements import Barrier, Block, Copy, For, TiledCopy
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Store,
+    Strided,
+    TiledCopy,
+    Transfer,
+    View,
+    Window,
+)
 from tilefuzz.ir.walk import Node, walk
 
 
@@ -54,6 +87,8 @@ class Profile:
 
 def _construct(node: Node) -> Construct | None:
     match node:
+        case Var() | Const() | Binary() | Load():
+            return None
         case Block():
             return Construct.BLOCKS
         case Copy() | TiledCopy():
@@ -62,4 +97,10 @@ def _construct(node: Node) -> Construct | None:
             return Construct.BARRIERS
         case For(kind=word) | Buffer(scope=word):
             return NEEDS.get(word)
-    return None
+        case Store() | Let() | Alloc() | If() | Alias() | Transfer():
+            return None
+        case Unary() | Compare() | Select() | Cast() | Bitcast() | Ramp() | Pack() | Extract():
+            return None
+        case Axis() | View() | Strided() | Window() | Kernel():
+            return None
+    assert_never(node)

@@ -4,6 +4,7 @@ import json
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from typing import assert_never
 
 from tilefuzz.ir.case import FORMAT, Case, KnownFailure, Ref, Run, Step
 from tilefuzz.ir.dtypes import BOOL, F32, I32, DType, Number
@@ -189,11 +190,13 @@ def statement(stmt: Stmt, indent: str) -> Iterator[str]:
                 yield f"{inner}with init():"
                 yield from body(init, inner + INDENT)
             yield from body(statements, inner)
-        case _:
+        case Store() | Let() | Alloc() | Alias() | Barrier() | Copy() | TiledCopy() | Transfer():
             yield indent + simple_statement(stmt)
+        case _:
+            assert_never(stmt)
 
 
-def simple_statement(stmt: Stmt) -> str:
+def simple_statement(stmt: Store | Let | Alloc | Alias | Barrier | Copy | TiledCopy | Transfer) -> str:
     match stmt:
         case Store(buffer, indices, Binary("+", left, right)) if left == Load(buffer, indices):
             return f"{print_expr(left)} += {print_expr(right, buffer.dtype)}"
@@ -217,7 +220,7 @@ def simple_statement(stmt: Stmt) -> str:
             windows = tupled([f"({listed([mask.low, mask.high])})" if mask else "None" for mask in masks])
             masked = f", masks={windows}" if any(masks) else ""
             return f"transfer({strided(src)}, {strided(dst)}, {tupled(list(map(print_expr, shape)))}{masked})"
-    raise TypeError(f"{stmt!r} is not a statement")
+    assert_never(stmt)
 
 
 def view(viewed: View) -> str:
@@ -313,4 +316,4 @@ def expression(expr: Expr, hint: DType | None) -> tuple[str, int]:
             return f"pack({listed(packed)})", ATOM
         case Extract(vector, lane):
             return f"extract({print_expr(vector)}, {lane})", ATOM
-    raise TypeError(f"{expr!r} is not an expression")
+    assert_never(expr)

@@ -158,6 +158,8 @@ class Transfer(StmtBase):
 # Closed, so that mypy names every dispatch that a new member has to join.
 Stmt = Store | Let | Alloc | If | For | Barrier | Block | Copy | TiledCopy | Alias | Transfer
 Body = tuple[Stmt, ...]
+# What lies between a statement and some of its expressions.
+Part = Axis | View | Strided | Window
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,27 +32,36 @@ from tilefuzz.ir.statements import (
     If,
     Let,
     Stmt,
+    StmtBase,
     Store,
     TiledCopy,
     Transfer,
 )
 
 
-def bodies(stmt: Stmt) -> tuple[Body, ...]:
-    """Give the bodies directly inside a statement, in the order of the text."""
+def body_fields(stmt: Stmt) -> tuple[str, ...]:
+    """Name the fields that hold a statement's bodies, in the order of the text."""
     match stmt:
-        case Store() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
-            return ()
         case For():
-            return (stmt.body,)
+            return ("body",)
+        case Store() | Let() | Alloc():
+            return ()
         case If():
-            return stmt.then, stmt.otherwise
+            return "then", "otherwise"
         case Block():
-            return stmt.init, stmt.body
+            return "init", "body"
+        case Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+            return ()
     assert_never(stmt)
 
 
+def bodies(stmt: Stmt) -> tuple[Body, ...]:
+    """Give the bodies directly inside a statement, in the order of the text."""
+    return tuple(getattr(stmt, name) for name in body_fields(stmt))
+
+
 def declarations(stmt: Stmt) -> tuple[Var | Buffer, ...]:
+    """Give the variables and buffers that a statement brings into scope."""
     match stmt:
         case Store() | If() | Barrier() | Copy() | TiledCopy() | Transfer():
             return ()
@@ -65,13 +74,19 @@ def declarations(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     assert_never(stmt)
 
 
+def lasting_declarations(stmt: Stmt) -> tuple[Var | Buffer, ...]:
+    """Give what a statement declares for those after it. One that has bodies declares for these alone."""
+    return () if body_fields(stmt) else declarations(stmt)
+
+
 def reads(node: Stmt | Expr) -> tuple[Buffer, ...]:
+    """Give the buffers that a node reads. A read through an alias names the alias, and not its base."""
     match node:
+        case Var() | Const() | Binary():
+            return ()
         case Load():
             return (node.buffer,)
-        case Const() | Var() | Unary() | Binary() | Compare() | Select() | Cast():
-            return ()
-        case Bitcast() | Ramp() | Pack() | Extract():
+        case Unary() | Compare() | Select() | Cast() | Bitcast() | Ramp() | Pack() | Extract():
             return ()
         case Store() | Let() | Alloc() | If() | For() | Barrier() | Block() | Alias():
             return ()
@@ -83,7 +98,7 @@ def reads(node: Stmt | Expr) -> tuple[Buffer, ...]:
 
 
 def writes(stmt: Stmt) -> tuple[Buffer, ...]:
-    """An expression writes nothing. A write through an alias names the alias, and not its base."""
+    """Give the buffers that a statement writes, aliases by their own name. No expression writes any."""
     match stmt:
         case Store():
             return (stmt.buffer,)
@@ -92,3 +107,8 @@ def writes(stmt: Stmt) -> tuple[Buffer, ...]:
         case Copy() | TiledCopy() | Transfer():
             return (stmt.dst.buffer,)
     assert_never(stmt)
+
+
+def accesses(node: Stmt | Expr) -> tuple[Buffer, ...]:
+    """Give the buffers that a node reads or writes."""
+    return reads(node) + writes(node) if isinstance(node, StmtBase) else reads(node)

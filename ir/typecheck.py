@@ -2,6 +2,7 @@
 
 import keyword
 from collections.abc import Iterable
+from typing import assert_never
 
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import CaseError
@@ -172,7 +173,7 @@ class Checker:
             case Transfer():
                 self.transfer(stmt)
             case _:
-                raise CaseError(f"a {type(stmt).__name__} is not a statement")
+                assert_never(stmt)
 
     def loop(self, loop: For) -> None:
         self.counter(loop.var, loop.start, loop.stop, loop.step)
@@ -331,10 +332,12 @@ class Checker:
                     raise mistyped(f"a condition must be bool, not {condition.dtype}")
                 same_type("the two arms", then, otherwise)
                 return lanes
-        self.stage_only(type(expr).__name__.lower())
-        return self.stage_lanes(expr)
+            case Bitcast() | Ramp() | Pack() | Extract():
+                self.stage_only(type(expr).__name__.lower())
+                return self.stage_lanes(expr)
+        assert_never(expr)
 
-    def stage_lanes(self, expr: Expr) -> int:
+    def stage_lanes(self, expr: Bitcast | Ramp | Pack | Extract) -> int:
         match expr:
             case Bitcast(dtype, value):
                 if dtype.bits != value.dtype.bits:

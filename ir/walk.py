@@ -2,9 +2,27 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, assert_never, cast
 
-from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, ExprBase, Extract, Pack, Ramp, Var
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    ExprBase,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
+from tilefuzz.ir.fields import CHILD_FIELDS
+from tilefuzz.ir.fields import Node as Node
 from tilefuzz.ir.statements import (
     Axis,
     Block,
@@ -12,31 +30,13 @@ from tilefuzz.ir.statements import (
     Kernel,
     Stmt,
     StmtBase,
-    Strided,
-    View,
-    Window,
 )
-from tilefuzz.ir.traits import bodies, declarations, reads, writes
+from tilefuzz.ir.traits import body_fields, declarations, reads, writes
 
-Node = Expr | Stmt | Kernel | Buffer | Axis | View | Strided | Window
 N = TypeVar("N", bound=Node | tuple[Node, ...])
 T = TypeVar("T")
 # Gives a node's replacement. For a statement, a list or tuple of statements is spliced into its body.
 Rewriter = Callable[[Any], Node | Sequence[Stmt]]
-
-_NODE_TYPES = (ExprBase, StmtBase, Buffer, Axis, View, Strided, Window)
-_PLAIN_FIELDS = {"line", "op", "dtype", "lanes", "lane", "lazy", "kind", "name", "extent", "layout", "level"}
-
-
-class _ChildFields(dict[type, tuple[str, ...]]):
-    def __missing__(self, kind: type) -> tuple[str, ...]:
-        self[kind] = tuple(
-            field.name for field in dataclasses.fields(kind) if field.name not in _PLAIN_FIELDS
-        )
-        return self[kind]
-
-
-_CHILD_FIELDS = _ChildFields({Buffer: (), Const: (), Var: ()})
 
 
 def children(node: Node | tuple[Node, ...]) -> list[Node]:
@@ -44,11 +44,11 @@ def children(node: Node | tuple[Node, ...]) -> list[Node]:
     if isinstance(node, tuple):
         return list(node)
     found: list[Any] = []
-    for name in _CHILD_FIELDS[node.__class__]:
+    for name in CHILD_FIELDS[node.__class__]:
         value = getattr(node, name)
         if isinstance(value, tuple):
             found += [item for item in value if item is not None]
-        elif isinstance(value, _NODE_TYPES):
+        elif value is not None:
             found.append(value)
     return found
 
@@ -61,7 +61,7 @@ def walk(node: Node | tuple[Node, ...]) -> Iterator[Node]:
         yield current
         if type(current) is Binary:
             stack += (current.right, current.left)
-        elif _CHILD_FIELDS[current.__class__]:
+        elif CHILD_FIELDS[current.__class__]:
             stack += reversed(children(current))
 
 
@@ -71,13 +71,14 @@ def statements(body: Body) -> Iterator[Stmt]:
     while stack:
         stmt = stack.pop()
         yield stmt
-        for inner in reversed(bodies(stmt)):
-            stack += reversed(inner)
+        for name in reversed(body_fields(stmt)):
+            stack += reversed(getattr(stmt, name))
 
 
 def buffers_read(node: Node | tuple[Node, ...]) -> set[Buffer]:
     """Give the buffers that a node reads, at any depth."""
-    return {buffer for inner in walk(node) if isinstance(inner, Stmt | Expr) for buffer in reads(inner)}
+    operations = (inner for inner in walk(node) if isinstance(inner, (ExprBase, StmtBase)))
+    return {buffer for operation in operations for buffer in reads(operation)}
 
 
 def buffers_written(node: Stmt | Kernel | Body) -> set[Buffer]:
@@ -101,11 +102,11 @@ def map_children(node: N, function: Rewriter) -> N:
     if isinstance(node, tuple):
         return cast(N, _map_items(node, function))
     changes: dict[str, Any] = {}
-    for name in _CHILD_FIELDS[node.__class__]:
+    for name in CHILD_FIELDS[node.__class__]:
         old = getattr(node, name)
         if isinstance(old, tuple):
             new: object = _map_items(old, function)
-        elif isinstance(old, _NODE_TYPES):
+        elif old is not None:
             new = function(old)
         else:
             continue
@@ -167,15 +168,23 @@ def declared(node: Node) -> Var | Buffer | None:
     # A block's variables are declared by its axes, which are nodes of their own.
     if not isinstance(node, StmtBase) or isinstance(node, Block):
         return None
-    return next(iter(declarations(node)), None)
+    symbols = declarations(node)
+    assert len(symbols) <= 1, (
+        f"a {type(node).__name__} needs a node of its own for each name that it declares"
+    )
+    return symbols[0] if symbols else None
 
 
 def lanes_of(expr: Expr) -> int:
     match expr:
-        case Var(lanes=lanes) | Ramp(lanes=lanes):
-            return lanes
-        case Pack(values):
-            return len(values)
+        case Var() | Ramp():
+            return expr.lanes
         case Const() | Extract():
             return 1
-    return max((lanes_of(child) for child in children(expr) if isinstance(child, Expr)), default=1)
+        case Binary() | Load() | Unary() | Compare() | Select() | Cast() | Bitcast():
+            return max(
+                (lanes_of(child) for child in children(expr) if isinstance(child, ExprBase)), default=1
+            )
+        case Pack():
+            return len(expr.values)
+    assert_never(expr)

@@ -6,12 +6,40 @@ Where anything is more than a constant bound on one index, there is no judgement
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from tilefuzz.ir.build import conjuncts
-from tilefuzz.ir.expressions import Binary, Cast, Compare, CompareOp, Const, Expr, Load, Var
+from tilefuzz.ir.expressions import (
+    Binary,
+    Cast,
+    Compare,
+    CompareOp,
+    Const,
+    Expr,
+    ExprBase,
+    Load,
+    Var,
+)
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.ir.schedules import ROOT
-from tilefuzz.ir.statements import Block, Body, For, If, Kernel, Stmt, Store, View
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    StmtBase,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.traits import accesses, bodies
 from tilefuzz.ir.walk import walk
 
 Bounds = tuple[float, float]
@@ -75,11 +103,13 @@ def own_accesses(body: Body, buffer: str) -> Iterator[Load | Store]:
             case If():
                 parts = (stmt.condition,)
                 yield from own_accesses(stmt.then + stmt.otherwise, buffer)
-            case _:
+            case Store() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
                 parts = (stmt,)
+            case _:
+                assert_never(stmt)
         for node in walk(parts):
-            if isinstance(node, Load | Store | View) and node.buffer.name == buffer:
-                if isinstance(node, View):
+            if isinstance(node, (ExprBase, StmtBase)) and buffer in [each.name for each in accesses(node)]:
+                if not isinstance(node, Load | Store):
                     raise TooComplexError
                 yield node
 
@@ -88,14 +118,14 @@ def accessed_boxes(
     body: Body, cache: Cache, context: Context, predicates_count: bool
 ) -> Iterator[list[Bounds]]:
     """A box per access in one block. Below the outermost block that accesses, predicates no longer count."""
-    accesses = list(own_accesses(body, cache.buffer)) if context.is_served else []
-    if accesses and context.is_complex:
+    own = list(own_accesses(body, cache.buffer)) if context.is_served else []
+    if own and context.is_complex:
         raise TooComplexError
-    for access in accesses:
+    for access in own:
         pairs = zip(access.indices, access.buffer.shape, strict=True)
         yield [allowed_span(index, extent, context) for index, extent in pairs]
     for block, around in child_blocks(body, context):
-        counts = predicates_count and not accesses
+        counts = predicates_count and not own
         inner = entered(block, around, counts, is_served=context.is_served or block.name == cache.block)
         yield from accessed_boxes(block.init + block.body, cache, inner, counts)
 
@@ -105,13 +135,12 @@ def child_blocks(body: Body, context: Context) -> Iterator[tuple[Block, Context]
         match stmt:
             case Block():
                 yield stmt, context
-            case If():
-                yield from child_blocks(stmt.then + stmt.otherwise, context)
             case For(var, Const(start), Const(stop), Const(1)):
                 ranges = {**context.ranges, var.name: (start, stop - 1)}
                 yield from child_blocks(stmt.body, replace(context, ranges=ranges))
-            case For():
-                yield from child_blocks(stmt.body, context)
+            case _:
+                for inner in bodies(stmt):
+                    yield from child_blocks(inner, context)
 
 
 def entered(block: Block, context: Context, predicate_counts: bool, is_served: bool) -> Context:

@@ -5,7 +5,7 @@ An expression is looked at once, and becomes its meaning: a function from a thre
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
 from tilefuzz.ir.dtypes import DType, Number
 from tilefuzz.ir.expressions import (
@@ -92,7 +92,32 @@ class Evaluator:
 
 
 def meaning(expr: Expr) -> Meaning:
-    return MEANINGS[expr.__class__](expr)
+    match expr:
+        case Var():
+            return variable(expr)
+        case Const():
+            return constant(expr)
+        case Binary():
+            return binary(expr)
+        case Load():
+            return load(expr)
+        case Compare():
+            return compare(expr)
+        case Cast():
+            return cast(expr)
+        case Select():
+            return select(expr)
+        case Unary():
+            return unary(expr)
+        case Ramp():
+            return ramp(expr)
+        case Bitcast():
+            return bitcast(expr)
+        case Pack():
+            return pack(expr)
+        case Extract():
+            return extract(expr)
+    assert_never(expr)
 
 
 def flat_index(buffer: Buffer, indices: Sequence[Expr]) -> Callable[[Evaluator], int]:
@@ -266,19 +291,3 @@ def pack(expr: Pack) -> Meaning:
 def extract(expr: Extract) -> Meaning:
     vector = meaning(expr.vector)
     return lambda thread: thread.in_lane(expr.lane, vector)
-
-
-MEANINGS: dict[type[Expr], Callable[[Any], Meaning]] = {
-    Const: constant,
-    Var: variable,
-    Load: load,
-    Unary: unary,
-    Binary: binary,
-    Compare: compare,
-    Select: select,
-    Cast: cast,
-    Bitcast: bitcast,
-    Ramp: ramp,
-    Pack: pack,
-    Extract: extract,
-}

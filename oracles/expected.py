@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,29 @@ from numpy.typing import NDArray
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.dtypes import Number
-from tilefuzz.ir.expressions import TRUE, Const, Expr, Load, Var
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Const,
+    Expr,
+    Var,
+)
 from tilefuzz.ir.inputs import Arguments, arguments_of
 from tilefuzz.ir.layouts import size
-from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let, TiledCopy
-from tilefuzz.ir.walk import walk
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Let,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.oracles.interpreter import Interpreter
@@ -135,6 +153,10 @@ def sure_steps(body: Body, known: Evaluator) -> int:
                 total += size(src.layout.shape)
             case TiledCopy():
                 total += tiled_copy_steps(stmt)
+            case Store() | Alloc() | Barrier() | Block() | Alias() | Transfer():
+                pass
+            case _:
+                assert_never(stmt)
     return total
 
 
@@ -142,9 +164,8 @@ def sure_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ...]
     """None at all, unless constants and scalars decide them."""
     if len(constants := [expr.value for expr in exprs if isinstance(expr, Const)]) == len(exprs):
         return tuple(constants)
-    for node in walk(exprs):
-        if isinstance(node, Load) or (isinstance(node, Var) and node.name not in known.variables):
-            return ()
+    if any(var.name not in known.variables for var in find(exprs, Var)) or buffers_read(exprs):
+        return ()
     try:
         return tuple(known.number(expr, "a loop bound") for expr in exprs)
     except ViolationError:

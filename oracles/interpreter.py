@@ -6,10 +6,13 @@ barrier before any goes on.
 """
 
 from collections.abc import Callable, Hashable, Iterator
+from typing import assert_never
 
 import numpy as np
 
-from tilefuzz.ir.expressions import Const
+from tilefuzz.ir.expressions import (
+    Const,
+)
 from tilefuzz.ir.inputs import Arguments
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import (
@@ -29,6 +32,7 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
 )
+from tilefuzz.ir.traits import writes
 from tilefuzz.ir.walk import statements
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.copies import run_copy, run_transfer
@@ -50,7 +54,7 @@ class Interpreter:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.meanings: dict[int, Meaning] = {}
-        self.written = written_buffers(kernel.body)
+        self.written = written_names(kernel.body)
         self.action = sequence(kernel.body, kernel.level == "source")
 
     def run(self, arguments: Arguments, steps: int, traps: Traps = "nothing") -> Machine:
@@ -69,15 +73,14 @@ class Interpreter:
         return machine
 
 
-def written_buffers(body: Body) -> set[str]:
-    written = set()
-    # Backwards, so that a store comes before the alias that it goes through.
+def written_names(body: Body) -> set[str]:
+    """Name the buffers that a body writes, directly or through an alias."""
+    written: set[str] = set()
+    # Backwards, so that a write comes before the alias that it goes through.
     for stmt in reversed(list(statements(body))):
-        if isinstance(stmt, Store):
-            written.add(stmt.buffer.name)
-        elif isinstance(stmt, Copy | TiledCopy | Transfer):
-            written.add(stmt.dst.buffer.name)
-        elif isinstance(stmt, Alias) and stmt.buffer.name in written:
+        for buffer in writes(stmt):
+            written.add(buffer.name)
+        if isinstance(stmt, Alias) and stmt.buffer.name in written:
             written.add(stmt.base.name)
     return written
 
@@ -132,8 +135,9 @@ def action(stmt: Stmt, is_source: bool) -> Action:
             return lambda thread: run_copy(thread, stmt, thread.machine.spend)
         case TiledCopy():
             return lambda thread: run_tiled_copy(thread, stmt, thread.machine.spend)
-    assert isinstance(stmt, Transfer)
-    return lambda thread: run_transfer(thread, stmt, thread.machine.spend)
+        case Transfer():
+            return lambda thread: run_transfer(thread, stmt, thread.machine.spend)
+    assert_never(stmt)
 
 
 def declare(thread: Thread, stmt: Alloc | Alias) -> None:

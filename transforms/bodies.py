@@ -5,8 +5,21 @@ from dataclasses import replace
 from functools import partial
 
 from tilefuzz.ir.build import Names
-from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Var
-from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, Let, Stmt
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Buffer,
+    Expr,
+    Var,
+)
+from tilefuzz.ir.statements import (
+    Alloc,
+    Body,
+    If,
+    Kernel,
+    Stmt,
+    StmtBase,
+)
+from tilefuzz.ir.traits import body_fields, declarations, lasting_declarations
 from tilefuzz.ir.walk import Node, declared, map_children, names, statements
 
 Replacement = Stmt | Sequence[Stmt]
@@ -22,9 +35,9 @@ def rewrite_statements(body: Body, function: Callable[[Stmt], Replacement]) -> B
 
 
 def _rewrite_statement(function: Callable[[Stmt], Replacement], node: Node) -> Node | Replacement:
-    if not isinstance(node, Stmt):
+    if not isinstance(node, StmtBase):
         return node
-    if isinstance(node, (For, If, Block)):
+    if body_fields(node):
         return function(map_children(node, partial(_rewrite_statement, function)))
     return function(node)
 
@@ -40,9 +53,7 @@ def guarded(conditions: Sequence[Expr], body: Iterable[Stmt]) -> Body:
 def declared_names(kernel: Kernel) -> list[str]:
     found = [param.name for param in kernel.params]
     for stmt in statements(kernel.body):
-        if isinstance(stmt, Block):
-            found += [axis.var.name for axis in stmt.axes]
-        elif (symbol := declared(stmt)) is not None:
+        for symbol in declarations(stmt):
             found.append(symbol.name)
     return found
 
@@ -76,7 +87,7 @@ def partition(body: Body, stands_alone: Callable[[Stmt], bool]) -> list[Stmt | B
 
     So a binding or an allocation stands alone too, if it is used beyond its run.
     """
-    if not any(isinstance(stmt, Let | Alloc) for stmt in body):
+    if not any(map(lasting_declarations, body)):
         names_in: Callable[[Body], set[str]] = lambda _: set()  # noqa: E731
     else:
         names_in = names
@@ -85,9 +96,10 @@ def partition(body: Body, stands_alone: Callable[[Stmt], bool]) -> list[Stmt | B
     run: list[Stmt] = []
     used_later: set[str] = set()
     for stmt in reversed(body):
-        if isinstance(stmt, Alloc) and stmt.buffer.name in used_later:
+        is_used_later = any(symbol.name in used_later for symbol in lasting_declarations(stmt))
+        if is_used_later and isinstance(stmt, Alloc):
             allocations.append(stmt)
-        elif stands_alone(stmt) or (isinstance(stmt, Let) and stmt.var.name in used_later):
+        elif is_used_later or stands_alone(stmt):
             used_later |= names_in((stmt, *run))
             pieces += [tuple(reversed(run)), stmt]
             run = []

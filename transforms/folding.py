@@ -13,12 +13,13 @@ from tilefuzz.ir.expressions import (
     Compare,
     Const,
     Expr,
+    ExprBase,
     Select,
     Unary,
     Var,
     const,
 )
-from tilefuzz.ir.walk import map_children
+from tilefuzz.ir.walk import Node, map_children
 from tilefuzz.transforms.affine import Affine, affine_of, expr_of, linearize
 from tilefuzz.transforms.intervals import OPPOSITES, Interval, Ranges, interval_of
 
@@ -37,8 +38,11 @@ def fold(expr: Expr, values: Mapping[Var, Expr] = NOTHING, ranges: Ranges = NOTH
 def fold_atom(atom: Expr, values: Mapping[Var, Expr], ranges: Ranges) -> Expr:
     if isinstance(atom, Var):
         return values.get(atom, atom)
-    operands = map_children(atom, lambda node: fold(node, values, ranges) if isinstance(node, Expr) else node)
-    return folded(operands, ranges)
+
+    def fold_operand(node: Node) -> Node:
+        return fold(node, values, ranges) if isinstance(node, ExprBase) else node
+
+    return folded(map_children(atom, fold_operand), ranges)
 
 
 def is_sum(expr: Expr) -> bool:

@@ -5,9 +5,9 @@ Forms are in exact arithmetic. That is sound because no evaluated expression of 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import assert_never, cast
 
 from tilefuzz.compiler.analysis.constraints import (
     SMALL,
@@ -20,10 +20,41 @@ from tilefuzz.compiler.analysis.constraints import (
     reach,
 )
 from tilefuzz.compiler.analysis.places import Place
+from tilefuzz.compiler.errors import unexpected
 from tilefuzz.ir.dtypes import I32
-from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
-from tilefuzz.ir.statements import Alloc, Block, Copy, For, If, Let, Stmt, Store, TiledCopy, View
-from tilefuzz.ir.walk import children, find
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    ExprBase,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.traits import accesses, reads, writes
+from tilefuzz.ir.walk import Node, children, find
 from tilefuzz.transforms.affine import linearize
 from tilefuzz.transforms.intervals import OPPOSITES, Interval, interval_of, loop_interval
 
@@ -55,6 +86,11 @@ class Access:
     @property
     def facts(self) -> list[Form]:
         return [fact for guard in self.guards for fact in guard.facts]
+
+    @property
+    def is_bulk(self) -> bool:
+        """Whether the access is in a statement that, like a copy, has no element's index to rewrite."""
+        return not isinstance(self.place.stmt, Store) and bool(accesses(self.place.stmt))
 
     def shares_buffer(self, other: Access) -> bool:
         return self.home is other.home and self.buffer.name == other.buffer.name
@@ -103,11 +139,8 @@ class Survey:
                     self._values[var.name] = self._form(value, depth)
             case Alloc(buffer):
                 self._homes[buffer.name] = place
-            case Copy(src, dst, pred):
-                self._copies([src, *([pred] if pred else [])], dst, place, guards)
-            case TiledCopy(src, dst, thread, _, bounds):
-                self._reads((thread, *bounds), place, guards)
-                self._copies([src], dst, place, guards)
+            case Copy() | TiledCopy():
+                self._bulk(place, guards)
             case If(condition):
                 self._reads([condition], place, guards)
                 for name, holds in (("then", True), ("otherwise", False)):
@@ -122,15 +155,23 @@ class Survey:
                 inner["body"] = self.guards_of[place] = (*gated, self._bind_axes(block, place))
                 firsts = [self._values[axis.var.name] * -1 for axis in block.axes if axis.kind == "reduce"]
                 inner["init"] = (*inner["body"], Guard(place, _informative(firsts)))
+            case Barrier():
+                pass
+            case Alias() | Transfer():
+                unexpected(place.stmt)
+            case _:
+                assert_never(place.stmt)
         for name, places in place.bodies.items():
             for child in places:
                 self._visit(child, inner[name])
 
-    def _copies(self, read: list[View], written: View, place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
-        for view, writes in [*((each, False) for each in read), (written, True)]:
-            self._reads([view.offset], place, guards)
-            anywhere = [Unknown(Interval(0, size - 1), place.depth).form for size in view.buffer.shape]
-            self._record(view.buffer, anywhere, writes, place, guards)
+    def _bulk(self, place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
+        """Record that a statement may touch any element of the buffers that it reads and writes."""
+        self._reads(_operands(place.stmt), place, guards)
+        for is_write, buffers in ((False, reads(place.stmt)), (True, writes(place.stmt))):
+            for buffer in buffers:
+                anywhere = [Unknown(Interval(0, size - 1), place.depth).form for size in buffer.shape]
+                self._record(buffer, anywhere, is_write, place, guards)
 
     def _enter_loop(self, loop: For, place: Place[Stmt]) -> None:
         start, stop, step = (
@@ -156,10 +197,12 @@ class Survey:
             facts += between(form, Interval(0, axis.extent - 1))
         return Guard(place, _informative(facts))
 
-    def _reads(self, exprs: Iterable[object], place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
+    def _reads(self, exprs: Iterable[Expr], place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
         depth = place.depth - 1
         for expr in exprs:
             match expr:
+                case Var() | Const():
+                    pass
                 case Load(buffer, indices):
                     self._reads(indices, place, guards)
                     self._record(
@@ -172,13 +215,24 @@ class Survey:
                             [arm], place, (*guards, Guard(place, self._facts(condition, holds, depth)))
                         )
                 case Binary() | Compare() | Unary() | Cast() | Select():
-                    self._reads(children(expr), place, guards)
+                    self._reads(cast(list[Expr], children(expr)), place, guards)
+                case Bitcast() | Ramp() | Pack() | Extract():
+                    unexpected(expr)
+                case _:
+                    assert_never(expr)
 
     def _record(
-        self, buffer: Buffer, indices: list[Form], writes: bool, place: Place[Stmt], guards: tuple[Guard, ...]
+        self,
+        buffer: Buffer,
+        indices: list[Form],
+        is_write: bool,
+        place: Place[Stmt],
+        guards: tuple[Guard, ...],
     ) -> None:
         home = self._homes.get(buffer.name, self._root)
-        self.accesses.append(Access(len(self.accesses), buffer, home, tuple(indices), writes, place, guards))
+        self.accesses.append(
+            Access(len(self.accesses), buffer, home, tuple(indices), is_write, place, guards)
+        )
 
     def _facts(self, condition: Expr, holds: bool, depth: int) -> list[Form]:
         """Facts that are all true just when the condition has the value `holds`."""
@@ -238,6 +292,12 @@ class Survey:
     def _ranges(self, exprs: tuple[Expr, ...]) -> dict[Var, Interval]:
         variables = [var for var in find(exprs, Var) if var.dtype.is_integer]
         return {var: reach(self._form(var, 0)).intersect(Interval.of_type(var.dtype)) for var in variables}
+
+
+def _operands(node: Node) -> Iterator[Expr]:
+    """Give the outermost expressions in a statement that has no body."""
+    for child in children(node):
+        yield from (child,) if isinstance(child, ExprBase) else _operands(child)
 
 
 def _informative(facts: list[Form]) -> list[Form]:

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 from tilefuzz.compiler.analysis.constraints import SMALL
 from tilefuzz.ir.dtypes import I32, I64
-from tilefuzz.ir.expressions import Cast, Expr, Load, Var
-from tilefuzz.ir.walk import expressions
+from tilefuzz.ir.expressions import (
+    Cast,
+    Expr,
+    Var,
+)
+from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.transforms.affine import Affine, expr_of, linearize
 from tilefuzz.transforms.intervals import Ranges
 
@@ -37,7 +41,8 @@ def _digits(form: Affine[Expr], target: Expr, ranges: Ranges) -> dict[Var, Expr]
     """Read the target as a mixed-radix number, like `4 * io + ii`. Empty if the form is not one."""
     rest = form.part(lambda atom: atom not in ranges)
     digits = [(var, form.terms[var]) for var in ranges if var in form.terms]
-    if any(isinstance(node, Load) or node in ranges for node in expressions(tuple(rest.terms))):
+    atoms = tuple(rest.terms)
+    if buffers_read(atoms) or any(var in ranges for var in find(atoms, Var)):
         return {}
     least = form.constant + sum(min(ranges[var].low * c, ranges[var].high * c) for var, c in digits)
     digits = sorted((digit for digit in digits if ranges[digit[0]].size > 1), key=lambda digit: abs(digit[1]))

@@ -7,15 +7,13 @@ from dataclasses import replace
 from typing import Any, Generic, TypeVar, cast
 
 from tilefuzz.ir.schedules import ROOT
-from tilefuzz.ir.statements import Block, Body, For, If, Stmt
+from tilefuzz.ir.statements import Block, Body, For, Stmt
+from tilefuzz.ir.traits import body_fields
 from tilefuzz.ir.walk import names
 from tilefuzz.transforms.intervals import Interval, interval_of
 
 S = TypeVar("S", bound=Stmt, covariant=True)
 T = TypeVar("T", bound=Stmt)
-
-# In the order in which they run.
-_BODIES: dict[type, tuple[str, ...]] = {For: ("body",), If: ("then", "otherwise"), Block: ("init", "body")}
 
 
 class Place(Generic[S]):
@@ -28,7 +26,7 @@ class Place(Generic[S]):
         self.siblings = siblings
         self.index = len(siblings)
         siblings.append(self)
-        self.bodies: dict[str, list[Place[Stmt]]] = {name: [] for name in _BODIES.get(type(stmt), ())}
+        self.bodies: dict[str, list[Place[Stmt]]] = {name: [] for name in body_fields(stmt)}
         for name, places in self.bodies.items():
             for inner in getattr(stmt, name):
                 Place(inner, self.path, places)

@@ -2,13 +2,28 @@
 
 import math
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from tilefuzz.compiler.cuda.identifiers import Identifiers
+from tilefuzz.compiler.errors import unexpected
 from tilefuzz.ir.dtypes import BF16, BOOL, F32, I32, I64, U32, U64, DType
-from tilefuzz.ir.expressions import Binary, Cast, Compare, Const, Expr, Load, Ramp, Select, Unary, Var
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
 from tilefuzz.transforms.folding import fold, never_wraps
 from tilefuzz.transforms.intervals import Interval, interval_of
 
@@ -124,8 +139,11 @@ class ExpressionWriter:
             case Select(condition, then, otherwise):
                 parts = (self.code(part).within(Binding.OR) for part in (condition, then, otherwise))
                 return narrowed(Code("{} ? {} : {}".format(*parts), Binding.LOOSE), expr.dtype)
-        assert isinstance(expr, Ramp), f"no pass leaves a {type(expr).__name__}"
-        return self.code(fold(expr.base + self.lane) if self.lane else expr.base)
+            case Ramp(base):
+                return self.code(fold(base + self.lane) if self.lane else base)
+            case Load() | Bitcast() | Pack() | Extract():
+                unexpected(expr)
+        assert_never(expr)
 
     def number(self, expr: Expr) -> Code:
         """The value in a type that C++ can compute with: a small float becomes an f32."""

@@ -3,11 +3,31 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib import resources
+from typing import assert_never
 
 from tilefuzz.compiler.cuda.expressions import ExpressionWriter
 from tilefuzz.compiler.cuda.identifiers import Identifiers
-from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Ramp, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.compiler.errors import unexpected
+from tilefuzz.compiler.lowering.core import CoreStmt, as_core
+from tilefuzz.ir.expressions import (
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Ramp,
+    Var,
+)
+from tilefuzz.ir.statements import (
+    Alloc,
+    Barrier,
+    Body,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    Store,
+)
 from tilefuzz.ir.walk import find, lanes_of
 from tilefuzz.transforms.intervals import Interval, interval_of
 from tilefuzz.transforms.loops import constant_extent
@@ -56,6 +76,8 @@ def write_program(kernel: Kernel, name: str) -> Program:
             function, text = write_function(f"{name}_{len(functions)}", (*kernel.params, *scratch), body)
             functions.append(function)
             texts.append(text)
+        elif not isinstance(stmt, Alloc):
+            unexpected(stmt)
     sizes = {buffer.name: buffer.size * buffer.dtype.bytes for buffer in scratch}
     return Program("\n".join(texts), tuple(functions), sizes)
 
@@ -91,17 +113,17 @@ class StatementWriter:
 
     def body(self, body: Body) -> Lines:
         for stmt in body:
-            yield from self.statement(stmt)
+            yield from self.statement(as_core(stmt))
 
-    def statement(self, stmt: Stmt) -> Lines:
+    def statement(self, stmt: CoreStmt) -> Lines:
         match stmt:
             case Store():
                 yield from self.store(stmt)
             case Let(var, value):
                 yield from self.binding(var, value)
-            case Alloc(Buffer(name, dtype, (size,), scope)):
-                space = "__shared__ " if scope == "shared" else ""
-                yield f"{space}__align__(16) {dtype} {self.identifiers.of(name)}[{size}];"
+            case Alloc(buffer):
+                space, (size,) = "__shared__ " if buffer.scope == "shared" else "", buffer.shape
+                yield f"{space}__align__(16) {buffer.dtype} {self.identifiers.of(buffer.name)}[{size}];"
             case If(condition, then, otherwise):
                 yield f"if ({self.expressions.text(condition)}) {{"
                 yield from indented(self.body(then))
@@ -111,9 +133,10 @@ class StatementWriter:
                 yield "}"
             case For(kind=kind):
                 yield from self.bound_loop(stmt) if kind in INDICES else self.ordered_loop(stmt)
-            case _:
-                assert isinstance(stmt, Barrier), f"no pass leaves a {type(stmt).__name__}"
+            case Barrier():
                 yield "__syncthreads();"
+            case _:
+                assert_never(stmt)
 
     def bound_loop(self, loop: For) -> Lines:
         extent = self.extents[loop.kind] = constant_extent(loop) or 1

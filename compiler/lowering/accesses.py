@@ -3,10 +3,32 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, assert_never
 
-from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Select, Unary, Var
-from tilefuzz.ir.statements import Body, If, Let, Store
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    ExprBase,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
+from tilefuzz.ir.statements import (
+    Body,
+    If,
+    Let,
+    Store,
+)
+from tilefuzz.ir.traits import declarations, writes
 from tilefuzz.ir.walk import map_children, statements, walk
 from tilefuzz.transforms.folding import fold
 
@@ -68,8 +90,7 @@ def is_straight(body: Body) -> bool:
 
 def defined_in(body: Body) -> set[Var | Buffer]:
     """What a straight body binds or writes. An expression that uses none of it can move out of the body."""
-    bound: set[Var | Buffer] = {stmt.var for stmt in statements(body) if isinstance(stmt, Let)}
-    return bound | {stmt.buffer for stmt in statements(body) if isinstance(stmt, Store)}
+    return {symbol for stmt in statements(body) for symbol in declarations(stmt) + writes(stmt)}
 
 
 def uses(expr: Expr, symbols: Collection[Var | Buffer]) -> bool:
@@ -78,15 +99,25 @@ def uses(expr: Expr, symbols: Collection[Var | Buffer]) -> bool:
 
 def is_speculable(expr: Expr) -> bool:
     """Whether the expression can be evaluated where the source would not have evaluated it."""
-    for node in walk(expr):
-        match node:
-            case Binary(op, _, Const(divisor)) if op in DIVISIONS and divisor > 0:
-                continue
-            case Load() | Binary("//" | "%" | "truncdiv" | "truncmod" | "<<" | ">>"):
-                return False
-            case Cast(_, operand) if operand.dtype.is_float:
-                return False
-    return True
+    return not any(isinstance(node, ExprBase) and may_fault(node) for node in walk(expr))
+
+
+def may_fault(expr: Expr) -> bool:
+    """Whether the outermost operation of an expression is undefined for some operands."""
+    match expr:
+        case Var() | Const():
+            return False
+        case Binary(op, _, Const(divisor)) if op in DIVISIONS and divisor > 0:
+            return False
+        case Binary():
+            return expr.op in (*DIVISIONS, "<<", ">>")
+        case Load():
+            return True
+        case Cast():
+            return expr.value.dtype.is_float
+        case Compare() | Unary() | Select() | Bitcast() | Ramp() | Pack() | Extract():
+            return False
+    assert_never(expr)
 
 
 def stride_of(expr: Expr, var: Var) -> Expr | None:

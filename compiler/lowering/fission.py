@@ -1,14 +1,16 @@
 """Split a `threads` loop at its barriers, so that any number of real threads can run it."""
 
 from dataclasses import replace
+from typing import assert_never
 
-from tilefuzz.compiler.errors import require
+from tilefuzz.compiler.errors import require, unexpected
 from tilefuzz.compiler.lowering.accesses import uses
+from tilefuzz.compiler.lowering.core import as_core
 from tilefuzz.ir import limits
 from tilefuzz.ir.build import Names, loop, store
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, Body, For, If, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
 from tilefuzz.transforms.bodies import guarded, partition
 from tilefuzz.transforms.folding import fold
@@ -37,9 +39,10 @@ class Fission:
         return tuple(new for piece in partition(body, has_barrier) for new in self.piece(piece))
 
     def piece(self, piece: Stmt | Body) -> Body:
+        if isinstance(piece, tuple):
+            return (self.stretch(piece),)
+        piece = as_core(piece)
         match piece:
-            case tuple():
-                return (self.stretch(piece),)
             case Alloc(buffer):
                 return (self.allocation(buffer, buffer.size),)
             case Let(var, value) if self.varies(value):
@@ -50,7 +53,11 @@ class Fission:
                 return (If(self.uniform(condition), self.body(then), self.body(otherwise)),)
             case For(stop=stop, body=body):
                 return (replace(piece, stop=self.uniform(stop), body=self.body(body)),)
-        return (piece,) if self.keep_barriers else ()
+            case Barrier():
+                return (piece,) if self.keep_barriers else ()
+            case Store():
+                unexpected(piece)
+        assert_never(piece)
 
     def varies(self, expr: Expr) -> bool:
         return uses(expr, {self.thread, *self.sliced})

@@ -5,10 +5,16 @@ from dataclasses import replace
 from tilefuzz.compiler.lowering.accesses import known_divisor
 from tilefuzz.compiler.lowering.layouts import joined, modes, offset_of
 from tilefuzz.ir.build import Names, loop, store
-from tilefuzz.ir.expressions import Expr, Load, Var
+from tilefuzz.ir.expressions import Expr, Var
 from tilefuzz.ir.layouts import IntTree, Layout, size
-from tilefuzz.ir.statements import Body, Copy, Kernel, Stmt, View
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.statements import (
+    Body,
+    Copy,
+    Kernel,
+    Stmt,
+    View,
+)
+from tilefuzz.ir.walk import buffers_read
 from tilefuzz.transforms.bodies import Replacement, guarded, rewrite_statements, unused_names
 from tilefuzz.transforms.loops import bound_once
 
@@ -27,7 +33,7 @@ def expanded(copy: Copy, names: Names) -> Body:
 
     def pinned(view: View) -> View:
         """The copy may overwrite what its offsets were loaded from."""
-        if not find(view.offset, Load):
+        if not buffers_read(view.offset):
             return view
         binding, offset = bound_once(view.offset, f"{view.buffer.name}_offset", names)
         bindings.extend(binding)

@@ -1,11 +1,49 @@
-"""Give every buffer one axis, and every load and store one i32 index."""
+"""Give every buffer one axis, and every load and store one i32 index.
+
+The passes after this one take it that no expression but a load reads memory, that none but a lazy select
+leaves an operand unevaluated, and that all work lane by lane. Any other has to be lowered before.
+"""
 
 from dataclasses import replace
+from typing import assert_never
 
+from tilefuzz.compiler.errors import unexpected
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import I32, I64
-from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Load, Var
-from tilefuzz.ir.statements import Kernel, Store, View
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Store,
+    Strided,
+    TiledCopy,
+    Transfer,
+    View,
+    Window,
+)
 from tilefuzz.ir.walk import Node, map_children
 
 
@@ -19,14 +57,20 @@ def flattened(node: Node) -> Node:
             return node
         case Buffer(shape=shape):
             return node if len(shape) == 1 else replace(node, shape=(node.size,))
-    new = map_children(node, flattened)
-    match node, new:
-        case (Load(old) | Store(old), Load(_, indices) | Store(_, indices)):
-            index = flat_index(old.shape, indices)
-            return new if index is indices[0] else replace(new, indices=(index,))
-        case (_, View(offset=offset)):
-            return replace(new, offset=as_index(offset))
-    return new
+        case Binary() | Compare() | Cast() | Select() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
+            return map_children(node, flattened)
+        case Load() | Store():
+            access = map_children(node, flattened)
+            index = flat_index(node.buffer.shape, access.indices)
+            return access if index is access.indices[0] else replace(access, indices=(index,))
+        case For() | If() | Let() | Alloc() | Barrier() | Copy() | Kernel():
+            return map_children(node, flattened)
+        case View():
+            view = map_children(node, flattened)
+            return replace(view, offset=as_index(view.offset))
+        case Block() | Axis() | TiledCopy() | Alias() | Transfer() | Strided() | Window():
+            unexpected(node)
+    assert_never(node)
 
 
 def flat_index(shape: tuple[int, ...], indices: tuple[Expr, ...]) -> Expr:

@@ -8,9 +8,15 @@ Outside the launches there remain allocations, and bindings that every launch ca
 from dataclasses import replace
 
 from tilefuzz.ir.build import Names, loop
-from tilefuzz.ir.expressions import Load, Var
-from tilefuzz.ir.statements import Body, For, Kernel, Let, Stmt
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.expressions import Var
+from tilefuzz.ir.statements import (
+    Body,
+    For,
+    Kernel,
+    Let,
+    Stmt,
+)
+from tilefuzz.ir.walk import buffers_read
 from tilefuzz.transforms.bodies import contains, partition, unused_names
 from tilefuzz.transforms.loops import (
     collapsed,
@@ -27,7 +33,7 @@ ITERATIONS_PER_BLOCK = 256
 def form_launches(kernel: Kernel) -> Kernel:
     names = unused_names(kernel)
     pieces = partition(tuple(as_grid(stmt, names) for stmt in kernel.body), is_launch)
-    if not pieces or any(isinstance(piece, Let) and find(piece.value, Load) for piece in pieces):
+    if not pieces or any(isinstance(piece, Let) and buffers_read(piece.value) for piece in pieces):
         # A later launch could not repeat the load: the memory may have changed.
         pieces = [kernel.body]
     return replace(kernel, body=tuple(in_one_block(p, names) if isinstance(p, tuple) else p for p in pieces))

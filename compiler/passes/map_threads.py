@@ -5,11 +5,26 @@ inside another. Around them are only ordered loops, branches and bindings, which
 """
 
 from dataclasses import replace
+from typing import assert_never
 
+from tilefuzz.compiler.errors import unexpected
+from tilefuzz.compiler.lowering.core import as_core
 from tilefuzz.compiler.lowering.fission import split_at_barriers
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.expressions import Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Body, For, If, Kernel, Let, LoopKind, Stmt
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alloc,
+    Barrier,
+    Body,
+    For,
+    If,
+    Kernel,
+    Let,
+    LoopKind,
+    Stmt,
+    Store,
+)
 from tilefuzz.ir.walk import statements
 from tilefuzz.transforms.bodies import (
     Replacement,
@@ -58,12 +73,17 @@ def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Bod
     """No `threads` loop with a barrier lies in another. `around` has the kinds of the independent loops."""
 
     def unnest(stmt: Stmt) -> Body:
-        if isinstance(stmt, If):
-            return (
-                If(stmt.condition, *(unnested(side, names, around) for side in (stmt.then, stmt.otherwise))),
-            )
-        if not (isinstance(stmt, For) and has_barrier(stmt)):
-            return (stmt,)
+        stmt = as_core(stmt)
+        match stmt:
+            case If(condition, then, otherwise):
+                return (If(condition, unnested(then, names, around), unnested(otherwise, names, around)),)
+            case For():
+                return unnest_loop(stmt) if has_barrier(stmt) else (stmt,)
+            case Store() | Let() | Alloc() | Barrier():
+                return (stmt,)
+        assert_never(stmt)
+
+    def unnest_loop(stmt: For) -> Body:
         inside = around if stmt.kind in ORDERED_LOOPS else (*around, stmt.kind)
         if stmt.kind != "threads":
             return (replace(stmt, kind="range", body=unnested(stmt.body, names, inside)),)
@@ -111,16 +131,21 @@ class Mapper:
         return tuple(new for piece in pieces for new in self.piece(piece))
 
     def piece(self, piece: Stmt | Body) -> Body:
+        if isinstance(piece, tuple):
+            return (loop(self.thread, 1, piece, "threads"),)
+        piece = as_core(piece)
         match piece:
-            case tuple():
-                return (loop(self.thread, 1, piece, "threads"),)
             case For() if is_mapped(piece):
                 return self.spread(collapsed(piece, self.names))
             case For(body=body):
                 return (replace(piece, kind="range", body=self.body(body)),)
             case If(condition, then, otherwise):
                 return (If(condition, self.body(then), self.body(otherwise)),)
-        return (piece,)
+            case Let() | Alloc():
+                return (piece,)
+            case Store() | Barrier():
+                unexpected(piece)
+        assert_never(piece)
 
     def spread(self, whole: For) -> Body:
         extent = constant_extent(whole)

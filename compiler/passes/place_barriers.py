@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import assert_never
 
+from tilefuzz.compiler.lowering.core import CoreStmt, as_core
 from tilefuzz.ir.build import loop
-from tilefuzz.ir.expressions import Load
-from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Stmt, Store
-from tilefuzz.ir.walk import Node, statements, walk
+from tilefuzz.ir.expressions import (
+    Expr,
+)
+from tilefuzz.ir.statements import (
+    Alloc,
+    Barrier,
+    Body,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    StmtBase,
+    Store,
+)
+from tilefuzz.ir.walk import buffers_read, buffers_written, statements
 from tilefuzz.transforms.bodies import guarded
 from tilefuzz.transforms.loops import constant_extent
 
@@ -26,10 +41,11 @@ class Touched:
         return bool(self.writes & (other.reads | other.writes) or self.reads & other.writes)
 
 
-def touched_by(node: Node) -> Touched:
-    accesses = [a for a in walk(node) if isinstance(a, Load | Store) and a.buffer.scope != "local"]
+def touched_by(node: Stmt | Expr) -> Touched:
+    written = buffers_written(node) if isinstance(node, StmtBase) else ()
     reads, writes = (
-        frozenset(a.buffer.name for a in accesses if isinstance(a, kind)) for kind in (Load, Store)
+        frozenset(buffer.name for buffer in buffers if buffer.scope != "local")
+        for buffers in (buffers_read(node), written)
     )
     return Touched(reads, writes)
 
@@ -53,7 +69,7 @@ def merged(launch: For) -> For:
 def synchronized(body: Body, pending: Touched, size: int) -> tuple[Body, Touched]:
     """The body for each of `size` threads. `pending` is what has been touched since the last barrier."""
     merged: list[Stmt] = []
-    for stmt in body:
+    for stmt in map(as_core, body):
         touched = touched_by(head_of(stmt))
         if size > 1 and pending.conflicts(touched):
             merged.append(Barrier())
@@ -63,14 +79,14 @@ def synchronized(body: Body, pending: Touched, size: int) -> tuple[Body, Touched
     return tuple(merged), pending
 
 
-def head_of(stmt: Stmt) -> Node:
+def head_of(stmt: CoreStmt) -> Stmt | Expr:
     """The part of a statement that runs before any barrier that this pass could put inside it."""
     if isinstance(stmt, If):
         return stmt.condition
     return stmt.stop if isinstance(stmt, For) and stmt.kind != "threads" else stmt
 
 
-def for_each_thread(stmt: Stmt, pending: Touched, size: int) -> tuple[Body, Touched]:
+def for_each_thread(stmt: CoreStmt, pending: Touched, size: int) -> tuple[Body, Touched]:
     match stmt:
         case For(thread, _, extent, _, "threads", body):
             return (body if constant_extent(stmt) == size else guarded([thread < extent], body)), pending
@@ -85,4 +101,6 @@ def for_each_thread(stmt: Stmt, pending: Touched, size: int) -> tuple[Body, Touc
                 synchronized(s, pending, size) for s in (then, otherwise)
             )
             return (If(condition, then, otherwise),), after_then | after_else
-    return (stmt,), pending
+        case Store() | Let() | Alloc() | Barrier():
+            return (stmt,), pending
+    assert_never(stmt)

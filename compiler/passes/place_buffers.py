@@ -7,10 +7,12 @@ Afterwards global buffers are allocated before all launches, and shared ones fir
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import assert_never
 
 from tilefuzz.compiler.errors import require
+from tilefuzz.compiler.lowering.core import as_core
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope
-from tilefuzz.ir.statements import Alloc, Body, For, If, Kernel, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
 from tilefuzz.transforms.bodies import Replacement, rewrite_statements
 from tilefuzz.transforms.folding import fold
@@ -37,7 +39,7 @@ def place_buffers(kernel: Kernel) -> Kernel:
 
 def allocations(body: Body, owners: Owners) -> Iterator[tuple[Buffer, Owners]]:
     """Each buffer, with the `grid` and `threads` loops around its allocation."""
-    for stmt in body:
+    for stmt in map(as_core, body):
         match stmt:
             case Alloc(buffer):
                 yield buffer, owners
@@ -45,6 +47,10 @@ def allocations(body: Body, owners: Owners) -> Iterator[tuple[Buffer, Owners]]:
                 yield from allocations(then + otherwise, owners)
             case For(kind=kind, body=inner):
                 yield from allocations(inner, (*owners, stmt) if kind in ("grid", "threads") else owners)
+            case Store() | Let() | Barrier():
+                pass
+            case _:
+                assert_never(stmt)
 
 
 def scopes_for(buffer: Buffer, owners: Owners) -> list[Scope]:

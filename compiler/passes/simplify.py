@@ -2,9 +2,27 @@
 
 from dataclasses import replace
 from itertools import islice
+from typing import assert_never
 
-from tilefuzz.ir.expressions import Const, Expr, Load, Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.compiler.lowering.core import CoreStmt, as_core
+from tilefuzz.ir.expressions import (
+    Const,
+    Expr,
+    ExprBase,
+    Var,
+)
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alloc,
+    Barrier,
+    Body,
+    For,
+    If,
+    Kernel,
+    Let,
+    Store,
+)
+from tilefuzz.ir.traits import reads
 from tilefuzz.ir.walk import walk
 from tilefuzz.transforms.folding import fold
 from tilefuzz.transforms.intervals import Interval, interval_of
@@ -20,7 +38,7 @@ def simplify(kernel: Kernel) -> Kernel:
 
 def is_inlined(value: Expr) -> bool:
     nodes = list(islice(walk(value), MOST_INLINED_NODES + 1))
-    return len(nodes) <= MOST_INLINED_NODES and not any(isinstance(node, Load) for node in nodes)
+    return len(nodes) <= MOST_INLINED_NODES and not any(isinstance(n, ExprBase) and reads(n) for n in nodes)
 
 
 class Simplifier:
@@ -34,19 +52,21 @@ class Simplifier:
         return fold(expr, self.values, self.ranges)
 
     def body(self, body: Body) -> Body:
-        return tuple(new for stmt in body for new in self.statement(stmt))
+        return tuple(new for stmt in body for new in self.statement(as_core(stmt)))
 
-    def statement(self, stmt: Stmt) -> Body:
+    def statement(self, stmt: CoreStmt) -> Body:
         match stmt:
-            case Store(buffer, (index,), value):
-                return (Store(buffer, (self.expr(index),), self.expr(value)),)
+            case Store(buffer, indices, value):
+                return (Store(buffer, tuple(map(self.expr, indices)), self.expr(value)),)
             case Let(var, value):
                 return self.binding(var, self.expr(value))
             case If():
                 return self.branch(stmt, self.expr(stmt.condition))
             case For():
                 return self.loop(stmt, self.expr(stmt.stop))
-        return (stmt,)
+            case Alloc() | Barrier():
+                return (stmt,)
+        assert_never(stmt)
 
     def binding(self, var: Var, value: Expr) -> Body:
         if is_inlined(value):

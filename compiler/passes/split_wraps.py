@@ -13,7 +13,14 @@ from tilefuzz.compiler.lowering.masks import whole_axis
 from tilefuzz.compiler.lowering.tiles import Tile, tile_of
 from tilefuzz.ir.build import Names, all_of, convert, loop, maximum, minimum
 from tilefuzz.ir.dtypes import I32, I64
-from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Select, Var
+from tilefuzz.ir.expressions import (
+    Binary,
+    Buffer,
+    Const,
+    Expr,
+    Select,
+    Var,
+)
 from tilefuzz.ir.statements import (
     Alloc,
     Body,
@@ -23,11 +30,13 @@ from tilefuzz.ir.statements import (
     Let,
     LoopKind,
     Stmt,
+    StmtBase,
     Store,
     Strided,
     Transfer,
     Window,
 )
+from tilefuzz.ir.traits import body_fields
 from tilefuzz.ir.walk import Node, find, map_children, rewrite
 from tilefuzz.transforms.bodies import guarded, unused_names
 from tilefuzz.transforms.folding import fold
@@ -79,7 +88,7 @@ def split_wraps(kernel: Kernel) -> Kernel:
     def visit(node: Node) -> Node | Body:
         if isinstance(node, For) and (tile := tile_of(node)) and (split := split_tile(tile, names)):
             return split
-        return map_children(node, visit) if isinstance(node, For | If) else node
+        return map_children(node, visit) if isinstance(node, StmtBase) and body_fields(node) else node
 
     return map_children(kernel, visit)
 

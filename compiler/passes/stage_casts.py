@@ -15,8 +15,14 @@ from tilefuzz.compiler.lowering.accesses import (
 )
 from tilefuzz.ir.build import Names, store
 from tilefuzz.ir.expressions import Buffer, Cast, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, For, Kernel, Stmt, Store
-from tilefuzz.ir.walk import find, substitute
+from tilefuzz.ir.statements import (
+    Alloc,
+    For,
+    Kernel,
+    Stmt,
+    Store,
+)
+from tilefuzz.ir.walk import buffers_read, find, substitute
 from tilefuzz.transforms.bodies import Replacement, guarded, rewrite_statements, unused_names
 from tilefuzz.transforms.loops import constant_extent
 
@@ -86,7 +92,7 @@ def stageable_elements(loop: For) -> dict[Load, list[Path]]:
         buffer, (index,) = element.buffer, element.indices
         is_private = buffer not in defined or (buffer not in loaded and elements_per_buffer[buffer] == 1)
         conditions = [branch.condition for path in paths[element] for branch in path]
-        is_plain = uses(index, [loop.var]) and not find(index, Load)
+        is_plain = uses(index, [loop.var]) and not buffers_read(index)
         return is_private and is_plain and not any(uses(expr, defined) for expr in (index, *conditions))
 
     return {

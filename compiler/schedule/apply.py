@@ -102,7 +102,9 @@ class _Application:
                 return motion.reverse_compute_at(self._block(first), self._loop(rest[0]), self._names)
             case "compute_inline":
                 return inlining.compute_inline(self._block(first), self._state.copies)
-        return inlining.reverse_compute_inline(self._block(first))
+            case "reverse_compute_inline":
+                return inlining.reverse_compute_inline(self._block(first))
+        raise AssertionError(f"the step {self._step.op} has no implementation")
 
     def _cached(self, block: Place[Block], buffer: str, scope: Scope) -> Body:
         caching = Caching(block, buffer, scope, self._step.op == "cache_write", self._names)

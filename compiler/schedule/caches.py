@@ -17,7 +17,7 @@ from tilefuzz.compiler.schedule.nests import sweep
 from tilefuzz.ir.build import Names, all_of, loop, store
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Scope, Var
-from tilefuzz.ir.statements import Alloc, Axis, Block, Body, Copy, Stmt, Store, TiledCopy
+from tilefuzz.ir.statements import Alloc, Axis, Block, Body, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
 from tilefuzz.transforms.affine import expr_of
 from tilefuzz.transforms.intervals import Interval
@@ -49,10 +49,7 @@ class Caching:
         self._served = [access for access in used if access.writes == writes]
         live = any(feasible(access.facts) for access in self._served)
         require(live, f"block {block.stmt.name!r} never {'writes' if writes else 'reads'} {buffer}")
-        require(
-            not any(isinstance(access.place.stmt, Copy | TiledCopy) for access in used),
-            f"{buffer} is used by a copy",
-        )
+        require(not any(access.is_bulk for access in used), f"{buffer} is used by a copy")
         self._home = self._served[0].home
         outside = self._home.depth <= max(block.depth, 1) and all(
             access.home is self._home for access in used

@@ -20,7 +20,7 @@ from tilefuzz.compiler.schedule.nests import block_named, guarded, inside, nest_
 from tilefuzz.ir.build import conjuncts, convert
 from tilefuzz.ir.dtypes import I64
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Select, Var
-from tilefuzz.ir.statements import Block, Body, Copy, For, If, Stmt, Store, TiledCopy
+from tilefuzz.ir.statements import Block, Body, For, If, Stmt, Store
 from tilefuzz.ir.walk import N, Node, declared, find, rewrite, substitute, walk
 from tilefuzz.transforms.intervals import Interval, interval_of
 
@@ -33,10 +33,7 @@ def compute_inline(block: Place[Block], copies: Collection[str]) -> Body:
     require_fresh(survey, write, nest)
     reads = [access for access in survey.of_buffer(write) if access is not write]
     require(not any(access.writes for access in reads), f"{name} has another writer")
-    require(
-        not any(isinstance(access.place.stmt, Copy | TiledCopy) for access in reads),
-        f"{name} is used by a copy",
-    )
+    require(not any(access.is_bulk for access in reads), f"{name} is used by a copy")
     readers = [place for access in reads if (place := nest.sibling_around(access.place))]
     later = reads and len(readers) == len(reads) and readers[0].index > nest.index
     require(later, f"{name} must be read after the loops of block {block.stmt.name!r}, and nowhere else")

@@ -7,7 +7,8 @@ from tilefuzz.compiler.analysis.dependence import carried_buffer, overlap, pairs
 from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.ir.expressions import Buffer
-from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, Let, Stmt
+from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, Stmt
+from tilefuzz.ir.traits import lasting_declarations
 from tilefuzz.ir.walk import names
 
 # The kinds of loop that each kind may not enclose.
@@ -96,6 +97,4 @@ def with_allocs_hoisted(nest: Place[Stmt], anchor: Place[Stmt]) -> Body | None:
 
 def bound_names(places: Iterable[Place[Stmt]]) -> set[str]:
     """The names that these statements declare for the rest of their body."""
-    stmts = [place.stmt for place in places]
-    variables = {stmt.var.name for stmt in stmts if isinstance(stmt, Let)}
-    return variables | {stmt.buffer.name for stmt in stmts if isinstance(stmt, Alloc)}
+    return {symbol.name for place in places for symbol in lasting_declarations(place.stmt)}

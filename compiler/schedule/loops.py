@@ -11,9 +11,16 @@ from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import require_independent, require_nesting, span
 from tilefuzz.compiler.schedule.nests import guarded
 from tilefuzz.ir.build import convert, loop, maximum
-from tilefuzz.ir.expressions import Binary, Buffer, Expr, Load, Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Block, Body, For, LoopKind, Store
-from tilefuzz.ir.walk import find, substitute
+from tilefuzz.ir.expressions import Binary, Buffer, Expr, Var
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Block,
+    Body,
+    For,
+    LoopKind,
+    Store,
+)
+from tilefuzz.ir.walk import buffers_read, find, substitute
 
 # A factor beyond the extent only adds idle iterations.
 MAX_IDLE_FACTOR = 256
@@ -136,7 +143,7 @@ def _trips(old: For) -> int:
 
 def _run_time_extent(old: For) -> Expr:
     # The new loops evaluate the bounds many times, and the body might change what they load.
-    simple = old.step == old.var.like(1) and not find((old.start, old.stop), Load)
+    simple = old.step == old.var.like(1) and not buffers_read((old.start, old.stop))
     require(simple, f"{old.var.name} has run-time bounds, so they must load nothing, and its step must be 1")
     return maximum(old.stop, old.start) - old.start
 

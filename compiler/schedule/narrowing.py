@@ -6,14 +6,15 @@ from typing import Any, cast
 
 from tilefuzz.compiler.analysis.accesses import Survey
 from tilefuzz.compiler.analysis.constraints import ZERO, Form, Unknown, express, is_expressible, reach
-from tilefuzz.compiler.analysis.places import Place, of_kind, unit_range
+from tilefuzz.compiler.analysis.places import Place, unit_range
 from tilefuzz.compiler.analysis.regions import Window
 from tilefuzz.compiler.schedule.legality import bound_names
 from tilefuzz.compiler.schedule.nests import guarded, inside, sweep
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Expr
-from tilefuzz.ir.statements import Block, Body, For, If, Stmt
+from tilefuzz.ir.statements import Body, For, If, Stmt
+from tilefuzz.ir.traits import declarations
 from tilefuzz.ir.walk import declared, substitute, walk
 from tilefuzz.transforms.intervals import Interval
 
@@ -77,8 +78,7 @@ def _renames(nest: Stmt, destination: Place[For], names: Names) -> dict[Any, Any
     """New names for what the nest declares, where that would hide something at the destination."""
     bodies = [place.siblings for place in destination.path] + [destination.bodies["body"]]
     visible = {name for body in bodies for name in bound_names(body)}
-    visible.update(place.stmt.var.name for place in of_kind(destination.path, For))
-    visible.update(axis.var.name for place in of_kind(destination.path, Block) for axis in place.stmt.axes)
+    visible.update(symbol.name for place in destination.path for symbol in declarations(place.stmt))
     clashes = [
         named for node in walk(nest) if (named := declared(node)) is not None and named.name in visible
     ]

@@ -8,8 +8,8 @@ from tilefuzz.generators.grammar.indices import load
 from tilefuzz.generators.grammar.integers import compare, integer
 from tilefuzz.generators.grammar.terms import Term, has_arithmetic
 from tilefuzz.ir.dtypes import BOOL
-from tilefuzz.ir.expressions import FALSE, TRUE, Compare, Expr, Load
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.expressions import FALSE, TRUE, Compare, Expr
+from tilefuzz.ir.walk import buffers_read
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def guard(context: Context) -> Guard:
 
 def repeatable(context: Context, drawn: Guard) -> list[Expr]:
     """The conditions for look-alikes under a guard. Its own is decided there, unless it reads memory."""
-    if find(drawn.condition, Load) or context.draft.maybe(config.REDUNDANT_GUARDS):
+    if buffers_read(drawn.condition) or context.draft.maybe(config.REDUNDANT_GUARDS):
         return list(context.conditions)
     return []
 

@@ -9,14 +9,34 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
+from typing import assert_never
 
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.case import Ref, Step
-from tilefuzz.ir.expressions import Const, Load, Var
+from tilefuzz.ir.expressions import (
+    Const,
+    Load,
+    Var,
+)
 from tilefuzz.ir.schedules import ROOT
-from tilefuzz.ir.statements import Block, Body, For, If, Kernel, Store
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import find
 
 
@@ -62,12 +82,13 @@ def _sites(body: Body, parent: _Site | None, loops: list[_Loop]) -> Iterator[_Si
         match stmt:
             case For(var=var, kind=kind, body=inner):
                 yield from _sites(inner, parent, [*loops, _Loop(var.name, False, kind == "range")])
-            case If(_, then, otherwise):
-                yield from _sites(then + otherwise, parent, loops)
             case Block():
                 site = _site(stmt, parent, loops)
                 yield site
                 yield from _sites(stmt.body, site, [])
+            case _:
+                for inner in bodies(stmt):
+                    yield from _sites(inner, parent, loops)
 
 
 def _bare_sites(body: Body, loops: list[_Loop]) -> Iterator[_Site]:
@@ -78,8 +99,12 @@ def _bare_sites(body: Body, loops: list[_Loop]) -> Iterator[_Site]:
                 yield from _bare_sites(inner, [*loops, _Loop(var.name, False, kind == "range")])
             case If(_, then, otherwise):
                 yield from _bare_sites(then + otherwise, loops)
-            case _:
+            case (
+                Store() | Let() | Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer()
+            ):
                 yield _Site(ROOT, None, list(loops), [], [], is_one_store=False)
+            case _:
+                assert_never(stmt)
 
 
 def _site(block: Block, parent: _Site | None, loops: list[_Loop]) -> _Site:

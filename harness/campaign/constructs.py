@@ -1,12 +1,46 @@
 """The constructs in a case. What is left of them after reduction tells causes apart."""
 
 from collections.abc import Iterator
+from typing import assert_never
 
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16
-from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Load, Select, Var
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
 from tilefuzz.ir.schedules import SIGNATURES
-from tilefuzz.ir.statements import ORDERED_LOOPS, Axis, Barrier, Block, Copy, For, If, Let, Store, TiledCopy
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Store,
+    Strided,
+    TiledCopy,
+    Transfer,
+    View,
+    Window,
+)
 from tilefuzz.ir.walk import Node, children, find, walk
 from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
@@ -70,6 +104,8 @@ def conversions(case: Case) -> frozenset[str]:
 
 def constructs_of(node: Node) -> Iterator[str]:
     match node:
+        case Var() | Const():
+            pass
         case For(kind=kind) if kind not in ORDERED_LOOPS:
             yield LOOPS.get(kind, kind)
         case If(otherwise=otherwise):
@@ -95,3 +131,11 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield "indirect"
         case Buffer() | Cast() if node.dtype in TYPES:
             yield TYPES[node.dtype]
+        case Buffer() | Load() | Cast() | Compare() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
+            pass
+        case Store() | For() | Let() | Alloc() | Alias() | Transfer():
+            pass
+        case Axis() | View() | Strided() | Window() | Kernel():
+            pass
+        case _:
+            assert_never(node)

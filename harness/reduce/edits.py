@@ -22,9 +22,9 @@ def edited(case: Case, edit: Edit) -> Iterator[Case]:
 
 def variants(node: Node, edit: Edit) -> Iterator[Replacement]:
     yield from edit(node)
-    skipped = len(node.params) if isinstance(node, Kernel) else declared(node) is not None
+    symbols = node.params if isinstance(node, Kernel) else (declared(node),)
     for position, child in enumerate(children(node)):
-        if position >= skipped and not isinstance(child, Buffer):
+        if not isinstance(child, Buffer) and all(child is not symbol for symbol in symbols):
             for variant in variants(child, edit):
                 yield with_child(node, position, variant)
 

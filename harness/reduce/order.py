@@ -1,12 +1,47 @@
 """What "simpler" means. Every accepted candidate is strictly simpler, so reduction ends."""
 
 import math
+from typing import assert_never
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
-from tilefuzz.ir.expressions import TRUE, Buffer, Const, Select, Var
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
 from tilefuzz.ir.layouts import Layout, leaves
-from tilefuzz.ir.statements import Axis, Block, For, LoopKind, Stmt, TiledCopy, View
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    LoopKind,
+    StmtBase,
+    Store,
+    Strided,
+    TiledCopy,
+    Transfer,
+    View,
+    Window,
+)
 from tilefuzz.ir.walk import Node, find, walk
 
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
@@ -20,7 +55,7 @@ def complexity(case: Case) -> tuple[float, ...]:
     numbers = [n for value in given for n in (value if isinstance(value, tuple) else (value,))]
     return (
         len(case.inputs),
-        len(case.schedule) + sum(isinstance(node, Stmt | Axis) for node in nodes),
+        len(case.schedule) + sum(isinstance(node, (StmtBase, Axis)) for node in nodes),
         len(nodes) + sum(len(repr(layout.shape).split(",")) for node in nodes for layout in layouts(node)),
         sum(map(oddness, nodes)) + sum(map(len, case.options.values())),
         sum(map(bulk, nodes)) + sum(a for step in case.schedule for a in step.args if isinstance(a, int)),
@@ -67,7 +102,13 @@ def oddness(node: Node) -> int:
             return node.lazy
         case Block():
             return sum(axis.kind == "reduce" for axis in node.axes)
-    return 0
+        case Binary() | Load() | Compare() | Cast() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
+            return 0
+        case Store() | If() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+            return 0
+        case Axis() | View() | Strided() | Window() | Kernel():
+            return 0
+    assert_never(node)
 
 
 def bulk(node: Node) -> float:

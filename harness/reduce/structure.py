@@ -3,12 +3,38 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import assert_never
 
 from tilefuzz.harness.reduce.edits import Replacement, edited
 from tilefuzz.ir.case import Case, Ref
-from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, Var
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Var,
+)
+from tilefuzz.ir.fields import CHILD_FIELDS
 from tilefuzz.ir.schedules import ROOT, without_steps
-from tilefuzz.ir.statements import Alloc, Block, Body, Copy, For, If, Kernel, Let, Stmt, Store, TiledCopy
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    StmtBase,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.traits import body_fields, writes
 from tilefuzz.ir.walk import Node, declared, find, names, rewrite, statements, substitute
 
 
@@ -25,13 +51,12 @@ def drop_steps(case: Case) -> Iterator[Case]:
             yield replace(case, schedule=(*steps[:position], *later[position + 1 :]))
 
 
-def bodies(node: Node) -> Iterator[tuple[str, Body]]:
-    if isinstance(node, Stmt | Kernel):
-        yield from (
-            (name, getattr(node, name))
-            for name in ("body", "then", "otherwise", "init")
-            if hasattr(node, name)
-        )
+def named_bodies(node: Node) -> list[tuple[str, Body]]:
+    """Give a node's bodies with the names of their fields. A block's `init` comes after its body."""
+    if isinstance(node, Kernel):
+        return [("body", node.body)]
+    own = body_fields(node) if isinstance(node, StmtBase) else ()
+    return [(name, getattr(node, name)) for name in CHILD_FIELDS[type(node)] if name in own]
 
 
 def with_body(node: Node, name: str, body: Body) -> Node:
@@ -41,7 +66,7 @@ def with_body(node: Node, name: str, body: Body) -> Node:
 
 def drop_statements(case: Case) -> Iterator[Case]:
     def edit(node: Node) -> Iterator[Replacement]:
-        for name, body in bodies(node):
+        for name, body in named_bodies(node):
             # Ever shorter stretches, so that a long body goes in few tries.
             length = len(body)
             while length:
@@ -57,11 +82,7 @@ def drop_buffers(case: Case) -> Iterator[Case]:
 
     def without(buffer: Buffer) -> Kernel:
         def edit(node: Node) -> Replacement:
-            is_write = (
-                isinstance(node, Store | Copy | TiledCopy)
-                and (node if isinstance(node, Store) else node.dst).buffer == buffer
-            )
-            return () if is_write else node
+            return () if isinstance(node, StmtBase) and buffer in writes(node) else node
 
         return rewrite(case.kernel, edit)
 
@@ -85,6 +106,8 @@ def unwrap(case: Case) -> Iterator[Case]:
     """Put a loop's, branch's or block's body in its place."""
 
     def edit(node: Node) -> Iterator[Replacement]:
+        if not isinstance(node, StmtBase):
+            return
         match node:
             case If(condition, then, otherwise):
                 yield then
@@ -104,6 +127,10 @@ def unwrap(case: Case) -> Iterator[Case]:
                 for axis in axes:
                     others = replace(node, axes=tuple(other for other in axes if other is not axis))
                     yield substitute(others, {axis.var: axis.value})
+            case Store() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+                pass
+            case _:
+                assert_never(node)
 
     return edited(case, edit)
 
@@ -120,7 +147,7 @@ def some_values(start: Expr, stop: Expr, step: Expr) -> list[Expr]:
 
 def inline_bindings(case: Case) -> Iterator[Case]:
     def edit(node: Node) -> Iterator[Replacement]:
-        for name, body in bodies(node):
+        for name, body in named_bodies(node):
             for position, stmt in enumerate(body):
                 before, after = body[:position], body[position + 1 :]
                 if isinstance(stmt, Let):
