@@ -28,13 +28,7 @@ def stage_store(store: Store) -> Callable[[Thread], None]:
             if type(value) is Poison:
                 thread.machine.poison_stores[name, index] = store
 
-    def run_scalar(thread: Thread) -> None:
-        index, value = index_of(thread), value_of(thread)
-        thread.buffers[name].store(index, value, thread.place, WRITE)
-        if type(value) is Poison:
-            thread.machine.poison_stores[name, index] = store
-
-    return run if len(lanes) > 1 else run_scalar
+    return run
 
 
 def source_store(store: Store) -> Callable[[Thread], None]:
