@@ -8,11 +8,12 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F32, DType, Number
+from tilefuzz.ir.dtypes import BF16, BOOL, F32, F64, DType, Number
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Stmt
 
@@ -116,11 +117,18 @@ def float_binary(op: str, dtype: DType, a: float, b: float, strict: bool) -> flo
     if not strict:
         return held
     require_ordinary(op, dtype, a, b)
-    # A double holds every product exactly, but not every sum.
-    addend = b if op == "+" else -b
-    if held != result or (op in ("+", "-") and (result - a != addend or result - addend != a)):
+    if not (math.isfinite(held) and is_exact(op, a, b, held)):
         raise ViolationError(f"{shown(op, a, b)} is not exact in {dtype}")
     return result or ANY_ZERO
+
+
+def is_exact(op: str, a: float, b: float, result: float) -> bool:
+    """Tell whether `result` is the true value of an operation on finite floats, by comparing integers."""
+    (x, x_scale), (y, y_scale) = a.as_integer_ratio(), b.as_integer_ratio()
+    numerator, denominator = result.as_integer_ratio()
+    # This is the true value times both scales.
+    scaled: int = x * y if op == "*" else OPERATORS[op](x * y_scale, y * x_scale)
+    return scaled * denominator == numerator * x_scale * y_scale
 
 
 def require_ordinary(op: str, dtype: DType, a: float, b: float) -> None:
@@ -149,7 +157,7 @@ def wrapped(value: int, dtype: DType) -> int:
 
 
 def saturates(value: Number, dtype: DType) -> bool:
-    return dtype in (E4M3, E5M2) and abs(value) > dtype.max
+    return dtype.saturates and abs(value) > dtype.max
 
 
 def could_flush(value: Value, source: DType, dtype: DType) -> bool:
@@ -176,12 +184,23 @@ def rounded_integer(value: int, precision: int) -> int:
     return (units + (2 * rest + units % 2 > unit)) * unit
 
 
+def rounded_double(value: float, dtype: DType) -> float:
+    """Round an f64 to the bits of a narrower float. ml_dtypes would go by way of f32, and so round twice."""
+    if not 0 < abs(value) < 2 * dtype.max:
+        return value
+    exponent = math.frexp(max(abs(value), dtype.smallest_normal))[1]
+    unit = Fraction(2) ** (exponent - dtype.precision)
+    return math.copysign(round(Fraction(value) / unit) * unit, value)
+
+
 def cast(value: Value, source: DType, dtype: DType, strict: bool) -> Value:
     if isinstance(value, Poison) or source is dtype:
         return value
     if dtype is BOOL:
         return value != 0
     if dtype.is_float:
+        if source is F64:
+            value = rounded_double(value, dtype)
         return value if value is ANY_ZERO else rounded(value, dtype)
     if not source.is_float:
         return wrapped(int(value), dtype)

@@ -40,8 +40,8 @@ def wrong_elements(expected: Expected, name: str, actual: NDArray[Any]) -> Mask:
     wrong: Mask = wanted.view(bits) != actual.view(bits)
     if wrong.any() and wanted.dtype.kind not in "biu":
         with np.errstate(all="ignore"):
-            wide = actual.astype(np.float32)
-            wrong &= ~(np.isnan(wanted.astype(np.float32)) & np.isnan(wide))
+            wide = actual.astype(np.float64)
+            wrong &= ~(np.isnan(wanted.astype(np.float64)) & np.isnan(wide))
         wrong &= ~(expected.any_zero[name] & (wide == 0))
     return wrong
 

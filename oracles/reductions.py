@@ -1,6 +1,5 @@
 """Recognise accumulations, and hold them to being exact in every order."""
 
-import math
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -9,6 +8,7 @@ from tilefuzz.ir.expressions import Binary, Expr, Load
 from tilefuzz.ir.statements import Store
 
 COMMUTATIVE = ("+", "*", "min", "max", "&", "|", "^", "and", "or")
+Exact = int | Fraction
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,16 @@ def operands(expr: Expr, op: str) -> list[Expr]:
     return [expr]
 
 
-def lowest_bit(value: Number) -> float:
-    """The largest power of two that divides a value other than 0."""
+def exact(value: Number) -> Exact:
+    """Give a finite value as a number whose sums and products never round. Integers are the quicker kind."""
     numerator, denominator = value.as_integer_ratio()
-    return (numerator & -numerator) / denominator
+    return numerator if denominator == 1 else Fraction(numerator, denominator)
+
+
+def lowest_bit(value: Exact) -> Exact:
+    """The largest power of two that divides a value other than 0."""
+    bit = value.numerator & -value.numerator
+    return bit if value.denominator == 1 else Fraction(bit, value.denominator)
 
 
 @dataclass
@@ -53,23 +59,24 @@ class Chain:
     op: str
     dtype: DType
     statements: set[int] = field(default_factory=set)
-    positive: Number = 0
-    negative: Number = 0
-    # Every partial result is a multiple of this.
-    unit: float = math.inf
-    largest_product: Fraction = Fraction(1)
-    smallest_product: Fraction = Fraction(1)
+    positive: Exact = 0
+    negative: Exact = 0
+    # Every partial sum is a multiple of this. It is 0 until there is a term.
+    unit: Exact = 0
+    largest_product: Exact = 1
+    smallest_product: Exact = 1
     mantissa: int = 1
 
-    def add(self, term: Number) -> None:
+    def add(self, term: Exact) -> None:
         if term and self.op == "+":
             self.positive += max(term, 0)
             self.negative += min(term, 0)
-            self.unit = min(self.unit, lowest_bit(term))
+            self.unit = min(self.unit, lowest_bit(term)) if self.unit else lowest_bit(term)
         elif term:
-            self.largest_product *= Fraction(max(1, abs(term)))
-            self.smallest_product *= Fraction(min(1, abs(term)))
-            self.mantissa *= int(abs(term) / lowest_bit(term))
+            magnitude = max(term, -term)
+            self.largest_product *= max(1, magnitude)
+            self.smallest_product *= min(1, magnitude)
+            self.mantissa *= magnitude // lowest_bit(term)
 
     def is_exact_in_every_order(self) -> bool:
         dtype = self.dtype
@@ -78,6 +85,6 @@ class Chain:
             return False
         if not dtype.is_float:
             return True
-        units = max(self.positive, -self.negative) / self.unit
-        smallest = min(self.unit, float(self.smallest_product))
-        return bool(max(units, self.mantissa) <= 2**dtype.precision and smallest >= dtype.smallest_normal)
+        most = 1 << dtype.precision
+        fits = max(self.positive, -self.negative) <= most * self.unit and self.mantissa <= most
+        return fits and min(self.unit or 1, self.smallest_product) >= dtype.smallest_normal

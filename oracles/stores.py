@@ -11,7 +11,7 @@ from tilefuzz.oracles.evaluator import defined, flat_index, meaning, rounds
 from tilefuzz.oracles.independence import WRITE
 from tilefuzz.oracles.machine import Thread
 from tilefuzz.oracles.memory import Storage
-from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation
+from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation, exact
 
 
 def stage_store(store: Store) -> Callable[[Thread], None]:
@@ -69,11 +69,12 @@ def gather(
     chain = storage.chains.get(index)
     if chain is None or chain.op != gathers.op:
         chain = storage.chains[index] = Chain(gathers.op, storage.buffer.dtype)
-        chain.add(old)
-    for term in (
-        [new - old] if gathers.op == "+" else [thread.number(term, "a term") for term in gathers.terms]
-    ):
-        chain.add(term)
+        chain.add(exact(old))
+    if gathers.op == "+":
+        chain.add(exact(new) - exact(old))
+    else:
+        for term in gathers.terms:
+            chain.add(exact(thread.number(term, "a term")))
     # A compiler may reorder only a statement that comes round again, or the instances of a block.
     is_reduction = statement in chain.statements or any(each.kind == "reduce" for each, _ in thread.place)
     if is_reduction and not chain.is_exact_in_every_order():

@@ -80,7 +80,7 @@ def infix(operator: str, left: Code, right: Code) -> Code:
 
 
 def is_small_float(dtype: DType) -> bool:
-    return dtype.is_float and dtype is not F32
+    return dtype.is_float and dtype.bits < 32
 
 
 def narrowed(code: Code, dtype: DType) -> Code:

@@ -18,7 +18,7 @@ from tilefuzz.generators.grammar.terms import Term, combine, confine
 from tilefuzz.generators.grammar.values import assign, constant, converted, value
 from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.build import convert
-from tilefuzz.ir.dtypes import E4M3, E5M2, DType
+from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import BinaryOp, Expr, Scope, Select
 from tilefuzz.ir.statements import ORDERED_LOOPS, If, LoopKind, Store
 
@@ -137,7 +137,8 @@ class _Row:
         if not self.calculates:
             saturating = draft.profile.allows(Construct.FP8_OVERFLOW)
             values = cast_inputs(dtype, via, target, self.exact, saturating)
-            if {dtype, via, target} & {E4M3, E5M2} and not draft.profile.allows(Construct.FP8_SPECIALS):
+            meets_fp8 = any(each.is_fp8 for each in (dtype, via, target))
+            if meets_fp8 and not draft.profile.allows(Construct.FP8_SPECIALS):
                 values = tuple(filter(math.isfinite, values))
             draft.fill(source.param, values)
         return source

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F32, SOURCE_TYPES, DType, Number
+from tilefuzz.ir.dtypes import BOOL, SOURCE_TYPES, DType, Number
 
 
 def spread(pool: Sequence[Number], count: int, source: random.Random) -> tuple[Number, ...]:
@@ -79,7 +79,7 @@ def _can_cast(value: Number, source: DType, target: DType, exact: bool, saturati
         return not math.isnan(value)
     if not target.is_float:
         return not source.is_float or _truncates(value, target, exact)
-    if target in (E4M3, E5M2) and abs(value) > target.max:
+    if target.saturates and abs(value) > target.max:
         return saturating and not exact
     return not exact or _is_exact(value, target)
 
@@ -144,7 +144,7 @@ def _is_exact(value: Number, dtype: DType) -> bool:
     if math.isnan(value):
         return True
     with np.errstate(all="ignore"):
-        return float(np.array(float(value), F32.numpy).astype(dtype.numpy)) == value
+        return float(dtype.numpy.type(float(value))) == value
 
 
 def _typed(value: Number, dtype: DType) -> Number:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, DType
+from tilefuzz.ir.dtypes import BOOL, DType
 from tilefuzz.ir.expressions import Binary, BinaryOp, Cast, Const, Expr, Select, Unary, Var, const
 
 Bounds = tuple[int, int]
@@ -19,7 +19,7 @@ Bounds = tuple[int, int]
 @cache
 def limits(dtype: DType) -> Bounds:
     """Whole numbers that the type holds with no gap. The most negative integer has no negation."""
-    if dtype in (E4M3, E5M2):
+    if dtype.is_fp8:
         # Every other number type holds these too, so they can be cast with no arithmetic to prepare.
         return 0, 8
     if dtype.is_float:
@@ -28,7 +28,7 @@ def limits(dtype: DType) -> Bounds:
 
 
 def has_arithmetic(dtype: DType) -> bool:
-    return dtype not in (BOOL, E4M3, E5M2)
+    return not (dtype is BOOL or dtype.is_fp8)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16
 from tilefuzz.ir.expressions import (
     TRUE,
     Binary,
@@ -50,7 +49,7 @@ OPERATORS = {
     "bits": ("&", "|", "^", "<<", ">>"),
     "min-max": ("min", "max"),
 }
-TYPES = {F16: "half", BF16: "half", E4M3: "fp8", E5M2: "fp8"}
+FLOAT_WIDTHS = {16: "half", 8: "fp8"}
 LOOPS = {"grid": "threads"}
 
 
@@ -129,8 +128,8 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield from (name for name, ops in OPERATORS.items() if op in ops)
         case Load() | Store() if find(node.indices, Load):
             yield "indirect"
-        case Buffer() | Cast() if node.dtype in TYPES:
-            yield TYPES[node.dtype]
+        case Buffer() | Cast() if node.dtype.is_float and node.dtype.bits in FLOAT_WIDTHS:
+            yield FLOAT_WIDTHS[node.dtype.bits]
         case Buffer() | Load() | Cast() | Compare() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
             pass
         case Store() | For() | Let() | Alloc() | Alias() | Transfer():

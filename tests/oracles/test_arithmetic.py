@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, I8, I32, I64, U8
-from tilefuzz.oracles.arithmetic import Poison, binary, cast
+from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, I64, U8
+from tilefuzz.oracles.arithmetic import Poison, ViolationError, binary, cast
 
 # Significant bits, the exponent of the smallest normal, and the largest value, from each format's definition.
 FORMATS = {F16: (11, -14, 65504), BF16: (8, -126, 255 * 2**120), F32: (24, -126, (2**24 - 1) * 2**104)}
@@ -63,3 +63,35 @@ def test_narrowing_wraps_and_floats_truncate():
 def test_a_stage_wraps_and_has_poison():
     assert binary("+", I32, 2**31 - 1, 1, strict=False) == -(2**31)
     assert isinstance(binary("//", I32, 1, 0, strict=False), Poison)
+
+
+@pytest.mark.parametrize(
+    ("op", "a", "b"),
+    [
+        ("*", 2.0**27 + 1, 2.0**27 + 1),
+        ("*", 2.0**-600, 2.0**-600),
+        ("*", 2.0**600, 2.0**600),
+        ("+", 2.0**53, 1.0),
+        ("-", 1.0, 2.0**-60),
+    ],
+)
+def test_f64_arithmetic_that_a_double_cannot_hold_is_not_exact(op, a, b):
+    with pytest.raises(ViolationError, match="is not exact in f64"):
+        binary(op, F64, a, b, strict=True)
+
+
+def test_f64_arithmetic_may_use_all_53_bits():
+    assert binary("*", F64, 2.0**26 + 1, 2.0**26 + 1, strict=True) == 2**52 + 2**27 + 1
+    assert binary("-", F64, 1.0, 2.0**-53, strict=True) == Fraction(2**53 - 1, 2**53)
+    assert binary("min", F64, 0.75, 2.0**-60, strict=True) == 2.0**-60
+
+
+@pytest.mark.parametrize("dtype", FORMATS, ids=str)
+def test_casts_from_f64_round_once(dtype):
+    rng = random.Random(1)
+    bits, least, largest = FORMATS[dtype]
+    for _ in range(1000):
+        head = rng.choice([-1, 1]) * (rng.getrandbits(bits + 1) + 1) + rng.choice([-1, 0, 1]) * 2.0**-27
+        double = math.ldexp(head, rng.randint(least - 2 * bits - 2, largest.bit_length() - bits + 1))
+        with np.errstate(all="ignore"):
+            assert repr(cast(double, F64, dtype, strict=True)) == repr(nearest_even(double, dtype))
