@@ -25,6 +25,10 @@ class Feature:
 # The share of a family's cases that turn on each of the features it favours.
 FAVOURED = 0.65
 
+# A case with an operation that its profile excludes is drawn anew, up to so many times.
+MAX_DRAWS = 1000
+REDRAW_SEEDS = 2**32
+
 # Sizes
 
 RUNS = (3, 3, 3, 4)  # input sets per case

@@ -50,8 +50,13 @@ Replacement = Node | Sequence[Stmt]
 
 
 def mutate(case: Case, choices: Choices, profile: Profile) -> Case:
-    """It adds nothing that the profile lacks."""
-    draft = Draft(choices, profile)
+    """Change the case without adding anything that the profile lacks. It may come back as it was."""
+    changed = _mutated(case, Draft(choices, profile))
+    return case if profile.exclusion_in(changed.kernel) else changed
+
+
+def _mutated(case: Case, draft: Draft) -> Case:
+    choices, profile = draft.choices, draft.profile
     kind = choices.weighted(config.MUTATIONS)
     if kind == "schedule" and profile.allows(Construct.SCHEDULES):
         return replace(case, schedule=draw_schedule(draft, case.kernel))

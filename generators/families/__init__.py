@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tilefuzz.generators.choices import Choices
+from tilefuzz.generators import config
+from tilefuzz.generators.choices import Choices, RandomChoices
 from tilefuzz.generators.config import Feature
 from tilefuzz.generators.families import (
     control_flow,
@@ -77,8 +78,26 @@ def require_family(name: str, profile: Profile) -> Family:
 
 
 def generate(family: str, choices: Choices, profile: Profile = EVERYTHING) -> Case:
-    """A valid case within the profile. The same choices give the same case."""
+    """Draw a valid case within the profile. The same choices give the same case.
+
+    Raises `ValueError` if the family does not suit the profile, or cannot do without an excluded operation.
+    """
     chosen = require_family(family, profile)
+    for attempt in range(config.MAX_DRAWS):
+        case = _draw(chosen, choices, profile)
+        exclusion = profile.exclusion_in(case.kernel)
+        if exclusion is None:
+            return case
+        if attempt == 0:
+            # A source that has run dry, or that Hypothesis has shrunk, would give the same case for ever.
+            choices = RandomChoices(choices.below(config.REDRAW_SEEDS))
+    raise ValueError(
+        f"the target cannot express the family {family}: {config.MAX_DRAWS} cases in a row have an excluded "
+        f"operation, such as {exclusion}"
+    )
+
+
+def _draw(chosen: Family, choices: Choices, profile: Profile) -> Case:
     draft = Draft(choices, profile, chosen.favoured)
     context = Context(draft)
     chosen.draw(context)
