@@ -17,7 +17,7 @@ from tilefuzz.ir.expressions import Buffer, Expr, Var
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case, print_kernel
 from tilefuzz.ir.schedules import check_schedule
-from tilefuzz.ir.statements import Barrier, Block, Copy, For
+from tilefuzz.ir.statements import Barrier, Block, Copy, For, TiledCopy
 from tilefuzz.ir.typecheck import verify
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import expect
@@ -119,7 +119,7 @@ USES = {
     Construct.BLOCKS: lambda case: find(case.kernel, Block),
     Construct.SCHEDULES: lambda case: case.schedule,
     Construct.BLOCKLESS_STEPS: lambda case: case.schedule and not find(case.kernel, Block),
-    Construct.COPIES: lambda case: find(case.kernel, Copy),
+    Construct.COPIES: lambda case: find(case.kernel, Copy) or find(case.kernel, TiledCopy),
     Construct.THREAD_LOOPS: lambda case: (
         any(loop.kind in ("grid", "threads") for loop in find(case.kernel, For))
         or any(step.op == "bind" for step in case.schedule)
@@ -139,6 +139,14 @@ def within(profile, count):
 def test_a_construct_is_drawn_unless_the_profile_lacks_it(sample, construct):
     assert any(USES[construct](case) for case in sample("mixed"))
     assert not any(USES[construct](case) for case in within(Profile(without=frozenset({construct})), 25))
+
+
+@pytest.mark.parametrize("kind", [Copy, TiledCopy])
+def test_each_kind_of_copy_is_drawn_and_needs_a_profile_with_copies(sample, kind):
+    cases = [case for case in sample("mixed") if find(case.kernel, kind)]
+    assert cases
+    assert all(map(Profile().admits, cases))
+    assert not any(map(Profile(without=frozenset({Construct.COPIES})).admits, cases))
 
 
 def test_fp8_casts_saturate_unless_the_profile_lacks_it():

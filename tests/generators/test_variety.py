@@ -11,7 +11,7 @@ from tilefuzz.ir.expressions import Cast
 from tilefuzz.ir.layouts import congruent, leaves
 from tilefuzz.ir.printer import print_kernel
 from tilefuzz.ir.schedules import SIGNATURES
-from tilefuzz.ir.statements import Block, Copy, Store
+from tilefuzz.ir.statements import Block, Copy, Store, TiledCopy
 from tilefuzz.ir.walk import find
 
 # Patterns in the printed kernel.
@@ -180,3 +180,10 @@ def test_copies_cover_atoms_hierarchies_and_predicates(sample):
     assert any(1 in leaves(copy.src.layout.shape)[1:] for copy in copies)
     is_full = {copy.pred and congruent(copy.pred.layout.shape, copy.src.layout.shape) for copy in copies}
     assert is_full == {None, False, True}
+
+
+def test_tiled_copies_cover_atoms_ranks_and_bounds(sample):
+    copies = [copy for case in sample("copy-layouts") for copy in find(case.kernel, TiledCopy)]
+    assert {copy.tiling.atom * copy.src.buffer.dtype.bytes for copy in copies} == {1, 2, 4, 8, 16}
+    assert {len(copy.src.layout.shape) for copy in copies} == {1, 2, 3}
+    assert {bool(copy.bounds) for copy in copies} == {False, True}
