@@ -29,7 +29,7 @@ from tilefuzz.transforms.lower_blocks import lower_blocks
 
 
 def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Kernel]]:
-    """In order. Each relies on what those before it have established."""
+    """Give the lowering passes in order. Each relies on what those before it have established."""
     return {
         "lower-blocks": lower_blocks,
         "partition-copies": partition_copies,

@@ -17,7 +17,7 @@ class Choices(ABC):
         """A number from 0 up to, but not including, `count`."""
 
     def integer(self, low: int, high: int) -> int:
-        """Both ends are included."""
+        """Draw a number from `low` to `high`, both included."""
         return low + self.below(high - low + 1) if low != high else low
 
     def boolean(self, probability: float = 0.5) -> bool:

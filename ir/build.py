@@ -14,7 +14,7 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
-    """The inverse of `all_of`."""
+    """Split a condition into the terms that `all_of` would join."""
     match condition:
         case Binary("and", left, right):
             return conjuncts(left) + conjuncts(right)
@@ -30,12 +30,12 @@ def maximum(left: Expr, right: Operand) -> Expr:
 
 
 def convert(value: Expr, dtype: DType) -> Expr:
-    """A cast, unless the value already has the type."""
+    """Cast a value, unless it already has the type."""
     return value if value.dtype is dtype else Cast(dtype, value)
 
 
 def store(element: Load, value: Operand) -> Store:
-    """`store(B[i], e)` is `B[i] = e`."""
+    """Build the statement `B[i] = e`, as `store(B[i], e)`."""
     return Store(element.buffer, element.indices, element.like(value))
 
 

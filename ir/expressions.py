@@ -33,7 +33,7 @@ class ExprBase:
         raise TypeError("an expression has no truth value until it is run")
 
     def like(self, other: Operand) -> Expr:
-        """`other` as an expression; a number takes this one's type."""
+        """Turn `other` into an expression. A number takes this one's type."""
         return other if isinstance(other, ExprBase) else const(other, self.dtype)
 
     def __add__(self, other: Operand) -> Expr:

@@ -58,7 +58,10 @@ class Verdict(StrEnum):
         return self in (Verdict.REFUSED, Verdict.UNSUPPORTED)
 
     def mends(self, failure: "Verdict") -> bool:
-        """A clean refusal is one way to fix an error. It says nothing of the code that used to be wrong."""
+        """Tell whether this verdict shows that an earlier failure is fixed.
+
+        A clean refusal is one way to fix an error. It says nothing of the code that used to be wrong.
+        """
         return self.is_checked or (self is Verdict.REFUSED and failure.kind == "error")
 
 

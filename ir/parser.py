@@ -36,7 +36,10 @@ def read_case(path: Path | str) -> Case:
 
 
 def parse(text: str) -> Case:
-    """Raises `CaseError`. Whether the case has exactly one right answer is for the interpreter to say."""
+    """Read a case, or raise `CaseError`.
+
+    Whether it has exactly one right answer is for the interpreter to say.
+    """
     tree = syntax_tree(text)
     functions, values = sections(tree)
     if "kernel" not in functions:

@@ -82,7 +82,7 @@ def print_statement(stmt: Stmt) -> str:
 
 
 def print_expr(expr: Expr, hint: DType | None = None) -> str:
-    """`hint` is the type that the parser gives a literal in this place."""
+    """Write an expression as text. `hint` is the type that the parser gives a literal in this place."""
     return expression(expr, hint)[0]
 
 
@@ -267,14 +267,14 @@ def shared_hint(left: Expr, right: Expr, hint: DType | None) -> DType | None:
 
 
 def typed(expr: Expr, level: int = 0) -> str:
-    """A constant with its type spelt out, where a bare one would merge with a sign or a cast."""
+    """Write a constant with its type spelt out, where a bare one would merge with a sign or a cast."""
     if isinstance(expr, Const) and expr.dtype is not BOOL:
         return f"{expr.dtype}({literal(expr.value)})"
     return operand(expr, None, level)
 
 
 def expression(expr: Expr, hint: DType | None) -> tuple[str, int]:
-    """The text, and the precedence of its outermost operator."""
+    """Give an expression's text, and the precedence of its outermost operator."""
     match expr:
         case Var(name):
             return name, ATOM

@@ -38,7 +38,10 @@ SIGNATURES = {
 
 
 def check_schedule(kernel: Kernel, schedule: Sequence[Step]) -> None:
-    """Whether a step is legal, or its loop still exists, is for a compiler to say."""
+    """Raise `CaseError` unless each step has the right arguments and names things that exist.
+
+    Whether a step is legal, or its loop still exists, is for a compiler to say.
+    """
     if not schedule:
         return
     counts = Counter[tuple[str, Ref | str]]([("block", ROOT)])

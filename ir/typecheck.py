@@ -49,7 +49,7 @@ LOGIC = ("and", "or", "not")
 
 
 def verify(kernel: Kernel) -> None:
-    """Raises `CaseError`, with the statement's line where it has one."""
+    """Raise `CaseError` if the kernel is ill-formed, with the statement's line where it has one."""
     checker = Checker(is_source=kernel.level == "source")
     for param in kernel.params:
         checker.declare(param)

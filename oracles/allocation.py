@@ -117,7 +117,10 @@ def own_accesses(body: Body, buffer: str) -> Iterator[Load | Store]:
 def accessed_boxes(
     body: Body, cache: Cache, context: Context, predicates_count: bool
 ) -> Iterator[list[Bounds]]:
-    """A box per access in one block. Below the outermost block that accesses, predicates no longer count."""
+    """Give a box for each access in a block.
+
+    Below the outermost block that accesses, predicates no longer count.
+    """
     own = list(own_accesses(body, cache.buffer)) if context.is_served else []
     if own and context.is_complex:
         raise TooComplexError
@@ -169,7 +172,7 @@ def constant_bound(term: Expr) -> tuple[str, Bounds] | None:
 
 
 def allowed_span(index: Expr, extent: int, context: Context) -> Bounds:
-    """The whole axis, unless the index is one bounded variable, perhaps shifted or reversed."""
+    """Bound an index by the whole axis, unless it is one bounded variable, perhaps shifted or reversed."""
     low, high = shifted_range(index, context) or (0, extent - 1)
     if low > high:
         raise TooComplexError

@@ -116,7 +116,7 @@ def float_binary(op: str, dtype: DType, a: float, b: float, strict: bool) -> flo
     held = rounded(result, dtype)
     if not strict:
         return held
-    require_ordinary(op, dtype, a, b)
+    require_normal(op, dtype, a, b)
     if not (math.isfinite(held) and is_exact(op, a, b, held)):
         raise ViolationError(f"{shown(op, a, b)} is not exact in {dtype}")
     return result or ANY_ZERO
@@ -131,7 +131,7 @@ def is_exact(op: str, a: float, b: float, result: float) -> bool:
     return scaled * denominator == numerator * x_scale * y_scale
 
 
-def require_ordinary(op: str, dtype: DType, a: float, b: float) -> None:
+def require_normal(op: str, dtype: DType, a: float, b: float) -> None:
     for value in (a, b):
         if value and not dtype.smallest_normal <= abs(value) <= dtype.max:
             raise ViolationError(f"{shown(op, a, b)} works on NaN, an infinity or a subnormal {dtype}")
@@ -141,7 +141,7 @@ def compare(op: str, dtype: DType, a: Value, b: Value, strict: bool) -> Value:
     if isinstance(a, Poison) or isinstance(b, Poison):
         return a if isinstance(a, Poison) else b
     if strict and dtype.is_float:
-        require_ordinary(op, dtype, a, b)
+        require_normal(op, dtype, a, b)
     return bool(OPERATORS[op](a, b))
 
 
@@ -167,7 +167,7 @@ def could_flush(value: Value, source: DType, dtype: DType) -> bool:
 
 
 def rounded(value: Number, dtype: DType) -> float:
-    """To nearest even."""
+    """Round a value to the nearest of a float type, with ties to even."""
     if abs(value) <= 1 << dtype.precision and value % 1 == 0:
         return float(value)
     if saturates(value, dtype):
@@ -178,7 +178,7 @@ def rounded(value: Number, dtype: DType) -> float:
 
 
 def rounded_integer(value: int, precision: int) -> int:
-    """In one step: going by way of a wider float would round twice."""
+    """Round an integer to `precision` bits in one step. By way of a wider float, it would round twice."""
     unit = 1 << (abs(value).bit_length() - precision)
     units, rest = divmod(value, unit)
     return (units + (2 * rest + units % 2 > unit)) * unit
@@ -210,6 +210,6 @@ def cast(value: Value, source: DType, dtype: DType, strict: bool) -> Value:
 
 
 def reinterpreted(values: list[Number], source: DType, dtype: DType) -> list[Number]:
-    """The same bytes as another type."""
+    """Read the bytes of these values as another type."""
     result: list[Number] = np.array(values, source.numpy).view(dtype.numpy).tolist()
     return result

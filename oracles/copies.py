@@ -9,7 +9,7 @@ from tilefuzz.ir.layouts import Layout, leaves, size
 from tilefuzz.ir.statements import Copy, Strided, TiledCopy, Transfer
 from tilefuzz.oracles.arithmetic import Poison, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator, out_of_bounds
-from tilefuzz.oracles.independence import WRITE, Iterations, Place
+from tilefuzz.oracles.independence import WRITE, Iterations, IterationVector
 
 
 @lru_cache(maxsize=4)
@@ -37,21 +37,25 @@ def run_copy(thread: Evaluator, copy: Copy, spend: Callable[[int], None]) -> Non
     pred_positions = positions(pred.layout) if pred else []
     atoms = Iterations("atoms", "atom", is_checked=thread.strict)
     for first in range(0, count, atom_size):
-        place = (*thread.place, (atoms, first // atom_size))
+        iteration = (*thread.iteration, (atoms, first // atom_size))
         if pred:
             flag_index = inside(pred.buffer, pred_offset + pred_positions[first // atom_size])
-            flag = thread.buffers[pred.buffer.name].load(flag_index, place)
+            flag = thread.buffers[pred.buffer.name].load(flag_index, iteration)
             if isinstance(flag, Poison):
                 raise ViolationError(f"{flag.cause}, and that reaches a predicate", flag.verdict)
             if not flag:
                 continue
         sources = [src_offset + at for at in src_positions[first : first + atom_size]]
         targets = [dst_offset + at for at in dst_positions[first : first + atom_size]]
-        move_atom(thread, copy, sources, targets, place)
+        move_atom(thread, copy, sources, targets, iteration)
 
 
 def move_atom(
-    thread: Evaluator, copy: Copy | TiledCopy, sources: list[int], targets: list[int], place: Place
+    thread: Evaluator,
+    copy: Copy | TiledCopy,
+    sources: list[int],
+    targets: list[int],
+    iteration: IterationVector,
 ) -> None:
     src, dst = copy.src.buffer, copy.dst.buffer
     sources, targets = [inside(src, index) for index in sources], [inside(dst, index) for index in targets]
@@ -59,7 +63,9 @@ def move_atom(
         require_atom(src, sources)
         require_atom(dst, targets)
     for source, target in zip(sources, targets, strict=True):
-        thread.buffers[dst.name].store(target, thread.buffers[src.name].load(source, place), place, WRITE)
+        thread.buffers[dst.name].store(
+            target, thread.buffers[src.name].load(source, iteration), iteration, WRITE
+        )
 
 
 def require_atom(buffer: Buffer, indices: list[int]) -> None:
@@ -87,5 +93,5 @@ def run_transfer(thread: Evaluator, transfer: Transfer, spend: Callable[[int], N
     source, target = addressing(transfer.src), addressing(transfer.dst)
     for point in itertools.product(*axes):
         spend(1)
-        value = thread.buffers[transfer.src.buffer.name].load(source(point), thread.place)
-        thread.buffers[transfer.dst.buffer.name].store(target(point), value, thread.place, WRITE)
+        value = thread.buffers[transfer.src.buffer.name].load(source(point), thread.iteration)
+        thread.buffers[transfer.dst.buffer.name].store(target(point), value, thread.iteration, WRITE)

@@ -27,7 +27,7 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles import arithmetic
 from tilefuzz.oracles.arithmetic import DIVISIONS, OPERATORS, SHIFTS, Poison, Value, ViolationError
-from tilefuzz.oracles.independence import READ, Place
+from tilefuzz.oracles.independence import READ, IterationVector
 from tilefuzz.oracles.memory import Aliased, Storage
 from tilefuzz.oracles.reductions import Accumulation
 
@@ -63,7 +63,7 @@ class Evaluator:
         self.meanings = meanings
         self.variables: dict[str, Any] = {}
         self.buffers: dict[str, Storage | Aliased] = {}
-        self.place: Place = ()
+        self.iteration: IterationVector = ()
         self.lane = 0
         self.accumulation: Accumulation | None = None
 
@@ -156,7 +156,7 @@ def load(expr: Load) -> Meaning:
 
     def value(thread: Evaluator) -> Value:
         mode = thread.accumulation.op if thread.accumulation and thread.accumulation.old is expr else READ
-        return thread.buffers[name].load(index(thread), thread.place, mode)
+        return thread.buffers[name].load(index(thread), thread.iteration, mode)
 
     return value
 
@@ -235,10 +235,10 @@ def select(expr: Select) -> Meaning:
         chosen, other = (then, otherwise) if holds else (otherwise, then)
         if not expr.lazy:
             # In a stage, a read whose value is thrown away has to be in bounds, but races with nothing.
-            place = thread.place
-            thread.place = place if thread.strict else ()
+            iteration = thread.iteration
+            thread.iteration = iteration if thread.strict else ()
             other(thread)
-            thread.place = place
+            thread.iteration = iteration
         return holds if isinstance(holds, Poison) else chosen(thread)
 
     return value

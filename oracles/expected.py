@@ -60,7 +60,7 @@ class Expected:
     # Whether flushing the subnormals of f32 to zero, in casts and in arithmetic, could change a value.
     needs_subnormals: bool
     # Whether a loop comes so near the end of its type that counting its trips could overflow.
-    strains_counter: bool
+    counter_may_overflow: bool
     steps: int
 
 
@@ -95,7 +95,7 @@ def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
         {name: mask(s, [i for i, value in s.written.items() if value is ANY_ZERO]) for name, s in parameters},
         machine.saturated,
         machine.needs_subnormals,
-        machine.strains_counter,
+        machine.counter_may_overflow,
         steps,
     )
 
@@ -125,30 +125,30 @@ def refuse_long_loops(case: Case) -> None:
         scalars = Evaluator(strict=True, meanings={})
         scalars.variables = dict(zip(names, values, strict=True))
         for stmt in case.kernel.body:
-            total += runs * sure_steps((stmt,), scalars)
+            total += runs * minimum_steps((stmt,), scalars)
             if total > limits.LOOP_STEPS:
                 raise CaseError(f"invalid case: {TOO_LONG}", stmt.line)
 
 
-def sure_steps(body: Body, known: Evaluator) -> int:
+def minimum_steps(body: Body, known: Evaluator) -> int:
     total = 0
     for stmt in body:
         match stmt:
             case For(var, start, stop, step):
                 known.variables.pop(var.name, None)
-                match sure_values((start, stop, step), known):
+                match static_values((start, stop, step), known):
                     case (int(first), int(end), int(stride)) if stride:
-                        total += max(0, (end - first) // stride) * (1 + sure_steps(stmt.body, known))
+                        total += max(0, (end - first) // stride) * (1 + minimum_steps(stmt.body, known))
             case Let(var, value):
                 known.variables.pop(var.name, None)
-                known.variables.update(zip([var.name], sure_values((value,), known), strict=False))
+                known.variables.update(zip([var.name], static_values((value,), known), strict=False))
             case If(condition, then, otherwise):
-                for holds in sure_values((condition,), known):
-                    total += sure_steps(then if holds else otherwise, known)
+                for holds in static_values((condition,), known):
+                    total += minimum_steps(then if holds else otherwise, known)
             case Block(where=where, axes=axes) if where == TRUE:
                 for axis in axes:
                     known.variables.pop(axis.var.name, None)
-                total += sure_steps(stmt.body, known)
+                total += minimum_steps(stmt.body, known)
             case Copy(src):
                 total += size(src.layout.shape)
             case TiledCopy():
@@ -160,8 +160,11 @@ def sure_steps(body: Body, known: Evaluator) -> int:
     return total
 
 
-def sure_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ...]:
-    """None at all, unless constants and scalars decide them."""
+def static_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ...]:
+    """Evaluate the expressions if constants and known scalars decide them all.
+
+    Otherwise give an empty tuple.
+    """
     if len(constants := [expr.value for expr in exprs if isinstance(expr, Const)]) == len(exprs):
         return tuple(constants)
     if any(var.name not in known.variables for var in find(exprs, Var)) or buffers_read(exprs):

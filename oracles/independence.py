@@ -61,16 +61,21 @@ class Iterations:
 
 
 # The independent iterations that a statement runs in, outermost first.
-Place = tuple[tuple[Iterations, Hashable], ...]
+IterationVector = tuple[tuple[Iterations, Hashable], ...]
 Owner = tuple[tuple[str, Hashable], ...]
 PRIVATE_TO = {"local": ("grid", "threads"), "shared": ("grid",)}
 
 
-def owner(place: Place, scope: str) -> Owner:
-    """The CUDA block or thread whose copy of a buffer this place sees."""
-    return tuple((iterations.kind, who) for iterations, who in place if iterations.kind in PRIVATE_TO[scope])
+def owner(iteration: IterationVector, scope: str) -> Owner:
+    """Name the CUDA block or thread whose copy of a buffer this iteration sees."""
+    return tuple(
+        (iterations.kind, who) for iterations, who in iteration if iterations.kind in PRIVATE_TO[scope]
+    )
 
 
 def can_see(reader: Owner, writer: Owner) -> bool:
-    """What is written outside a loop is there for all its iterations."""
+    """Tell whether the reader sees the writer's copy of a buffer.
+
+    What is written outside a loop is there for all its iterations.
+    """
     return reader[: len(writer)] == writer

@@ -142,7 +142,7 @@ def action(stmt: Stmt, is_source: bool) -> Action:
 
 def declare(thread: Thread, stmt: Alloc | Alias) -> None:
     if isinstance(stmt, Alloc):
-        thread.buffers[stmt.buffer.name] = thread.machine.allocate(stmt.buffer, len(thread.place))
+        thread.buffers[stmt.buffer.name] = thread.machine.allocate(stmt.buffer, len(thread.iteration))
     else:
         thread.buffers[stmt.buffer.name] = Aliased(stmt.buffer, thread.buffers[stmt.base.name], stmt.offset)
 
@@ -187,7 +187,7 @@ class Loop:
         if thread.strict and (stop - start) // step > thread.machine.steps_left:
             raise OutOfStepsError("too many loop steps")
         if max(abs(start), abs(stop), abs(stop - start)) + abs(step) > self.var.dtype.max:
-            thread.machine.strains_counter = True
+            thread.machine.counter_may_overflow = True
         return range(start, stop, step)
 
     def iterations(self, thread: Thread, values: range) -> Iterations:
@@ -197,32 +197,32 @@ class Loop:
         return Iterations(self.kind, self.var.name, is_checked and bool(values[1:]))
 
     def one_by_one(self, thread: Thread) -> None:
-        """With no barrier inside, one thread can play all the iterations."""
-        name, body, outer, spend = self.var.name, self.body, thread.place, thread.machine.spend
+        """Run a loop that has no barrier inside, so that one thread can play all the iterations."""
+        name, body, outer, spend = self.var.name, self.body, thread.iteration, thread.machine.spend
         values = self.values(thread)
         iterations = None if self.kind in ORDERED_LOOPS else self.iterations(thread, values)
         for value in values:
             spend(1)
             thread.variables[name] = value
             if iterations:
-                thread.place = (*outer, (iterations, value))
+                thread.iteration = (*outer, (iterations, value))
             try:
                 body(thread)
             except ViolationError as violation:
                 violation.counters.insert(0, f"{name} = {value}")
                 raise
-        thread.place = outer
+        thread.iteration = outer
 
     def in_order(self, thread: Thread) -> Pauses:
         for ordinal, value in enumerate(self.values(thread)):
-            for pause in self.iteration(thread, value):
+            for pause in self.run_iteration(thread, value):
                 yield (pause, ordinal) if thread.strict else pause
 
     def in_step(self, thread: Thread) -> Pauses:
         values = self.values(thread)
         iterations = self.iterations(thread, values)
-        is_inner = any(outer.kind == "threads" for outer, _ in thread.place)
-        forks = (self.iteration(thread.fork(iterations, value), value) for value in values)
+        is_inner = any(outer.kind == "threads" for outer, _ in thread.iteration)
+        forks = (self.run_iteration(thread.fork(iterations, value), value) for value in values)
         waiting = []
         for fork in forks:
             if (pause := next(fork, None)) is not None:
@@ -238,7 +238,7 @@ class Loop:
             waiting = [(pause, fork) for _, fork in waiting if (pause := next(fork, None)) is not None]
         thread.machine.held_threads -= held
 
-    def iteration(self, thread: Thread, value: int) -> Pauses:
+    def run_iteration(self, thread: Thread, value: int) -> Pauses:
         thread.machine.spend(1)
         thread.variables[self.var.name] = value
         try:
@@ -261,7 +261,7 @@ def block(stmt: Block, is_source: bool) -> Action:
             if is_source and not 0 <= value < axis.extent:
                 raise ViolationError(f"{axis.var.name} = {value} is outside its extent of {axis.extent}")
             values[axis.kind].append(value)
-        outer = thread.place, thread.instances, thread.write_mode
+        outer = thread.iteration, thread.instances, thread.write_mode
         if is_source:
             thread.enter_instance(stmt, tuple(values["spatial"]), tuple(values["reduce"]))
         if stmt.init and not any(values["reduce"]):
@@ -269,6 +269,6 @@ def block(stmt: Block, is_source: bool) -> Action:
             yield from init(thread) or ()
             thread.write_mode = outer[2]
         yield from body(thread) or ()
-        thread.place, thread.instances, thread.write_mode = outer
+        thread.iteration, thread.instances, thread.write_mode = outer
 
     return run

@@ -28,7 +28,7 @@ class Machine:
     held_threads: int = 0
     saturated: bool = False
     needs_subnormals: bool = False
-    strains_counter: bool = False
+    counter_may_overflow: bool = False
     parameters: dict[str, Storage] = field(default_factory=dict)
     poison_stores: dict[tuple[str, int], Store] = field(default_factory=dict)
 
@@ -44,7 +44,10 @@ class Machine:
             raise ViolationError(message, Verdict.UNSUPPORTED)
 
     def refuse_poison(self) -> None:
-        """Only in the end: no run can show an undefined output that is overwritten."""
+        """Raise if a parameter holds poison at the end.
+
+        No run can show an undefined output that is overwritten.
+        """
         for name, storage in self.parameters.items():
             for index, value in storage.written.items():
                 if isinstance(value, Poison):
@@ -73,11 +76,11 @@ class Thread(Evaluator):
         thread = Thread(self.machine, self.meanings)
         thread.variables, thread.buffers = dict(self.variables), dict(self.buffers)
         thread.write_mode, thread.instances = self.write_mode, self.instances
-        thread.place = (*self.place, (iterations, value))
+        thread.iteration = (*self.iteration, (iterations, value))
         return thread
 
     def nearest_loop(self) -> str:
-        return [outer.kind for outer, _ in self.place if outer.kind not in ("spatial", "reduce")][-1]
+        return [outer.kind for outer, _ in self.iteration if outer.kind not in ("spatial", "reduce")][-1]
 
     def enter_instance(self, block: Block, spatial: tuple[int, ...], reduce: tuple[int, ...]) -> None:
         for kind, key, who in (("spatial", id(block), spatial), ("reduce", (id(block), spatial), reduce)):
@@ -90,5 +93,5 @@ class Thread(Evaluator):
                 instances = self.instances[key] = Iterations(kind, variables)
             if kind == "reduce":
                 instances.seen.add(who)
-            self.place = (*self.place, (instances, who if len(who) > 1 else who[0]))
+            self.iteration = (*self.iteration, (instances, who if len(who) > 1 else who[0]))
         self.instances = {}

@@ -8,7 +8,7 @@ from tilefuzz.ir.dtypes import U8, Number
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError, reinterpreted
-from tilefuzz.oracles.independence import PRIVATE_TO, READ, REWRITE, Owner, Place, can_see, owner
+from tilefuzz.oracles.independence import PRIVATE_TO, READ, REWRITE, IterationVector, Owner, can_see, owner
 from tilefuzz.oracles.reductions import Chain
 
 CONFLICTS = {
@@ -19,7 +19,10 @@ CONFLICTS = {
 
 
 def has_same_bits(old: Value | None, new: Value) -> bool:
-    """`==` would take -0.0 for 0.0, and would not take NaN for itself."""
+    """Tell whether two values have the same bits.
+
+    `==` would take -0.0 for 0.0, and would not take NaN for itself.
+    """
     return (old == new or old != old) and repr(old) == repr(new)
 
 
@@ -53,15 +56,15 @@ class Storage:
             return self.written[index]
         return self.initial[index] if self.initial else None
 
-    def load(self, index: int, place: Place, mode: str = READ) -> Value:
-        if len(place) > self.depth:
-            self.touch(index, place, mode)
+    def load(self, index: int, iteration: IterationVector, mode: str = READ) -> Value:
+        if len(iteration) > self.depth:
+            self.touch(index, iteration, mode)
         self.read.add(index)
         value = self.peek(index)
         if value is None:
             cause = f"{self.describe(index)} is read, but nothing wrote it"
         elif index in self.owners and not can_see(
-            owner(place[self.depth :], self.buffer.scope), self.owners[index]
+            owner(iteration[self.depth :], self.buffer.scope), self.owners[index]
         ):
             between = "threads" if self.buffer.scope == "local" else "CUDA blocks"
             cause = (
@@ -78,18 +81,18 @@ class Storage:
             raise ViolationError(cause)
         return Poison(cause)
 
-    def store(self, index: int, value: Value, place: Place, mode: str) -> None:
-        if len(place) > self.depth:
+    def store(self, index: int, value: Value, iteration: IterationVector, mode: str) -> None:
+        if len(iteration) > self.depth:
             is_rewrite = self.level == "synchronized" and has_same_bits(self.peek(index), value)
-            self.touch(index, place, REWRITE if is_rewrite else mode)
+            self.touch(index, iteration, REWRITE if is_rewrite else mode)
         if self.level == "source" and self.buffer.scope in PRIVATE_TO:
-            self.owners[index] = owner(place[self.depth :], self.buffer.scope)
+            self.owners[index] = owner(iteration[self.depth :], self.buffer.scope)
         self.written[index] = value
         if self.rounded:
             self.rounded.discard(index)
 
-    def touch(self, index: int, place: Place, mode: str) -> None:
-        for iterations, who in place[self.depth :]:
+    def touch(self, index: int, iteration: IterationVector, mode: str) -> None:
+        for iterations, who in iteration[self.depth :]:
             if iterations.is_checked and iterations.kind not in self.private_to:
                 other = iterations.conflict(self.address + index, who, mode)
                 if other is not None:
@@ -105,7 +108,7 @@ class ReadOnly(Storage):
 
     __slots__ = ()
 
-    def load(self, index: int, place: Place, mode: str = READ) -> Value:
+    def load(self, index: int, iteration: IterationVector, mode: str = READ) -> Value:
         self.read.add(index)
         return self.initial[index]
 
@@ -127,17 +130,17 @@ class Aliased:
             raise ViolationError(message, Verdict.OUT_OF_BOUNDS)
         return elements, start % unit
 
-    def load(self, index: int, place: Place, mode: str = READ) -> Value:
+    def load(self, index: int, iteration: IterationVector, mode: str = READ) -> Value:
         elements, skip = self.span(index)
         numbers = []
-        for value in [self.base.load(element, place) for element in elements]:
+        for value in [self.base.load(element, iteration) for element in elements]:
             if isinstance(value, Poison) or (self.base.buffer.dtype is self.buffer.dtype and not skip):
                 return value
             numbers.append(value)
         raw = reinterpreted(numbers, self.base.buffer.dtype, U8)
         return reinterpreted(raw[skip : skip + self.buffer.dtype.bytes], U8, self.buffer.dtype)[0]
 
-    def store(self, index: int, value: Value, place: Place, mode: str) -> None:
+    def store(self, index: int, value: Value, iteration: IterationVector, mode: str) -> None:
         elements, skip = self.span(index)
         dtype, base_dtype = self.buffer.dtype, self.base.buffer.dtype
         if skip or dtype.bytes % base_dtype.bytes:
@@ -147,4 +150,4 @@ class Aliased:
         else:
             parts = reinterpreted([value], dtype, base_dtype)
         for element, part in zip(elements, parts, strict=True):
-            self.base.store(element, part, place, mode)
+            self.base.store(element, part, iteration, mode)

@@ -24,7 +24,7 @@ def stage_store(store: Store) -> Callable[[Thread], None]:
             pending.append((index_of(thread), value_of(thread)))
         thread.lane = 0
         for index, value in pending:
-            thread.buffers[name].store(index, value, thread.place, WRITE)
+            thread.buffers[name].store(index, value, thread.iteration, WRITE)
             if type(value) is Poison:
                 thread.machine.poison_stores[name, index] = store
 
@@ -32,7 +32,7 @@ def stage_store(store: Store) -> Callable[[Thread], None]:
 
 
 def source_store(store: Store) -> Callable[[Thread], None]:
-    buffer, gathers = store.buffer, accumulation(store)
+    buffer, update = store.buffer, accumulation(store)
     # The one place where a source case's cast may round.
     unrounded = (
         store.value.value if buffer.scope == "param" and isinstance(store.value, Cast) else store.value
@@ -43,16 +43,16 @@ def source_store(store: Store) -> Callable[[Thread], None]:
         storage = thread.buffers[buffer.name]
         assert isinstance(storage, Storage)
         index = index_of(thread)
-        thread.accumulation = gathers
+        thread.accumulation = update
         before = defined(value_of(thread), "a store")
         value = before if source is buffer.dtype else arithmetic.cast(before, source, buffer.dtype, True)
         if source is not buffer.dtype and arithmetic.could_flush(before, source, buffer.dtype):
             thread.note_subnormal()
-        if gathers and gathers.op in ("+", "*"):
-            gather(thread, storage, index, gathers, value, id(store))
+        if update and update.op in ("+", "*"):
+            accumulate(thread, storage, index, update, value, id(store))
         elif storage.chains:
             storage.chains.pop(index, None)
-        storage.store(index, value, thread.place, gathers.op if gathers else thread.write_mode)
+        storage.store(index, value, thread.iteration, update.op if update else thread.write_mode)
         if value is not before and rounds(before, value):
             storage.rounded.add(index)
             thread.machine.saturated |= arithmetic.saturates(before, buffer.dtype)
@@ -60,23 +60,23 @@ def source_store(store: Store) -> Callable[[Thread], None]:
     return run
 
 
-def gather(
-    thread: Thread, storage: Storage, index: int, gathers: Accumulation, new: Value, statement: int
+def accumulate(
+    thread: Thread, storage: Storage, index: int, update: Accumulation, new: Value, statement: int
 ) -> None:
     old = storage.peek(index)
     assert isinstance(old, int | float)
     assert isinstance(new, int | float)
     chain = storage.chains.get(index)
-    if chain is None or chain.op != gathers.op:
-        chain = storage.chains[index] = Chain(gathers.op, storage.buffer.dtype)
+    if chain is None or chain.op != update.op:
+        chain = storage.chains[index] = Chain(update.op, storage.buffer.dtype)
         chain.add(exact(old))
-    if gathers.op == "+":
+    if update.op == "+":
         chain.add(exact(new) - exact(old))
     else:
-        for term in gathers.terms:
+        for term in update.terms:
             chain.add(exact(thread.number(term, "a term")))
     # A compiler may reorder only a statement that comes round again, or the instances of a block.
-    is_reduction = statement in chain.statements or any(each.kind == "reduce" for each, _ in thread.place)
+    is_reduction = statement in chain.statements or any(each.kind == "reduce" for each, _ in thread.iteration)
     if is_reduction and not chain.is_exact_in_every_order():
         element = storage.describe(index)
         raise ViolationError(f"the reduction into {element} rounds or overflows in some order")

@@ -66,7 +66,7 @@ def run_tiled_copy(thread: Evaluator, copy: TiledCopy, spend: Callable[[int], No
         within = [all(map(lt, point, bounds)) for point in atom]
         if all(within):
             sources, targets = flat(src_strides, src_offset, atom), flat(dst_strides, dst_offset, atom)
-            move_atom(thread, copy, sources, targets, (*thread.place, (atoms, number)))
+            move_atom(thread, copy, sources, targets, (*thread.iteration, (atoms, number)))
         elif any(within):
             raise ViolationError(f"the bounds {bounds} cut through the atom at {list(atom[0])}")
 

@@ -46,7 +46,9 @@ class Affine(Generic[Atom]):
 
 
 def affine_of(expr: Expr) -> Affine[Expr]:
-    """Whatever is not a sum or a constant multiple is an atom: a variable, a load, a cast, a quotient.
+    """Write an integer expression as an affine form.
+
+    Whatever is not a sum or a constant multiple is an atom: a variable, a load, a cast, a quotient.
 
     Where arithmetic wraps, the form equals the expression modulo the width of its type.
     """
@@ -54,7 +56,7 @@ def affine_of(expr: Expr) -> Affine[Expr]:
 
 
 def linearize(expr: Expr, form_of_atom: Callable[[Expr], Affine[Atom]]) -> Affine[Atom]:
-    """As `affine_of`, but the caller says what each atom stands for."""
+    """Write an integer expression as an affine form, in which the caller says what each atom stands for."""
     match expr:
         case Var():
             pass

@@ -43,7 +43,10 @@ def _rewrite_statement(function: Callable[[Stmt], Replacement], node: Node) -> N
 
 
 def guarded(conditions: Sequence[Expr], body: Iterable[Stmt]) -> Body:
-    """One `if` for each condition: `and` evaluates both sides, and an inner guard may rely on an outer."""
+    """Wrap a body in one `if` for each condition.
+
+    `and` evaluates both sides, and an inner guard may rely on an outer.
+    """
     nest = tuple(body)
     for condition in reversed(conditions):
         nest = nest if condition == TRUE else (If(condition, nest),)
@@ -63,7 +66,7 @@ def unused_names(kernel: Kernel) -> Names:
 
 
 def with_unique_names(kernel: Kernel) -> Kernel:
-    """No two declarations share a name, so that any body can be spliced into the one around it."""
+    """Give each declaration a name of its own, so that any body can be spliced into the one around it."""
     taken = declared_names(kernel)
     if len(set(taken)) == len(taken):
         return kernel

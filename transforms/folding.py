@@ -54,7 +54,7 @@ def never_wraps(expr: Expr, ranges: Ranges) -> bool:
 
 
 def folded(expr: Expr, ranges: Ranges) -> Expr:
-    """One step, on an expression whose operands are already simple."""
+    """Simplify the outermost operation of an expression whose operands are already simple."""
     match expr:
         case Binary("and" | "or" as op, Const(value), other) | Binary(
             "and" | "or" as op, other, Const(value)
@@ -102,7 +102,7 @@ def compared(comparison: Expr, ranges: Ranges) -> Expr:
 
 
 def divided(division: Binary, divisor: int, ranges: Ranges) -> Expr:
-    """`(q * d + r) // d` is `q`, and the remainder is `r`, where `0 <= r < d`."""
+    """Simplify `(q * d + r) // d` to `q`, and the remainder to `r`, where `0 <= r < d`."""
     dividend, is_quotient = division.left, division.op in ("//", "truncdiv")
     if divisor == 1:
         return dividend if is_quotient else dividend.like(0)

@@ -95,7 +95,7 @@ def loop_interval(loop: For, ranges: Ranges) -> Interval:
 
 
 def _apply(op: BinaryOp, a: Interval, b: Interval) -> Interval | None:
-    """The result in exact arithmetic, if it is known."""
+    """Bound an operator's result in exact arithmetic, or give None if no bound is known."""
     natural = a.low >= 0
     positive_divisor = b.low > 0 and b.size > 0
     match op:

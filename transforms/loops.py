@@ -18,7 +18,7 @@ def constant_extent(loop: For) -> int | None:
 
 
 def bound_once(value: Expr, hint: str, names: Names) -> tuple[Body, Expr]:
-    """A binding, where one is needed, and what then stands for the value that `value` has now."""
+    """Evaluate `value` once: give a binding, where one is needed, and what then stands for the value."""
     if isinstance(value, Const | Var):
         return (), value
     var = Var(names.fresh(hint), value.dtype)
@@ -37,7 +37,7 @@ def strip_body(loop: For, strip: Expr, lane: Var, width: int) -> Body:
 
 
 def collapsed(loop: For, names: Names) -> For:
-    """A perfect nest of one kind and constant extents, as one loop."""
+    """Fuse a perfect nest of one kind and constant extents into one loop."""
     match loop:
         case For(stop=Const(rows), body=(For(stop=Const()) as nested,)) if nested.kind == loop.kind:
             inner = collapsed(nested, names)

@@ -16,10 +16,10 @@ from tilefuzz.compiler.analysis.constraints import (
     between,
     equal,
     express,
+    interval_bounds,
     is_expressible,
-    reach,
 )
-from tilefuzz.compiler.analysis.places import Place
+from tilefuzz.compiler.analysis.cursors import Cursor
 from tilefuzz.compiler.errors import unexpected
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import (
@@ -61,9 +61,9 @@ from tilefuzz.transforms.intervals import OPPOSITES, Interval, interval_of, loop
 
 @dataclass(frozen=True, slots=True)
 class Guard:
-    """Facts that hold inside the statement at `place`. A predicate is a block's `where`."""
+    """Facts that hold inside the statement at `cursor`. A predicate is a block's `where`."""
 
-    place: Place[Stmt]
+    cursor: Cursor[Stmt]
     facts: list[Form]
     is_predicate: bool = False
 
@@ -72,15 +72,15 @@ class Guard:
 class Access:
     """Accesses are numbered in program order. `home` is the buffer's `Alloc`, or the root for a parameter.
 
-    A load in a loop's bounds, a condition or a block's header is at the place of that statement, not in it.
+    A load in a loop's bounds, a condition or a block's header has that statement's cursor, and is not in it.
     """
 
     number: int
     buffer: Buffer
-    home: Place[Stmt]
+    home: Cursor[Stmt]
     indices: tuple[Form, ...]
     writes: bool
-    place: Place[Stmt]
+    cursor: Cursor[Stmt]
     guards: tuple[Guard, ...]
 
     @property
@@ -90,132 +90,132 @@ class Access:
     @property
     def is_bulk(self) -> bool:
         """Whether the access is in a statement that, like a copy, has no element's index to rewrite."""
-        return not isinstance(self.place.stmt, Store) and bool(accesses(self.place.stmt))
+        return not isinstance(self.cursor.stmt, Store) and bool(accesses(self.cursor.stmt))
 
     def shares_buffer(self, other: Access) -> bool:
         return self.home is other.home and self.buffer.name == other.buffer.name
 
 
-class Survey:
+class AccessAnalysis:
     """The accesses of a kernel.
 
     `order` gives each loop a form that grows from iteration to iteration, `guards_of` gives each block what
     holds whenever it runs, and `loop_of` gives each loop variable its loop.
     """
 
-    def __init__(self, root: Place[Stmt]) -> None:
+    def __init__(self, root: Cursor[Stmt]) -> None:
         self.accesses: list[Access] = []
-        self.order: dict[Place[Stmt], Form] = {}
-        self.guards_of: dict[Place[Stmt], tuple[Guard, ...]] = {}
-        self.loop_of: dict[Unknown, Place[For]] = {}
+        self.order: dict[Cursor[Stmt], Form] = {}
+        self.guards_of: dict[Cursor[Stmt], tuple[Guard, ...]] = {}
+        self.loop_of: dict[Unknown, Cursor[For]] = {}
         # No name shadows another, so one table serves all scopes.
         self._values: dict[str, Form] = {}
-        self._homes: dict[str, Place[Stmt]] = {}
+        self._homes: dict[str, Cursor[Stmt]] = {}
         self._quotients: dict[object, Form] = {}
         self._root = root
         self._visit(root, ())
 
-    def at(self, places: Iterable[Place[Stmt]]) -> list[Access]:
+    def at(self, cursors: Iterable[Cursor[Stmt]]) -> list[Access]:
         """The accesses by these statements and by all inside them."""
-        wanted = set(places)
-        return [access for access in self.accesses if not wanted.isdisjoint(access.place.path)]
+        wanted = set(cursors)
+        return [access for access in self.accesses if not wanted.isdisjoint(access.cursor.path)]
 
-    def inside(self, place: Place[Stmt]) -> list[Access]:
-        return [access for access in self.accesses if place.encloses(access.place)]
+    def inside(self, cursor: Cursor[Stmt]) -> list[Access]:
+        return [access for access in self.accesses if cursor.encloses(access.cursor)]
 
     def of_buffer(self, access: Access) -> list[Access]:
         return [other for other in self.accesses if access.shares_buffer(other)]
 
-    def _visit(self, place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
-        depth = place.depth - 1
-        inner = dict.fromkeys(place.bodies, guards)
-        match place.stmt:
+    def _visit(self, cursor: Cursor[Stmt], guards: tuple[Guard, ...]) -> None:
+        depth = cursor.depth - 1
+        inner = dict.fromkeys(cursor.bodies, guards)
+        match cursor.stmt:
             case Store(buffer, indices, value):
-                self._reads((*indices, value), place, guards)
-                self._record(buffer, [self._form(index, depth) for index in indices], True, place, guards)
+                self._reads((*indices, value), cursor, guards)
+                self._record(buffer, [self._form(index, depth) for index in indices], True, cursor, guards)
             case Let(var, value):
-                self._reads([value], place, guards)
+                self._reads([value], cursor, guards)
                 if var.dtype.is_integer:
                     self._values[var.name] = self._form(value, depth)
             case Alloc(buffer):
-                self._homes[buffer.name] = place
+                self._homes[buffer.name] = cursor
             case Copy() | TiledCopy():
-                self._bulk(place, guards)
+                self._bulk(cursor, guards)
             case If(condition):
-                self._reads([condition], place, guards)
+                self._reads([condition], cursor, guards)
                 for name, holds in (("then", True), ("otherwise", False)):
-                    inner[name] = (*guards, Guard(place, self._facts(condition, holds, depth)))
+                    inner[name] = (*guards, Guard(cursor, self._facts(condition, holds, depth)))
             case For() as loop:
-                self._reads((loop.start, loop.stop, loop.step), place, guards)
-                self._enter_loop(loop, place)
+                self._reads((loop.start, loop.stop, loop.step), cursor, guards)
+                self._enter_loop(loop, cursor)
             case Block() as block:
-                self._reads([block.where], place, guards)
-                gated = (*guards, Guard(place, self._facts(block.where, True, depth), is_predicate=True))
-                self._reads([axis.value for axis in block.axes], place, gated)
-                inner["body"] = self.guards_of[place] = (*gated, self._bind_axes(block, place))
+                self._reads([block.where], cursor, guards)
+                gated = (*guards, Guard(cursor, self._facts(block.where, True, depth), is_predicate=True))
+                self._reads([axis.value for axis in block.axes], cursor, gated)
+                inner["body"] = self.guards_of[cursor] = (*gated, self._bind_axes(block, cursor))
                 firsts = [self._values[axis.var.name] * -1 for axis in block.axes if axis.kind == "reduce"]
-                inner["init"] = (*inner["body"], Guard(place, _informative(firsts)))
+                inner["init"] = (*inner["body"], Guard(cursor, _informative(firsts)))
             case Barrier():
                 pass
             case Alias() | Transfer():
-                unexpected(place.stmt)
+                unexpected(cursor.stmt)
             case _:
-                assert_never(place.stmt)
-        for name, places in place.bodies.items():
-            for child in places:
+                assert_never(cursor.stmt)
+        for name, cursors in cursor.bodies.items():
+            for child in cursors:
                 self._visit(child, inner[name])
 
-    def _bulk(self, place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
+    def _bulk(self, cursor: Cursor[Stmt], guards: tuple[Guard, ...]) -> None:
         """Record that a statement may touch any element of the buffers that it reads and writes."""
-        self._reads(_operands(place.stmt), place, guards)
-        for is_write, buffers in ((False, reads(place.stmt)), (True, writes(place.stmt))):
+        self._reads(_operands(cursor.stmt), cursor, guards)
+        for is_write, buffers in ((False, reads(cursor.stmt)), (True, writes(cursor.stmt))):
             for buffer in buffers:
-                anywhere = [Unknown(Interval(0, size - 1), place.depth).form for size in buffer.shape]
-                self._record(buffer, anywhere, is_write, place, guards)
+                anywhere = [Unknown(Interval(0, size - 1), cursor.depth).form for size in buffer.shape]
+                self._record(buffer, anywhere, is_write, cursor, guards)
 
-    def _enter_loop(self, loop: For, place: Place[Stmt]) -> None:
+    def _enter_loop(self, loop: For, cursor: Cursor[Stmt]) -> None:
         start, stop, step = (
-            self._form(bound, place.depth - 1) for bound in (loop.start, loop.stop, loop.step)
+            self._form(bound, cursor.depth - 1) for bound in (loop.start, loop.stop, loop.step)
         )
         interval = loop_interval(loop, self._ranges((loop.start, loop.stop, loop.step)))
-        var = Unknown(interval, place.depth, loop.var)
-        counter = Unknown(Interval(0, interval.size), place.depth).form
-        self.order[place] = counter
+        var = Unknown(interval, cursor.depth, loop.var)
+        counter = Unknown(Interval(0, interval.size), cursor.depth).form
+        self.order[cursor] = counter
         if not step.terms:
             direction = 1 if step.constant > 0 else -1
-            self.order[place] = var.form * direction
+            self.order[cursor] = var.form * direction
             var.facts += _informative([(var.form - start) * direction, (stop - var.form) * direction - 1])
             if abs(step.constant) > 1:
                 var.facts += equal(var.form, start + counter * step.constant)
-        self.loop_of[var] = cast(Place[For], place)
+        self.loop_of[var] = cast(Cursor[For], cursor)
         self._values[loop.var.name] = var.form
 
-    def _bind_axes(self, block: Block, place: Place[Stmt]) -> Guard:
+    def _bind_axes(self, block: Block, cursor: Cursor[Stmt]) -> Guard:
         facts = []
         for axis in block.axes:
-            form = self._values[axis.var.name] = self._form(axis.value, place.depth - 1)
+            form = self._values[axis.var.name] = self._form(axis.value, cursor.depth - 1)
             facts += between(form, Interval(0, axis.extent - 1))
-        return Guard(place, _informative(facts))
+        return Guard(cursor, _informative(facts))
 
-    def _reads(self, exprs: Iterable[Expr], place: Place[Stmt], guards: tuple[Guard, ...]) -> None:
-        depth = place.depth - 1
+    def _reads(self, exprs: Iterable[Expr], cursor: Cursor[Stmt], guards: tuple[Guard, ...]) -> None:
+        depth = cursor.depth - 1
         for expr in exprs:
             match expr:
                 case Var() | Const():
                     pass
                 case Load(buffer, indices):
-                    self._reads(indices, place, guards)
+                    self._reads(indices, cursor, guards)
                     self._record(
-                        buffer, [self._form(index, depth) for index in indices], False, place, guards
+                        buffer, [self._form(index, depth) for index in indices], False, cursor, guards
                     )
                 case Select(condition, then, otherwise, lazy=True):
-                    self._reads([condition], place, guards)
+                    self._reads([condition], cursor, guards)
                     for arm, holds in ((then, True), (otherwise, False)):
                         self._reads(
-                            [arm], place, (*guards, Guard(place, self._facts(condition, holds, depth)))
+                            [arm], cursor, (*guards, Guard(cursor, self._facts(condition, holds, depth)))
                         )
                 case Binary() | Compare() | Unary() | Cast() | Select():
-                    self._reads(cast(list[Expr], children(expr)), place, guards)
+                    self._reads(cast(list[Expr], children(expr)), cursor, guards)
                 case Bitcast() | Ramp() | Pack() | Extract():
                     unexpected(expr)
                 case _:
@@ -226,12 +226,12 @@ class Survey:
         buffer: Buffer,
         indices: list[Form],
         is_write: bool,
-        place: Place[Stmt],
+        cursor: Cursor[Stmt],
         guards: tuple[Guard, ...],
     ) -> None:
         home = self._homes.get(buffer.name, self._root)
         self.accesses.append(
-            Access(len(self.accesses), buffer, home, tuple(indices), is_write, place, guards)
+            Access(len(self.accesses), buffer, home, tuple(indices), is_write, cursor, guards)
         )
 
     def _facts(self, condition: Expr, holds: bool, depth: int) -> list[Form]:
@@ -269,7 +269,11 @@ class Survey:
                 )
             case Cast(dtype, operand) if operand.dtype.is_integer:
                 form = self._form(operand, depth)
-                if reach(form).intersect(Interval.of_type(operand.dtype)).within(Interval.of_type(dtype)):
+                if (
+                    interval_bounds(form)
+                    .intersect(Interval.of_type(operand.dtype))
+                    .within(Interval.of_type(dtype))
+                ):
                     return form
             case Binary("//" | "%" as op, operand, Const(divisor)) if divisor > 0:
                 form = self._form(operand, depth)
@@ -278,10 +282,13 @@ class Survey:
         return Unknown(interval_of(atom, self._ranges((atom,))), depth).form
 
     def _quotient(self, form: Form, divisor: int) -> Form:
-        """`x // d` and `x % d` share one unknown, so that together they determine `x`."""
+        """Give the form of a floor quotient.
+
+        `x // d` and `x % d` share one unknown, so that together they determine `x`.
+        """
         key = (frozenset(form.terms.items()), form.constant, divisor)
         if key not in self._quotients:
-            span = reach(form)
+            span = interval_bounds(form)
             depth = max((unknown.depth for unknown in form.terms), default=0)
             expr = express(form, I32) // divisor if divisor <= SMALL and is_expressible(form, depth) else None
             quotient = Unknown(Interval(span.low // divisor, span.high // divisor), depth, expr)
@@ -291,7 +298,10 @@ class Survey:
 
     def _ranges(self, exprs: tuple[Expr, ...]) -> dict[Var, Interval]:
         variables = [var for var in find(exprs, Var) if var.dtype.is_integer]
-        return {var: reach(self._form(var, 0)).intersect(Interval.of_type(var.dtype)) for var in variables}
+        return {
+            var: interval_bounds(self._form(var, 0)).intersect(Interval.of_type(var.dtype))
+            for var in variables
+        }
 
 
 def _operands(node: Node) -> Iterator[Expr]:
@@ -301,4 +311,4 @@ def _operands(node: Node) -> Iterator[Expr]:
 
 
 def _informative(facts: list[Form]) -> list[Form]:
-    return [fact for fact in facts if reach(fact).low < 0]
+    return [fact for fact in facts if interval_bounds(fact).low < 0]

@@ -52,8 +52,8 @@ def equal(left: Form, right: Form) -> list[Form]:
     return [left - right, right - left]
 
 
-def reach(form: Form) -> Interval:
-    """Quick bounds, from the unknowns' intervals alone."""
+def interval_bounds(form: Form) -> Interval:
+    """Bound a form quickly, from the intervals of its unknowns alone."""
     low = high = form.constant
     for unknown, coefficient in form.terms.items():
         ends = unknown.interval.low * coefficient, unknown.interval.high * coefficient
@@ -82,7 +82,7 @@ def feasible(facts: Sequence[Form]) -> bool:
 
 def bounds(form: Form, facts: Sequence[Form]) -> Interval | None:
     """The values of `form` where all facts hold, or None if they never do."""
-    result = Unknown(reach(form), 0)
+    result = Unknown(interval_bounds(form), 0)
     columns = {result: 0}
     system = _with_definitions([*equal(result.form, form), *facts], columns)
     rows = _tightened(_row(fact, columns) for fact in system)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from tilefuzz.compiler.analysis.accesses import Access, Guard, Survey
+from tilefuzz.compiler.analysis.accesses import Access, AccessAnalysis, Guard
 from tilefuzz.compiler.analysis.constraints import ZERO, Form, between, bounds, feasible, is_expressible
+from tilefuzz.compiler.analysis.cursors import Cursor, of_kind, unit_range
 from tilefuzz.compiler.analysis.dependence import carried_buffer
-from tilefuzz.compiler.analysis.places import Place, of_kind, unit_range
 from tilefuzz.ir.statements import Block, For, Stmt
 from tilefuzz.transforms.intervals import Interval
 
@@ -24,14 +24,14 @@ class Window:
     extent: int
 
 
-def region(accesses: Sequence[Access], block: Place[Stmt]) -> Box:
+def region(accesses: Sequence[Access], block: Cursor[Stmt]) -> Box:
     """The box around all that these accesses, of one buffer and inside `block`, can ever touch."""
 
-    def of_block(current: Place[Stmt], members: Sequence[Access]) -> Box:
+    def of_block(current: Cursor[Stmt], members: Sequence[Access]) -> Box:
         own: list[Box] = []
-        nested: dict[Place[Stmt], list[Access]] = {}
+        nested: dict[Cursor[Stmt], list[Access]] = {}
         for access in members:
-            if deeper := of_kind(access.place.ancestors[current.depth + 1 :], Block):
+            if deeper := of_kind(access.cursor.ancestors[current.depth + 1 :], Block):
                 nested.setdefault(deeper[0], []).append(access)
             else:
                 own.append(box_under(access, guarding_predicates(access, block)))
@@ -41,7 +41,7 @@ def region(accesses: Sequence[Access], block: Place[Stmt]) -> Box:
     return of_block(block, accesses)
 
 
-def guarding_predicates(access: Access, block: Place[Stmt]) -> list[Guard]:
+def guarding_predicates(access: Access, block: Cursor[Stmt]) -> list[Guard]:
     """The predicates that bound an access: those of `block` and around it, and those of the blocks in it."""
     return [guard for guard in access.guards if guard.is_predicate and guard.facts]
 
@@ -57,7 +57,7 @@ def box_under(access: Access, predicates: Sequence[Guard]) -> Box:
 
 
 def join_siblings(boxes: Sequence[Box]) -> Box:
-    """Any one of several sibling blocks may run without the others."""
+    """Give the box around those of sibling blocks, since any one of them may run without the others."""
     return union(boxes)
 
 
@@ -72,7 +72,7 @@ def moving_part(indices: Sequence[Form], depth: int) -> Form:
 
 
 def windows(accesses: Sequence[Access], depth: int) -> list[Window]:
-    """Axis by axis, what these accesses of one buffer can touch in one run of a body at `depth`."""
+    """Give, axis by axis, what these accesses of one buffer can touch in one run of a body at `depth`."""
     found = []
     for axis, size in enumerate(accesses[0].buffer.shape):
         base = moving_part([access.indices[axis] for access in accesses], depth)
@@ -83,31 +83,31 @@ def windows(accesses: Sequence[Access], depth: int) -> list[Window]:
     return found
 
 
-def sure_runs(survey: Survey, access: Access, site: Place[Stmt]) -> int | None:
+def constant_run_count(analysis: AccessAnalysis, access: Access, site: Cursor[Stmt]) -> int | None:
     """How often an access happens each time that the statement at `site` runs, if that is a constant.
 
     It is where the guards on the way do no more than shorten constant loops by constant amounts.
     """
     count = 1
-    given = [fact for guard in access.guards if guard.place.depth < site.depth for fact in guard.facts]
-    for loop in of_kind(access.place.ancestors[site.depth :], For):
-        values = unit_range(loop.stmt) and bounds(survey.order[loop], access.facts)
+    given = [fact for guard in access.guards if guard.cursor.depth < site.depth for fact in guard.facts]
+    for loop in of_kind(access.cursor.ancestors[site.depth :], For):
+        values = unit_range(loop.stmt) and bounds(analysis.order[loop], access.facts)
         if not values:
             return None
-        given += between(survey.order[loop], values)
+        given += between(analysis.order[loop], values)
         count *= values.size
     return None if any(feasible([fact * -1 - 1, *given]) for fact in access.facts) else count
 
 
-def filled_windows(survey: Survey, write: Access, site: Place[Stmt]) -> list[Window] | None:
+def filled_windows(analysis: AccessAnalysis, write: Access, site: Cursor[Stmt]) -> list[Window] | None:
     """The windows of a write, if each run of the statement at `site` is sure to write all of them.
 
     It does if the write never repeats an element, and runs as many times as they have elements.
     """
     found = windows([write], site.depth - 1)
-    full = sure_runs(survey, write, site) == math.prod(window.extent for window in found)
-    loops = of_kind(write.place.ancestors[site.depth :], For)
-    return found if full and not carried_buffer(survey, [write], loops) else None
+    full = constant_run_count(analysis, write, site) == math.prod(window.extent for window in found)
+    loops = of_kind(write.cursor.ancestors[site.depth :], For)
+    return found if full and not carried_buffer(analysis, [write], loops) else None
 
 
 def stays_within(access: Access, limits: Sequence[Window]) -> bool:

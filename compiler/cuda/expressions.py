@@ -28,7 +28,7 @@ from tilefuzz.transforms.folding import fold, never_wraps
 from tilefuzz.transforms.intervals import Interval, interval_of
 
 
-class Binding(IntEnum):
+class Precedence(IntEnum):
     """How tightly code holds together. Bit operations count as loose, so that they get parentheses."""
 
     LOOSE = 0
@@ -43,18 +43,18 @@ class Binding(IntEnum):
 
 class Code(NamedTuple):
     text: str
-    binding: Binding = Binding.ATOM
+    precedence: Precedence = Precedence.ATOM
 
-    def within(self, binding: int) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
+    def within(self, precedence: int) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
 
 
-BINDINGS = {
-    "||": Binding.OR,
-    "&&": Binding.AND,
-    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), Binding.COMPARISON),
-    **dict.fromkeys("+-", Binding.SUM),
-    **dict.fromkeys("*/%", Binding.PRODUCT),
+PRECEDENCES = {
+    "||": Precedence.OR,
+    "&&": Precedence.AND,
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), Precedence.COMPARISON),
+    **dict.fromkeys("+-", Precedence.SUM),
+    **dict.fromkeys("*/%", Precedence.PRODUCT),
 }
 SYMBOLS = {"and": "&&", "or": "||", "//": "/", "truncdiv": "/", "truncmod": "%"}
 WRAPPING = {"+": "add", "-": "sub", "*": "mul", "<<": "shl"}
@@ -67,16 +67,18 @@ def call(function: str, *arguments: Code) -> Code:
 
 
 def prefix(operator: str, operand: Code) -> Code:
-    return Code(operator + operand.within(Binding.ATOM), Binding.PREFIX)
+    return Code(operator + operand.within(Precedence.ATOM), Precedence.PREFIX)
 
 
 def infix(operator: str, left: Code, right: Code) -> Code:
-    if operator not in BINDINGS:
-        return Code(f"{left.within(Binding.PREFIX)} {operator} {right.within(Binding.PREFIX)}", Binding.LOOSE)
-    binding = BINDINGS[operator]
+    if operator not in PRECEDENCES:
+        return Code(
+            f"{left.within(Precedence.PREFIX)} {operator} {right.within(Precedence.PREFIX)}", Precedence.LOOSE
+        )
+    precedence = PRECEDENCES[operator]
     # C++ ranks `<` above `==`, so a comparison inside another always gets parentheses.
-    first = left.within(binding + 1 if binding is Binding.COMPARISON else binding)
-    return Code(f"{first} {operator} {right.within(binding + 1)}", binding)
+    first = left.within(precedence + 1 if precedence is Precedence.COMPARISON else precedence)
+    return Code(f"{first} {operator} {right.within(precedence + 1)}", precedence)
 
 
 def is_small_float(dtype: DType) -> bool:
@@ -84,7 +86,7 @@ def is_small_float(dtype: DType) -> bool:
 
 
 def narrowed(code: Code, dtype: DType) -> Code:
-    """C++ computes in `int` what is narrower than that."""
+    """Cast a result back to its type, since C++ computes in `int` what is narrower than that."""
     return prefix(f"({dtype})", code) if dtype.bits < 32 else code
 
 
@@ -102,8 +104,8 @@ def literal(value: float, dtype: DType) -> Code:
     suffix = "f" if dtype is F32 else SUFFIXES.get(dtype, "")
     if dtype in (I32, I64) and value == dtype.min:
         # Its digits alone would not fit the type.
-        return Code(f"{value + 1}{suffix} - 1", Binding.SUM)
-    return Code(f"{value}{suffix}", Binding.PREFIX if math.copysign(1, value) < 0 else Binding.ATOM)
+        return Code(f"{value + 1}{suffix} - 1", Precedence.SUM)
+    return Code(f"{value}{suffix}", Precedence.PREFIX if math.copysign(1, value) < 0 else Precedence.ATOM)
 
 
 class ExpressionWriter:
@@ -137,8 +139,8 @@ class ExpressionWriter:
             case Unary(op, value):
                 return prefix("!", self.code(value)) if op == "not" else self.negation(value)
             case Select(condition, then, otherwise):
-                parts = (self.code(part).within(Binding.OR) for part in (condition, then, otherwise))
-                return narrowed(Code("{} ? {} : {}".format(*parts), Binding.LOOSE), expr.dtype)
+                parts = (self.code(part).within(Precedence.OR) for part in (condition, then, otherwise))
+                return narrowed(Code("{} ? {} : {}".format(*parts), Precedence.LOOSE), expr.dtype)
             case Ramp(base):
                 return self.code(fold(base + self.lane) if self.lane else base)
             case Load() | Bitcast() | Pack() | Extract():

@@ -59,7 +59,7 @@ class Program:
 
 
 def prelude() -> str:
-    """What has to come before a program's text."""
+    """Give the C++ that has to come before a program's text."""
     return resources.files(__package__).joinpath("prelude.cuh").read_text(encoding="utf-8")
 
 
@@ -172,7 +172,10 @@ class StatementWriter:
             yield f"const {vector_type(var, var.lanes)} {name} = {{{self.each_lane(value, var.lanes)}}};"
 
     def store(self, store: Store) -> Lines:
-        """Lanes are independent, so one may be stored before the next is computed."""
+        """Write a scalar or vector store.
+
+        Lanes are independent, so one may be stored before the next is computed.
+        """
         element, value = store.buffer[store.indices], store.value
         lanes = lanes_of(store.indices[0])
         if lanes > 1:

@@ -11,7 +11,7 @@ FAULTS: Mapping[str, PlantedFault] = {fault.name: fault for fault in (*schedule.
 
 @contextmanager
 def planted(names: Iterable[str]) -> Iterator[None]:
-    """Inside the `with`, the compiler has these faults."""
+    """Give the compiler these faults for the length of a `with`."""
     with ExitStack() as repairs:
         for fault in map(FAULTS.__getitem__, names):
             repairs.callback(setattr, fault.module, fault.function, getattr(fault.module, fault.function))

@@ -7,7 +7,7 @@ from functools import reduce
 from tilefuzz.compiler.analysis import regions
 from tilefuzz.compiler.analysis.accesses import Access, Guard
 from tilefuzz.compiler.analysis.constraints import ZERO, Form, Unknown
-from tilefuzz.compiler.analysis.places import Place
+from tilefuzz.compiler.analysis.cursors import Cursor
 from tilefuzz.compiler.analysis.regions import Box, Window, box_under, guarding_predicates, union
 from tilefuzz.compiler.faults.fault import PlantedFault
 from tilefuzz.compiler.schedule import narrowing
@@ -18,8 +18,8 @@ from tilefuzz.transforms.intervals import Interval
 _CACHE_STEPS = ("cache_read", "cache_write")
 
 
-def _outer_predicates_only(access: Access, block: Place[Stmt]) -> list[Guard]:
-    return [guard for guard in guarding_predicates(access, block) if not block.encloses(guard.place)]
+def _outer_predicates_only(access: Access, block: Cursor[Stmt]) -> list[Guard]:
+    return [guard for guard in guarding_predicates(access, block) if not block.encloses(guard.cursor)]
 
 
 def _intersect_siblings(boxes: Sequence[Box]) -> Box:

@@ -19,7 +19,10 @@ from tilefuzz.transforms.loops import bound_once, has_barrier
 
 
 def split_at_barriers(threads: For, names: Names, keep_barriers: bool) -> Body:
-    """Loops without barriers, one for each stretch between two. The barriers, if kept, stand between them."""
+    """Split a `threads` loop into one loop for each stretch between barriers.
+
+    The barriers, if kept, stand between them.
+    """
     binding, extent = bound_once(threads.stop, "threads", names)
     body = Fission(threads.var, extent, names, keep_barriers).body(threads.body)
     return (*binding, *guarded([fold(extent > 0)], body))

@@ -5,7 +5,7 @@ from tilefuzz.ir.layouts import IntTree, Layout, leaves
 
 
 def modes(layout: Layout) -> list[Layout]:
-    """The top-level modes. A plain integer is its own only mode."""
+    """Give a layout's top-level modes. A plain integer is its own only mode."""
     if isinstance(layout.shape, int) or isinstance(layout.stride, int):
         return [layout]
     return [Layout(shape, stride) for shape, stride in zip(layout.shape, layout.stride, strict=True)]
@@ -21,7 +21,7 @@ def joined(*layouts: Layout) -> Layout:
 
 
 def coalesced(layout: Layout) -> Layout:
-    """The same function with the fewest modes, all flat."""
+    """Give the layout of the same function that has the fewest modes, all flat."""
     shape: list[int] = []
     stride: list[int] = []
     for extent, step in flat_modes(layout):

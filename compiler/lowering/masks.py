@@ -14,7 +14,10 @@ def whole_axis(extent: int) -> Window:
 
 
 def overlap(a: Window, b: Window, extent: int) -> Window:
-    """Bounds lie from 0 to `extent`, so a window's length never overflows. It is negative for some."""
+    """Intersect two windows.
+
+    Bounds lie from 0 to `extent`, so a window's length never overflows. It is negative for some.
+    """
     whole = whole_axis(extent)
     low = b.low if a.low == whole.low else a.low if b.low == whole.low else maximum(a.low, b.low)
     high = b.high if a.high == whole.high else a.high if b.high == whole.high else minimum(a.high, b.high)
@@ -41,7 +44,7 @@ def window_of(condition: Expr, var: Var, extent: int) -> Window | None:
 
 
 def clamped_gap(a: Expr, b: Expr, extra: int, extent: int) -> Expr | None:
-    """`a - b + extra`, brought into 0 to `extent`, or None if no type is wide enough to compute it."""
+    """Compute `a - b + extra`, clamped to 0 to `extent`, or give None if no type is wide enough."""
     exact = interval_of(a, {}) + -interval_of(b, {}) + Interval(extra, extra)
     for dtype in (I32, I64):
         if exact.within(Interval.of_type(dtype)):

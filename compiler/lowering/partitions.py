@@ -11,7 +11,10 @@ def from_modes(pairs: list[tuple[int, int]]) -> Layout:
 
 
 def composition(outer: Layout, inner: Layout) -> Layout:
-    """`outer(inner(k))`, with the modes of `inner`. The shape does not depend on the strides of `outer`."""
+    """Compose `outer(inner(k))`, with the modes of `inner`.
+
+    The shape does not depend on the strides of `outer`.
+    """
     if not isinstance(inner.shape, int) or not isinstance(inner.stride, int):
         return joined(*(composition(outer, mode) for mode in modes(inner)))
     count, step = inner.shape, inner.stride
@@ -32,7 +35,7 @@ def composition(outer: Layout, inner: Layout) -> Layout:
 
 
 def right_inverse(layout: Layout) -> Layout:
-    """For a layout that takes each index below its size once: the element that has each index."""
+    """Invert a layout that takes each index below its size once: give the element that has each index."""
     by_stride, span = [], 1
     for extent, stride in flat_modes(layout):
         if extent > 1:
@@ -49,7 +52,7 @@ def raked_product(block: Layout, tiler: Layout) -> Layout:
 
 
 def thread_value_layout(tiling: Tiling) -> Layout:
-    """From `(THREAD, (V, REST_V))` to the element of a tile."""
+    """Give the layout that maps `(THREAD, (V, REST_V))` to the element of a tile."""
     threads, atom = size(tiling.threads.shape), tiling.atom
     shape = threads, (atom, size(tiling.values.shape) // atom)
     by_thread = Layout(shape, (1, (threads, threads * atom)))

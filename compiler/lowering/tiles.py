@@ -101,7 +101,10 @@ class Tile:
         return Mask(windows, all_of(uniform))
 
     def _window(self, term: Expr, var: Var, runs_in_all_lanes: bool) -> Window | None:
-        """A valid case rules out overflow only in the lanes that evaluate the term."""
+        """Give the lanes in which a term holds, if they are one run and it can be evaluated in all.
+
+        A valid case rules out overflow only in the lanes that evaluate the term.
+        """
         window = window_of(term, var, self.extents[var])
         if window is None or runs_in_all_lanes:
             return window

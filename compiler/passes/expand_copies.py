@@ -32,7 +32,7 @@ def expanded(copy: Copy, names: Names) -> Body:
     bindings: list[Stmt] = []
 
     def pinned(view: View) -> View:
-        """The copy may overwrite what its offsets were loaded from."""
+        """Bind a view's offset first, since the copy may overwrite what it was loaded from."""
         if not buffers_read(view.offset):
             return view
         binding, offset = bound_once(view.offset, f"{view.buffer.name}_offset", names)
@@ -55,7 +55,7 @@ def expanded(copy: Copy, names: Names) -> Body:
 
 
 def atom_and_rest(layout: Layout) -> tuple[Layout, list[Layout]]:
-    """`((V, REST_V), REST...)` as `V` and `[REST_V, REST...]`."""
+    """Split `((V, REST_V), REST...)` into `V` and `[REST_V, REST...]`."""
     first, *rest = modes(layout)
     atom, rest_v = modes(first)
     return atom, [rest_v, *rest]
@@ -81,5 +81,5 @@ def atom_start(view: View, counters: list[Var]) -> Expr:
 
 
 def aligned(start: Expr, width: int) -> Expr:
-    """A valid case aligns every enabled atom. This says so in a form that later passes can prove."""
+    """Write an atom's start so that later passes can prove it aligned, as a valid case has it if enabled."""
     return start if known_divisor(start) % width == 0 else start // width * width

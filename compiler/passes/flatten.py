@@ -81,7 +81,10 @@ def flat_index(shape: tuple[int, ...], indices: tuple[Expr, ...]) -> Expr:
 
 
 def as_index(value: Expr) -> Expr:
-    """An index in bounds fits an i32, and the low bits of a sum or product depend on no others."""
+    """Compute an index in i32.
+
+    An index in bounds fits an i32, and the low bits of a sum or product depend on no others.
+    """
     match value:
         case Binary("+" | "-" | "*" as op, left, right) if value.dtype is I64:
             return Binary(op, as_index(left), as_index(right))

@@ -49,7 +49,7 @@ PRIVATE_BYTES_PER_BLOCK = 2**25
 
 
 def map_threads(kernel: Kernel, threads: int = DEFAULT_THREADS) -> Kernel:
-    """`threads` is how many a `parallel` loop gets at most."""
+    """Map the loops of each launch to threads, of which a `parallel` loop gets at most `threads`."""
     names = unused_names(kernel)
 
     def map_launch(launch: For) -> For:
@@ -70,7 +70,10 @@ def is_mapped(loop: For) -> bool:
 
 
 def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Body:
-    """No `threads` loop with a barrier lies in another. `around` has the kinds of the independent loops."""
+    """Rewrite a body so that no `threads` loop with a barrier lies in another.
+
+    `around` has the kinds of the independent loops.
+    """
 
     def unnest(stmt: Stmt) -> Body:
         stmt = as_core(stmt)
@@ -98,20 +101,23 @@ def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Bod
 
 
 def block_limit(body: Body) -> int:
-    """A barrier waits for the whole CUDA block, so a loop that has one sets the block's size if it can."""
+    """Give the most threads that a launch's CUDA block may have.
+
+    A barrier waits for the whole CUDA block, so a loop that has one sets the block's size if it can.
+    """
     loops = (stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.kind == "threads")
     extents = (constant_extent(loop) or 0 for loop in loops if has_barrier(loop))
     return max((extent for extent in extents if 0 < extent <= MOST_THREADS), default=MOST_THREADS)
 
 
 def affordable_threads(body: Body) -> int:
-    """Each thread needs its own copy of the buffers that the body allocates."""
+    """Count the threads that there is room for, if each has its own copy of the body's allocations."""
     private = sum(s.buffer.size * s.buffer.dtype.bytes for s in statements(body) if isinstance(s, Alloc))
     return max(1, PRIVATE_BYTES_PER_BLOCK // max(private, 1))
 
 
 def in_order(body: Body) -> Body:
-    """For one thread, independent loops are plain loops."""
+    """Turn independent loops into plain loops, for one thread to run."""
 
     def order(stmt: Stmt) -> Replacement:
         return replace(stmt, kind="range") if isinstance(stmt, For) and is_independent(stmt) else stmt

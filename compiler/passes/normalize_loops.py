@@ -28,7 +28,7 @@ def normalize_loops(kernel: Kernel) -> Kernel:
 
 
 def counted(old: For, names: Names) -> list[Stmt]:
-    """Bindings for the bounds, which are evaluated once, and then the loop."""
+    """Make a loop count up from 0. Bindings for its bounds, which are evaluated once, come before it."""
     if (old.start, old.step) == (Const(0), Const(1)):
         return [old]
     (start_binding, start), (stop_binding, stop), (step_binding, step) = (
@@ -42,7 +42,10 @@ def counted(old: For, names: Names) -> list[Stmt]:
 
 
 def trip_count(start: Expr, stop: Expr, step: Expr) -> Expr:
-    """A valid case keeps the count small, but the distance between the bounds can pass the signed type."""
+    """Compute a loop's number of iterations as an i32.
+
+    A valid case keeps the count small, but the distance between the bounds can pass the signed type.
+    """
     match start, stop, step:
         case Const(first), Const(last), Const(stride) if stride:
             return Const(int(min(max(-((first - last) // stride), 0), I32.max)))

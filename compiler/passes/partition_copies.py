@@ -46,7 +46,10 @@ def share_of(view: View, copy: TiledCopy, thread: Expr) -> View:
 
 
 def is_inside(copy: TiledCopy, thread: Expr, atom: Expr) -> Expr:
-    """The layout with stride 1 on one axis and 0 on the others gives the coordinate on that axis."""
+    """Build the condition that a thread's atom lies within the bounds.
+
+    The layout with stride 1 on one axis and 0 on the others gives the coordinate on that axis.
+    """
     extents = leaves(copy.src.layout.shape)
     conditions = []
     for axis, bound in enumerate(copy.bounds or map(Const, extents)):

@@ -60,7 +60,7 @@ class Wrap:
 
     @property
     def lowest(self) -> Expr:
-        """A remainder has the sign of its modulus."""
+        """The least value of the remainder, which has the sign of its modulus."""
         return minimum(self.remainder.right, -1) + 1
 
     @property
@@ -101,7 +101,7 @@ def split_tile(tile: Tile, names: Names) -> Body:
 
 
 def as_transfers(tile: Tile, names: Names) -> Body:
-    """A tile that only copies needs no loop of its own."""
+    """Replace a tile that only copies by transfers alone, or give nothing if it cannot be."""
     match tile.accesses:
         case [(load, _), (Store(value=value) as store, path)] if value == load:
             wrap = wrap_of(load, tile, names) or wrap_of(store, tile, names)
@@ -111,7 +111,7 @@ def as_transfers(tile: Tile, names: Names) -> Body:
 
 
 def with_staging(tile: Tile, names: Names) -> Body:
-    """Wrapping loads fill a buffer before the tile, and wrapping stores empty one after it."""
+    """Stage wrapping accesses: loads fill a buffer before the tile, and stores empty one after it."""
     before: list[Stmt] = []
     after: list[Stmt] = []
 
@@ -195,7 +195,10 @@ def segment_strides(index: Expr, tile: Tile, wrap: Wrap) -> tuple[Expr, ...] | N
 
 
 def segments(wrap: Wrap, lanes: Lanes, mover: Mover) -> Body:
-    """A segment begins at the first enabled lane, and wherever the step before would have left the range."""
+    """Build the loop in which each lane moves the segment, if any, that begins there.
+
+    A segment begins at the first enabled lane, and wherever the step before would have left the range.
+    """
     first, window, position = lanes.var, lanes.window, wrap.position
     ranges = {first: Interval(0, lanes.extent - 1)}
     previous = position - wrap.step

@@ -50,7 +50,7 @@ def in_chunks(whole: For, names: Names) -> Body:
     if find(whole.body, Ramp):
         # A loop inside has taken the lanes.
         return ()
-    unguarded = replace(whole, body=rewrite(whole.body, taken))
+    unguarded = replace(whole, body=rewrite(whole.body, then_side))
     lanes = best_lanes(unguarded, extent)
     tests = lane_tests(whole, lanes) if lanes > 1 else None
     if tests is None:
@@ -68,7 +68,7 @@ def in_chunks(whole: For, names: Names) -> Body:
     return (loop(chunk, count, body),) if count > 1 else body
 
 
-def taken(node: Node) -> Node | Body:
+def then_side(node: Node) -> Node | Body:
     return node.then if is_branch(node) else node
 
 
@@ -89,7 +89,7 @@ def lane_tests(whole: For, lanes: int) -> list[tuple[Expr, int]] | None:
 
 
 def deciding_lanes(term: Expr, var: Var, last: int) -> tuple[int, ...]:
-    """If the term holds in these lanes of a chunk, it holds in all. Empty if there are no such."""
+    """Give lanes of a chunk such that the term holds in all if it holds in these. There may be none."""
     if not uses(term, [var]):
         return (0,)
     match term:

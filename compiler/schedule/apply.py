@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
-from tilefuzz.compiler.analysis.places import Place, root_of
+from tilefuzz.compiler.analysis.cursors import Cursor, root_of
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.compiler.schedule import inlining, loops, motion
 from tilefuzz.compiler.schedule.caches import Caching
@@ -45,7 +45,7 @@ def start(kernel: Kernel) -> Scheduled:
 
 
 def apply_step(state: Scheduled, step: Step) -> Scheduled:
-    """The step must have passed `check_schedule`. Raises `RefusedError` if it is not provably legal."""
+    """Apply a step that has passed `check_schedule`. Raises `RefusedError` if it is not provably legal."""
     application = _Application(state, step)
     try:
         body = application.body()
@@ -106,7 +106,7 @@ class _Application:
                 return inlining.reverse_compute_inline(self._block(first))
         raise AssertionError(f"the step {self._step.op} has no implementation")
 
-    def _cached(self, block: Place[Block], buffer: str, scope: Scope) -> Body:
+    def _cached(self, block: Cursor[Block], buffer: str, scope: Scope) -> Body:
         caching = Caching(block, buffer, scope, self._step.op == "cache_write", self._names)
         self.returned = [caching.cache.name]
         self.cache = NewCache(block.stmt.name, buffer, caching.cache.buffer.size)
@@ -123,8 +123,8 @@ class _Application:
             else str(argument)
         )
 
-    def _loop(self, argument: Ref | str | int) -> Place[For]:
+    def _loop(self, argument: Ref | str | int) -> Cursor[For]:
         return loop_named(self._root, self._name(argument))
 
-    def _block(self, argument: Ref | str | int) -> Place[Block]:
+    def _block(self, argument: Ref | str | int) -> Cursor[Block]:
         return block_named(self._root, self._name(argument))

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tilefuzz.compiler.analysis import regions
-from tilefuzz.compiler.analysis.accesses import Access, Survey
+from tilefuzz.compiler.analysis.accesses import Access, AccessAnalysis
 from tilefuzz.compiler.analysis.constraints import feasible
+from tilefuzz.compiler.analysis.cursors import Cursor, of_kind, rebuilt, with_siblings
 from tilefuzz.compiler.analysis.dependence import pairs, precedes
 from tilefuzz.compiler.analysis.inversion import exact_form
-from tilefuzz.compiler.analysis.places import Place, of_kind, rebuilt, with_siblings
 from tilefuzz.compiler.analysis.regions import Box, Window
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import span, still_independent
@@ -42,10 +42,10 @@ class Cache:
 class Caching:
     """One cache step. The copies go around the outermost statement of the block's scope that allows them."""
 
-    def __init__(self, block: Place[Block], buffer: str, scope: Scope, writes: bool, names: Names) -> None:
+    def __init__(self, block: Cursor[Block], buffer: str, scope: Scope, writes: bool, names: Names) -> None:
         self._block, self._writes, self._names = block, writes, names
-        self._survey = Survey(block.root)
-        used = [access for access in self._survey.inside(block) if access.buffer.name == buffer]
+        self._analysis = AccessAnalysis(block.root)
+        used = [access for access in self._analysis.inside(block) if access.buffer.name == buffer]
         self._served = [access for access in used if access.writes == writes]
         live = any(feasible(access.facts) for access in self._served)
         require(live, f"block {block.stmt.name!r} never {'writes' if writes else 'reads'} {buffer}")
@@ -69,16 +69,16 @@ class Caching:
                 continue
         return self._around(*innermost)
 
-    def _sites(self) -> list[tuple[Place[Stmt], Place[Stmt]]]:
+    def _sites(self) -> list[tuple[Cursor[Stmt], Cursor[Stmt]]]:
         """The first and last of the statements that the cache could serve, from the outside in."""
         if not self._block.depth:
-            return [(self._served[0].place.path[1], self._served[-1].place.path[1])]
+            return [(self._served[0].cursor.path[1], self._served[-1].cursor.path[1])]
         scope = of_kind(self._block.ancestors, Block)[-1]
-        return [(place, place) for place in self._block.path[max(scope.depth + 1, self._home.depth) :]]
+        return [(cursor, cursor) for cursor in self._block.path[max(scope.depth + 1, self._home.depth) :]]
 
-    def _around(self, first: Place[Stmt], last: Place[Stmt]) -> Body:
+    def _around(self, first: Cursor[Stmt], last: Cursor[Stmt]) -> Body:
         site = span(first, last)
-        nearby = [access for access in self._survey.at(site) if access.shares_buffer(self._served[0])]
+        nearby = [access for access in self._analysis.at(site) if access.shares_buffer(self._served[0])]
         before, redirected, after = (self._write_plan if self._writes else self._read_plan)(first, nearby)
         redirect = partial(_redirected, self.cache, {access.writes for access in redirected})
         if self._block.depth:
@@ -86,22 +86,22 @@ class Caching:
             changed = replace(block, init=redirect(block.init), body=redirect(block.body))
             middle = rebuilt(first, {self._block: lambda _: (changed,)})
         else:
-            middle = redirect(tuple(place.stmt for place in site))
-        stmts = [place.stmt for place in first.siblings]
+            middle = redirect(tuple(cursor.stmt for cursor in site))
+        stmts = [cursor.stmt for cursor in first.siblings]
         stmts[first.index : last.index + 1] = (*before, *middle, *after)
         # At the top of its body, the cache is in scope wherever a later step moves the copy.
         body = with_siblings(first, (Alloc(self.cache.buffer), *stmts))
         return still_independent(body, [self.cache.original, self.cache.buffer])
 
-    def _read_plan(self, first: Place[Stmt], nearby: Sequence[Access]) -> tuple[Body, list[Access], Body]:
+    def _read_plan(self, first: Cursor[Stmt], nearby: Sequence[Access]) -> tuple[Body, list[Access], Body]:
         stale = self._feeds(nearby, self._served, first)
         require(not stale, f"{self.cache.original.name} may be written between the copy and the read")
         fill = self._copy(self.cache.name, regions.windows(self._served, first.depth - 1), inward=True)
         return fill, self._served, ()
 
-    def _write_plan(self, first: Place[Stmt], nearby: Sequence[Access]) -> tuple[Body, list[Access], Body]:
+    def _write_plan(self, first: Cursor[Stmt], nearby: Sequence[Access]) -> tuple[Body, list[Access], Body]:
         name = self.cache.original.name
-        others = [access for access in nearby if not self._block.encloses(access.place)]
+        others = [access for access in nearby if not self._block.encloses(access.cursor)]
         disturbed = any(access.writes for access in others) or self._feeds(self._served, others, first)
         require(not disturbed, f"{name} is used outside the block before it would be written back")
         reads = [access for access in nearby if not access.writes and access not in others]
@@ -118,13 +118,13 @@ class Caching:
         fill = self._copy(self._names.fresh(f"{self.cache.buffer.name}_in"), used, inward=True)
         return fill, self._served + reads, self._copy(self.cache.name, used, inward=False)
 
-    def _feeds(self, writers: Sequence[Access], readers: Sequence[Access], first: Place[Stmt]) -> bool:
-        return any(precedes(self._survey, pair, first.depth - 1) for pair in pairs(writers, readers))
+    def _feeds(self, writers: Sequence[Access], readers: Sequence[Access], first: Cursor[Stmt]) -> bool:
+        return any(precedes(self._analysis, pair, first.depth - 1) for pair in pairs(writers, readers))
 
-    def _filled(self, first: Place[Stmt]) -> list[Window] | None:
+    def _filled(self, first: Cursor[Stmt]) -> list[Window] | None:
         """Windows that hold all the writes, and that one of them is sure to fill."""
         for write in self._served:
-            filled = regions.filled_windows(self._survey, write, write.place.path[first.depth])
+            filled = regions.filled_windows(self._analysis, write, write.cursor.path[first.depth])
             if filled and all(regions.stays_within(other, filled) for other in self._served):
                 return filled
         return None

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from tilefuzz.compiler.analysis.accesses import Access, Survey
+from tilefuzz.compiler.analysis.accesses import Access, AccessAnalysis
+from tilefuzz.compiler.analysis.cursors import Cursor, edited, of_kind, removed, root_of
 from tilefuzz.compiler.analysis.dependence import carried_buffer, overlap, pairs
-from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, Stmt
@@ -21,8 +21,8 @@ _NEVER_INSIDE = {
 _NOT_SHARED_BY = {"local": ("threads", "parallel", "grid"), "shared": ("parallel", "grid")}
 
 
-def require_independent(survey: Survey, loop: Place[For], accesses: Sequence[Access]) -> None:
-    """These accesses, inside a loop of independent iterations, must allow it its kind."""
+def require_independent(analysis: AccessAnalysis, loop: Cursor[For], accesses: Sequence[Access]) -> None:
+    """Refuse the step unless these accesses, inside a loop of independent iterations, allow it its kind."""
     name, kind = loop.stmt.var.name, loop.stmt.kind
     for access in accesses:
         buffer = access.buffer
@@ -30,13 +30,13 @@ def require_independent(survey: Survey, loop: Place[For], accesses: Sequence[Acc
             raise RefusedError(
                 f"the {buffer.scope} buffer {buffer.name} would be shared by the {kind} loop {name}"
             )
-    if dependent := carried_buffer(survey, accesses, [loop]):
+    if dependent := carried_buffer(analysis, accesses, [loop]):
         raise RefusedError(f"the iterations of {name} may depend on each other through {dependent.name}")
 
 
-def require_nesting(place: Place[Stmt]) -> None:
-    """The loops at and inside `place` must be of kinds that can stand there."""
-    for inner in of_kind(place.walk(), For):
+def require_nesting(cursor: Cursor[Stmt]) -> None:
+    """Refuse the step unless the loops at and inside `cursor` are of kinds that can stand there."""
+    for inner in of_kind(cursor.walk(), For):
         for outer in of_kind(inner.ancestors, For):
             if inner.stmt.kind in _NEVER_INSIDE.get(outer.stmt.kind, ()):
                 raise RefusedError(
@@ -46,55 +46,57 @@ def require_nesting(place: Place[Stmt]) -> None:
 
 
 def still_independent(body: Body, changed: Iterable[Buffer]) -> Body:
-    """A step's result, once its independent loops are known to allow the new uses of these buffers."""
+    """Return a step's result, or refuse it if an independent loop forbids the new uses of these buffers."""
     root = root_of(body)
     loops = [loop for loop in of_kind(root.walk(), For) if loop.stmt.kind not in ORDERED_LOOPS]
     if loops:
-        survey = Survey(root)
+        analysis = AccessAnalysis(root)
         buffers = {buffer.name for buffer in changed}
         for loop in loops:
-            require_independent(survey, loop, [a for a in survey.inside(loop) if a.buffer.name in buffers])
+            require_independent(
+                analysis, loop, [a for a in analysis.inside(loop) if a.buffer.name in buffers]
+            )
     return body
 
 
-def span(first: Place[Stmt], last: Place[Stmt]) -> list[Place[Stmt]]:
+def span(first: Cursor[Stmt], last: Cursor[Stmt]) -> list[Cursor[Stmt]]:
     """The siblings from `first` to `last`. Dependences assume program order, which a barrier would change."""
-    places = first.siblings[first.index : last.index + 1]
-    require(not any(of_kind(place.walk(), Barrier) for place in places), "a barrier is in the way")
-    return places
+    cursors = first.siblings[first.index : last.index + 1]
+    require(not any(of_kind(cursor.walk(), Barrier) for cursor in cursors), "a barrier is in the way")
+    return cursors
 
 
-def require_apart(moved: Sequence[Access], passed: Sequence[Access], depth: int) -> None:
-    """Accesses may move past others in a body at `depth` only if they have no element in common."""
+def require_disjoint(moved: Sequence[Access], passed: Sequence[Access], depth: int) -> None:
+    """Refuse to move accesses past others in a body at `depth` if they may have an element in common."""
     for pair in pairs(moved, passed):
         require(not overlap(pair, depth), f"the accesses to {pair[0].buffer.name} would change their order")
 
 
-def require_fresh(survey: Survey, write: Access, nest: Place[Stmt]) -> None:
-    """A temporary must hold nothing of use from an earlier run of the body in which `nest` stands."""
+def require_no_live_in(analysis: AccessAnalysis, write: Access, nest: Cursor[Stmt]) -> None:
+    """Refuse a temporary that may hold a value of use from an earlier run of the body that `nest` is in."""
     name = write.buffer.name
     require(write.buffer.scope != "param", f"{name} is a parameter, so all of it must be written")
     loops = of_kind(nest.ancestors[write.home.depth :], For)
-    carries = carried_buffer(survey, survey.of_buffer(write), loops)
+    carries = carried_buffer(analysis, analysis.of_buffer(write), loops)
     require(not carries, f"an outer loop may carry values in {name}")
 
 
-def with_allocs_hoisted(nest: Place[Stmt], anchor: Place[Stmt]) -> Body | None:
-    """The kernel with the nest's buffers allocated above `anchor`, where it is going. None if they are."""
+def with_allocs_hoisted(nest: Cursor[Stmt], anchor: Cursor[Stmt]) -> Body | None:
+    """Allocate the nest's buffers above `anchor`, where it is going. Give None if they are there already."""
     passed, used = span(anchor, nest)[:-1], names(nest.stmt)
     late = used & bound_names(passed)
     # An `Alloc` cannot pass a statement that has something else of the same name.
     allocs = [
-        place
-        for place in of_kind(passed, Alloc)
-        if place.stmt.buffer.name in late - names(tuple(p.stmt for p in passed if p.index < place.index))
+        cursor
+        for cursor in of_kind(passed, Alloc)
+        if cursor.stmt.buffer.name in late - names(tuple(p.stmt for p in passed if p.index < cursor.index))
     ]
     stuck = sorted(late - bound_names(allocs))
     require(not stuck, f"{', '.join(stuck)} would be used before its declaration")
-    hoisted = tuple(place.stmt for place in allocs)
+    hoisted = tuple(cursor.stmt for cursor in allocs)
     return edited({**dict.fromkeys(allocs, removed), anchor: lambda stmt: (*hoisted, stmt)}) if late else None
 
 
-def bound_names(places: Iterable[Place[Stmt]]) -> set[str]:
+def bound_names(cursors: Iterable[Cursor[Stmt]]) -> set[str]:
     """The names that these statements declare for the rest of their body."""
-    return {symbol.name for place in places for symbol in lasting_declarations(place.stmt)}
+    return {symbol.name for cursor in cursors for symbol in lasting_declarations(cursor.stmt)}

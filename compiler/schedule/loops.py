@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilefuzz.compiler.analysis.accesses import Survey
+from tilefuzz.compiler.analysis.accesses import AccessAnalysis
 from tilefuzz.compiler.analysis.constraints import SMALL
+from tilefuzz.compiler.analysis.cursors import Cursor, constant_range, edited, of_kind, root_of, trip_count
 from tilefuzz.compiler.analysis.dependence import Pair, pairs, reversed_by
-from tilefuzz.compiler.analysis.places import Place, constant_range, edited, of_kind, root_of, trip_count
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import require_independent, require_nesting, span
 from tilefuzz.compiler.schedule.nests import guarded
@@ -28,8 +28,8 @@ MAX_EXTENTS = {"unrolled": 1024, "vectorized": 1024, "threads": 1024, "grid": SM
 _COMMUTING = ("+", "*", "min", "max", "&", "|", "^", "and", "or")
 
 
-def split(place: Place[For], factor: int, outer_name: str, inner_name: str) -> Body:
-    old = place.stmt
+def split(cursor: Cursor[For], factor: int, outer_name: str, inner_name: str) -> Body:
+    old = cursor.stmt
     _require_kind(old, (*ORDERED_LOOPS, "vectorized"))
     outer, inner = Var(outer_name, old.var.dtype), Var(inner_name, old.var.dtype)
     count = outer * factor + inner
@@ -45,10 +45,12 @@ def split(place: Place[For], factor: int, outer_name: str, inner_name: str) -> B
     )
     body = guarded(substitute(old.body, {old.var: _value_at(old, count)}), guards)
     outer_kind = old.kind if old.kind in ORDERED_LOOPS else "range"
-    return edited({place: lambda _: (loop(outer, tiles, [loop(inner, factor, body, old.kind)], outer_kind),)})
+    return edited(
+        {cursor: lambda _: (loop(outer, tiles, [loop(inner, factor, body, old.kind)], outer_kind),)}
+    )
 
 
-def fuse(first: Place[For], second: Place[For], name: str) -> Body:
+def fuse(first: Cursor[For], second: Cursor[For], name: str) -> Body:
     outer, inner = first.stmt, second.stmt
     require(second.parent is first, f"{inner.var.name} is not directly inside {outer.var.name}")
     for member in _perfect_nest(first, second):
@@ -61,69 +63,72 @@ def fuse(first: Place[For], second: Place[For], name: str) -> Body:
     return edited({first: lambda _: (loop(fused, extent, substitute(inner.body, values)),)})
 
 
-def reorder(wanted: Sequence[Place[For]]) -> Body:
-    """The loops take each other's positions. Other loops between them stay where they are."""
+def reorder(wanted: Sequence[Cursor[For]]) -> Body:
+    """Put the loops in each other's positions. Other loops between them stay where they are."""
     require(len(set(wanted)) == len(wanted), "a loop is named twice")
-    by_depth = sorted(wanted, key=lambda place: place.depth)
+    by_depth = sorted(wanted, key=lambda cursor: cursor.depth)
     old = _perfect_nest(by_depth[0], by_depth[-1])
     require(set(wanted) <= set(old), "the loops are not in one nest")
     moves = dict(zip(by_depth, wanted, strict=True))
-    new = [moves.get(place, place) for place in old]
-    survey = Survey(old[0].root)
-    accesses = survey.at(span(old[0], old[0]))
+    new = [moves.get(cursor, cursor) for cursor in old]
+    analysis = AccessAnalysis(old[0].root)
+    accesses = analysis.at(span(old[0], old[0]))
     for pair in pairs(accesses, accesses):
         reason = f"the accesses to {pair[0].buffer.name} would change their order"
-        require(_commutes(pair) or not reversed_by(survey, pair, old, new), reason)
+        require(_commutes(pair) or not reversed_by(analysis, pair, old, new), reason)
     nest = old[-1].stmt.body
-    for place in reversed(new):
-        _trips(place.stmt)
-        nest = (replace(place.stmt, body=nest),)
-    return _with_independent(edited({old[0]: lambda _: nest}), [place.stmt for place in old])
+    for cursor in reversed(new):
+        _trips(cursor.stmt)
+        nest = (replace(cursor.stmt, body=nest),)
+    return _with_independent(edited({old[0]: lambda _: nest}), [cursor.stmt for cursor in old])
 
 
 def _commutes(pair: Pair) -> bool:
-    """Whether both belong to one update of a reduction block. A valid reduction is exact in every order."""
+    """Tell whether both accesses belong to one update of a reduction block.
+
+    A valid reduction is exact in every order.
+    """
     first, second = pair
-    axes = of_kind(first.place.ancestors, Block)[-1].stmt.axes
-    match first.place.stmt:
+    axes = of_kind(first.cursor.ancestors, Block)[-1].stmt.axes
+    match first.cursor.stmt:
         case Store(buffer, indices, Binary(op, so_far, term)) if (
-            first.place is second.place and op in _COMMUTING
+            first.cursor is second.cursor and op in _COMMUTING
         ):
             accumulates = so_far == buffer[indices] and buffer not in find((term, *indices), Buffer)
             return accumulates and any(axis.kind == "reduce" for axis in axes)
     return False
 
 
-def annotate(place: Place[For], kind: LoopKind) -> Body:
-    """`vectorize`, `unroll` and `bind`."""
-    old = place.stmt
+def annotate(cursor: Cursor[For], kind: LoopKind) -> Body:
+    """Give an ordered loop another kind, as `vectorize`, `unroll` and `bind` do."""
+    old = cursor.stmt
     _require_kind(old, ORDERED_LOOPS)
     trips = _trips(old)
     require(trips <= MAX_EXTENTS[kind], f"a {kind} loop can have at most {MAX_EXTENTS[kind]} iterations")
     if kind not in ORDERED_LOOPS:
-        span(place, place)
+        span(cursor, cursor)
     new = loop(old.var, trips, substitute(old.body, {old.var: _value_at(old, old.var)}), kind)
-    return _with_independent(edited({place: lambda _: (new,)}), [new])
+    return _with_independent(edited({cursor: lambda _: (new,)}), [new])
 
 
 def _with_independent(body: Body, changed: Sequence[For]) -> Body:
-    """The new body, once those of the changed loops that claim independent iterations have them."""
+    """Give the new body back, or refuse it if a changed loop wrongly claims independent iterations."""
     variables = {old.var for old in changed if old.kind not in ORDERED_LOOPS}
     if variables:
         root = root_of(body)
-        survey = Survey(root)
-        for place in of_kind(root.walk(), For):
-            if place.stmt.var in variables:
-                require_nesting(place)
-                require_independent(survey, place, survey.inside(place))
+        analysis = AccessAnalysis(root)
+        for cursor in of_kind(root.walk(), For):
+            if cursor.stmt.var in variables:
+                require_nesting(cursor)
+                require_independent(analysis, cursor, analysis.inside(cursor))
     return body
 
 
-def _perfect_nest(outermost: Place[For], innermost: Place[For]) -> list[Place[For]]:
+def _perfect_nest(outermost: Cursor[For], innermost: Cursor[For]) -> list[Cursor[For]]:
     path = innermost.path[outermost.depth :]
     require(path[0] is outermost, "the loops are not in one nest")
     loops = of_kind(path, For)
-    perfect = len(loops) == len(path) and all(len(place.siblings) == 1 for place in loops[1:])
+    perfect = len(loops) == len(path) and all(len(cursor.siblings) == 1 for cursor in loops[1:])
     require(
         perfect, f"there are other statements between {outermost.stmt.var.name} and {innermost.stmt.var.name}"
     )

@@ -5,16 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from tilefuzz.compiler.analysis.accesses import Access, Survey
-from tilefuzz.compiler.analysis.constraints import Form, between, bounds, feasible, is_expressible, reach
-from tilefuzz.compiler.analysis.dependence import Twin, carried_buffer, pairs, precedes
-from tilefuzz.compiler.analysis.places import Place, edited, of_kind, removed, root_of, trip_count
+from tilefuzz.compiler.analysis.accesses import Access, AccessAnalysis
+from tilefuzz.compiler.analysis.constraints import (
+    Form,
+    between,
+    bounds,
+    feasible,
+    interval_bounds,
+    is_expressible,
+)
+from tilefuzz.compiler.analysis.cursors import Cursor, edited, of_kind, removed, root_of, trip_count
+from tilefuzz.compiler.analysis.dependence import Priming, carried_buffer, pairs, precedes
 from tilefuzz.compiler.analysis.regions import Window, moving_part, windows
 from tilefuzz.compiler.errors import RefusedError, require
 from tilefuzz.compiler.schedule.legality import (
-    require_apart,
-    require_fresh,
+    require_disjoint,
     require_nesting,
+    require_no_live_in,
     span,
     still_independent,
     with_allocs_hoisted,
@@ -27,24 +34,29 @@ from tilefuzz.ir.statements import Block, Body, For, Stmt
 from tilefuzz.transforms.intervals import Interval
 
 
-def compute_at(block: Place[Block], loop: Place[For], names: Names) -> Body:
-    """Each iteration computes what it reads, into a buffer of its own. Elements may be computed again."""
+def compute_at(block: Cursor[Block], loop: Cursor[For], names: Names) -> Body:
+    """Move a producer block into a loop of its consumer.
+
+    Each iteration computes what it reads, into a buffer of its own. Elements may be computed again.
+    """
     nest, anchor = _nest_and_anchor(block, loop)
     require(nest.index < anchor.index, f"{loop.stmt.var.name} comes before block {block.stmt.name!r}")
-    survey = Survey(block.root)
-    outputs = [access for access in survey.inside(block) if access.writes and not block.encloses(access.home)]
+    analysis = AccessAnalysis(block.root)
+    outputs = [
+        access for access in analysis.inside(block) if access.writes and not block.encloses(access.home)
+    ]
     require(
         len({access.buffer for access in outputs}) == 1, f"block {block.stmt.name!r} must write one buffer"
     )
     write = outputs[0]
-    require_fresh(survey, write, nest)
-    own = [access for access in survey.of_buffer(write) if block.encloses(access.place)]
-    reads = [access for access in survey.of_buffer(write) if not block.encloses(access.place)]
+    require_no_live_in(analysis, write, nest)
+    own = [access for access in analysis.of_buffer(write) if block.encloses(access.cursor)]
+    reads = [access for access in analysis.of_buffer(write) if not block.encloses(access.cursor)]
     require(not any(access.writes for access in reads), f"{write.buffer.name} has another writer")
-    consumed = reads and all(loop.encloses(access.place) for access in reads)
+    consumed = reads and all(loop.encloses(access.cursor) for access in reads)
     require(consumed, f"{write.buffer.name} must be read in {loop.stmt.var.name}, and nowhere else")
-    inputs = [access for access in survey.at([nest]) if not access.shares_buffer(write)]
-    require_apart(inputs, survey.at(span(nest, anchor)[1:]), nest.depth - 1)
+    inputs = [access for access in analysis.at([nest]) if not access.shares_buffer(write)]
+    require_disjoint(inputs, analysis.at(span(nest, anchor)[1:]), nest.depth - 1)
 
     # An axis divides the block's instances only if all its accesses agree on the index.
     limits = [
@@ -52,8 +64,8 @@ def compute_at(block: Place[Block], loop: Place[For], names: Names) -> Body:
         for axis, (index, window) in enumerate(zip(write.indices, windows(reads, loop.depth), strict=True))
         if is_expressible(index, block.depth - 1) and all(access.indices[axis] == index for access in own)
     ]
-    moved = narrowed(survey, block.path[nest.depth :], limits, loop, names)
-    position = reads[0].place.path[loop.depth + 1].index
+    moved = narrowed(analysis, block.path[nest.depth :], limits, loop, names)
+    position = reads[0].cursor.path[loop.depth + 1].index
 
     def insert(old: For) -> Body:
         return (replace(old, body=(write.home.stmt, *old.body[:position], *moved, *old.body[position:])),)
@@ -63,8 +75,11 @@ def compute_at(block: Place[Block], loop: Place[For], names: Names) -> Body:
     return still_independent(body, [access.buffer for access in (write, *inputs)])
 
 
-def reverse_compute_at(block: Place[Block], loop: Place[For], names: Names) -> Body:
-    """Each instance of the block runs once, in the iteration that produces the element that it reads."""
+def reverse_compute_at(block: Cursor[Block], loop: Cursor[For], names: Names) -> Body:
+    """Move a consumer block into a loop of its producer.
+
+    Each instance of the block runs once, in the iteration that produces the element that it reads.
+    """
     nest, anchor = _nest_and_anchor(block, loop)
     require(anchor.index < nest.index, f"{loop.stmt.var.name} comes after block {block.stmt.name!r}")
     if hoisted := with_allocs_hoisted(nest, anchor):
@@ -72,20 +87,20 @@ def reverse_compute_at(block: Place[Block], loop: Place[For], names: Names) -> B
         return reverse_compute_at(
             block_named(root, block.stmt.name), loop_named(root, loop.stmt.var.name), names
         )
-    survey = Survey(block.root)
-    produced = [access for access in survey.inside(loop) if access.writes]
-    links = list(pairs([access for access in survey.inside(block) if not access.writes], produced))
+    analysis = AccessAnalysis(block.root)
+    produced = [access for access in analysis.inside(loop) if access.writes]
+    links = list(pairs([access for access in analysis.inside(block) if not access.writes], produced))
     require(links, f"block {block.stmt.name!r} reads nothing that {loop.stmt.var.name} writes")
     read = links[0][0]
     writes = [write for write in produced if write.shares_buffer(read)]
-    limits = _tiles(survey, block, read, writes, loop.path[anchor.depth :])
-    moved = narrowed(survey, block.path[nest.depth :], limits, loop, names)
+    limits = _tiles(analysis, block, read, writes, loop.path[anchor.depth :])
+    moved = narrowed(analysis, block.path[nest.depth :], limits, loop, names)
     body = edited({nest: removed, loop: lambda old: (replace(old, body=(*old.body, *moved)),)})
-    body = _once_checked(block_named(root_of(body), block.stmt.name), loop.depth, anchor, nest.index, read)
-    return still_independent(body, [access.buffer for access in survey.at([nest])])
+    body = _checked_move(block_named(root_of(body), block.stmt.name), loop.depth, anchor, nest.index, read)
+    return still_independent(body, [access.buffer for access in analysis.at([nest])])
 
 
-def _nest_and_anchor(block: Place[Block], loop: Place[For]) -> tuple[Place[Stmt], Place[Stmt]]:
+def _nest_and_anchor(block: Cursor[Block], loop: Cursor[For]) -> tuple[Cursor[Stmt], Cursor[Stmt]]:
     """The statements of one body that hold the block and the loop."""
     name, counter = block.stmt.name, loop.stmt.var.name
     require(
@@ -99,7 +114,11 @@ def _nest_and_anchor(block: Place[Block], loop: Place[For]) -> tuple[Place[Stmt]
 
 
 def _tiles(
-    survey: Survey, block: Place[Block], read: Access, writes: Sequence[Access], path: Sequence[Place[Stmt]]
+    analysis: AccessAnalysis,
+    block: Cursor[Block],
+    read: Access,
+    writes: Sequence[Access],
+    path: Sequence[Cursor[Stmt]],
 ) -> list[tuple[Form, Window]]:
     """Windows for the indices of `read` that put each instance of the block in exactly one iteration.
 
@@ -109,7 +128,7 @@ def _tiles(
     reason = (
         f"the iterations do not divide what block {block.stmt.name!r} reads of {read.buffer.name} into tiles"
     )
-    facts = [fact for guard in survey.guards_of[block] for fact in guard.facts]
+    facts = [fact for guard in analysis.guards_of[block] for fact in guard.facts]
     limits, moving, volume = [], [], 1
     for axis, index in enumerate(read.indices):
         base = moving_part([write.indices[axis] for write in writes], depth)
@@ -124,11 +143,11 @@ def _tiles(
             limits.append((index, moving[-1]))
             volume *= covered.size
         elif expressible:
-            whole = reach(index - _outside(index, path[0]))
+            whole = interval_bounds(index - _outside(index, path[0]))
             limits.append((index, Window(_outside(index, path[0]) + whole.low, whole.size)))
-    iterations = math.prod(_trips(place.stmt) for place in path)
+    iterations = math.prod(_trips(cursor.stmt) for cursor in path)
     require(iterations * math.prod(window.extent for window in moving) == volume, reason)
-    require(not any(_overlap(survey, moving, loop) for loop in of_kind(path, For)), reason)
+    require(not any(_overlap(analysis, moving, loop) for loop in of_kind(path, For)), reason)
     return limits
 
 
@@ -142,44 +161,44 @@ def _trips(stmt: Stmt) -> int:
     return 0
 
 
-def _outside(form: Form, place: Place[Stmt]) -> Form:
-    return form.part(lambda unknown: unknown.depth < place.depth)
+def _outside(form: Form, cursor: Cursor[Stmt]) -> Form:
+    return form.part(lambda unknown: unknown.depth < cursor.depth)
 
 
 def _bounds(form: Form) -> Interval:
-    return bounds(form, []) or reach(form)
+    return bounds(form, []) or interval_bounds(form)
 
 
-def _overlap(survey: Survey, tile: Sequence[Window], loop: Place[Stmt]) -> bool:
+def _overlap(analysis: AccessAnalysis, tile: Sequence[Window], loop: Cursor[Stmt]) -> bool:
     """Whether a later iteration's tile can share an element with an earlier one's."""
-    twin, order = Twin(loop.depth - 1), survey.order[loop]
-    near = [between(twin(axis.low) - axis.low, Interval(1 - axis.extent, axis.extent - 1)) for axis in tile]
-    return feasible([twin(order) - order - 1, *(fact for facts in near for fact in facts)])
+    primed, order = Priming(loop.depth - 1), analysis.order[loop]
+    near = [between(primed(axis.low) - axis.low, Interval(1 - axis.extent, axis.extent - 1)) for axis in tile]
+    return feasible([primed(order) - order - 1, *(fact for facts in near for fact in facts)])
 
 
-def _once_checked(block: Place[Block], depth: int, anchor: Place[Stmt], end: int, read: Access) -> Body:
+def _checked_move(block: Cursor[Block], depth: int, anchor: Cursor[Stmt], end: int, read: Access) -> Body:
     """The kernel around a block that has moved up into its loop at `depth`, if that overtook no dependence.
 
     The block stood after the statements from `anchor` up to index `end`.
     """
-    survey = Survey(block.root)
+    analysis = AccessAnalysis(block.root)
     top, loop, nest = (block.path[level] for level in (anchor.depth, depth, depth + 1))
     require_nesting(nest)
-    moved = survey.at([nest])
-    passed = [access for access in survey.at(top.siblings[top.index : end]) if access not in moved]
+    moved = analysis.at([nest])
+    passed = [access for access in analysis.at(top.siblings[top.index : end]) if access not in moved]
     for pair in pairs(moved, passed):
         reason = f"the accesses to {pair[0].buffer.name} would change their order"
-        require(not precedes(survey, pair, top.depth - 1), reason)
+        require(not precedes(analysis, pair, top.depth - 1), reason)
     loops = of_kind(loop.path[top.depth :], For)
-    require(not carried_buffer(survey, moved, loops), "the block's instances would change their order")
-    return _with_private_buffer(survey, next(a for a in moved if a.buffer == read.buffer), loop)
+    require(not carried_buffer(analysis, moved, loops), "the block's instances would change their order")
+    return _with_private_buffer(analysis, next(a for a in moved if a.buffer == read.buffer), loop)
 
 
-def _with_private_buffer(survey: Survey, read: Access, loop: Place[Stmt]) -> Body:
+def _with_private_buffer(analysis: AccessAnalysis, read: Access, loop: Cursor[Stmt]) -> Body:
     """Allocate a temporary in the loop if each iteration has it to itself, so that a `bind` can follow."""
-    uses = survey.of_buffer(read)
-    private = read.buffer.scope != "param" and all(loop.encloses(access.place) for access in uses)
-    if private and not carried_buffer(survey, uses, of_kind(loop.path[read.home.depth :], For)):
+    uses = analysis.of_buffer(read)
+    private = read.buffer.scope != "param" and all(loop.encloses(access.cursor) for access in uses)
+    if private and not carried_buffer(analysis, uses, of_kind(loop.path[read.home.depth :], For)):
         return edited(
             {read.home: removed, loop: lambda old: (replace(old, body=(read.home.stmt, *old.body)),)}
         )

@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from tilefuzz.compiler.analysis.accesses import Survey
-from tilefuzz.compiler.analysis.constraints import ZERO, Form, Unknown, express, is_expressible, reach
-from tilefuzz.compiler.analysis.places import Place, unit_range
+from tilefuzz.compiler.analysis.accesses import AccessAnalysis
+from tilefuzz.compiler.analysis.constraints import (
+    ZERO,
+    Form,
+    Unknown,
+    express,
+    interval_bounds,
+    is_expressible,
+)
+from tilefuzz.compiler.analysis.cursors import Cursor, unit_range
 from tilefuzz.compiler.analysis.regions import Window
 from tilefuzz.compiler.schedule.legality import bound_names
 from tilefuzz.compiler.schedule.nests import guarded, inside, sweep
@@ -35,10 +42,10 @@ def solve(index: Form, window: Window, depth: int) -> tuple[Unknown, Window] | N
 
 
 def narrowed(
-    survey: Survey,
-    chain: Sequence[Place[Stmt]],
+    analysis: AccessAnalysis,
+    chain: Sequence[Cursor[Stmt]],
     limits: Sequence[tuple[Form, Window]],
-    destination: Place[For],
+    destination: Cursor[For],
     names: Names,
 ) -> Body:
     """The nest `chain`, which ends in its block, as it must be written in the body of `destination`.
@@ -47,25 +54,27 @@ def narrowed(
     order, their loops' bounds and their predicates.
     """
     renames = _renames(chain[0].stmt, destination, names)
-    shrunk: dict[Place[Stmt], tuple[Window, Interval]] = {}
+    shrunk: dict[Cursor[Stmt], tuple[Window, Interval]] = {}
     conditions: list[Expr] = []
     for index, window in limits:
         unknown, values = solve(index, window, chain[0].depth - 1) or (None, window)
-        mover = survey.loop_of.get(unknown) if unknown else None
+        mover = analysis.loop_of.get(unknown) if unknown else None
         domain = unit_range(mover.stmt) if mover and mover not in shrunk else None
         if mover and domain and is_expressible(values.low, destination.depth):
             shrunk[mover] = values, domain
         else:
             offset = substitute(express(index, I32), renames)
             offset = offset if window.low == ZERO else offset - express(window.low, I32)
-            conditions += inside(offset, reach(index - window.low), Interval(0, window.extent - 1))
+            conditions += inside(offset, interval_bounds(index - window.low), Interval(0, window.extent - 1))
     body = guarded((substitute(chain[-1].stmt, renames),), conditions)
-    for place in reversed(chain[:-1]):
-        if isinstance(place.stmt, If):
-            body = (If(substitute(place.stmt.condition, renames), body),)
+    for cursor in reversed(chain[:-1]):
+        if isinstance(cursor.stmt, If):
+            body = (If(substitute(cursor.stmt.condition, renames), body),)
         else:
-            header = substitute(replace(cast(For, place.stmt), body=()), renames)
-            body = (_shrunk(header, body, *shrunk[place]) if place in shrunk else replace(header, body=body),)
+            header = substitute(replace(cast(For, cursor.stmt), body=()), renames)
+            body = (
+                _shrunk(header, body, *shrunk[cursor]) if cursor in shrunk else replace(header, body=body),
+            )
     return body
 
 
@@ -74,11 +83,11 @@ def _shrunk(header: For, body: Body, window: Window, domain: Interval) -> For:
     return loop(header.var, extent, guarded(substitute(body, {header.var: value}), guards), header.kind)
 
 
-def _renames(nest: Stmt, destination: Place[For], names: Names) -> dict[Any, Any]:
+def _renames(nest: Stmt, destination: Cursor[For], names: Names) -> dict[Any, Any]:
     """New names for what the nest declares, where that would hide something at the destination."""
-    bodies = [place.siblings for place in destination.path] + [destination.bodies["body"]]
+    bodies = [cursor.siblings for cursor in destination.path] + [destination.bodies["body"]]
     visible = {name for body in bodies for name in bound_names(body)}
-    visible.update(symbol.name for place in destination.path for symbol in declarations(place.stmt))
+    visible.update(symbol.name for cursor in destination.path for symbol in declarations(cursor.stmt))
     clashes = [
         named for node in walk(nest) if (named := declared(node)) is not None and named.name in visible
     ]

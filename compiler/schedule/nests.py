@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tilefuzz.compiler.analysis.constraints import ZERO, express, reach
-from tilefuzz.compiler.analysis.places import Place, constant_range, of_kind
+from tilefuzz.compiler.analysis.constraints import ZERO, express, interval_bounds
+from tilefuzz.compiler.analysis.cursors import Cursor, constant_range, of_kind
 from tilefuzz.compiler.analysis.regions import Window
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.ir.build import all_of
@@ -13,7 +13,7 @@ from tilefuzz.ir.statements import Block, Body, For, If, Stmt
 from tilefuzz.transforms.intervals import Interval
 
 
-def nest_of(block: Place[Stmt]) -> Place[Stmt]:
+def nest_of(block: Cursor[Stmt]) -> Cursor[Stmt]:
     """The outermost of the loops and conditions that hold nothing but this block."""
     nest = block
     while _holds_one(nest.parent.stmt):
@@ -53,18 +53,18 @@ def sweep(counter: Var, window: Window, allowed: Interval) -> tuple[int, Expr, l
         # One iteration that its guard turns off stands for an empty loop, which not every kind may be.
         low, extent = (ZERO + common.low, common.size) if common.size else (low, 1)
     value = express(low, counter.dtype) + counter if low.terms or low.constant else counter
-    return extent, value, inside(value, reach(low) + Interval(0, extent - 1), allowed)
+    return extent, value, inside(value, interval_bounds(low) + Interval(0, extent - 1), allowed)
 
 
-def block_named(root: Place[Stmt], name: str) -> Place[Block]:
-    for place in of_kind(root.walk(), Block):
-        if place.stmt.name == name:
-            return place
+def block_named(root: Cursor[Stmt], name: str) -> Cursor[Block]:
+    for cursor in of_kind(root.walk(), Block):
+        if cursor.stmt.name == name:
+            return cursor
     raise RefusedError(f"an earlier step removed block {name!r}")
 
 
-def loop_named(root: Place[Stmt], name: str) -> Place[For]:
-    for place in of_kind(root.walk(), For):
-        if place.stmt.var.name == name:
-            return place
+def loop_named(root: Cursor[Stmt], name: str) -> Cursor[For]:
+    for cursor in of_kind(root.walk(), For):
+        if cursor.stmt.var.name == name:
+            return cursor
     raise RefusedError(f"an earlier step removed the loop {name}")

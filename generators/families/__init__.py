@@ -68,7 +68,7 @@ def families_for(profile: Profile) -> list[str]:
 
 
 def require_family(name: str, profile: Profile) -> Family:
-    """Raises `ValueError` unless the family exists and suits the profile."""
+    """Look a family up. Raises `ValueError` unless it exists and suits the profile."""
     if name not in FAMILIES:
         raise ValueError(f"unknown family {name!r}; the families are {', '.join(FAMILIES)}")
     if not FAMILIES[name].suits(profile):

@@ -119,7 +119,10 @@ class _LayoutCopy:
         context.emit(Copy(self._view(registers, held, []), target, None if self.clears else predicate))
 
     def _through_shared(self, tile: Context, thread: Term) -> tuple[Term, Context]:
-        """Each thread writes out what another has read in. Returns the last loop's variable and body."""
+        """Emit copies in which each thread writes out what another has read in.
+
+        Returns the last loop's variable and body.
+        """
         draft = self.draft
         held = arrange(draft, [*self.extents, *self.threads], self.atom, gaps=True)
         shared = allocate(tile, self.dtype, (held.size,), "shared")
@@ -199,5 +202,5 @@ class _LayoutCopy:
 
 
 def _atoms(first: int, modes: tuple[IntTree, ...]) -> IntTree:
-    """`((first, REST_V), REST...)`."""
+    """Build the tree `((first, REST_V), REST...)` from `(REST_V, REST...)`."""
     return ((first, modes[0]), *modes[1:])

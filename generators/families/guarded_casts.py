@@ -8,7 +8,7 @@ from functools import partial
 
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.buffers import allocate
-from tilefuzz.generators.grammar.context import Context, Place
+from tilefuzz.generators.grammar.context import Context, Region
 from tilefuzz.generators.grammar.data import cast_inputs
 from tilefuzz.generators.grammar.draft import Tensor
 from tilefuzz.generators.grammar.guards import guard
@@ -80,7 +80,7 @@ class _Row:
 
     @contextmanager
     def _sweep(self, context: Context) -> Iterator[Context]:
-        """A loop along the row, as far as the parameters go."""
+        """Emit a loop along the row, as far as the parameters go."""
         column = self.draft.counter(self.width)
         with independent(context, [counting(column, self.kind)]) as inner:
             yield inner
@@ -125,7 +125,9 @@ class _Row:
         in_place = self.calculates and not self.rounds_results and self.draft.maybe(config.IN_PLACE)
         output = self._stream(dtype, self.route.endswith("to-local"), in_place, dtype)
         self.sources[output] = []
-        context.places.append(Place(output.near, self._indices(context, output, output.near), in_place, True))
+        context.regions.append(
+            Region(output.near, self._indices(context, output, output.near), in_place, True)
+        )
         return output
 
     def _add_source(self, target: DType) -> _Stream:
@@ -169,13 +171,15 @@ class _Row:
         sources.append(source)
         element = context.read(source.near, self._indices(context, source, source.near))
         if self.calculates:
-            context.places.append(Place(source.near, self._indices(context, source, source.near)))
+            context.regions.append(Region(source.near, self._indices(context, source, source.near)))
         if self.rounds_results:
             context.write(output.near, indices, _rounded_result(context, element, dtype))
         elif self.calculates:
-            if all(place.tensor is not output.near for place in context.places):
-                context.places.append(Place(output.near, indices, False, True))
-            assign(context, next(place for place in context.places if place.tensor is output.near), element)
+            if all(region.tensor is not output.near for region in context.regions):
+                context.regions.append(Region(output.near, indices, False, True))
+            assign(
+                context, next(region for region in context.regions if region.tensor is output.near), element
+            )
         else:
             draft.stores += 1
             context.emit(

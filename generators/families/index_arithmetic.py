@@ -28,7 +28,7 @@ def index_arithmetic(context: Context) -> None:
 
 
 def _uses(context: Context) -> None:
-    """One use of an integer expression for each target."""
+    """Emit one use of an integer expression for each target."""
     for _ in context.targets:
         if context.draft.maybe(config.BINDINGS):
             store(context, bind(context, integer(context)))

@@ -20,6 +20,6 @@ def mixed(context: Context, parts: Sequence[Filler]) -> None:
             break
         choices.pick([*parts, cooperation])(context)
         # A later part may run on other threads.
-        context.places = [place for place in context.places if place.tensor.buffer.scope != "local"]
-    if any(place.tensor.awaited and place.tensor.buffer.scope != "param" for place in context.places):
+        context.regions = [region for region in context.regions if region.tensor.buffer.scope != "local"]
+    if any(region.tensor.awaited and region.tensor.buffer.scope != "param" for region in context.regions):
         final_nest(context, extents)

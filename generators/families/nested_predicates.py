@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.blocks import spatial_block
 from tilefuzz.generators.grammar.buffers import add_inputs, add_output, add_result, reopen
-from tilefuzz.generators.grammar.context import Context, Place
+from tilefuzz.generators.grammar.context import Context, Region
 from tilefuzz.generators.grammar.guards import bound, guard
 from tilefuzz.generators.grammar.statements import branch, store
 from tilefuzz.generators.grammar.values import assign
@@ -27,7 +27,7 @@ def nested_predicates(context: Context) -> None:
 
 
 def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_last: bool) -> None:
-    """One outermost block. All but the last of a chain leave a result for those that follow."""
+    """Emit one outermost block. All but the last of a chain leave a result for those that follow."""
     draft = context.draft
     add_inputs(context, extents)
     outer = context.nested()
@@ -39,28 +39,28 @@ def block_stage(context: Context, extents: Sequence[int], is_plain: bool, is_las
     with spatial_block(outer, extents, predicate) as inner:
         if is_last:
             row = context.choices.pick(config.INNER_EXTENTS) if draft.maybe(config.CHILD_LOOPS) else 0
-            place = add_output(inner, row)
+            region = add_output(inner, row)
         else:
-            place = add_result(inner, context, draft.allowed(config.BLOCK_RESULT_SCOPES))
+            region = add_result(inner, context, draft.allowed(config.BLOCK_RESULT_SCOPES))
         if not (is_plain or is_last) and draft.maybe(config.CHILD_PRODUCERS):
-            _produce_in_child(inner, place)
+            _produce_in_child(inner, region)
         elif is_plain or not is_last or draft.maybe(config.DIRECT_ACCESSES):
-            assign(inner, place)
+            assign(inner, region)
         if not is_plain:
             if draft.maybe(config.SECOND_OUTPUTS):
                 add_output(inner)
             _children(inner, depth=2)
     context.emit(*outer.body)
-    if place.readable or not is_last:
-        context.publish(place.tensor)
+    if region.readable or not is_last:
+        context.publish(region.tensor)
 
 
-def _produce_in_child(context: Context, place: Place) -> None:
-    position = context.places.index(place)
+def _produce_in_child(context: Context, region: Region) -> None:
+    position = context.regions.index(region)
     with spatial_block(context, [], None) as child:
-        assign(child, child.places[position])
-    context.replace(place, Place(place.tensor, place.indices))
-    place.tensor.awaited = True
+        assign(child, child.regions[position])
+    context.replace(region, Region(region.tensor, region.indices))
+    region.tensor.awaited = True
     add_output(context)
 
 
@@ -69,7 +69,7 @@ def _children(context: Context, depth: int) -> None:
     for position in range(choices.pick(config.CHILD_COUNTS)):
         if position and draft.is_full:
             break
-        rows = [place.tensor.buffer.shape[-1] for place in context.targets if place.indices[-1] is None]
+        rows = [region.tensor.buffer.shape[-1] for region in context.targets if region.indices[-1] is None]
         extents = rows[:1] if rows and draft.maybe(config.CHILD_LOOPS) else []
         is_guarded = position or (context.varying and draft.maybe(config.CHILD_PREDICATES))
         with spatial_block(context, extents, guard if is_guarded else None) as inner:
@@ -79,7 +79,7 @@ def _children(context: Context, depth: int) -> None:
                 _store(inner)
             if has_children:
                 _children(inner, depth + 1)
-    updatable = [place for place in context.targets if place.readable]
+    updatable = [region for region in context.targets if region.readable]
     if updatable and draft.maybe(config.LATE_ACCESSES):
         assign(context, choices.pick(updatable))
 

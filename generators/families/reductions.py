@@ -8,7 +8,7 @@ from tilefuzz.generators import config
 from tilefuzz.generators.families.nested_predicates import block_stage
 from tilefuzz.generators.grammar.blocks import Frame
 from tilefuzz.generators.grammar.buffers import add_inputs, add_output, add_result, allocate
-from tilefuzz.generators.grammar.context import Context, Place
+from tilefuzz.generators.grammar.context import Context, Region
 from tilefuzz.generators.grammar.draft import Tensor
 from tilefuzz.generators.grammar.guards import Guard, bound, guard
 from tilefuzz.generators.grammar.indices import indices_of, load
@@ -58,7 +58,10 @@ def _reducer(context: Context) -> BinaryOp:
 
 
 def _initial(context: Context) -> Term:
-    """Not always the identity, so that a start which is lost or repeated shows."""
+    """Draw a reduction's start.
+
+    It is not always the identity, so that one which is lost or repeated shows.
+    """
     dtype = context.draft.main_type
     return context.choices.pick((literal(0, dtype), constant(context, dtype)))
 
@@ -92,26 +95,26 @@ def _reduction_block(context: Context, kept: Sequence[int], reduced: Sequence[in
     inner.enter([frame.add_axis(context, extent, "spatial") for extent in kept])
     if math.prod(kept) > 1 and draft.maybe(config.OUTER_PREDICATES):
         inner = _where(inner, frame, bound(inner))
-    sources = list(inner.places)
+    sources = list(inner.regions)
     if is_last:
-        place = add_output(inner, dtype=dtype)
+        region = add_output(inner, dtype=dtype)
     else:
-        place = add_result(inner, context, draft.allowed(config.BLOCK_RESULT_SCOPES), dtype)
-    indices, init = indices_of(inner, place), inner.nested()
-    inner.places = sources
-    if not (place.readable and draft.on(config.MISSING_INITS)):
-        put(init, place.tensor, indices, _initial(init))
+        region = add_result(inner, context, draft.allowed(config.BLOCK_RESULT_SCOPES), dtype)
+    indices, init = indices_of(inner, region), inner.nested()
+    inner.regions = sources
+    if not (region.readable and draft.on(config.MISSING_INITS)):
+        put(init, region.tensor, indices, _initial(init))
     for extent in reduced:
         inner.repeat(frame.add_axis(context, extent, "reduce"))
     if reduced[-1] > 1 and draft.maybe(config.REDUCE_PREDICATES):
         # An upper bound, since `init` runs only where every reduce variable is 0.
         inner = _where(inner, frame, bound(inner, inner.variables[-1], "upper"))
-    _gather(inner, place.tensor, indices)
+    _gather(inner, region.tensor, indices)
     if draft.on(config.REDUCE_LOOPS_OUTSIDE):
         frame.loops = context.choices.shuffled(frame.loops)
     context.emit(*frame.around(draft.letter("block"), inner.body, init.body))
     if not is_last:
-        context.publish(place.tensor)
+        context.publish(region.tensor)
 
 
 def _where(context: Context, frame: Frame, drawn: Guard) -> Context:
@@ -120,7 +123,7 @@ def _where(context: Context, frame: Frame, drawn: Guard) -> Context:
 
 
 def _carried(context: Context, kept: Sequence[int], reduced: Sequence[int], form: str) -> None:
-    """Each lane runs the reduction in order."""
+    """Emit a reduction that each lane runs in order."""
     draft, dtype = context.draft, context.draft.main_type
     kinds = nest_kinds(context, [*kept, 1])[:-1]
     lanes = [counting(draft.counter(extent), kind) for extent, kind in zip(kept, kinds, strict=True)]
@@ -128,9 +131,9 @@ def _carried(context: Context, kept: Sequence[int], reduced: Sequence[int], form
     last = steps[-1].variable
     add_inputs(context, [*kept, *(step.variable.high + 1 for step in steps)])
     with independent(context, lanes) as lane:
-        sources = list(lane.places)
+        sources = list(lane.regions)
         output = add_output(lane, last.high + 1 if form == "scan" else 0, dtype)
-        lane.places = sources
+        lane.regions = sources
         if form == "output":
             total, indices = output.tensor, indices_of(lane, output)
         else:
@@ -148,12 +151,12 @@ def _carried(context: Context, kept: Sequence[int], reduced: Sequence[int], form
                 position = [last.expr if index is None else index for index in output.indices]
                 put(inner, output.tensor, position, inner.read(total, indices))
         if form not in ("output", "scan", "argmax"):
-            lane.places.append(output)
+            lane.regions.append(output)
             assign(lane, output, lane.read(total, indices))
 
 
-def _argmax_step(context: Context, best: Tensor, indices: list[Expr], output: Place) -> None:
-    """Two values that change together, under a condition on one of them."""
+def _argmax_step(context: Context, best: Tensor, indices: list[Expr], output: Region) -> None:
+    """Emit stores to two values that change together, under a condition on one of them."""
     candidate = converted(context, load(context), best.buffer.dtype)
     current = best.buffer[tuple(indices)]
 
@@ -168,7 +171,10 @@ def _argmax_step(context: Context, best: Tensor, indices: list[Expr], output: Pl
 
 
 def _tree(context: Context, kept: Sequence[int]) -> None:
-    """Half of the threads that are left add in the other half's values, until one has the result."""
+    """Emit a reduction across threads.
+
+    Half of the threads that are left add in the other half's values, until one has the result.
+    """
     draft, choices, dtype = context.draft, context.choices, context.draft.main_type
     width = choices.pick(config.TREE_WIDTHS)
     add_inputs(context, [*kept, width])

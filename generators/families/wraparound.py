@@ -127,7 +127,7 @@ def _dense(positions: Sequence[Term]) -> _Access:
 
 
 def _moving(context: Context, positions: Sequence[Term], distinct: bool) -> _Access:
-    """With `distinct`, no two positions meet in any run."""
+    """Draw an access whose indices wrap or stride. With `distinct`, no two positions meet in any run."""
     draft, rank = context.draft, len(positions)
     if rank == 2 and not distinct and draft.on(config.FLAT_WRAPS):
         row = positions[0] * _quantity(
@@ -159,7 +159,7 @@ def _quantity(context: Context, hint: str, at_run_time: Feature, draw: Callable[
 
 
 def _line(start: Term, position: Term, stride: Term) -> Term:
-    """`start + position * stride`, less what is trivial."""
+    """Build `start + position * stride`, less what is trivial."""
     step = position if isinstance(stride.expr, Const) and stride.low == 1 else position * stride
     return step if isinstance(start.expr, Const) and start.low == 0 else start + step
 
@@ -197,7 +197,10 @@ def _wrapped(context: Context, position: Term, rank: int, distinct: bool, row: T
 
 
 def _stride(context: Context, modulus: int) -> int:
-    """Lowerings tend to assume one wrap and a small positive stride, so most strides are otherwise."""
+    """Draw the stride of a wrapping index.
+
+    Lowerings tend to assume one wrap and a small positive stride, so most strides are otherwise.
+    """
     choices = context.choices
     match choices.weighted(config.STRIDE_FORMS):
         case "one":

@@ -27,7 +27,7 @@ class Frame:
     conditions: list[Expr] = field(default_factory=list)
 
     def add_axis(self, context: Context, extent: int, kind: Literal["spatial", "reduce"]) -> Term:
-        """A block variable with the loops that it is bound to."""
+        """Add a block variable, with the loops that it is bound to."""
         draft = context.draft
         value = loop = draft.counter(extent)
         if extent > 2 and draft.maybe(config.TILED_BINDINGS):
@@ -46,7 +46,7 @@ class Frame:
         return variable
 
     def add_predicate(self, condition: Expr) -> None:
-        """`condition` is written in the block's variables, but is evaluated outside the block."""
+        """Add a condition that is written in the block's variables, but is evaluated outside the block."""
         self.conditions.append(substitute(condition, {axis.var: axis.value for axis in self.axes}))
 
     def around(self, name: str, body: Body, init: Body = ()) -> Body:
@@ -83,10 +83,10 @@ def _rebind(inner: Context, frame: Frame) -> None:
         inner.lanes[position] = own
     inner.variables = [replace(term, expr=renamed[term.var]) for term in inner.variables]
     inner.conditions = []
-    inner.places = [
+    inner.regions = [
         replace(
-            place,
-            indices=tuple(None if each is None else substitute(each, renamed) for each in place.indices),
+            region,
+            indices=tuple(None if each is None else substitute(each, renamed) for each in region.indices),
         )
-        for place in inner.places
+        for region in inner.regions
     ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilefuzz.generators import config
-from tilefuzz.generators.grammar.context import Context, Place, whole
+from tilefuzz.generators.grammar.context import Context, Region, whole
 from tilefuzz.generators.grammar.draft import Tensor
 from tilefuzz.generators.grammar.terms import Term, literal
 from tilefuzz.ir.dtypes import I32, DType
@@ -23,7 +23,10 @@ class Placement:
 
 
 def placement(context: Context, lanes: Sequence[Term], dense: bool = False) -> Placement:
-    """With `dense`, the lanes that pass the guards so far fill the box that bounds the indices."""
+    """Draw a buffer's shape, and indices that give each lane an element of its own.
+
+    With `dense`, the lanes that pass the guards so far fill the box that bounds the indices.
+    """
     draft, choices = context.draft, context.choices
     axes = [(context.current(lane), lane.high + 1) for lane in lanes]
     if len(axes) > 1 and draft.maybe(config.TRANSPOSES):
@@ -52,7 +55,7 @@ def _along(context: Context, index: Term, extent: int, dense: bool) -> tuple[Ter
 def add_inputs(context: Context, extents: Sequence[int]) -> None:
     """Give a nest something to read, unless it has an earlier result waiting."""
     draft, choices = context.draft, context.choices
-    waiting = any(place.tensor.awaited for place in context.sources)
+    waiting = any(region.tensor.awaited for region in context.sources)
     for _ in range((not waiting) + draft.maybe(config.SECOND_INPUTS)):
         shape = list(extents)
         shape[_LOOSE] = [
@@ -66,11 +69,11 @@ def add_inputs(context: Context, extents: Sequence[int]) -> None:
             shape = choices.shuffled(shape)
         if not shape or draft.maybe(config.CONSTANT_INDICES):
             shape.insert(0, choices.pick(config.CONSTANT_AXES))
-        context.places.append(whole(draft.input(draft.data_type(), shape)))
+        context.regions.append(whole(draft.input(draft.data_type(), shape)))
 
 
-def add_output(context: Context, row: int = 0, dtype: DType | None = None) -> Place:
-    """A parameter in which each lane owns one element, or a `row` of them."""
+def add_output(context: Context, row: int = 0, dtype: DType | None = None) -> Region:
+    """Add a parameter in which each lane owns one element, or a `row` of them."""
     draft = context.draft
     where = placement(context, context.lanes)
     shape = (*where.shape, row) if row else where.shape
@@ -78,17 +81,17 @@ def add_output(context: Context, row: int = 0, dtype: DType | None = None) -> Pl
     in_place = draft.maybe(config.IN_PLACE)
     dtype = dtype or draft.data_type()
     tensor = draft.input(dtype, shape) if in_place else draft.tensor(dtype, shape)
-    context.places.append(Place(tensor, indices, in_place, True))
-    return context.places[-1]
+    context.regions.append(Region(tensor, indices, in_place, True))
+    return context.regions[-1]
 
 
-def add_result(context: Context, home: Context, scope: Scope, dtype: DType | None = None) -> Place:
-    """A buffer of `home` in which every lane must write its element, so that a later nest can read it."""
+def add_result(context: Context, home: Context, scope: Scope, dtype: DType | None = None) -> Region:
+    """Add a buffer to `home` in which every lane must write its element, so that a later nest can read it."""
     where = placement(context, context.lanes[len(home.lanes) :], dense=True)
     tensor = allocate(home, dtype or context.draft.data_type(), where.shape, scope)
     tensor.box = tuple((index.low, index.high) for index in where.indices)
-    context.places.append(Place(tensor, tuple(index.expr for index in where.indices), False, True))
-    return context.places[-1]
+    context.regions.append(Region(tensor, tuple(index.expr for index in where.indices), False, True))
+    return context.regions[-1]
 
 
 def allocate(home: Context, dtype: DType, shape: Sequence[int], scope: Scope, hint: str = "") -> Tensor:
@@ -100,8 +103,8 @@ def allocate(home: Context, dtype: DType, shape: Sequence[int], scope: Scope, hi
 
 def reopen(context: Context, is_last: bool) -> None:
     """Perhaps let the next nest write a buffer that an earlier one has read or written."""
-    used = [place for place in context.sources if place.tensor.loads or place.tensor.stores]
-    used = [place for place in used if place.tensor.buffer.scope == "param" or not is_last]
+    used = [region for region in context.sources if region.tensor.loads or region.tensor.stores]
+    used = [region for region in used if region.tensor.buffer.scope == "param" or not is_last]
     if used and context.draft.maybe(config.REWRITES):
-        place = context.choices.pick(used)
-        context.replace(place, whole(place.tensor, writable=True))
+        region = context.choices.pick(used)
+        context.replace(region, whole(region.tensor, writable=True))

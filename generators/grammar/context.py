@@ -15,10 +15,10 @@ from tilefuzz.ir.walk import find
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Region:
     """A part of a tensor. Some indices are fixed, and the axes with `None` may be indexed at will.
 
-    A writable place belongs to this iteration of every independent loop around it.
+    A writable region belongs to this iteration of every independent loop around it.
     """
 
     tensor: Tensor
@@ -27,8 +27,8 @@ class Place:
     writable: bool = False
 
 
-def whole(tensor: Tensor, writable: bool = False) -> Place:
-    return Place(tensor, (None,) * len(tensor.box), True, writable)
+def whole(tensor: Tensor, writable: bool = False) -> Region:
+    return Region(tensor, (None,) * len(tensor.box), True, writable)
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Context:
     """A body that is being drawn."""
 
     draft: Draft
-    places: list[Place] = field(default_factory=list)
+    regions: list[Region] = field(default_factory=list)
     variables: list[Term] = field(default_factory=list)  # outermost first, narrowed by the guards around
     lanes: list[Term] = field(default_factory=list)  # the variables whose iterations are independent
     bindings: list[Term] = field(default_factory=list)
@@ -56,22 +56,22 @@ class Context:
         return tuple(self.statements)
 
     @property
-    def sources(self) -> list[Place]:
-        return [place for place in self.places if place.readable]
+    def sources(self) -> list[Region]:
+        return [region for region in self.regions if region.readable]
 
     @property
-    def targets(self) -> list[Place]:
-        return [place for place in self.places if place.writable]
+    def targets(self) -> list[Region]:
+        return [region for region in self.regions if region.writable]
 
     @property
     def varying(self) -> list[Term]:
         """The variables that a guard could still divide, innermost first."""
         return [term for term in self.variables[::-1] if term.span > 1]
 
-    def target(self) -> Place:
-        """Somewhere to write: first of all what nothing has written yet."""
+    def target(self) -> Region:
+        """Pick a region to write, first of all one that nothing has written yet."""
         targets = self.targets[::-1]
-        return self.choices.pick([place for place in targets if not place.tensor.stores] or targets)
+        return self.choices.pick([region for region in targets if not region.tensor.stores] or targets)
 
     def emit(self, *statements: Stmt) -> None:
         self.statements += statements
@@ -83,7 +83,7 @@ class Context:
             variables = [term if known.expr is term.expr else known for known in variables]
         return Context(
             self.draft,
-            list(self.places),
+            list(self.regions),
             list(variables),
             list(self.lanes),
             list(self.bindings),
@@ -94,19 +94,19 @@ class Context:
         )
 
     def guarded(self, narrowed: Iterable[Term]) -> Context:
-        """The same as `nested`, for a body that only some iterations run."""
+        """Open an empty body as `nested` does, but one that only some iterations run."""
         inner = self.nested(narrowed)
-        inner.settled = {place.tensor: place.tensor.stores for place in self.targets}
+        inner.settled = {region.tensor: region.tensor.stores for region in self.targets}
         return inner
 
-    def overwrites(self, place: Place) -> bool:
+    def overwrites(self, region: Region) -> bool:
         """Whether a store here would wipe out what an earlier statement has left."""
-        return None not in place.indices and place.tensor.stores > self.settled.get(place.tensor, 0)
+        return None not in region.indices and region.tensor.stores > self.settled.get(region.tensor, 0)
 
     def publish(self, tensor: Tensor) -> None:
         """Offer a finished nest's result to those that follow."""
         tensor.awaited = True
-        self.places.append(whole(tensor))
+        self.regions.append(whole(tensor))
 
     def current(self, variable: Term) -> Term:
         return next(known for known in self.variables if known.expr is variable.expr)
@@ -131,15 +131,17 @@ class Context:
             self.variables.append(lane)
             self.lanes.append(lane)
             self.work *= lane.span
-            self.places = [self._divided(place, lane) if place.writable else place for place in self.places]
+            self.regions = [
+                self._divided(region, lane) if region.writable else region for region in self.regions
+            ]
 
-    def _divided(self, place: Place, lane: Term) -> Place:
-        for axis, (low, high) in enumerate(place.tensor.box):
-            if place.indices[axis] is None and lane.span <= high - low + 1:
-                indices = list(place.indices)
+    def _divided(self, region: Region, lane: Term) -> Region:
+        for axis, (low, high) in enumerate(region.tensor.box):
+            if region.indices[axis] is None and lane.span <= high - low + 1:
+                indices = list(region.indices)
                 indices[axis] = self.slide(lane, low, high).expr
-                return Place(place.tensor, tuple(indices), place.readable, True)
-        return Place(place.tensor, place.indices, place.readable)
+                return Region(region.tensor, tuple(indices), region.readable, True)
+        return Region(region.tensor, region.indices, region.readable)
 
     def slide(self, index: Term, low: int, high: int) -> Term:
         """Move an index that is short enough to lie within bounds. Distinct values stay distinct."""
@@ -167,5 +169,5 @@ class Context:
         self.draft.stores += 1
         self.emit(Store(tensor.buffer, tuple(indices), value.expr))
 
-    def replace(self, old: Place, new: Place) -> None:
-        self.places[self.places.index(old)] = new
+    def replace(self, old: Region, new: Region) -> None:
+        self.regions[self.regions.index(old)] = new

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.buffers import add_inputs, add_output, add_result, allocate
-from tilefuzz.generators.grammar.context import Context, Place, whole
+from tilefuzz.generators.grammar.context import Context, Region, whole
 from tilefuzz.generators.grammar.indices import load
 from tilefuzz.generators.grammar.loops import Header, counting, independent, wrap
 from tilefuzz.generators.grammar.statements import statements
@@ -54,13 +54,16 @@ class _Phases:
             self._headers(self.axes) if has_barriers and draft.on(config.EXPLICIT_BARRIERS) else None
         )
         self.body: list[Stmt] = []
-        self.last: Place | None = None
+        self.last: Region | None = None
 
     def _headers(self, axes: Iterable[int]) -> list[Header]:
         return [counting(self.draft.counter(self.extents[axis]), self.kind) for axis in axes]
 
     def _next_axes(self) -> Sequence[int]:
-        """The first phase may be transposed or lack an axis, so that the next has another thread layout."""
+        """Draw the axes that the next phase runs along.
+
+        The first phase may be transposed or lack an axis, so that the next has another thread layout.
+        """
         axes = range(len(self.extents))
         if self.last or self.common or len(axes) == 1 or not self.draft.on(config.RESHAPED_PHASES):
             return axes
@@ -69,7 +72,7 @@ class _Phases:
     def _open(self, axes: Iterable[int]) -> tuple[Context, list[Header], list[Term]]:
         headers = self.common or self._headers(axes)
         phase = self.home.nested()
-        phase.places = [place for place in phase.places if place.tensor.buffer.scope != "local"]
+        phase.regions = [region for region in phase.regions if region.tensor.buffer.scope != "local"]
         lanes = [header.variable for header in headers]
         phase.enter(lanes)
         return phase, headers, lanes
@@ -91,8 +94,8 @@ class _Phases:
             return phase.read(source, [lane.expr for lane in phase.lanes])
         tensor, lanes = self.last.tensor, [lanes[axis] for axis in self.axes]
         is_fragment = tensor.buffer.scope == "local"
-        phase.places.append(
-            Place(tensor, tuple(lane.expr for lane in lanes)) if is_fragment else whole(tensor)
+        phase.regions.append(
+            Region(tensor, tuple(lane.expr for lane in lanes)) if is_fragment else whole(tensor)
         )
         if tensor.box != tuple((0, lane.high) for lane in lanes):
             return load(phase, [whole(tensor)])
@@ -112,8 +115,8 @@ class _Phases:
         if is_copy or scope == "local" or phase.choices.boolean():
             dtype = first.dtype if is_copy else draft.data_type()
             tensor = allocate(self.home, dtype, [lane.span for lane in lanes], scope)
-            self.last = Place(tensor, tuple(lane.expr for lane in lanes), False, True)
-            phase.places.append(self.last)
+            self.last = Region(tensor, tuple(lane.expr for lane in lanes), False, True)
+            phase.regions.append(self.last)
         else:
             self.last = add_result(phase, self.home, scope)
         if is_copy:

@@ -53,7 +53,7 @@ def cast_inputs(
     """
     return tuple(
         value
-        for value in _hard_values(source, target)
+        for value in _corner_cases(source, target)
         if _can_cast(value, source, via, exact=via.is_float, saturating=False)
         and _can_cast(_held(value, via), via, target, exact, saturating)
     )
@@ -67,8 +67,8 @@ def _held(value: Number, dtype: DType) -> Number:
 
 
 @cache
-def _hard_values(source: DType, target: DType) -> tuple[Number, ...]:
-    return _exact((*_landmarks(source), *_landmarks(target), *_ties(target, source)), source)
+def _corner_cases(source: DType, target: DType) -> tuple[Number, ...]:
+    return _exact((*_boundary_values(source), *_boundary_values(target), *_ties(target, source)), source)
 
 
 def _can_cast(value: Number, source: DType, target: DType, exact: bool, saturating: bool) -> bool:
@@ -88,7 +88,7 @@ def _truncates(value: Number, target: DType, exact: bool) -> bool:
     return math.isfinite(value) and target.min <= int(value) <= target.max and not (exact and value % 1)
 
 
-def _landmarks(dtype: DType) -> Iterator[Number]:
+def _boundary_values(dtype: DType) -> Iterator[Number]:
     """The ends of a type's ranges, their neighbours, and some ordinary values."""
     yield from (0, 1, -1, 2, 3, -3, 5, 6, -7, 12, -20, 37, 100, -100, dtype.max, dtype.min)
     if dtype.is_float:

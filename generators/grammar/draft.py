@@ -85,7 +85,7 @@ class Draft:
         return word not in self._lacking
 
     def expect_several_nests(self) -> None:
-        """Few compilers can make CUDA blocks wait for each other, so most such kernels have no `grid`."""
+        """Rule out `grid` loops in most cases, as few compilers make CUDA blocks wait for each other."""
         if not self.on(config.GRIDS_IN_CHAINS):
             self._lacking.add("grid")
 

@@ -79,7 +79,7 @@ def _on_variable(context: Context) -> Guard:
 
 
 def _variable(context: Context) -> Term:
-    """The inner variables are the likelier."""
+    """Pick a variable for a guard to divide. The inner ones are the likelier."""
     varying = context.varying
     if not varying:
         return context.draft.scalar("n", context.choices.shuffled(range(context.draft.runs)))
@@ -147,12 +147,12 @@ def _on_indices(context: Context, variable: Term) -> Expr:
 
 def _on_data(context: Context) -> Expr:
     draft, choices = context.draft, context.choices
-    numbers = [place for place in context.sources if has_arithmetic(place.tensor.buffer.dtype)]
+    numbers = [region for region in context.sources if has_arithmetic(region.tensor.buffer.dtype)]
     if numbers and not draft.maybe(config.FLAGS):
         # A condition that the body can change is the one that a compiler must not move or merge.
-        changing = [place for place in numbers if place.writable]
+        changing = [region for region in numbers if region.writable]
         left = load(context, changing if changing and draft.maybe(config.SELF_CONDITIONS) else numbers)
-        alike = [place for place in numbers if place.tensor.buffer.dtype is left.dtype]
+        alike = [region for region in numbers if region.tensor.buffer.dtype is left.dtype]
         right = load(context, alike) if choices.boolean() else None
         if right and right != left:
             return choices.pick((left.expr < right.expr, left.expr >= right.expr))

@@ -3,30 +3,30 @@
 from collections.abc import Sequence
 
 from tilefuzz.generators import config
-from tilefuzz.generators.grammar.context import Context, Place
+from tilefuzz.generators.grammar.context import Context, Region
 from tilefuzz.generators.grammar.integers import integer, table_lookup
 from tilefuzz.generators.grammar.terms import Term, clamp, confine, limits, literal
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Expr, Load
 
 
-def load(context: Context, among: Sequence[Place] = ()) -> Term:
+def load(context: Context, among: Sequence[Region] = ()) -> Term:
     """Read an element. What nothing has read yet comes first, so that no result goes unused."""
-    places = among or context.sources
-    unread = [place for place in places if not place.tensor.loads]
-    results = [place for place in places if place.tensor.awaited]
-    place = context.choices.pick(results or unread or places[::-1])
-    return context.read(place.tensor, indices_of(context, place))
+    regions = among or context.sources
+    unread = [region for region in regions if not region.tensor.loads]
+    results = [region for region in regions if region.tensor.awaited]
+    region = context.choices.pick(results or unread or regions[::-1])
+    return context.read(region.tensor, indices_of(context, region))
 
 
 def neighbour(context: Context, element: Load) -> Term | None:
     """Read an element near this one, as a stencil does. Past the edge, the index is clamped or wraps."""
     choices = context.choices
     options = [
-        (place.tensor, axis)
-        for place in context.sources
-        if place.tensor.buffer == element.buffer and set(place.indices) == {None}
-        for axis, (low, high) in enumerate(place.tensor.box)
+        (region.tensor, axis)
+        for region in context.sources
+        if region.tensor.buffer == element.buffer and set(region.indices) == {None}
+        for axis, (low, high) in enumerate(region.tensor.box)
         if low < high
     ]
     if not options:
@@ -41,23 +41,23 @@ def neighbour(context: Context, element: Load) -> Term | None:
     return context.read(tensor, indices)
 
 
-def indices_of(context: Context, place: Place) -> list[Expr]:
+def indices_of(context: Context, region: Region) -> list[Expr]:
     """Give each free axis an index, usually along a variable of its own that has the same extent."""
     spare = list(context.variables)
     if len(spare) > 1 and context.draft.maybe(config.TRANSPOSES):
         spare = context.choices.shuffled(spare)
-    indices = list(place.indices)
+    indices = list(region.indices)
     along: dict[int, Term] = {}
     free = [axis for axis in reversed(range(len(indices))) if indices[axis] is None]
     for matching in (True, False):
         for axis in free:
-            extent = place.tensor.buffer.shape[axis]
+            extent = region.tensor.buffer.shape[axis]
             options = [term for term in spare if (term.span == extent if matching else extent > 1)]
             if options and axis not in along:
                 along[axis] = options[-1]
                 spare.remove(options[-1])
     return [
-        index_between(context, *place.tensor.box[axis], along.get(axis)).expr if index is None else index
+        index_between(context, *region.tensor.box[axis], along.get(axis)).expr if index is None else index
         for axis, index in enumerate(indices)
     ]
 

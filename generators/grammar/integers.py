@@ -59,7 +59,7 @@ def calculated(context: Context, value: int, depth: int = 2) -> Expr:
 
 
 def divisor(context: Context) -> Term:
-    """Never 0. A run-time one keeps its sign over the runs."""
+    """Draw a divisor that is never 0. A run-time one keeps its sign over the runs."""
     draft = context.draft
     if draft.maybe(config.NEAR_OVERFLOW):
         huge = limits(draft.index_type)[1] >> context.choices.pick(config.HUGE_DIVISOR_SHIFTS)
@@ -134,7 +134,7 @@ class _Expression:
         return literal(self._constant(like), like.dtype)
 
     def _extend(self, term: Term, depth: int) -> Term:
-        """One more operation on `term`. The result may overflow, but none of its operands does."""
+        """Apply one more operation to `term`. The result may overflow, but none of its operands does."""
         draft, choices = self.draft, self.choices
         if draft.maybe(config.BIT_OPERATIONS):
             return self._bits(term, depth)

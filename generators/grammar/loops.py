@@ -39,7 +39,7 @@ def serial(context: Context, variable: Term) -> Header:
 
 
 def _bounds(context: Context, start: int, stop: int) -> tuple[Expr, Expr]:
-    """Constants, or calculations that a compiler has to fold first."""
+    """Give a loop's bounds as constants, or as calculations that a compiler has to fold first."""
     if not context.draft.maybe(config.CALCULATED_BOUNDS):
         return context.constant(start).expr, context.constant(stop).expr
     return calculated(context, start) if start else context.constant(0).expr, calculated(context, stop)
@@ -86,7 +86,10 @@ def nest_kinds(context: Context, extents: Sequence[int]) -> list[LoopKind]:
 def loop_kind(
     context: Context, weights: Mapping[LoopKind, int], extent: int, around: Sequence[LoopKind]
 ) -> LoopKind:
-    """`grid` loops come first, and only the user or the compiler maps to threads, never both."""
+    """Draw a kind for a loop inside loops of the kinds `around`.
+
+    `grid` loops come first, and only the user or the compiler maps to threads, never both.
+    """
     without = {"unrolled"} if extent > config.MAX_UNROLLED else set()
     if extent > max(config.VECTOR_WIDTHS):
         without.add("vectorized")
@@ -115,7 +118,7 @@ def independent(context: Context, headers: Sequence[Header]) -> Iterator[Context
     """Emit loops whose iterations leave each other's elements alone, whatever their kinds."""
     inner = context.nested()
     if any(header.kind in THREAD_KINDS for header in headers):
-        inner.places = [place for place in inner.places if place.tensor.buffer.scope != "local"]
+        inner.regions = [region for region in inner.regions if region.tensor.buffer.scope != "local"]
     inner.enter([header.variable for header in headers])
     yield inner
     context.emit(*wrap(headers, inner.body))
@@ -130,5 +133,5 @@ def ordered(context: Context, headers: Sequence[Header]) -> Iterator[Context]:
     yield inner
     context.emit(*wrap(headers, inner.body))
     if context.repeats == 1:
-        for place in inner.places:
-            place.tensor.room = None
+        for region in inner.regions:
+            region.tensor.room = None

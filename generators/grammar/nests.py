@@ -26,7 +26,7 @@ def chain(context: Context) -> None:
 
 
 def recurrence(context: Context) -> None:
-    """An ordered nest that carries values from element to element, so that most steps on it are illegal."""
+    """Emit an ordered nest that carries values from element to element, which makes most steps illegal."""
     draft, choices = context.draft, context.choices
     draft.turn_on(config.BLOCKLESS_SCHEDULES)
     rank = choices.pick(config.TILE_RANKS)
@@ -44,7 +44,7 @@ def recurrence(context: Context) -> None:
 
 
 def producer_nest(context: Context, extents: Sequence[int]) -> None:
-    """A nest that writes the whole of a buffer for later ones to read."""
+    """Emit a nest that writes the whole of a buffer for later ones to read."""
     draft = context.draft
     add_inputs(context, extents)
     outer = context.nested()
@@ -52,18 +52,21 @@ def producer_nest(context: Context, extents: Sequence[int]) -> None:
     kinds = nest_kinds(context, extents)
     headers = [counting(draft.counter(extent), kind) for extent, kind in zip(extents, kinds, strict=True)]
     with independent(outer, headers) as inner:
-        place = add_result(
+        region = add_result(
             inner, context, draft.allowed(config.RESULT_SCOPES, ["shared"] * ("grid" in kinds))
         )
-        assign(inner, place)
+        assign(inner, region)
         if len(inner.targets) > 1 or context.choices.boolean():
             statements(inner, depth=1)
     context.emit(*outer.body)
-    context.publish(place.tensor)
+    context.publish(region.tensor)
 
 
 def final_nest(context: Context, extents: Sequence[int], fill: Filler = statements) -> None:
-    """A nest that writes parameters. With no extents, its statements are outside every independent loop."""
+    """Emit a nest that writes parameters.
+
+    With no extents, its statements are outside every independent loop.
+    """
     draft, choices = context.draft, context.choices
     kinds = nest_kinds(context, extents)
     headers = [irregular(context, extent, kind) for extent, kind in zip(extents, kinds, strict=True)]
@@ -74,11 +77,11 @@ def final_nest(context: Context, extents: Sequence[int], fill: Filler = statemen
     reopen(outer, is_last=True)
     loop = partial(inner_loop, fill=fill)
     with independent(outer, headers) as inner:
-        place = add_output(inner, row * has_row)
+        region = add_output(inner, row * has_row)
         if draft.maybe(config.SECOND_OUTPUTS):
             add_output(inner)
         for part in choices.pick(((loop,), (fill, loop), (loop, fill))) if has_row else (fill,):
             part(inner)
     context.emit(*outer.body)
-    if place.readable:
-        context.publish(place.tensor)
+    if region.readable:
+        context.publish(region.tensor)

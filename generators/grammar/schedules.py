@@ -92,7 +92,7 @@ def _sites(body: Body, parent: _Site | None, loops: list[_Loop]) -> Iterator[_Si
 
 
 def _bare_sites(body: Body, loops: list[_Loop]) -> Iterator[_Site]:
-    """Where there is no block, each statement is a site whose loops alone can be scheduled."""
+    """Give a site for each statement of a kernel with no blocks. Only its loops can be scheduled."""
     for stmt in body:
         match stmt:
             case For(var=var, kind=kind, body=inner):

@@ -6,7 +6,7 @@ from functools import partial
 
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.buffers import allocate
-from tilefuzz.generators.grammar.context import Context, Place, whole
+from tilefuzz.generators.grammar.context import Context, Region, whole
 from tilefuzz.generators.grammar.guards import Guard, guard, repeatable
 from tilefuzz.generators.grammar.indices import load
 from tilefuzz.generators.grammar.integers import integer
@@ -21,12 +21,12 @@ Filler = Callable[[Context], None]
 
 
 def store(context: Context, first: Term | None = None) -> None:
-    """Where a store would make an earlier one dead, it builds on that one or gets a guard."""
-    place = context.target()
-    if context.overwrites(place) and not place.readable:
-        branch(context, guard(context), partial(assign, place=place, first=first))
+    """Emit a store. Where it would make an earlier one dead, it builds on that one or gets a guard."""
+    region = context.target()
+    if context.overwrites(region) and not region.readable:
+        branch(context, guard(context), partial(assign, region=region, first=first))
     else:
-        assign(context, place, first)
+        assign(context, region, first)
 
 
 def branch(context: Context, drawn: Guard, then: Filler, otherwise: Filler | None = None) -> None:
@@ -39,7 +39,7 @@ def branch(context: Context, drawn: Guard, then: Filler, otherwise: Filler | Non
 
 
 def statements(context: Context, depth: int = 0, first: Term | None = None) -> None:
-    """At least one store, the first of which uses `first`."""
+    """Emit a body with at least one store, the first of which uses `first`."""
     draft = context.draft
     for position in range(1 if depth > 1 else context.choices.pick(config.BODY_LENGTHS)):
         if position and draft.is_full:
@@ -72,7 +72,7 @@ def bind(context: Context, first: Term | None) -> Term | None:
         term = integer(context)
     else:
         # What the body goes on to change is the most telling, since the binding must keep the old value.
-        changing = [place for place in context.targets if place.readable]
+        changing = [region for region in context.targets if region.readable]
         first = first or load(context, changing if context.choices.boolean() else ())
         term = value(context, first.dtype, first)
     bound = Term(Var(draft.letter("binding"), term.dtype), term.low, term.high)
@@ -88,8 +88,8 @@ def inner_loop(context: Context, fill: Filler) -> None:
     draft, choices = context.draft, context.choices
     rows = [
         high - low + 1
-        for place in context.targets
-        for index, (low, high) in zip(place.indices, place.tensor.box, strict=True)
+        for region in context.targets
+        for index, (low, high) in zip(region.indices, region.tensor.box, strict=True)
         if index is None and (high - low) * context.work < config.MAX_WORK * 2
     ]
     trips = choices.pick(rows or config.INNER_EXTENTS)
@@ -116,7 +116,7 @@ def _loop_that_changes_its_end(context: Context, trips: int, fill: Filler) -> No
 
 
 def _scratch(context: Context, depth: int, first: Term | None) -> None:
-    """A local array that is filled, worked on, and then read into a result."""
+    """Emit a local array that is filled, worked on, and then read into a result."""
     draft = context.draft
     extent = context.choices.pick(config.INNER_EXTENTS)
     tensor = allocate(context, draft.data_type(), (extent,), "local")
@@ -126,9 +126,11 @@ def _scratch(context: Context, depth: int, first: Term | None) -> None:
         put(inner, tensor, [lane.expr], value(inner, tensor.buffer.dtype, first))
     if context.choices.boolean():
         working = context.nested()
-        working.places = [Place(place.tensor, place.indices, place.readable) for place in working.places]
-        working.places.append(whole(tensor, writable=True))
+        working.regions = [
+            Region(region.tensor, region.indices, region.readable) for region in working.regions
+        ]
+        working.regions.append(whole(tensor, writable=True))
         _statement(working, depth + 1, None)
         context.emit(*working.body)
     store(context, load(context, [whole(tensor)]))
-    context.places.append(whole(tensor))
+    context.regions.append(whole(tensor))

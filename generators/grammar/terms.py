@@ -118,7 +118,10 @@ def select(condition: Expr, then: Term, otherwise: Term, lazy: bool) -> Term:
 
 
 def combine(op: BinaryOp, left: Term, right: Term | int) -> Term:
-    """A divisor must exclude 0, and a shift must be in range. Ask the result whether it `is_exact`."""
+    """Apply an operator, and bound its result.
+
+    A divisor must exclude 0, and a shift must be in range. Ask the result whether it `is_exact`.
+    """
     left, right = widened(left, right)
     return Term(Binary(op, left.expr, right.expr), *_bounds(op, left, right))
 

@@ -92,7 +92,7 @@ class _Route:
         return self.choices.shuffled(range(len(leaves(shape))))
 
     def _shape(self) -> tuple[int, ...]:
-        """Some tiles along each axis, of which the last may be partial."""
+        """Draw the array's shape: some tiles along each axis, of which the last may be partial."""
         threads, values = mode_sizes(self.tiling.threads.shape), mode_sizes(self.tiling.values.shape)
         room = config.MAX_TILED_ELEMENTS // (math.prod(threads) * math.prod(values))
         shape = []

@@ -1,7 +1,7 @@
 """Exact calculations on loaded data, and the stores of their results."""
 
 from tilefuzz.generators import config
-from tilefuzz.generators.grammar.context import Context, Place
+from tilefuzz.generators.grammar.context import Context, Region
 from tilefuzz.generators.grammar.draft import Tensor
 from tilefuzz.generators.grammar.guards import guard
 from tilefuzz.generators.grammar.indices import indices_of, load, neighbour
@@ -21,26 +21,26 @@ from tilefuzz.ir.dtypes import BOOL, DType
 from tilefuzz.ir.expressions import BinaryOp, Cast, Expr, Load, Unary
 
 
-def assign(context: Context, place: Place, first: Term | None = None) -> None:
-    """Store a value calculated from `first`, if given. A place of one element is readable afterwards."""
-    draft, tensor = context.draft, place.tensor
+def assign(context: Context, region: Region, first: Term | None = None) -> None:
+    """Store a value calculated from `first`, if given. A region of one element is readable afterwards."""
+    draft, tensor = context.draft, region.tensor
     dtype = tensor.buffer.dtype
-    indices = indices_of(context, place)
-    is_update = place.readable and (context.overwrites(place) or draft.maybe(config.UPDATES))
+    indices = indices_of(context, region)
+    is_update = region.readable and (context.overwrites(region) or draft.maybe(config.UPDATES))
     if is_update and has_arithmetic(dtype):
         first = first or load(context, [other for other in context.sources if other.tensor is not tensor])
         # Along a free axis, the old value may be a neighbour's: a recurrence.
-        old = indices_of(context, place) if context.choices.boolean() else indices
+        old = indices_of(context, region) if context.choices.boolean() else indices
         op = context.choices.pick(config.REDUCERS)
         accumulate(context, tensor, indices, op, value(context, dtype, first), old)
-    elif is_update and context.overwrites(place):
+    elif is_update and context.overwrites(region):
         put(context, tensor, indices, value(context, dtype, first or context.read(tensor, indices)))
     elif tensor.stores and not first and draft.maybe(config.CONSTANT_STORES):
         put(context, tensor, indices, constant(context, dtype))
     else:
         put(context, tensor, indices, value(context, dtype, first))
-    if None not in place.indices and not place.readable:
-        context.replace(place, Place(tensor, place.indices, True, True))
+    if None not in region.indices and not region.readable:
+        context.replace(region, Region(tensor, region.indices, True, True))
 
 
 def put(context: Context, tensor: Tensor, indices: list[Expr], term: Term) -> None:
@@ -55,7 +55,7 @@ def accumulate(
     term: Term,
     old: list[Expr] | None = None,
 ) -> None:
-    """`tensor[indices] = op(tensor[old], term)`, exact however often it runs and in whatever order."""
+    """Emit `tensor[indices] = op(tensor[old], term)`, exact however often it runs and in whatever order."""
     is_free = tensor.room is None
     previous = context.read(tensor, old or indices)
     floor, ceiling = limits(tensor.buffer.dtype)

@@ -71,15 +71,21 @@ def spelling(key: str, value: OptionValue) -> str:
     return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
 
 
-def essence(found: frozenset[str]) -> frozenset[str]:
-    """To a schedule step, a guard or a spelling is just one of many ways to shape a region."""
+def key_constructs(found: frozenset[str]) -> frozenset[str]:
+    """Drop guards and spellings from the constructs of a case that has a schedule.
+
+    To a schedule step, a guard or a spelling is just one of many ways to shape a region.
+    """
     if found.isdisjoint(SIGNATURES):
         return found
     return frozenset(name for name in found - {"condition", "else", "where"} if "=" not in name)
 
 
 def wraps(node: Node, ranges: dict[Var, Interval], loops: int) -> Iterator[str]:
-    """All remainders look alike, though lowering has a path for each way to wrap."""
+    """Name the ways in which the remainders in a node wrap.
+
+    All remainders look alike, though lowering has a path for each way to wrap.
+    """
     match node:
         case For():
             ranges[node.var], loops = loop_interval(node, ranges), loops + 1
@@ -96,7 +102,7 @@ def wraps(node: Node, ranges: dict[Var, Interval], loops: int) -> Iterator[str]:
 
 
 def conversions(case: Case) -> frozenset[str]:
-    """Which kinds of cast there are. Code generators have a path for each, and so a bug for each."""
+    """Name the kinds of cast in a case. Code generators have a path for each, and so a bug for each."""
     kinds = {(cast.value.dtype.kind, cast.dtype.kind) for cast in find(case.kernel, Cast)}
     return frozenset(f"{old} to {new}".replace("uint", "int") for old, new in kinds if "float" in (old, new))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from tilefuzz.harness.campaign.constructs import constructs, conversions, essence
+from tilefuzz.harness.campaign.constructs import constructs, conversions, key_constructs
 from tilefuzz.harness.campaign.store import Json, rebuilt
 from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.reduce.order import complexity
@@ -153,7 +153,9 @@ class Finding:
         return max(fitting, default=-1 if failure.is_told_by_words else None)
 
     def is_like(self, reduced: Failure) -> bool:
-        return any(essence(own.constructs) == essence(reduced.constructs) for own in self.reduced)
+        return any(
+            key_constructs(own.constructs) == key_constructs(reduced.constructs) for own in self.reduced
+        )
 
     def add_variant(self, variant: Failure) -> None:
         """Once someone may have seen the finding, its own case stays. Each verdict keeps a case."""

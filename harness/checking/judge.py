@@ -73,7 +73,7 @@ def judge_batch(
     target: Target, cases: Sequence[Case], answers: Sequence[Sequence[Expected]], skip_refused: bool = False
 ) -> list[Outcome]:
     """An error of ours costs only the case that provokes it."""
-    fits = [target.counts_exactly or not any(run.strains_counter for run in runs) for runs in answers]
+    fits = [target.counts_exactly or not any(run.counter_may_overflow for run in runs) for runs in answers]
     try:
         results = iter(
             target.run(list(compress(cases, fits)), skip_refused=skip_refused) if any(fits) else []

@@ -57,8 +57,9 @@ def complexity(case: Case) -> tuple[float, ...]:
         len(case.inputs),
         len(case.schedule) + sum(isinstance(node, (StmtBase, Axis)) for node in nodes),
         len(nodes) + sum(len(repr(layout.shape).split(",")) for node in nodes for layout in layouts(node)),
-        sum(map(oddness, nodes)) + sum(map(len, case.options.values())),
-        sum(map(bulk, nodes)) + sum(a for step in case.schedule for a in step.args if isinstance(a, int)),
+        sum(map(kind_cost, nodes)) + sum(map(len, case.options.values())),
+        sum(map(size_cost, nodes))
+        + sum(a for step in case.schedule for a in step.args if isinstance(a, int)),
         len(numbers),
         sum(map(magnitude, numbers)),
     )
@@ -70,12 +71,15 @@ def layouts(node: Node) -> list[Layout]:
     return [node.layout] if isinstance(node, View) else []
 
 
-def idleness(case: Case) -> int:
-    """Empty loops and fixed predicates break compilers in ways of their own. Reduction adds none."""
-    return sum(map(is_idle, walk(case.kernel)))
+def count_degenerate(case: Case) -> int:
+    """Count empty loops and fixed predicates.
+
+    They break compilers in ways of their own, so reduction adds none.
+    """
+    return sum(map(is_degenerate, walk(case.kernel)))
 
 
-def is_idle(node: Node) -> bool:
+def is_degenerate(node: Node) -> bool:
     match node:
         case For(_, Const(start), Const(stop), Const(step)) if (stop - start) * step <= 0:
             return True
@@ -88,7 +92,8 @@ def is_idle(node: Node) -> bool:
     return False
 
 
-def oddness(node: Node) -> int:
+def kind_cost(node: Node) -> int:
+    """Rank a node by how far its type, scope or kind is from the plainest."""
     match node:
         case Buffer():
             return PLAINEST_TYPES.index(node.dtype) + PLAINEST_SCOPES.index(node.scope) + len(node.shape)
@@ -111,7 +116,8 @@ def oddness(node: Node) -> int:
     assert_never(node)
 
 
-def bulk(node: Node) -> float:
+def size_cost(node: Node) -> float:
+    """Measure the extents, strides and constants in a node."""
     match node:
         case Buffer():
             return node.size
@@ -127,7 +133,7 @@ def bulk(node: Node) -> float:
 
 
 def magnitude(value: Number) -> float:
-    """Small whole numbers come first, and the positive one before the negative."""
+    """Rank a number: small whole ones come first, and the positive one before the negative."""
     if not math.isfinite(value):
         return 2**20
     size = abs(value) if abs(value) < 4096 else 4096 + math.log2(abs(value))

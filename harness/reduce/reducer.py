@@ -12,7 +12,7 @@ from tilefuzz.harness.checking.signature import signature
 from tilefuzz.harness.checking.worker import WorkerLostError
 from tilefuzz.harness.reduce import copies, expressions, sizes, structure
 from tilefuzz.harness.reduce.oracle import Goal, first_alike
-from tilefuzz.harness.reduce.order import complexity, idleness
+from tilefuzz.harness.reduce.order import complexity, count_degenerate
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
@@ -145,13 +145,13 @@ class Reducer:
         return None
 
     def _candidates(self, reduction: Pass, start: int) -> Iterator[tuple[int, str, Case]]:
-        bound, idle = complexity(self._best), idleness(self._best)
+        bound, degenerate = complexity(self._best), count_degenerate(self._best)
         for position, candidate in islice(enumerate(reduction(self._best)), start, None):
             if not self._has_time:
                 return
             # The user's options apply to every try, so the result has to keep them.
             whole = with_options(replace(candidate, known=(), targets=()), self.checker.worker.settings)
-            text = print_case(structure.tidied(whole, self._best))
+            text = print_case(structure.without_dead_code(whole, self._best))
             if text in self._tried:
                 continue
             try:
@@ -160,7 +160,7 @@ class Reducer:
             except CaseError:
                 self._tried.add(text)
                 continue
-            if complexity(case) < bound and idleness(case) <= idle and not self._avoids(case):
+            if complexity(case) < bound and count_degenerate(case) <= degenerate and not self._avoids(case):
                 yield position, text, case
 
     def _first_alike(self, texts: Sequence[str]) -> int | None:

@@ -20,7 +20,7 @@ def drop_runs(case: Case) -> Iterator[Case]:
 
 
 def resized(case: Case, shapes: Mapping[Buffer, tuple[int, ...]]) -> Case:
-    """Each buffer keeps the corner of its inputs that fits its new shape."""
+    """Give buffers new shapes. Each keeps the corner of its inputs that fits."""
     inputs = [dict(run) for run in case.inputs]
     for buffer, shape in shapes.items():
         for run in inputs:
@@ -55,7 +55,10 @@ def with_extent(node: Node, old: int, new: int) -> Node:
 
 
 def drop_all_data(case: Case) -> Iterator[Case]:
-    """Where a try costs a slow compile, one that does the work of many is worth making first."""
+    """Drop all buffers' inputs at once, and then all options.
+
+    Where a try costs a slow compile, one that does the work of many is worth making first.
+    """
     scalars = {scalar.name for scalar in case.kernel.scalars}
     yield replace(
         case, inputs=tuple({name: run[name] for name in run if name in scalars} for run in case.inputs)

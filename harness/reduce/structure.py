@@ -91,7 +91,7 @@ def drop_buffers(case: Case) -> Iterator[Case]:
 
 
 def promote_temporaries(case: Case) -> Iterator[Case]:
-    """A temporary that becomes a parameter needs no producer, and its faults need no consumer to show."""
+    """Make a temporary a parameter, which needs no producer, and whose faults need no consumer to show."""
     for alloc in find(case.kernel, Alloc):
         yield replace(case, kernel=promoted(case.kernel, alloc.buffer))
 
@@ -166,8 +166,8 @@ def merge_buffers(case: Case) -> Iterator[Case]:
 
 def merged(kernel: Kernel, temporary: Buffer, parameter: Buffer) -> Kernel:
     def edit(node: Node) -> Replacement:
-        is_idle = isinstance(node, Store) and node.value == Load(node.buffer, node.indices)
-        return () if node == Alloc(parameter) or is_idle else node
+        is_dead = isinstance(node, Store) and node.value == Load(node.buffer, node.indices)
+        return () if node == Alloc(parameter) or is_dead else node
 
     return rewrite(substitute(kernel, {temporary: parameter}), edit)
 
@@ -194,7 +194,7 @@ def retarget_steps(case: Case) -> Iterator[Case]:
                     yield replace(candidate, schedule=tuple(steps))
 
 
-def purposeless(kernel: Kernel) -> set[str]:
+def dead_names(kernel: Kernel) -> set[str]:
     """The names of the declarations that nothing uses, and of the loops and blocks that are empty."""
     uses = Counter(used.name for used in find(kernel.body, Buffer) + find(kernel.body, Var))
     return {
@@ -213,17 +213,17 @@ def label(node: Node) -> str:
     return "" if named is None else named.name
 
 
-def tidied(case: Case, before: Case) -> Case:
-    """Without the declarations, loops, blocks, inputs and steps that an edit has left with no purpose.
+def without_dead_code(case: Case, before: Case) -> Case:
+    """Remove the declarations, loops, blocks, inputs and steps that an edit has left with no purpose.
 
     What had none `before` the edit stays, since the failure may need it.
     """
-    kernel, spared = case.kernel, purposeless(before.kernel)
-    unused = purposeless(kernel)
+    kernel, spared = case.kernel, dead_names(before.kernel)
+    unused = dead_names(kernel)
 
     def edit(node: Node) -> Replacement:
-        is_idle = is_empty(node) or (isinstance(node, Alloc | Let) and label(node) in unused)
-        return () if is_idle and label(node) not in spared else node
+        is_dead = is_empty(node) or (isinstance(node, Alloc | Let) and label(node) in unused)
+        return () if is_dead and label(node) not in spared else node
 
     used = names(kernel.body)
     params = tuple(param for param in kernel.params if param.name in used)

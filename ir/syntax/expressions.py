@@ -64,7 +64,10 @@ FUNCTIONS: dict[str, BinaryOp] = {"min": "min", "max": "max", "truncdiv": "trunc
 
 
 def expression(node: ast.expr, names: Names, hint: DType | None = None) -> Expr:
-    """`hint` is the type that a literal takes if nothing in the expression gives it one."""
+    """Read an expression.
+
+    `hint` is the type that a literal takes if nothing in the expression gives it one.
+    """
     if number(node) is not None:
         return literal(node, hint)
     match node:
@@ -142,7 +145,7 @@ def call(node: ast.Call, function: str, names: Names, hint: DType | None) -> Exp
 
 
 def cast(dtype: DType, operand: ast.expr, names: Names) -> Expr:
-    """`T(literal)` is a constant where `T` holds it exactly."""
+    """Read a cast. `T(literal)` is a constant where `T` holds it exactly."""
     if dtype.is_float and isinstance(operand, ast.Constant) and operand.value in SPECIAL_FLOATS:
         held = nearest(SPECIAL_FLOATS[str(operand.value)], dtype)
         if held is None:
@@ -168,7 +171,7 @@ def literal(node: ast.expr, hint: DType | None) -> Const:
 
 
 def own_type(node: ast.expr) -> DType | None:
-    """For an expression made of literals alone, the type it has with no hint. Otherwise None."""
+    """Give the type that an expression of literals alone has with no hint, or None for any other."""
     match node:
         case ast.Constant(value):
             return {int: I32, float: F32}.get(type(value))
@@ -186,7 +189,7 @@ def own_type(node: ast.expr) -> DType | None:
 
 
 def alike(nodes: Sequence[ast.expr], names: Names, hint: DType | None = None) -> list[Expr]:
-    """Operands that need one type. Where they cannot have it, the type checker says so."""
+    """Read operands that need one type. Where they cannot have it, the type checker says so."""
     own = [own_type(node) for node in nodes]
     typed = {n: expression(node, names) for n, node in enumerate(nodes) if own[n] is None}
     types = [operand.dtype for operand in typed.values()]

@@ -78,7 +78,7 @@ def buffer_type(node: ast.expr) -> tuple[DType, tuple[int, ...]]:
 
 
 def nearest(value: Number, dtype: DType) -> Number | None:
-    """A written value as `dtype` holds it: a float is rounded to nearest. None if it does not fit."""
+    """Give a written value as `dtype` holds it, or None if it does not fit. A float is rounded to nearest."""
     if not dtype.is_float:
         if not dtype.min <= value <= dtype.max or value != int(value):
             return None

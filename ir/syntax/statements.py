@@ -143,7 +143,7 @@ def declaration(name: str, value: ast.expr, names: Names, line: int) -> Stmt:
 
 
 def counters(nodes: Sequence[ast.expr], names: Names) -> list[Expr]:
-    """Bounds or bindings. A narrow integer counts as `i32`."""
+    """Read a loop's bounds or a block variable's binding, in one type. A narrow integer counts as `i32`."""
     typed = [expression(node, names) for node in nodes if number(node) is None]
     dtype = I64 if any(value.dtype is I64 for value in typed) else I32
     values = [expression(node, names, dtype) for node in nodes]

@@ -1,8 +1,8 @@
 import pytest
 
-from tilefuzz.compiler.analysis.accesses import Survey
+from tilefuzz.compiler.analysis.accesses import AccessAnalysis
+from tilefuzz.compiler.analysis.cursors import root_of
 from tilefuzz.compiler.analysis.dependence import carried_buffer
-from tilefuzz.compiler.analysis.places import root_of
 from tilefuzz.ir.parser import parse
 
 
@@ -31,5 +31,5 @@ def test_a_loop_carries_a_dependence_unless_the_indices_rule_it_out(loop, statem
         f'def kernel(A: i32[64], X: i32[8], n: i32):\n for i in {loop}:\n  {statement}\ninputs = {{"n": 0}}'
     )
     root = root_of(case.kernel.body)
-    survey = Survey(root)
-    assert (carried_buffer(survey, survey.accesses, root.bodies["body"]) is not None) == depends
+    analysis = AccessAnalysis(root)
+    assert (carried_buffer(analysis, analysis.accesses, root.bodies["body"]) is not None) == depends

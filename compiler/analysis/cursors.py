@@ -1,4 +1,4 @@
-"""Statements together with where they stand in a kernel, and edits by place."""
+"""Cursors, which are statements together with where they stand in a kernel, and edits at cursors."""
 
 from __future__ import annotations
 
@@ -16,71 +16,71 @@ S = TypeVar("S", bound=Stmt, covariant=True)
 T = TypeVar("T", bound=Stmt)
 
 
-class Place(Generic[S]):
+class Cursor(Generic[S]):
     """`stmt` is `siblings[index]`. `ancestors` run from the root, a block around the whole kernel."""
 
-    def __init__(self, stmt: S, ancestors: tuple[Place[Stmt], ...], siblings: list[Place[Stmt]]) -> None:
+    def __init__(self, stmt: S, ancestors: tuple[Cursor[Stmt], ...], siblings: list[Cursor[Stmt]]) -> None:
         self.stmt = stmt
         self.ancestors = ancestors
         self.depth = len(ancestors)
         self.siblings = siblings
         self.index = len(siblings)
         siblings.append(self)
-        self.bodies: dict[str, list[Place[Stmt]]] = {name: [] for name in body_fields(stmt)}
-        for name, places in self.bodies.items():
+        self.bodies: dict[str, list[Cursor[Stmt]]] = {name: [] for name in body_fields(stmt)}
+        for name, cursors in self.bodies.items():
             for inner in getattr(stmt, name):
-                Place(inner, self.path, places)
+                Cursor(inner, self.path, cursors)
 
     @property
-    def path(self) -> tuple[Place[Stmt], ...]:
+    def path(self) -> tuple[Cursor[Stmt], ...]:
         return (*self.ancestors, self)
 
     @property
-    def parent(self) -> Place[Stmt]:
+    def parent(self) -> Cursor[Stmt]:
         return self.ancestors[-1]
 
     @property
-    def root(self) -> Place[Stmt]:
+    def root(self) -> Cursor[Stmt]:
         return self.path[0]
 
-    def encloses(self, other: Place[Stmt]) -> bool:
+    def encloses(self, other: Cursor[Stmt]) -> bool:
         return other.depth > self.depth and other.ancestors[self.depth] is self
 
-    def sibling_around(self, other: Place[Stmt]) -> Place[Stmt] | None:
+    def sibling_around(self, other: Cursor[Stmt]) -> Cursor[Stmt] | None:
         """The statement of this one's body that is or encloses `other`."""
-        return next((place for place in other.path if place.siblings is self.siblings), None)
+        return next((cursor for cursor in other.path if cursor.siblings is self.siblings), None)
 
-    def walk(self) -> Iterator[Place[Stmt]]:
+    def walk(self) -> Iterator[Cursor[Stmt]]:
         yield self
-        for places in self.bodies.values():
-            for place in places:
-                yield from place.walk()
+        for cursors in self.bodies.values():
+            for cursor in cursors:
+                yield from cursor.walk()
 
 
-def root_of(body: Body) -> Place[Block]:
-    return Place(Block(ROOT, (), body), (), [])
+def root_of(body: Body) -> Cursor[Block]:
+    return Cursor(Block(ROOT, (), body), (), [])
 
 
-def of_kind(places: Iterable[Place[Any]], kind: type[T]) -> list[Place[T]]:
-    return [place for place in places if isinstance(place.stmt, kind)]
+def of_kind(cursors: Iterable[Cursor[Any]], kind: type[T]) -> list[Cursor[T]]:
+    return [cursor for cursor in cursors if isinstance(cursor.stmt, kind)]
 
 
 # Each gets its statement, with the edits inside it already made, and gives the statements in its stead.
-Edits = Mapping[Place[Stmt], Callable[[Any], Body]]
+Edits = Mapping[Cursor[Stmt], Callable[[Any], Body]]
 
 
-def rebuilt(top: Place[Stmt], edits: Edits) -> Body:
-    """What stands in the stead of `top` after the edits."""
-    touched = {ancestor for place in edits for ancestor in place.ancestors}
+def rebuilt(top: Cursor[Stmt], edits: Edits) -> Body:
+    """Apply the edits, and give the statements that replace `top`."""
+    touched = {ancestor for cursor in edits for ancestor in cursor.ancestors}
 
-    def body_of(places: list[Place[Stmt]]) -> Body:
-        return tuple(stmt for place in places for stmt in visit(place))
+    def body_of(cursors: list[Cursor[Stmt]]) -> Body:
+        return tuple(stmt for cursor in cursors for stmt in visit(cursor))
 
-    def visit(place: Place[Any]) -> Body:
-        stmt = place.stmt
-        if place in touched:
-            stmt = replace(stmt, **{name: body_of(places) for name, places in place.bodies.items()})
-        return edits[place](stmt) if place in edits else (stmt,)
+    def visit(cursor: Cursor[Any]) -> Body:
+        stmt = cursor.stmt
+        if cursor in touched:
+            stmt = replace(stmt, **{name: body_of(cursors) for name, cursors in cursor.bodies.items()})
+        return edits[cursor](stmt) if cursor in edits else (stmt,)
 
     return visit(top)
 
@@ -91,9 +91,9 @@ def edited(edits: Edits) -> Body:
     return cast(Block, root).body
 
 
-def with_siblings(place: Place[Stmt], body: Body) -> Body:
-    """The kernel's body, with `body` in the stead of the one that `place` stands in."""
-    return edited({**dict.fromkeys(place.siblings, removed), place: lambda _: body})
+def with_siblings(cursor: Cursor[Stmt], body: Body) -> Body:
+    """The kernel's body, with `body` in the stead of the one that `cursor` stands in."""
+    return edited({**dict.fromkeys(cursor.siblings, removed), cursor: lambda _: body})
 
 
 def removed(_: Stmt) -> Body:
