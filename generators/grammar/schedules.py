@@ -17,6 +17,7 @@ from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.expressions import (
     Const,
+    ExprBase,
     Load,
     Var,
 )
@@ -32,12 +33,13 @@ from tilefuzz.ir.statements import (
     If,
     Kernel,
     Let,
+    StmtBase,
     Store,
     TiledCopy,
     Transfer,
 )
-from tilefuzz.ir.traits import bodies
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.traits import bodies, reads, writes
+from tilefuzz.ir.walk import find, statements, walk
 
 
 @dataclass(eq=False)
@@ -112,12 +114,13 @@ def _site(block: Block, parent: _Site | None, loops: list[_Loop]) -> _Site:
     for loop in loops:
         loop.reduces |= loop.name in reducing
     loads, stores = find(block.body, Load), find(block.body, Store)
-    reads = list(dict.fromkeys(load.buffer.name for load in loads))
-    writes = list(dict.fromkeys(store.buffer.name for store in stores))
-    is_one_store = [block.body] == [(store,) for store in stores] and not reducing and writes[0] not in reads
+    operations = [node for node in walk(block.body) if isinstance(node, (ExprBase, StmtBase))]
+    read = list(dict.fromkeys(buffer.name for node in operations for buffer in reads(node)))
+    written = list(dict.fromkeys(buffer.name for stmt in statements(block.body) for buffer in writes(stmt)))
+    is_one_store = [block.body] == [(store,) for store in stores] and not reducing and written[0] not in read
     plainly_read = list(dict.fromkeys(load.buffer.name for load in loads if _is_plain(load)))
     has_plain_store = all(map(_is_plain, stores))
-    return _Site(block.name, parent, list(loops), reads, writes, is_one_store, has_plain_store, plainly_read)
+    return _Site(block.name, parent, list(loops), read, written, is_one_store, has_plain_store, plainly_read)
 
 
 def _is_plain(access: Load | Store) -> bool:
@@ -243,11 +246,9 @@ class _Model:
     def _cache_moves(self, op: str) -> _Moves:
         sites = self.sites
         if self.draft.maybe(config.ROOT_CACHES):
-            reads, writes = (
-                [name for s in sites for name in s.reads],
-                [name for s in sites for name in s.writes],
-            )
-            sites = [_Site(ROOT, None, [], reads, writes)]
+            read = [name for site in sites for name in site.reads]
+            written = [name for site in sites for name in site.writes]
+            sites = [_Site(ROOT, None, [], read, written)]
         elif not self.draft.maybe(config.INNER_CACHES):
             sites = [site for site in sites if not site.parent]
         return [
