@@ -16,6 +16,7 @@ from tilefuzz.ir.expressions import (
     CompareOp,
     Const,
     Expr,
+    ExprBase,
     Extract,
     Load,
     Pack,
@@ -119,7 +120,7 @@ class Profile:
     def admits(self, case: Case) -> bool:
         """Tell whether a case keeps to the profile, as far as its text shows: the case is not run."""
         nodes = list(walk(case.kernel))
-        dtypes = {node.dtype for node in nodes if isinstance(node, Buffer | Expr)}
+        dtypes = {node.dtype for node in nodes if isinstance(node, Buffer | ExprBase)}
         needed = [*filter(None, map(_construct, nodes)), *[Construct.SCHEDULES] * bool(case.schedule)]
         if case.schedule and Construct.BLOCKS not in needed:
             needed.append(Construct.BLOCKLESS_STEPS)

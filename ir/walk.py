@@ -181,7 +181,9 @@ def lanes_of(expr: Expr) -> int:
             return expr.lanes
         case Const() | Extract():
             return 1
-        case Binary() | Load() | Unary() | Compare() | Select() | Cast() | Bitcast():
+        case Binary():
+            return max(lanes_of(expr.left), lanes_of(expr.right))
+        case Load() | Unary() | Compare() | Select() | Cast() | Bitcast():
             return max(
                 (lanes_of(child) for child in children(expr) if isinstance(child, ExprBase)), default=1
             )

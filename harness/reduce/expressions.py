@@ -9,7 +9,7 @@ from tilefuzz.harness.reduce.order import PLAINEST_LOOPS, PLAINEST_TYPES
 from tilefuzz.ir.build import Names, convert, store
 from tilefuzz.ir.case import Case, CaseError, Run
 from tilefuzz.ir.dtypes import BOOL, DType, Number
-from tilefuzz.ir.expressions import FALSE, TRUE, Buffer, Cast, Const, Expr, Load, Select, Var, const
+from tilefuzz.ir.expressions import FALSE, TRUE, Buffer, Cast, Const, Expr, ExprBase, Load, Select, Var, const
 from tilefuzz.ir.statements import Alloc, Axis, For, Kernel, Store
 from tilefuzz.ir.syntax.literals import nearest
 from tilefuzz.ir.walk import Node, children, find, names, rewrite, substitute, walk
@@ -20,12 +20,12 @@ def prune_expressions(case: Case) -> Iterator[Case]:
     """Replace an expression by a constant, or by one of its parts."""
 
     def edit(node: Node) -> Iterator[Replacement]:
-        if not isinstance(node, Expr) or isinstance(node, Const):
+        if not isinstance(node, ExprBase) or isinstance(node, Const):
             return
         yield from (TRUE, FALSE) if node.dtype is BOOL else (node.like(0), node.like(1))
-        parts = [part for part in children(node) if isinstance(part, Expr)]
+        parts = [part for part in children(node) if isinstance(part, ExprBase)]
         if not isinstance(node, Load):
-            parts += [deeper for part in parts for deeper in children(part) if isinstance(deeper, Expr)]
+            parts += [deeper for part in parts for deeper in children(part) if isinstance(deeper, ExprBase)]
         # A variable may be all that matters of a large expression.
         for part in dict.fromkeys([*find(node, Var), *find(node, Load), *parts]):
             if (
@@ -53,7 +53,7 @@ def fold_constants(case: Case) -> Iterator[Case]:
     """Replace an expression of constants, or a load from a fixed place, by its value."""
 
     def edit(node: Node) -> Iterator[Replacement]:
-        if isinstance(node, Expr) and not isinstance(node, Const) and not find(node, Var):
+        if isinstance(node, ExprBase) and not isinstance(node, Const) and not find(node, Var):
             yield from value_at_start(case, node)
 
     return edited(case, edit)
