@@ -5,7 +5,7 @@ An expression is looked at once, and becomes its meaning: a function from a thre
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
 from tilefuzz.ir.dtypes import DType, Number
 from tilefuzz.ir.expressions import (
@@ -27,7 +27,7 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles import arithmetic
 from tilefuzz.oracles.arithmetic import DIVISIONS, OPERATORS, SHIFTS, Poison, Value, ViolationError
-from tilefuzz.oracles.independence import READ, Place
+from tilefuzz.oracles.independence import READ, IterationVector
 from tilefuzz.oracles.memory import Aliased, Storage
 from tilefuzz.oracles.reductions import Accumulation
 
@@ -63,7 +63,7 @@ class Evaluator:
         self.meanings = meanings
         self.variables: dict[str, Any] = {}
         self.buffers: dict[str, Storage | Aliased] = {}
-        self.place: Place = ()
+        self.iteration: IterationVector = ()
         self.lane = 0
         self.accumulation: Accumulation | None = None
 
@@ -92,7 +92,32 @@ class Evaluator:
 
 
 def meaning(expr: Expr) -> Meaning:
-    return MEANINGS[expr.__class__](expr)
+    match expr:
+        case Var():
+            return variable(expr)
+        case Const():
+            return constant(expr)
+        case Binary():
+            return binary(expr)
+        case Load():
+            return load(expr)
+        case Compare():
+            return compare(expr)
+        case Cast():
+            return cast(expr)
+        case Select():
+            return select(expr)
+        case Unary():
+            return unary(expr)
+        case Ramp():
+            return ramp(expr)
+        case Bitcast():
+            return bitcast(expr)
+        case Pack():
+            return pack(expr)
+        case Extract():
+            return extract(expr)
+    assert_never(expr)
 
 
 def flat_index(buffer: Buffer, indices: Sequence[Expr]) -> Callable[[Evaluator], int]:
@@ -131,7 +156,7 @@ def load(expr: Load) -> Meaning:
 
     def value(thread: Evaluator) -> Value:
         mode = thread.accumulation.op if thread.accumulation and thread.accumulation.old is expr else READ
-        return thread.buffers[name].load(index(thread), thread.place, mode)
+        return thread.buffers[name].load(index(thread), thread.iteration, mode)
 
     return value
 
@@ -210,10 +235,10 @@ def select(expr: Select) -> Meaning:
         chosen, other = (then, otherwise) if holds else (otherwise, then)
         if not expr.lazy:
             # In a stage, a read whose value is thrown away has to be in bounds, but races with nothing.
-            place = thread.place
-            thread.place = place if thread.strict else ()
+            iteration = thread.iteration
+            thread.iteration = iteration if thread.strict else ()
             other(thread)
-            thread.place = place
+            thread.iteration = iteration
         return holds if isinstance(holds, Poison) else chosen(thread)
 
     return value
@@ -266,19 +291,3 @@ def pack(expr: Pack) -> Meaning:
 def extract(expr: Extract) -> Meaning:
     vector = meaning(expr.vector)
     return lambda thread: thread.in_lane(expr.lane, vector)
-
-
-MEANINGS: dict[type[Expr], Callable[[Any], Meaning]] = {
-    Const: constant,
-    Var: variable,
-    Load: load,
-    Unary: unary,
-    Binary: binary,
-    Compare: compare,
-    Select: select,
-    Cast: cast,
-    Bitcast: bitcast,
-    Ramp: ramp,
-    Pack: pack,
-    Extract: extract,
-}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,29 @@ from numpy.typing import NDArray
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.dtypes import Number
-from tilefuzz.ir.expressions import TRUE, Const, Expr, Load, Var
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Const,
+    Expr,
+    Var,
+)
 from tilefuzz.ir.inputs import Arguments, arguments_of
 from tilefuzz.ir.layouts import size
-from tilefuzz.ir.statements import Block, Body, Copy, For, If, Let, TiledCopy
-from tilefuzz.ir.walk import walk
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Let,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.oracles.interpreter import Interpreter
@@ -42,7 +60,7 @@ class Expected:
     # Whether flushing the subnormals of f32 to zero, in casts and in arithmetic, could change a value.
     needs_subnormals: bool
     # Whether a loop comes so near the end of its type that counting its trips could overflow.
-    strains_counter: bool
+    counter_may_overflow: bool
     steps: int
 
 
@@ -77,7 +95,7 @@ def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
         {name: mask(s, [i for i, value in s.written.items() if value is ANY_ZERO]) for name, s in parameters},
         machine.saturated,
         machine.needs_subnormals,
-        machine.strains_counter,
+        machine.counter_may_overflow,
         steps,
     )
 
@@ -107,44 +125,50 @@ def refuse_long_loops(case: Case) -> None:
         scalars = Evaluator(strict=True, meanings={})
         scalars.variables = dict(zip(names, values, strict=True))
         for stmt in case.kernel.body:
-            total += runs * sure_steps((stmt,), scalars)
+            total += runs * minimum_steps((stmt,), scalars)
             if total > limits.LOOP_STEPS:
                 raise CaseError(f"invalid case: {TOO_LONG}", stmt.line)
 
 
-def sure_steps(body: Body, known: Evaluator) -> int:
+def minimum_steps(body: Body, known: Evaluator) -> int:
     total = 0
     for stmt in body:
         match stmt:
             case For(var, start, stop, step):
                 known.variables.pop(var.name, None)
-                match sure_values((start, stop, step), known):
+                match static_values((start, stop, step), known):
                     case (int(first), int(end), int(stride)) if stride:
-                        total += max(0, (end - first) // stride) * (1 + sure_steps(stmt.body, known))
+                        total += max(0, (end - first) // stride) * (1 + minimum_steps(stmt.body, known))
             case Let(var, value):
                 known.variables.pop(var.name, None)
-                known.variables.update(zip([var.name], sure_values((value,), known), strict=False))
+                known.variables.update(zip([var.name], static_values((value,), known), strict=False))
             case If(condition, then, otherwise):
-                for holds in sure_values((condition,), known):
-                    total += sure_steps(then if holds else otherwise, known)
+                for holds in static_values((condition,), known):
+                    total += minimum_steps(then if holds else otherwise, known)
             case Block(where=where, axes=axes) if where == TRUE:
                 for axis in axes:
                     known.variables.pop(axis.var.name, None)
-                total += sure_steps(stmt.body, known)
+                total += minimum_steps(stmt.body, known)
             case Copy(src):
                 total += size(src.layout.shape)
             case TiledCopy():
                 total += tiled_copy_steps(stmt)
+            case Store() | Alloc() | Barrier() | Block() | Alias() | Transfer():
+                pass
+            case _:
+                assert_never(stmt)
     return total
 
 
-def sure_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ...]:
-    """None at all, unless constants and scalars decide them."""
+def static_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ...]:
+    """Evaluate the expressions if constants and known scalars decide them all.
+
+    Otherwise give an empty tuple.
+    """
     if len(constants := [expr.value for expr in exprs if isinstance(expr, Const)]) == len(exprs):
         return tuple(constants)
-    for node in walk(exprs):
-        if isinstance(node, Load) or (isinstance(node, Var) and node.name not in known.variables):
-            return ()
+    if any(var.name not in known.variables for var in find(exprs, Var)) or buffers_read(exprs):
+        return ()
     try:
         return tuple(known.number(expr, "a loop bound") for expr in exprs)
     except ViolationError:

@@ -13,12 +13,13 @@ from tilefuzz.ir.expressions import (
     Compare,
     Const,
     Expr,
+    ExprBase,
     Select,
     Unary,
     Var,
     const,
 )
-from tilefuzz.ir.walk import map_children
+from tilefuzz.ir.walk import Node, map_children
 from tilefuzz.transforms.affine import Affine, affine_of, expr_of, linearize
 from tilefuzz.transforms.intervals import OPPOSITES, Interval, Ranges, interval_of
 
@@ -37,8 +38,11 @@ def fold(expr: Expr, values: Mapping[Var, Expr] = NOTHING, ranges: Ranges = NOTH
 def fold_atom(atom: Expr, values: Mapping[Var, Expr], ranges: Ranges) -> Expr:
     if isinstance(atom, Var):
         return values.get(atom, atom)
-    operands = map_children(atom, lambda node: fold(node, values, ranges) if isinstance(node, Expr) else node)
-    return folded(operands, ranges)
+
+    def fold_operand(node: Node) -> Node:
+        return fold(node, values, ranges) if isinstance(node, ExprBase) else node
+
+    return folded(map_children(atom, fold_operand), ranges)
 
 
 def is_sum(expr: Expr) -> bool:
@@ -50,7 +54,7 @@ def never_wraps(expr: Expr, ranges: Ranges) -> bool:
 
 
 def folded(expr: Expr, ranges: Ranges) -> Expr:
-    """One step, on an expression whose operands are already simple."""
+    """Simplify the outermost operation of an expression whose operands are already simple."""
     match expr:
         case Binary("and" | "or" as op, Const(value), other) | Binary(
             "and" | "or" as op, other, Const(value)
@@ -98,7 +102,7 @@ def compared(comparison: Expr, ranges: Ranges) -> Expr:
 
 
 def divided(division: Binary, divisor: int, ranges: Ranges) -> Expr:
-    """`(q * d + r) // d` is `q`, and the remainder is `r`, where `0 <= r < d`."""
+    """Simplify `(q * d + r) // d` to `q`, and the remainder to `r`, where `0 <= r < d`."""
     dividend, is_quotient = division.left, division.op in ("//", "truncdiv")
     if divisor == 1:
         return dividend if is_quotient else dividend.like(0)

@@ -5,10 +5,16 @@ from dataclasses import replace
 from tilefuzz.compiler.lowering.accesses import known_divisor
 from tilefuzz.compiler.lowering.layouts import joined, modes, offset_of
 from tilefuzz.ir.build import Names, loop, store
-from tilefuzz.ir.expressions import Expr, Load, Var
+from tilefuzz.ir.expressions import Expr, Var
 from tilefuzz.ir.layouts import IntTree, Layout, size
-from tilefuzz.ir.statements import Body, Copy, Kernel, Stmt, View
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.statements import (
+    Body,
+    Copy,
+    Kernel,
+    Stmt,
+    View,
+)
+from tilefuzz.ir.walk import buffers_read
 from tilefuzz.transforms.bodies import Replacement, guarded, rewrite_statements, unused_names
 from tilefuzz.transforms.loops import bound_once
 
@@ -26,8 +32,8 @@ def expanded(copy: Copy, names: Names) -> Body:
     bindings: list[Stmt] = []
 
     def pinned(view: View) -> View:
-        """The copy may overwrite what its offsets were loaded from."""
-        if not find(view.offset, Load):
+        """Bind a view's offset first, since the copy may overwrite what it was loaded from."""
+        if not buffers_read(view.offset):
             return view
         binding, offset = bound_once(view.offset, f"{view.buffer.name}_offset", names)
         bindings.extend(binding)
@@ -49,7 +55,7 @@ def expanded(copy: Copy, names: Names) -> Body:
 
 
 def atom_and_rest(layout: Layout) -> tuple[Layout, list[Layout]]:
-    """`((V, REST_V), REST...)` as `V` and `[REST_V, REST...]`."""
+    """Split `((V, REST_V), REST...)` into `V` and `[REST_V, REST...]`."""
     first, *rest = modes(layout)
     atom, rest_v = modes(first)
     return atom, [rest_v, *rest]
@@ -75,5 +81,5 @@ def atom_start(view: View, counters: list[Var]) -> Expr:
 
 
 def aligned(start: Expr, width: int) -> Expr:
-    """A valid case aligns every enabled atom. This says so in a form that later passes can prove."""
+    """Write an atom's start so that later passes can prove it aligned, as a valid case has it if enabled."""
     return start if known_divisor(start) % width == 0 else start // width * width

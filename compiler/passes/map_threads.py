@@ -5,11 +5,26 @@ inside another. Around them are only ordered loops, branches and bindings, which
 """
 
 from dataclasses import replace
+from typing import assert_never
 
+from tilefuzz.compiler.errors import unexpected
+from tilefuzz.compiler.lowering.core import as_core
 from tilefuzz.compiler.lowering.fission import split_at_barriers
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.expressions import Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Body, For, If, Kernel, Let, LoopKind, Stmt
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alloc,
+    Barrier,
+    Body,
+    For,
+    If,
+    Kernel,
+    Let,
+    LoopKind,
+    Stmt,
+    Store,
+)
 from tilefuzz.ir.walk import statements
 from tilefuzz.transforms.bodies import (
     Replacement,
@@ -34,7 +49,7 @@ PRIVATE_BYTES_PER_BLOCK = 2**25
 
 
 def map_threads(kernel: Kernel, threads: int = DEFAULT_THREADS) -> Kernel:
-    """`threads` is how many a `parallel` loop gets at most."""
+    """Map the loops of each launch to threads, of which a `parallel` loop gets at most `threads`."""
     names = unused_names(kernel)
 
     def map_launch(launch: For) -> For:
@@ -55,15 +70,23 @@ def is_mapped(loop: For) -> bool:
 
 
 def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Body:
-    """No `threads` loop with a barrier lies in another. `around` has the kinds of the independent loops."""
+    """Rewrite a body so that no `threads` loop with a barrier lies in another.
+
+    `around` has the kinds of the independent loops.
+    """
 
     def unnest(stmt: Stmt) -> Body:
-        if isinstance(stmt, If):
-            return (
-                If(stmt.condition, *(unnested(side, names, around) for side in (stmt.then, stmt.otherwise))),
-            )
-        if not (isinstance(stmt, For) and has_barrier(stmt)):
-            return (stmt,)
+        stmt = as_core(stmt)
+        match stmt:
+            case If(condition, then, otherwise):
+                return (If(condition, unnested(then, names, around), unnested(otherwise, names, around)),)
+            case For():
+                return unnest_loop(stmt) if has_barrier(stmt) else (stmt,)
+            case Store() | Let() | Alloc() | Barrier():
+                return (stmt,)
+        assert_never(stmt)
+
+    def unnest_loop(stmt: For) -> Body:
         inside = around if stmt.kind in ORDERED_LOOPS else (*around, stmt.kind)
         if stmt.kind != "threads":
             return (replace(stmt, kind="range", body=unnested(stmt.body, names, inside)),)
@@ -78,20 +101,23 @@ def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Bod
 
 
 def block_limit(body: Body) -> int:
-    """A barrier waits for the whole CUDA block, so a loop that has one sets the block's size if it can."""
+    """Give the most threads that a launch's CUDA block may have.
+
+    A barrier waits for the whole CUDA block, so a loop that has one sets the block's size if it can.
+    """
     loops = (stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.kind == "threads")
     extents = (constant_extent(loop) or 0 for loop in loops if has_barrier(loop))
     return max((extent for extent in extents if 0 < extent <= MOST_THREADS), default=MOST_THREADS)
 
 
 def affordable_threads(body: Body) -> int:
-    """Each thread needs its own copy of the buffers that the body allocates."""
+    """Count the threads that there is room for, if each has its own copy of the body's allocations."""
     private = sum(s.buffer.size * s.buffer.dtype.bytes for s in statements(body) if isinstance(s, Alloc))
     return max(1, PRIVATE_BYTES_PER_BLOCK // max(private, 1))
 
 
 def in_order(body: Body) -> Body:
-    """For one thread, independent loops are plain loops."""
+    """Turn independent loops into plain loops, for one thread to run."""
 
     def order(stmt: Stmt) -> Replacement:
         return replace(stmt, kind="range") if isinstance(stmt, For) and is_independent(stmt) else stmt
@@ -111,16 +137,21 @@ class Mapper:
         return tuple(new for piece in pieces for new in self.piece(piece))
 
     def piece(self, piece: Stmt | Body) -> Body:
+        if isinstance(piece, tuple):
+            return (loop(self.thread, 1, piece, "threads"),)
+        piece = as_core(piece)
         match piece:
-            case tuple():
-                return (loop(self.thread, 1, piece, "threads"),)
             case For() if is_mapped(piece):
                 return self.spread(collapsed(piece, self.names))
             case For(body=body):
                 return (replace(piece, kind="range", body=self.body(body)),)
             case If(condition, then, otherwise):
                 return (If(condition, self.body(then), self.body(otherwise)),)
-        return (piece,)
+            case Let() | Alloc():
+                return (piece,)
+            case Store() | Barrier():
+                unexpected(piece)
+        assert_never(piece)
 
     def spread(self, whole: For) -> Body:
         extent = constant_extent(whole)

@@ -13,7 +13,14 @@ from tilefuzz.compiler.lowering.masks import whole_axis
 from tilefuzz.compiler.lowering.tiles import Tile, tile_of
 from tilefuzz.ir.build import Names, all_of, convert, loop, maximum, minimum
 from tilefuzz.ir.dtypes import I32, I64
-from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Select, Var
+from tilefuzz.ir.expressions import (
+    Binary,
+    Buffer,
+    Const,
+    Expr,
+    Select,
+    Var,
+)
 from tilefuzz.ir.statements import (
     Alloc,
     Body,
@@ -23,11 +30,13 @@ from tilefuzz.ir.statements import (
     Let,
     LoopKind,
     Stmt,
+    StmtBase,
     Store,
     Strided,
     Transfer,
     Window,
 )
+from tilefuzz.ir.traits import body_fields
 from tilefuzz.ir.walk import Node, find, map_children, rewrite
 from tilefuzz.transforms.bodies import guarded, unused_names
 from tilefuzz.transforms.folding import fold
@@ -51,7 +60,7 @@ class Wrap:
 
     @property
     def lowest(self) -> Expr:
-        """A remainder has the sign of its modulus."""
+        """The least value of the remainder, which has the sign of its modulus."""
         return minimum(self.remainder.right, -1) + 1
 
     @property
@@ -79,7 +88,7 @@ def split_wraps(kernel: Kernel) -> Kernel:
     def visit(node: Node) -> Node | Body:
         if isinstance(node, For) and (tile := tile_of(node)) and (split := split_tile(tile, names)):
             return split
-        return map_children(node, visit) if isinstance(node, For | If) else node
+        return map_children(node, visit) if isinstance(node, StmtBase) and body_fields(node) else node
 
     return map_children(kernel, visit)
 
@@ -92,7 +101,7 @@ def split_tile(tile: Tile, names: Names) -> Body:
 
 
 def as_transfers(tile: Tile, names: Names) -> Body:
-    """A tile that only copies needs no loop of its own."""
+    """Replace a tile that only copies by transfers alone, or give nothing if it cannot be."""
     match tile.accesses:
         case [(load, _), (Store(value=value) as store, path)] if value == load:
             wrap = wrap_of(load, tile, names) or wrap_of(store, tile, names)
@@ -102,7 +111,7 @@ def as_transfers(tile: Tile, names: Names) -> Body:
 
 
 def with_staging(tile: Tile, names: Names) -> Body:
-    """Wrapping loads fill a buffer before the tile, and wrapping stores empty one after it."""
+    """Stage wrapping accesses: loads fill a buffer before the tile, and stores empty one after it."""
     before: list[Stmt] = []
     after: list[Stmt] = []
 
@@ -186,7 +195,10 @@ def segment_strides(index: Expr, tile: Tile, wrap: Wrap) -> tuple[Expr, ...] | N
 
 
 def segments(wrap: Wrap, lanes: Lanes, mover: Mover) -> Body:
-    """A segment begins at the first enabled lane, and wherever the step before would have left the range."""
+    """Build the loop in which each lane moves the segment, if any, that begins there.
+
+    A segment begins at the first enabled lane, and wherever the step before would have left the range.
+    """
     first, window, position = lanes.var, lanes.window, wrap.position
     ranges = {first: Interval(0, lanes.extent - 1)}
     previous = position - wrap.step

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F32, SOURCE_TYPES, DType, Number
+from tilefuzz.ir.dtypes import BOOL, SOURCE_TYPES, DType, Number
 
 
 def spread(pool: Sequence[Number], count: int, source: random.Random) -> tuple[Number, ...]:
@@ -53,7 +53,7 @@ def cast_inputs(
     """
     return tuple(
         value
-        for value in _hard_values(source, target)
+        for value in _corner_cases(source, target)
         if _can_cast(value, source, via, exact=via.is_float, saturating=False)
         and _can_cast(_held(value, via), via, target, exact, saturating)
     )
@@ -67,8 +67,8 @@ def _held(value: Number, dtype: DType) -> Number:
 
 
 @cache
-def _hard_values(source: DType, target: DType) -> tuple[Number, ...]:
-    return _exact((*_landmarks(source), *_landmarks(target), *_ties(target, source)), source)
+def _corner_cases(source: DType, target: DType) -> tuple[Number, ...]:
+    return _exact((*_boundary_values(source), *_boundary_values(target), *_ties(target, source)), source)
 
 
 def _can_cast(value: Number, source: DType, target: DType, exact: bool, saturating: bool) -> bool:
@@ -79,7 +79,7 @@ def _can_cast(value: Number, source: DType, target: DType, exact: bool, saturati
         return not math.isnan(value)
     if not target.is_float:
         return not source.is_float or _truncates(value, target, exact)
-    if target in (E4M3, E5M2) and abs(value) > target.max:
+    if target.saturates and abs(value) > target.max:
         return saturating and not exact
     return not exact or _is_exact(value, target)
 
@@ -88,7 +88,7 @@ def _truncates(value: Number, target: DType, exact: bool) -> bool:
     return math.isfinite(value) and target.min <= int(value) <= target.max and not (exact and value % 1)
 
 
-def _landmarks(dtype: DType) -> Iterator[Number]:
+def _boundary_values(dtype: DType) -> Iterator[Number]:
     """The ends of a type's ranges, their neighbours, and some ordinary values."""
     yield from (0, 1, -1, 2, 3, -3, 5, 6, -7, 12, -20, 37, 100, -100, dtype.max, dtype.min)
     if dtype.is_float:
@@ -144,7 +144,7 @@ def _is_exact(value: Number, dtype: DType) -> bool:
     if math.isnan(value):
         return True
     with np.errstate(all="ignore"):
-        return float(np.array(float(value), F32.numpy).astype(dtype.numpy)) == value
+        return float(dtype.numpy.type(float(value))) == value
 
 
 def _typed(value: Number, dtype: DType) -> Number:

@@ -1,12 +1,45 @@
 """The constructs in a case. What is left of them after reduction tells causes apart."""
 
 from collections.abc import Iterator
+from typing import assert_never
 
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16
-from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Load, Select, Var
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
 from tilefuzz.ir.schedules import SIGNATURES
-from tilefuzz.ir.statements import ORDERED_LOOPS, Axis, Barrier, Block, Copy, For, If, Let, Store, TiledCopy
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Store,
+    Strided,
+    TiledCopy,
+    Transfer,
+    View,
+    Window,
+)
 from tilefuzz.ir.walk import Node, children, find, walk
 from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
@@ -16,7 +49,7 @@ OPERATORS = {
     "bits": ("&", "|", "^", "<<", ">>"),
     "min-max": ("min", "max"),
 }
-TYPES = {F16: "half", BF16: "half", E4M3: "fp8", E5M2: "fp8"}
+FLOAT_WIDTHS = {16: "half", 8: "fp8"}
 LOOPS = {"grid": "threads"}
 
 
@@ -38,15 +71,21 @@ def spelling(key: str, value: OptionValue) -> str:
     return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
 
 
-def essence(found: frozenset[str]) -> frozenset[str]:
-    """To a schedule step, a guard or a spelling is just one of many ways to shape a region."""
+def key_constructs(found: frozenset[str]) -> frozenset[str]:
+    """Drop guards and spellings from the constructs of a case that has a schedule.
+
+    To a schedule step, a guard or a spelling is just one of many ways to shape a region.
+    """
     if found.isdisjoint(SIGNATURES):
         return found
     return frozenset(name for name in found - {"condition", "else", "where"} if "=" not in name)
 
 
 def wraps(node: Node, ranges: dict[Var, Interval], loops: int) -> Iterator[str]:
-    """All remainders look alike, though lowering has a path for each way to wrap."""
+    """Name the ways in which the remainders in a node wrap.
+
+    All remainders look alike, though lowering has a path for each way to wrap.
+    """
     match node:
         case For():
             ranges[node.var], loops = loop_interval(node, ranges), loops + 1
@@ -63,13 +102,15 @@ def wraps(node: Node, ranges: dict[Var, Interval], loops: int) -> Iterator[str]:
 
 
 def conversions(case: Case) -> frozenset[str]:
-    """Which kinds of cast there are. Code generators have a path for each, and so a bug for each."""
+    """Name the kinds of cast in a case. Code generators have a path for each, and so a bug for each."""
     kinds = {(cast.value.dtype.kind, cast.dtype.kind) for cast in find(case.kernel, Cast)}
     return frozenset(f"{old} to {new}".replace("uint", "int") for old, new in kinds if "float" in (old, new))
 
 
 def constructs_of(node: Node) -> Iterator[str]:
     match node:
+        case Var() | Const():
+            pass
         case For(kind=kind) if kind not in ORDERED_LOOPS:
             yield LOOPS.get(kind, kind)
         case If(otherwise=otherwise):
@@ -93,5 +134,13 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield from (name for name, ops in OPERATORS.items() if op in ops)
         case Load() | Store() if find(node.indices, Load):
             yield "indirect"
-        case Buffer() | Cast() if node.dtype in TYPES:
-            yield TYPES[node.dtype]
+        case Buffer() | Cast() if node.dtype.is_float and node.dtype.bits in FLOAT_WIDTHS:
+            yield FLOAT_WIDTHS[node.dtype.bits]
+        case Buffer() | Load() | Cast() | Compare() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
+            pass
+        case Store() | For() | Let() | Alloc() | Alias() | Transfer():
+            pass
+        case Axis() | View() | Strided() | Window() | Kernel():
+            pass
+        case _:
+            assert_never(node)

@@ -1,12 +1,47 @@
 """What "simpler" means. Every accepted candidate is strictly simpler, so reduction ends."""
 
 import math
+from typing import assert_never
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
-from tilefuzz.ir.expressions import TRUE, Buffer, Const, Select, Var
+from tilefuzz.ir.expressions import (
+    TRUE,
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
 from tilefuzz.ir.layouts import Layout, leaves
-from tilefuzz.ir.statements import Axis, Block, For, LoopKind, Stmt, TiledCopy, View
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    LoopKind,
+    StmtBase,
+    Store,
+    Strided,
+    TiledCopy,
+    Transfer,
+    View,
+    Window,
+)
 from tilefuzz.ir.walk import Node, find, walk
 
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
@@ -20,10 +55,11 @@ def complexity(case: Case) -> tuple[float, ...]:
     numbers = [n for value in given for n in (value if isinstance(value, tuple) else (value,))]
     return (
         len(case.inputs),
-        len(case.schedule) + sum(isinstance(node, Stmt | Axis) for node in nodes),
+        len(case.schedule) + sum(isinstance(node, (StmtBase, Axis)) for node in nodes),
         len(nodes) + sum(len(repr(layout.shape).split(",")) for node in nodes for layout in layouts(node)),
-        sum(map(oddness, nodes)) + sum(map(len, case.options.values())),
-        sum(map(bulk, nodes)) + sum(a for step in case.schedule for a in step.args if isinstance(a, int)),
+        sum(map(kind_cost, nodes)) + sum(map(len, case.options.values())),
+        sum(map(size_cost, nodes))
+        + sum(a for step in case.schedule for a in step.args if isinstance(a, int)),
         len(numbers),
         sum(map(magnitude, numbers)),
     )
@@ -35,12 +71,15 @@ def layouts(node: Node) -> list[Layout]:
     return [node.layout] if isinstance(node, View) else []
 
 
-def idleness(case: Case) -> int:
-    """Empty loops and fixed predicates break compilers in ways of their own. Reduction adds none."""
-    return sum(map(is_idle, walk(case.kernel)))
+def count_degenerate(case: Case) -> int:
+    """Count empty loops and fixed predicates.
+
+    They break compilers in ways of their own, so reduction adds none.
+    """
+    return sum(map(is_degenerate, walk(case.kernel)))
 
 
-def is_idle(node: Node) -> bool:
+def is_degenerate(node: Node) -> bool:
     match node:
         case For(_, Const(start), Const(stop), Const(step)) if (stop - start) * step <= 0:
             return True
@@ -53,7 +92,8 @@ def is_idle(node: Node) -> bool:
     return False
 
 
-def oddness(node: Node) -> int:
+def kind_cost(node: Node) -> int:
+    """Rank a node by how far its type, scope or kind is from the plainest."""
     match node:
         case Buffer():
             return PLAINEST_TYPES.index(node.dtype) + PLAINEST_SCOPES.index(node.scope) + len(node.shape)
@@ -67,10 +107,17 @@ def oddness(node: Node) -> int:
             return node.lazy
         case Block():
             return sum(axis.kind == "reduce" for axis in node.axes)
-    return 0
+        case Binary() | Load() | Compare() | Cast() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
+            return 0
+        case Store() | If() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+            return 0
+        case Axis() | View() | Strided() | Window() | Kernel():
+            return 0
+    assert_never(node)
 
 
-def bulk(node: Node) -> float:
+def size_cost(node: Node) -> float:
+    """Measure the extents, strides and constants in a node."""
     match node:
         case Buffer():
             return node.size
@@ -86,7 +133,7 @@ def bulk(node: Node) -> float:
 
 
 def magnitude(value: Number) -> float:
-    """Small whole numbers come first, and the positive one before the negative."""
+    """Rank a number: small whole ones come first, and the positive one before the negative."""
     if not math.isfinite(value):
         return 2**20
     size = abs(value) if abs(value) < 4096 else 4096 + math.log2(abs(value))
