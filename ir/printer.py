@@ -25,6 +25,7 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.layouts import Layout
+from tilefuzz.ir.precedence import PRECEDENCE
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -46,9 +47,6 @@ from tilefuzz.ir.statements import (
 
 WIDTH = 110
 INDENT = "    "
-# Python's precedence, loosest first.
-LEVELS = ["if", "or", "and", "not", "compare", "|", "^", "&", "<< >>", "+ -", "* // %", "negate", "atom"]
-PRECEDENCE = {op: level for level, ops in enumerate(LEVELS) for op in ops.split()}
 ATOM = PRECEDENCE["atom"]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.dtypes import BOOL, I32, DType, Number
 from tilefuzz.ir.expressions import Binary, Buffer, Compare, Const, Expr, Load, Var
+from tilefuzz.ir.precedence import PRECEDENCE, next_tighter
 from tilefuzz.ir.statements import Body, If, Let, Stmt, Store
 from tilefuzz.targets.outside.errors import UnsupportedError
 
@@ -24,9 +25,6 @@ TYPE_NAMES = {
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
 }
-# Python's operators from the loosest to the tightest. All others are written as calls.
-_LEVELS = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // %", "negate", "atom")
-PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _SHORT_WORDS = {"T", "I", "R", "as", "do", "if", "in", "is", "or", "np", "tl"}
 
 
@@ -130,7 +128,7 @@ class PythonWriter(ABC):
         raise UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:
-        tighter = _LEVELS[PRECEDENCE[op] + 1].split()[0]
+        tighter = next_tighter(op)
         # Python would chain two comparisons, and would itself compute with two bare integers.
         chains = left.dtype is BOOL and op not in ("and", "or")
         write_left = self.expr if isinstance(right, Const) else self.plain

@@ -1,7 +1,8 @@
 """Write expressions as TVMScript. A subclass supplies the statements of its dialect."""
 
 from tilefuzz.ir.expressions import Binary, Cast, Const, Expr, Select, Unary
-from tilefuzz.targets.outside.writer import PRECEDENCE, PythonWriter, number, type_name
+from tilefuzz.ir.precedence import PRECEDENCE
+from tilefuzz.targets.outside.writer import PythonWriter, number, type_name
 
 
 class TirWriter(PythonWriter):

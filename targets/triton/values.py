@@ -10,13 +10,11 @@ from functools import reduce
 
 from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F32, I32, DType
 from tilefuzz.ir.expressions import Const
+from tilefuzz.ir.precedence import PRECEDENCE
 from tilefuzz.targets.outside.writer import number, type_name
 
 FP8 = (E4M3, E5M2)
 _OWN_NAMES = {BOOL: "int1", E4M3: "float8e4nv", E5M2: "float8e5"}
-# Python's operators, from the loosest to the tightest.
-_LEVELS = ("< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // %", "prefix", "atom")
-_LEVEL = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 
 
 @dataclass(frozen=True, order=True)
@@ -40,7 +38,7 @@ class Value:
     literal: DType | None = None
 
     def within(self, op: str, strictly: bool = False) -> str:
-        return f"({self.text})" if _LEVEL[self.op] < _LEVEL[op] + strictly else self.text
+        return f"({self.text})" if PRECEDENCE[self.op] < PRECEDENCE[op] + strictly else self.text
 
 
 def triton_type(dtype: DType) -> str:
@@ -58,7 +56,7 @@ def axes_of(values: Iterable[Value | None]) -> Axes:
 def constant(const: Const) -> Value:
     value, dtype = const.value, const.dtype
     text = number(value)
-    bare = Value(text, op="prefix" if text[0] == "-" else "atom", literal=dtype)
+    bare = Value(text, op="negate" if text[0] == "-" else "atom", literal=dtype)
     # Triton takes a number below the normal range of f32 for an f64 (language/semantic.py, `to_tensor_type`).
     return typed(bare) if dtype in (BOOL, *FP8) or 0 < abs(value) < F32.smallest_normal else bare
 
@@ -88,14 +86,15 @@ def broadcast(value: Value, axes: Axes) -> Value:
 
 
 def prefix(op: str, value: Value) -> Value:
-    return Value(f"{op}{typed(value).within('atom')}", value.axes, "prefix")
+    return Value(f"{op}{typed(value).within('atom')}", value.axes, "negate")
 
 
 def infix(op: str, left: Value, right: Value) -> Value:
     axes = axes_of((left, right))
     left, right = expanded(typed(left) if right.literal else left, axes), expanded(right, axes)
     # Python would chain two comparisons.
-    return Value(f"{left.within(op, strictly=not _LEVEL[op])} {op} {right.within(op, True)}", axes, op)
+    chains = PRECEDENCE[op] == PRECEDENCE["compare"]
+    return Value(f"{left.within(op, strictly=chains)} {op} {right.within(op, True)}", axes, op)
 
 
 def call(function: str, *arguments: Value, **keywords: Value | None) -> Value:
