@@ -16,7 +16,7 @@ from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Kernel, Let, Stmt
 from tilefuzz.ir.walk import find, substitute
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest
+from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 from tilefuzz.transforms.bodies import guarded, rewrite_statements, unused_names
 from tilefuzz.transforms.folding import fold
 from tilefuzz.transforms.loops import bound_once, has_barrier

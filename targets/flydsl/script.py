@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Const, Var
+from tilefuzz.ir.expressions import Buffer, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Copy, For, Let, Stmt, Store, TiledCopy
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
@@ -13,7 +13,7 @@ from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, Expression
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.outside.loops import constant_trips, range_arguments
 from tilefuzz.targets.outside.writer import indent, type_name
 from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
@@ -141,10 +141,7 @@ class _Writer(ExpressionWriter):
     def _loop(self, loop: For) -> list[str]:
         name, repeats, trips = self.name(loop.var.name), self.repeats, constant_trips(loop)
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
-        bounds = [loop.start, loop.stop, loop.step]
-        if loop.step == Const(1):
-            bounds = bounds[loop.start == Const(0) : 2]
-        header, retyping = ", ".join(map(self.plain, bounds)), []
+        header, retyping = ", ".join(map(self.plain, range_arguments(loop))), []
         if loop.kind == "unrolled" and trips is not None and repeats * trips <= MAX_UNROLLED:
             self.unrolled.add(loop.var)
             self.repeats *= trips

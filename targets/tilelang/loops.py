@@ -5,7 +5,7 @@ from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import Const, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For
 from tilefuzz.ir.walk import rewrite
-from tilefuzz.targets.outside.flatten import bound_once, constant_trips, counted, counts_from_zero
+from tilefuzz.targets.outside.loops import constant_trips, counted, counts_from_zero, with_invariant_bounds
 from tilefuzz.targets.tilelang.style import Style
 
 # The loops whose iterations go to different threads.
@@ -24,7 +24,7 @@ def _restated(loop: For, style: Style, names: Names) -> Body:
     bindings: Body = ()
     # Every thread reads the extent of a spread loop, and must do so before another has changed it.
     if style.bind_bounds or loop.kind in _SPREAD or not stays:
-        bindings, loop = bound_once(loop, names)
+        bindings, loop = with_invariant_bounds(loop, names)
     return (*bindings, loop if stays else counted(loop, Var(names.fresh(loop.var.name), dtype)))
 
 

@@ -16,10 +16,13 @@ from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest, without_blocks
+from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 from tilefuzz.targets.tilelang.loops import restated
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import COPY_LOOPS, can_be_fragment, copied_regions, staged
+from tilefuzz.transforms.bodies import guarded
+from tilefuzz.transforms.loops import has_barrier
+from tilefuzz.transforms.lower_blocks import lower_blocks
 
 MAX_THREADS = 1024
 MAX_BLOCKS = 65535
@@ -50,8 +53,9 @@ class _Access:
 
 
 def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
+    kernel = lower_blocks(kernel)
     fresh = Names(names(kernel))
-    grid, body = _peel_grid(restated(without_blocks(kernel.body, fresh), style, fresh))
+    grid, body = _peel_grid(restated(kernel.body, style, fresh))
     threads = _thread_count(body)
     body = _LoopKinds(threads or 0, style).block_level(body)
     if style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
@@ -106,7 +110,7 @@ def _width(outer: For) -> int:
 def _thread_count(body: Body) -> int:
     """What the case's own `threads` loops ask for. All threads must reach a barrier, so its loop decides."""
     nests = list(_outermost_shared_out(body))
-    widths = [(bool(find(nest, Barrier)), _width(nest)) for nest in nests if nest.kind == "threads"]
+    widths = [(has_barrier(nest), _width(nest)) for nest in nests if nest.kind == "threads"]
     return max(widths, default=(False, 0))[1]
 
 
@@ -156,12 +160,12 @@ class _LoopKinds:
 
     def _bound(self, outer: For) -> For:
         nest = perfect_nest(outer, ("threads",))
-        if find(outer, Barrier) and _width(outer) != self.threads:
+        if has_barrier(outer) and _width(outer) != self.threads:
             raise UnsupportedError("barriers in `threads` loops of different extents need several launches")
         return self._nested(nest, "threads")
 
     def _shared_out(self, nest: list[For]) -> For:
-        if find(nest[0], Barrier):
+        if has_barrier(nest[0]):
             raise UnsupportedError("a barrier's `threads` loop is not one that a launch can have")
         # A nest is allowed because it fuses into one `T.Parallel` (rule 2 of `NestedLoopChecker`). That takes
         # all its extents at once, so none may depend on another's variable.
@@ -184,7 +188,7 @@ class _LoopKinds:
         `T.Parallel` may not lie in another, nor in `T.vectorized`: see rule 2 of `NestedLoopChecker` in
         tilelang/analysis/nested_loop_checker.py.
         """
-        if nest.kind == "threads" and find(nest, Barrier):
+        if nest.kind == "threads" and has_barrier(nest):
             raise UnsupportedError("a barrier's `threads` loop lies inside another independent loop")
         stays = self._stays_vector(nest) if nest.kind == "vectorized" else nest.kind == "unrolled"
         return nest if stays else replace(nest, kind="range")
@@ -220,7 +224,7 @@ class _Block:
                 result += tuple(new for stmt in statements for new in self._by_all(stmt))
             else:
                 result += self._order(_accesses(statements, first_thread=True))
-                result += self._when(self.thread.equals(0), statements, needed=self.threads > 1)
+                result += guarded([self.thread.equals(0)] * (self.threads > 1), statements)
         return result
 
     def _by_all(self, stmt: Stmt) -> Body:
@@ -259,11 +263,7 @@ class _Block:
             stride //= extent
             index: Expr = self.thread if stride == 1 else self.thread // stride
             bindings += (Let(inner.var, index if inner is outer else index % extent),)
-        return self._when(self.thread < width, bindings + nest[-1].body, needed=width < self.threads)
-
-    @staticmethod
-    def _when(condition: Expr, body: Body, *, needed: bool) -> Body:
-        return (If(condition, body),) if needed else body
+        return guarded([self.thread < width] * (width < self.threads), bindings + nest[-1].body)
 
 
 def _run_by_all(body: Body) -> list[bool]:

@@ -8,7 +8,7 @@ from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Body, For, Store
 from tilefuzz.ir.walk import Node, children, find, substitute
-from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest
+from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 
 STAGED_BYTES = 4096
 COPY_LOOPS = ("range", "unrolled", "vectorized", "parallel")

@@ -8,7 +8,7 @@ from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
 from tilefuzz.ir.statements import Barrier, For, Stmt, Store
 from tilefuzz.ir.walk import find, names
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import perfect_nest
+from tilefuzz.targets.outside.loops import perfect_nest, range_arguments
 from tilefuzz.targets.outside.writer import indent, type_name
 from tilefuzz.targets.tilelang.mapping import Mapped, map_to_threads
 from tilefuzz.targets.tilelang.style import Style
@@ -78,11 +78,8 @@ class TileLangWriter(TirWriter):
                 return ["T.sync_threads()"]
             case For(kind="parallel"):
                 return self._parallel(stmt)
-            case For(var, start, stop, step, kind, body):
-                bounds = [start, stop, step]
-                if step == var.like(1):
-                    bounds = [stop] if start == var.like(0) else [start, stop]
-                over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, bounds))})"
+            case For(var=var, kind=kind, body=body):
+                over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, range_arguments(stmt)))})"
                 return [f"for {self.name(var.name)} in {over}:", *self.suite(body)]
         return super().statement(stmt)
 

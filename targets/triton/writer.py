@@ -13,7 +13,7 @@ from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Let, Stmt, Store
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.outside.writer import indent
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.expressions import ExpressionWriter
@@ -157,7 +157,7 @@ class _Writer(ExpressionWriter):
             self._reduction(loop, trips, found)
             return
         loop = self._with_fixed_bounds(loop)
-        if self._fits_range(loop) and (_counts(loop) or not self.style.count_trips):
+        if self._fits_range(loop) and (counts_from_zero(loop) or not self.style.count_trips):
             with self._serial(loop):
                 self._body(loop.body)
         else:
@@ -254,7 +254,7 @@ class _Writer(ExpressionWriter):
 
     def _from_zero(self, loop: For) -> For:
         """Lanes come from `tl.arange`, which has no step, and whose start is a constant."""
-        if _counts(loop):
+        if counts_from_zero(loop):
             return loop
         turn = _turn(loop)
         body = (Let(loop.var, _line(loop, turn)), *loop.body)
@@ -290,7 +290,7 @@ class _Writer(ExpressionWriter):
         del self.paddings[axis]
 
     def _reduction(self, loop: For, trips: int, reduction: Reduction) -> None:
-        total, counts = reduction.total, _counts(loop)
+        total, counts = reduction.total, counts_from_zero(loop)
         turn = loop.var if counts else _turn(loop)
         turns = For(turn, turn.like(0), turn.like(trips), turn.like(1), "parallel", ())
         outer = len(self.guards)
@@ -319,11 +319,6 @@ class _Writer(ExpressionWriter):
 
 def _across(function: str, value: Value, axis: Axis) -> Value:
     return values.reduced(function, values.broadcast(value, tuple(sorted({*value.axes, axis}))), axis)
-
-
-def _counts(loop: For) -> bool:
-    """Whether the loop goes from 0 in steps of 1."""
-    return (loop.start, loop.step) == (loop.var.like(0), loop.var.like(1))
 
 
 def _turn(loop: For) -> Var:

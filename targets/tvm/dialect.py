@@ -10,7 +10,7 @@ from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind
 from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite, substitute, walk
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
-from tilefuzz.targets.outside.flatten import bound_once, constant_trips, counted
+from tilefuzz.targets.outside.loops import constant_trips, counted, trip_count, with_invariant_bounds
 
 # CUDA C++ has vectors of these lengths for nearly every type.
 _SHORT_LANES = (4, 2)
@@ -69,7 +69,7 @@ def restate(case: Case, style: Style, *, cuda: bool) -> Kernel:
             node = replace(node, kind="range")
         bindings: Body = ()
         if style.bind_bounds or not _counts_up(node):
-            bindings, node = bound_once(node, fresh)
+            bindings, node = with_invariant_bounds(node, fresh)
         if not _counts_up(node):
             trips = _fixed_trips(node)
             node = counted(node, node.var)
@@ -136,7 +136,7 @@ def _fixed_trips(stmt: For) -> int | None:
             start, stop = 0, _folded(right if left == stmt.start else left)
     if start is None or stop is None or not step:
         return None
-    return max(-((start - stop) // step), 0)
+    return trip_count(start, stop, step)
 
 
 def _folded(expr: Expr) -> int | None:

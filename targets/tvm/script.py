@@ -11,7 +11,7 @@ from tilefuzz.ir.schedules import ROOT, SIGNATURES
 from tilefuzz.ir.statements import Alloc, Axis, Barrier, Block, Body, For, If, Kernel, Stmt
 from tilefuzz.ir.walk import Node, children, find, rewrite, substitute
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.outside.loops import constant_trips
 from tilefuzz.targets.outside.writer import Identifiers, indent, type_name
 from tilefuzz.targets.tir.writer import TirWriter
 from tilefuzz.targets.tvm.threads import is_one_thread

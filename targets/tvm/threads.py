@@ -17,7 +17,7 @@ from tilefuzz.ir.walk import Node, children, find, names, rewrite
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips, counts_from_zero
+from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.tvm.dialect import with_kinds
 
 BOUND: tuple[LoopKind, ...] = ("grid", "threads")

@@ -1,7 +1,7 @@
 import pytest
 
 from tilefuzz.ir.parser import parse
-from tilefuzz.targets.outside.flatten import constant_trips
+from tilefuzz.targets.outside.loops import constant_trips
 
 
 @pytest.mark.parametrize(
