@@ -3,10 +3,10 @@
 import math
 
 from tilefuzz.ir.dtypes import BOOL
-from tilefuzz.ir.expressions import Buffer, Const, Load
+from tilefuzz.ir.expressions import Buffer, Const
 from tilefuzz.ir.layouts import Layout, leaves, mode_sizes, size
 from tilefuzz.ir.statements import Copy, Kernel, TiledCopy, View
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.walk import buffers_read, children, find
 from tilefuzz.targets.flydsl.expressions import TYPES, ExpressionWriter
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import indent
@@ -62,7 +62,7 @@ def tiled_copy(writer: ExpressionWriter, stmt: TiledCopy) -> list[str]:
     atom, tiled, share, src, dst = map(writer.temporary, ("atom", "tiled", "share", "src", "dst"))
     # All of it goes inside the loops, since a thread's slice cannot be carried into one. So no operand may
     # depend on what an earlier tile wrote.
-    is_divided = writer.style.divided and all(load.buffer != stmt.dst.buffer for load in find(stmt, Load))
+    is_divided = writer.style.divided and stmt.dst.buffer not in buffers_read(tuple(children(stmt)))
     counters = [writer.temporary("tile") for _ in counts] if is_divided else []
     thread, *bounds = map(writer.plain, (stmt.thread, *stmt.bounds))
 

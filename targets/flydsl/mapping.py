@@ -9,12 +9,30 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import assert_never
 
 from tilefuzz.ir.build import Names, convert, loop, maximum
 from tilefuzz.ir.dtypes import I32, I64
-from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope, Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Kernel, Let, Stmt
-from tilefuzz.ir.walk import find, substitute
+from tilefuzz.ir.expressions import Buffer, Const, Expr, Scope, Var
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.traits import bodies
+from tilefuzz.ir.walk import buffers_read, find, substitute
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 from tilefuzz.transforms.bodies import guarded, rewrite_statements, unused_names
@@ -83,8 +101,8 @@ def _phases(body: Body) -> Iterator[list[For]]:
     for stmt in body:
         if nest := _phase(stmt):
             yield nest
-        elif isinstance(stmt, For | If):
-            yield from _phases(stmt.body if isinstance(stmt, For) else stmt.then + stmt.otherwise)
+        else:
+            yield from _phases(sum(bodies(stmt), ()))
 
 
 def _thread_count(phases: Sequence[Sequence[For]]) -> int:
@@ -131,11 +149,16 @@ class _Block:
                 return (*before, If(condition, self.spread(then), self.spread(otherwise)))
             case Alloc(buffer):
                 self._settle(buffer, "shared")
-        return (stmt, Barrier()) if find(stmt, Load) else (stmt,)
+                return (stmt,)
+            case Let():
+                return (stmt, Barrier()) if buffers_read(stmt) else (stmt,)
+            case Store() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
+                raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
+        assert_never(stmt)
 
     def _agreed(self, *values: Expr) -> tuple[Body, tuple[Expr, ...]]:
         """Every thread has read these values before any can overwrite them."""
-        if not find(values, Load):
+        if not buffers_read(values):
             return (), values
         bindings, bound = _bound(values, self.names)
         return (*bindings, Barrier()), bound

@@ -9,12 +9,31 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal
+from typing import Literal, assert_never
 
 from tilefuzz.ir.build import Names
-from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.ir.expressions import Buffer, Expr, Var
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    StmtBase,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
+from tilefuzz.targets.outside.accesses import accesses
+from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 from tilefuzz.targets.tilelang.loops import restated
@@ -39,17 +58,6 @@ class Mapped:
     threads: int
     buffers: dict[Buffer, Storage]
     body: Body
-
-
-@dataclass(frozen=True)
-class _Access:
-    buffer: Buffer
-    writes: bool
-    first_thread: bool
-
-    def races_with(self, other: "_Access") -> bool:
-        same = self.buffer == other.buffer and self.buffer.scope == "param"
-        return same and (self.writes or other.writes) and not (self.first_thread and other.first_thread)
 
 
 def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
@@ -116,13 +124,10 @@ def _thread_count(body: Body) -> int:
 
 def _outermost_shared_out(body: Body) -> Iterator[For]:
     for stmt in body:
-        match stmt:
-            case For() if _shares_out(stmt):
-                yield stmt
-            case For(body=inner):
-                yield from _outermost_shared_out(inner)
-            case If(_, then, otherwise):
-                yield from _outermost_shared_out(then + otherwise)
+        if isinstance(stmt, For) and _shares_out(stmt):
+            yield stmt
+        else:
+            yield from _outermost_shared_out(sum(bodies(stmt), ()))
 
 
 def _shares_out(nest: For) -> bool:
@@ -154,7 +159,7 @@ class _LoopKinds:
             case For():
                 inner = self.block_level(node.body)
                 return self._in_one_thread(replace(node, body=inner))
-            case If():
+            case StmtBase() if bodies(node):
                 return map_children(node, self._at_block_level)
         return node
 
@@ -202,19 +207,14 @@ class _LoopKinds:
         return is_simple or not self.style.simple_vectors
 
 
-def _accesses(node: Node | tuple[Node, ...], *, first_thread: bool = False) -> set[_Access]:
-    reads = {_Access(load.buffer, False, first_thread) for load in find(node, Load)}
-    return reads | {_Access(store.buffer, True, first_thread) for store in find(node, Store)}
-
-
 class _Block:
-    """Writes the code of one CUDA block. `pending` holds the accesses since the last barrier."""
+    """Writes the code of one CUDA block."""
 
     def __init__(self, thread: Var, threads: int) -> None:
         self.thread = thread
         self.threads = threads
         self.reached_by_all: set[Buffer] = set()
-        self._pending: set[_Access] = set()
+        self._barriers = BarrierPlacer(lambda buffer: threads > 1 and buffer.scope == "param")
 
     def body(self, body: Body) -> Body:
         result: Body = ()
@@ -223,36 +223,41 @@ class _Block:
             if by_all:
                 result += tuple(new for stmt in statements for new in self._by_all(stmt))
             else:
-                result += self._order(_accesses(statements, first_thread=True))
+                result += self._barrier_before(statements, first_thread=True)
                 result += guarded([self.thread.equals(0)] * (self.threads > 1), statements)
         return result
 
     def _by_all(self, stmt: Stmt) -> Body:
         match stmt:
             case For(kind="threads"):
-                return self._order(_accesses(stmt)) + self._threads(stmt)
-            case For(_, start, stop, step, kind) if kind != "parallel":
-                barrier = self._order(_accesses((start, stop, step)))
-                # Each turn follows the one before, and there may be none.
-                before = self._pending = self._pending | _accesses(stmt.body)
-                body = self.body(stmt.body)
-                self._pending = before
+                return self._barrier_before(stmt) + self._threads(stmt)
+            case For(kind="parallel"):
+                return (*self._barrier_before(stmt), stmt)
+            case For():
+                barrier, carried = (
+                    self._barrier_before((stmt.start, stmt.stop, stmt.step)),
+                    accesses(stmt.body),
+                )
+                with self._barriers.loop(carried):
+                    body = self.body(stmt.body)
+                # What follows waits for the whole body, whichever barriers lie in that.
+                self._barriers.assume(carried)
                 return (*barrier, replace(stmt, body=body))
-            case If(condition, then, otherwise):
-                barrier = self._order(_accesses(condition))
-                before = self._pending
-                then = self.body(then)
-                after, self._pending = self._pending, before
-                otherwise = self.body(otherwise)
-                self._pending = self._pending | after
+            case If(condition):
+                barrier = self._barrier_before(condition)
+                then, otherwise = map(self.body, self._barriers.branches(stmt.then, stmt.otherwise))
                 return (*barrier, If(condition, then, otherwise))
-        return (*self._order(_accesses(stmt)), stmt)
+            case Let():
+                return (*self._barrier_before(stmt), stmt)
+            case Store() | Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
+                raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
+        assert_never(stmt)
 
-    def _order(self, accesses: set[_Access]) -> Body:
-        self.reached_by_all |= {access.buffer for access in accesses if not access.first_thread}
-        races = self.threads > 1 and any(new.races_with(old) for new in accesses for old in self._pending)
-        self._pending = accesses if races else self._pending | accesses
-        return (Barrier(),) if races else ()
+    def _barrier_before(self, code: Node | tuple[Node, ...], *, first_thread: bool = False) -> Body:
+        made = accesses(code)
+        if not first_thread:
+            self.reached_by_all |= {access.buffer for access in made}
+        return (Barrier(),) if self._barriers.needs_barrier(made, first_thread=first_thread) else ()
 
     def _threads(self, outer: For) -> Body:
         nest, width = perfect_nest(outer, ("threads",)), _width(outer)

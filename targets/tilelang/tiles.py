@@ -7,7 +7,8 @@ from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Body, For, Store
-from tilefuzz.ir.walk import Node, children, find, substitute
+from tilefuzz.ir.walk import Node, buffers_read, buffers_written, children, find, substitute
+from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 
 STAGED_BYTES = 4096
@@ -47,7 +48,7 @@ def _region(buffer: Buffer, indices: Sequence[Expr], nest: Sequence[For]) -> Reg
         if not trips or trips == 1 or (sliding.start, sliding.step) != (Const(0), Const(1)):
             return None
         axes.append((start, trips))
-    fixed = all(variables.isdisjoint(find(start, Var)) and not find(start, Load) for start, _ in axes)
+    fixed = all(variables.isdisjoint(find(start, Var)) and not buffers_read(start) for start, _ in axes)
     return Region(buffer, tuple(axes)) if fixed and not waiting else None
 
 
@@ -62,7 +63,7 @@ def _offset(index: Expr, variable: Var) -> Expr | None:
 
 def staged(body: Body, parameters: Sequence[Buffer], names: Names) -> Body:
     """The same program, but each small input is first copied into a tile and then read from there."""
-    inputs = {load.buffer for load in find(body, Load)} - {store.buffer for store in find(body, Store)}
+    inputs = buffers_read(body) - buffers_written(body)
     tiles = {
         buffer: Buffer(names.fresh(buffer.name), buffer.dtype, buffer.shape, "shared")
         for buffer in parameters
@@ -94,11 +95,13 @@ def _has_layout(buffer: Buffer, nest: Sequence[For]) -> bool:
 
     A store has an axis for every loop. A load may leave some out, which broadcasts it.
     """
-    stored = {store.indices for store in find(nest[0], Store) if store.buffer == buffer}
-    accesses = stored | {load.indices for load in find(nest[0], Load) if load.buffer == buffer}
-    if len(accesses) != 1:
-        return not accesses
-    (indices,) = accesses
+    own = [access for access in accesses(nest[0]) if access.buffer == buffer]
+    if not own:
+        return True
+    indices = own[0].indices
+    if indices is None or any(access.indices != indices for access in own):
+        return False
+    stored = any(access.writes for access in own)
     extents: dict[Expr, int | None] = {inner.var: constant_trips(inner) for inner in nest}
     follows = tuple(extents.pop(index, None) for index in indices) == buffer.shape
     return follows and all(extents.values()) and not (stored and extents)

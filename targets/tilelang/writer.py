@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
-from tilefuzz.ir.statements import Barrier, For, Stmt, Store
-from tilefuzz.ir.walk import find, names
+from tilefuzz.ir.statements import Barrier, For, Stmt
+from tilefuzz.ir.walk import buffers_written, find, names
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import perfect_nest, range_arguments
 from tilefuzz.targets.outside.writer import indent, type_name
@@ -68,8 +68,8 @@ class TileLangWriter(TirWriter):
 
     def _unrestricted(self) -> list[str]:
         """Take `__restrict__` off the parameters through which threads may pass data across a barrier."""
-        stores = find(self.mapped.body, Store) if find(self.mapped.body, Barrier) else []
-        written = sorted({self.name(store.buffer.name) for store in stores if store.buffer.scope == "param"})
+        buffers = buffers_written(self.mapped.body) if find(self.mapped.body, Barrier) else set()
+        written = sorted(self.name(buffer.name) for buffer in buffers if buffer.scope == "param")
         return [f"T.annotate_restrict_buffers({', '.join(written)})"] if written else []
 
     def statement(self, stmt: Stmt) -> list[str]:

@@ -8,11 +8,12 @@ from dataclasses import replace
 from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.dtypes import BF16, F32, I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
-from tilefuzz.ir.statements import Store
+from tilefuzz.ir.statements import Stmt, Store
+from tilefuzz.targets.outside.accesses import own_accesses
+from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import Identifiers, indent
 from tilefuzz.targets.triton import values
-from tilefuzz.targets.triton.ordering import Unordered, reading, writing
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import FP8, Axes, Axis, Value, axes_of, call, infix, where
 from tilefuzz.transforms.intervals import Interval, interval_of
@@ -39,7 +40,7 @@ class ExpressionWriter:
         # The open axes, with the masks that cut off their padding. Such a mask leaves at least one lane.
         self.paddings: dict[Axis, Value | None] = {}
         self.guards: list[Value] = []
-        self.unordered = Unordered()
+        self.barriers = BarrierPlacer(lambda _: style.barriers)
 
     def named(self, hint: str, value: Value) -> Value:
         if value.literal or value.text.isidentifier():
@@ -111,14 +112,14 @@ class ExpressionWriter:
             return
         value = self.expr(store.value)
         pointer, mask = self._address(store.buffer, store.indices, value)
-        self._order(writing(store.buffer))
+        self._barrier_before(store)
         self.lines.append(call("store", pointer, value, mask=mask).text)
 
     def _load(self, load: Load, other: Value | None = None) -> Value:
         if load.buffer in self.registers:
             return self.registers[load.buffer]
         pointer, mask = self._address(load.buffer, load.indices)
-        self._order(reading(load.buffer))
+        self._barrier_before(load)
         if mask and self.style.other:
             other = other or self.expr(load.like(0))
         return self.named("loaded", call("load", pointer, mask=mask, other=other))
@@ -142,11 +143,9 @@ class ExpressionWriter:
         widens = index.dtype.bits < I32.bits and (stride != 1 or self.style.widen_indices)
         return self.expr(Cast(I32, index) if widens else index)
 
-    def _order(self, access: Unordered) -> None:
-        if self.style.barriers and self.unordered.conflicts_with(access):
+    def _barrier_before(self, node: Stmt | Expr) -> None:
+        if self.barriers.needs_barrier(own_accesses(node)):
             self.lines.append("tl.debug_barrier()")
-            self.unordered = Unordered()
-        self.unordered |= access
 
     def _cast(self, cast: Cast) -> Value:
         value, types = self.expr(cast.value), (cast.value.dtype, cast.dtype)
@@ -173,14 +172,13 @@ class ExpressionWriter:
 
     def _conditional(self, condition: Value, select: Select) -> Value:
         """All lanes take one arm. It needs an `if` statement if an arm has lines of its own."""
-        outer, before, after = self.lines, self.unordered, Unordered()
+        outer = self.lines
         arms, suites = [], []
-        for arm in (select.then, select.otherwise):
-            self.lines, self.unordered = [], before
+        for arm in self.barriers.branches(select.then, select.otherwise):
+            self.lines = []
             arms.append(values.typed(self.expr(arm)))
             suites.append(self.lines)
-            after |= self.unordered
-        self.lines, self.unordered, axes = outer, after, axes_of(arms)
+        self.lines, axes = outer, axes_of(arms)
         then, otherwise = (values.broadcast(arm, axes).text for arm in arms)
         if not any(suites):
             return Value(f"({then} if {condition.text} else {otherwise})", axes)

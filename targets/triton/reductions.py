@@ -7,6 +7,7 @@ from tilefuzz.ir.dtypes import BOOL
 from tilefuzz.ir.expressions import Binary, BinaryOp, Expr, Load, Var
 from tilefuzz.ir.statements import For, If, Store
 from tilefuzz.ir.walk import find
+from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.triton.values import FP8
 
 FUNCTIONS = {"+": "sum", "min": "min", "max": "max", "^": "xor_sum"}
@@ -41,6 +42,6 @@ def reduction_of(loop: For) -> Reduction | None:
             return None
     if total not in (left, right) or buffer.dtype in (BOOL, *FP8) or loop.var in find(indices, Var):
         return None
-    if sum(load.buffer == buffer for load in find(loop.body, Load)) > 1:
+    if sum(access.buffer == buffer and not access.writes for access in accesses(loop.body)) > 1:
         return None
     return Reduction(total, op, right if total == left else left, conditions)

@@ -11,13 +11,13 @@ from tilefuzz.ir.dtypes import BOOL, E5M2, F32, I32, Number
 from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Var
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Let, Stmt, Store
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.walk import buffers_written, find
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.outside.writer import indent
 from tilefuzz.targets.triton import values
+from tilefuzz.targets.triton.barriers import loop_carried
 from tilefuzz.targets.triton.expressions import ExpressionWriter
-from tilefuzz.targets.triton.ordering import carried
 from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, reduction_of
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Axis, Value, call, infix, triton_type, where
@@ -122,7 +122,7 @@ class _Writer(ExpressionWriter):
     def _alloc(self, buffer: Buffer, scope: Body) -> None:
         name = self.name(buffer.name)
         inner = [loop for loop in find(scope, For) if loop.kind not in ORDERED_LOOPS]
-        if buffer.size == 1 and all(s.buffer != buffer for loop in inner for s in find(loop, Store)):
+        if buffer.size == 1 and all(buffer not in buffers_written(loop) for loop in inner):
             zeros = f"tl.zeros({values.shape(self.axes)}, {triton_type(buffer.dtype)})"
             self.registers[buffer] = self.assigned(name, Value(zeros, self.axes))
             return
@@ -142,14 +142,11 @@ class _Writer(ExpressionWriter):
                 with self.guarded(guard):
                     self._body(body)
             return
-        before = self.unordered
-        with self._suite(f"if {condition.text}:"):
-            self._body(stmt.then)
-        after, self.unordered = self.unordered, before
-        if stmt.otherwise:
-            with self._suite("else:"):
-                self._body(stmt.otherwise)
-        self.unordered |= after
+        arms = (f"if {condition.text}:", stmt.then), ("else:", stmt.otherwise)
+        for header, body in self.barriers.branches(*arms):
+            if body or header != "else:":
+                with self._suite(header):
+                    self._body(body)
 
     def _ordered(self, loop: For) -> None:
         trips = constant_trips(loop)
@@ -199,11 +196,8 @@ class _Writer(ExpressionWriter):
             header = f"range({', '.join(bounds)})"
         counter = self.variables[loop.var] = Value(self.name(loop.var.name))
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
-        before = self.unordered
-        self.unordered |= carried(loop)
-        with self._suite(f"for {counter.text} in {header}:"):
+        with self.barriers.loop(loop_carried(loop)), self._suite(f"for {counter.text} in {header}:"):
             yield
-        self.unordered |= before
 
     def _counted(self, loop: For) -> None:
         """Count up to the most trips of any enabled lane, and mask the lanes that have finished."""

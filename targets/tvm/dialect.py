@@ -5,9 +5,19 @@ from dataclasses import dataclass, replace
 
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.case import Case, Ref
-from tilefuzz.ir.expressions import Binary, Const, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind, Stmt, Store
-from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite, substitute, walk
+from tilefuzz.ir.expressions import Binary, Const, Expr, Var
+from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind, Stmt, StmtBase
+from tilefuzz.ir.traits import bodies, writes
+from tilefuzz.ir.walk import (
+    Node,
+    buffers_read,
+    children,
+    find,
+    map_children,
+    names,
+    rewrite,
+    substitute,
+)
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.targets.outside.loops import constant_trips, counted, trip_count, with_invariant_bounds
@@ -97,7 +107,7 @@ def _all_in_blocks(node: Node, named: Collection[object], fresh: Names) -> Node:
         return is_named or any(is_stepped_on(child) for child in children(stmt) if isinstance(child, Stmt))
 
     def wrapped(stmt: Node) -> Node:
-        if not isinstance(stmt, Store | If | For):
+        if not isinstance(stmt, StmtBase) or isinstance(stmt, Block) or not (writes(stmt) or bodies(stmt)):
             return stmt
         return map_children(stmt, wrapped) if find(stmt, Block) else Block(fresh.fresh("plain"), (), (stmt,))
 
@@ -142,7 +152,7 @@ def _fixed_trips(stmt: For) -> int | None:
 def _folded(expr: Expr) -> int | None:
     if isinstance(expr, Const):
         return int(expr.value)
-    if any(isinstance(node, Var | Load) for node in walk(expr)):
+    if find(expr, Var) or buffers_read(expr):
         return None
     try:
         return Evaluator(strict=True, meanings={}).integer(expr)

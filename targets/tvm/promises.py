@@ -6,8 +6,7 @@ from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F32
 from tilefuzz.ir.expressions import Buffer, Cast, Const, Var
-from tilefuzz.ir.statements import Store
-from tilefuzz.ir.walk import expressions, find, names, walk
+from tilefuzz.ir.walk import buffers_written, expressions, find, names, walk
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError
 
@@ -39,7 +38,7 @@ def _require_ordinary_fp8(case: Case) -> None:
     # A cast of a parameter or a constant sees only that. Anything else may have come from any of them.
     operands = tuple(cast.value for cast in casts)
     given = {parameter.name for parameter in case.kernel.params}
-    stored = {store.buffer.name for store in find(case.kernel, Store)}
+    stored = {buffer.name for buffer in buffers_written(case.kernel)}
     floats = {node.name for node in walk(operands) if isinstance(node, Var | Buffer) and node.dtype.is_float}
     sources = operands if floats <= given - stored else case.kernel
     values = [np.array(const.value) for const in find(sources, Const)]

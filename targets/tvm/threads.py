@@ -11,11 +11,12 @@ from dataclasses import replace
 
 from tilefuzz.ir.build import Names, convert, loop
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Load, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Block, Body, For, Kernel, Let, LoopKind, Stmt, Store
+from tilefuzz.ir.expressions import Buffer, Var
+from tilefuzz.ir.statements import Alloc, Barrier, Block, Body, For, Kernel, Let, LoopKind, Stmt
 from tilefuzz.ir.walk import Node, children, find, names, rewrite
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.outside.accesses import Access, own_accesses
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.tvm.dialect import with_kinds
@@ -123,10 +124,11 @@ def _bound_loops(node: Node) -> list[For]:
     return [found for found in find(node, For) if found.kind in BOUND]
 
 
-def _paths(node: Node, path: Path = ()) -> Iterator[tuple[Store | Load | Alloc, Path]]:
-    """Every access and allocation, with the loops around it that run more than once."""
-    if isinstance(node, Store | Load | Alloc):
+def _paths(node: Node, path: Path = ()) -> Iterator[tuple[Access | Alloc, Path]]:
+    """Yield every access and allocation, with the loops around it that run more than once."""
+    if isinstance(node, Alloc):
         yield node, path
+    yield from ((access, path) for access in own_accesses(node))
     inner = (*path, node) if isinstance(node, For) and constant_trips(node) != 1 else path
     for child in children(node):
         yield from _paths(child, inner)
@@ -148,7 +150,8 @@ def _shape_problem(nest: Stmt) -> str | None:
     if len(on_x) != len(dict(on_x)):
         return "loops of different extents are bound to one axis"
     paths = list(_paths(nest))
-    shapes = {_bindings(path) for node, path in paths if isinstance(node, Store)}
+    accessed = [(access, path) for access, path in paths if isinstance(access, Access)]
+    shapes = {_bindings(path) for access, path in accessed if access.writes}
     shape = _bindings(tuple(stmt for stmt in bound if constant_trips(stmt) != 1))
     if len(shapes) > 1 or any(set(found) != set(shape) for found in shapes):
         return "some stores of a launch lie outside its bound loops, so that every thread would do them"
@@ -157,17 +160,17 @@ def _shape_problem(nest: Stmt) -> str | None:
     for node, path in paths:
         if isinstance(node, Alloc) and node.buffer.scope != "local" and "threads" in dict(_bindings(path)):
             return "each thread would need a shared or global buffer of its own"
-    return _hidden_order(paths) if _uses_shared(nest) else None
+    return _hidden_order(accessed) if _uses_shared(nest) else None
 
 
 def _uses_shared(nest: Stmt) -> bool:
     return any(buffer.scope == "shared" for buffer in find(nest, Buffer))
 
 
-def _hidden_order(paths: list[tuple[Store | Load | Alloc, Path]]) -> str | None:
+def _hidden_order(accessed: list[tuple[Access, Path]]) -> str | None:
     """The barriers of `_as_launched` order global buffers too, but TVM would not place them for that."""
-    for buffer in {node.buffer for node, _ in paths if isinstance(node, Store)}:
-        uses = [path for node, path in paths if node.buffer == buffer and not isinstance(node, Alloc)]
+    for buffer in dict.fromkeys(access.buffer for access, _ in accessed if access.writes):
+        uses = [path for access, path in accessed if access.buffer == buffer]
         around = {tuple(map(id, _up_to_threads(path))) for path in uses}
         repeated = any(outer.kind not in BOUND for outer in _up_to_threads(uses[0]))
         if buffer.scope in ("param", "global") and (len(around) > 1 or repeated):
