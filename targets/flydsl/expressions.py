@@ -1,13 +1,30 @@
 """Write expressions as FlyDSL's users do: with Python's operators, on typed values and plain integers."""
 
+from typing import assert_never
+
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.dtypes import E4M3, E5M2, I32, U8, DType
-from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
 from tilefuzz.ir.walk import children
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.writer import PythonWriter, number
+from tilefuzz.targets.outside.writer import PythonWriter, lowered_only, number
 from tilefuzz.transforms.intervals import Interval, interval_of
 
 TYPES = {
@@ -81,14 +98,20 @@ class ExpressionWriter(PythonWriter):
         if isinstance(expr, Unary | Binary | Compare):
             _require_arithmetic(expr)
         match expr:
+            case Const():
+                return self.constant(expr), "atom"
             case Var() if expr in (THREAD, BLOCK):
                 return expr.name, "atom"
             case Var(name) if expr in self.unrolled:
                 return self._static(I32, self.name(name)), "atom"
+            case Var(name):
+                return self.name(name), "atom"
             case Load(buffer, indices) if buffer in self.in_bytes or (
                 buffer.dtype is U8 and self.style.wrap_bytes
             ):
                 return f"{TYPES[buffer.dtype.name]}({self.element(buffer, indices)})", "atom"
+            case Load(buffer, indices):
+                return self.element(buffer, indices), "atom"
             case Unary("not", value) if not self.style.bitwise:
                 return f"not {self.expr(value, 'not')}", "not"
             case Unary(op, value):
@@ -106,6 +129,8 @@ class ExpressionWriter(PythonWriter):
                 return self._infix(DIVISIONS[op], left, right), DIVISIONS[op]
             case Binary(op, left, right) if op in BITWISE and self.style.bitwise:
                 return self._infix(BITWISE[op], left, right), BITWISE[op]
+            case Binary(op, left, right) | Compare(op, left, right):
+                return self._infix(op, left, right), op
             case Select(condition, then, otherwise, lazy=True):
                 return f"({self.expr(then)} if {self.expr(condition)} else {self.expr(otherwise)})", "atom"
             case Select(condition, then, otherwise):
@@ -118,7 +143,9 @@ class ExpressionWriter(PythonWriter):
                 return f"{TYPES[dtype.name]}({TYPES[value.dtype.name]}({self.expr(value)}))", "atom"
             case Cast(dtype, value):
                 return f"{TYPES[dtype.name]}({self.expr(value)})", "atom"
-        return super()._expr(expr)
+            case Bitcast() | Ramp() | Pack() | Extract():
+                raise lowered_only(expr)
+        assert_never(expr)
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:
         if isinstance(right, Var) and right in self.unrolled:

@@ -1,12 +1,26 @@
 """Write a case as a FlyDSL module: a kernel, its launcher, and arguments to trace them with."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import assert_never
 
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Copy, For, Let, Stmt, Store, TiledCopy
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
 from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter
@@ -14,7 +28,7 @@ from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, range_arguments
-from tilefuzz.targets.outside.writer import indent, type_name
+from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
 from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
 IMPORTS = "import flydsl.compiler as flyc\nimport flydsl.expr as fx\nimport torch\n"
@@ -112,14 +126,16 @@ class _Writer(ExpressionWriter):
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
-            case Store(buffer, indices, value):
-                stored = convert(value, self.element_type(buffer))
-                return [f"{self.element(buffer, indices)} = {self.expr(stored)}"]
+            case Store(buffer, _, value):
+                return self.store(replace(stmt, value=convert(value, self.element_type(buffer))))
             case Let(var, value):
                 if var.dtype.is_integer:
                     self.ranges[var] = interval_of(value, self.ranges)
                 if self.is_bare(value):
                     self.bare.add(var)
+                return self.let(stmt)
+            case If():
+                return self.branch(stmt)
             case Alloc(buffer):
                 return self._registers(buffer) if buffer.scope == "local" else []
             case For():
@@ -130,7 +146,9 @@ class _Writer(ExpressionWriter):
                 return copies.copy(self, stmt)
             case TiledCopy():
                 return copies.tiled_copy(self, stmt)
-        return super().statement(stmt)
+            case Block() | Alias() | Transfer():
+                raise unsupported_statement(stmt)
+        assert_never(stmt)
 
     def _registers(self, buffer: Buffer) -> list[str]:
         if buffer.size > MAX_REGISTERS:

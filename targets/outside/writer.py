@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.dtypes import BOOL, I32, DType, Number
-from tilefuzz.ir.expressions import Binary, Buffer, Compare, Const, Expr, Load, Var
+from tilefuzz.ir.expressions import Buffer, Const, Expr
 from tilefuzz.ir.precedence import PRECEDENCE, next_tighter
 from tilefuzz.ir.statements import Body, If, Let, Stmt, Store
 from tilefuzz.targets.outside.errors import UnsupportedError
@@ -62,10 +62,18 @@ def indent(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-class PythonWriter(ABC):
-    """Statements become lists of lines. A subclass adds what Python has no syntax for.
+def unsupported_statement(stmt: Stmt) -> UnsupportedError:
+    return UnsupportedError(f"there is no {type(stmt).__name__.lower()} statement in this dialect")
 
-    Raises `UnsupportedError`.
+
+def lowered_only(expr: Expr) -> UnsupportedError:
+    return UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
+
+
+class PythonWriter(ABC):
+    """Statements become lists of lines. A subclass dispatches, and adds what Python has no syntax for.
+
+    Its methods raise `UnsupportedError`.
     """
 
     empty_body = "pass"
@@ -75,23 +83,22 @@ class PythonWriter(ABC):
 
     @abstractmethod
     def constant(self, constant: Const) -> str:
-        """With its type."""
+        """Write a constant with its type."""
 
-    def binding(self, name: str, dtype: DType, value: str) -> str:
-        """A line that binds an immutable variable."""
-        return f"{name} = {value}"
-
+    @abstractmethod
     def statement(self, stmt: Stmt) -> list[str]:
-        """A subclass adds loops, allocations and whatever else its dialect has."""
-        match stmt:
-            case Store(buffer, indices, value):
-                return [f"{self.element(buffer, indices)} = {self.expr(value)}"]
-            case Let(var, value):
-                return [self.binding(self.name(var.name), var.dtype, self.expr(value))]
-            case If(condition, then, otherwise):
-                lines = [f"if {self.expr(condition)}:", *self.suite(then)]
-                return [*lines, "else:", *self.suite(otherwise)] if otherwise else lines
-        raise UnsupportedError(f"there is no {type(stmt).__name__.lower()} statement in this dialect")
+        """Write a statement. A dialect names every kind, so that mypy shows it a new one."""
+
+    def store(self, stmt: Store) -> list[str]:
+        return [f"{self.element(stmt.buffer, stmt.indices)} = {self.expr(stmt.value)}"]
+
+    def let(self, stmt: Let) -> list[str]:
+        return [f"{self.name(stmt.var.name)} = {self.expr(stmt.value)}"]
+
+    def branch(self, stmt: If, condition: str = "") -> list[str]:
+        """Write an `if` statement. A `condition` that is given stands for the statement's own."""
+        lines = [f"if {condition or self.expr(stmt.condition)}:", *self.suite(stmt.then)]
+        return [*lines, "else:", *self.suite(stmt.otherwise)] if stmt.otherwise else lines
 
     def body(self, body: Body) -> list[str]:
         lines = [line for stmt in body for line in self.statement(stmt)]
@@ -114,18 +121,9 @@ class PythonWriter(ABC):
         text, op = self._expr(expr)
         return f"({text})" if PRECEDENCE[op] < PRECEDENCE[within] else text
 
+    @abstractmethod
     def _expr(self, expr: Expr) -> tuple[str, str]:
-        """The text, and its outermost operator."""
-        match expr:
-            case Const():
-                return self.constant(expr), "atom"
-            case Var(name):
-                return self.name(name), "atom"
-            case Load(buffer, indices):
-                return self.element(buffer, indices), "atom"
-            case Binary(op, left, right) | Compare(op, left, right) if op in PRECEDENCE:
-                return self._infix(op, left, right), op
-        raise UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
+        """Give an expression's text and its outermost operator. A dialect names every kind."""
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:
         tighter = next_tighter(op)

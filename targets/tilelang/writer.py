@@ -2,14 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import assert_never
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
-from tilefuzz.ir.statements import Barrier, For, Stmt
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
 from tilefuzz.ir.walk import buffers_written, find, names
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import perfect_nest, range_arguments
-from tilefuzz.targets.outside.writer import indent, type_name
+from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
 from tilefuzz.targets.tilelang.mapping import Mapped, map_to_threads
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import Region, copied_regions
@@ -74,6 +88,12 @@ class TileLangWriter(TirWriter):
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
+            case Store():
+                return self.store(stmt)
+            case Let():
+                return self.let(stmt)
+            case If():
+                return self.branch(stmt)
             case Barrier():
                 return ["T.sync_threads()"]
             case For(kind="parallel"):
@@ -81,7 +101,9 @@ class TileLangWriter(TirWriter):
             case For(var=var, kind=kind, body=body):
                 over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, range_arguments(stmt)))})"
                 return [f"for {self.name(var.name)} in {over}:", *self.suite(body)]
-        return super().statement(stmt)
+            case Alloc() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
+                raise unsupported_statement(stmt)
+        assert_never(stmt)
 
     def _parallel(self, outer: For) -> list[str]:
         regions = copied_regions(outer) if self.style.copies else None

@@ -4,15 +4,30 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import assert_never
 
 from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.dtypes import BF16, F32, I32
-from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
 from tilefuzz.ir.statements import Stmt, Store
 from tilefuzz.targets.outside.accesses import own_accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
-from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.writer import Identifiers, indent
+from tilefuzz.targets.outside.writer import Identifiers, indent, lowered_only
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import FP8, Axes, Axis, Value, axes_of, call, infix, where
@@ -101,7 +116,9 @@ class ExpressionWriter:
                 return self._binary(expr)
             case Select():
                 return self._select(expr)
-        raise UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
+            case Bitcast() | Ramp() | Pack() | Extract():
+                raise lowered_only(expr)
+        assert_never(expr)
 
     def store(self, store: Store) -> None:
         if register := self.registers.get(store.buffer):

@@ -4,13 +4,29 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, E5M2, F32, I32, Number
 from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Var
 from tilefuzz.ir.inputs import arguments_of
-from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Barrier, Body, For, If, Let, Stmt, Store
+from tilefuzz.ir.statements import (
+    ORDERED_LOOPS,
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
 from tilefuzz.ir.walk import buffers_written, find
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
@@ -106,8 +122,10 @@ class _Writer(ExpressionWriter):
                     (self._ordered if kind in ORDERED_LOOPS else self._independent)(stmt)
                 case Barrier():
                     pass  # Lanes move in step, and accesses get the barriers that they need.
-                case _:
+                case Block() | Copy() | TiledCopy() | Alias() | Transfer():
                     raise UnsupportedError(f"Triton has no {type(stmt).__name__.lower()} statement")
+                case _:
+                    assert_never(stmt)
 
     @contextmanager
     def _suite(self, header: str) -> Iterator[None]:

@@ -2,17 +2,39 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Ref, Step
-from tilefuzz.ir.dtypes import I32, DType
+from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Var
 from tilefuzz.ir.schedules import ROOT, SIGNATURES
-from tilefuzz.ir.statements import Alloc, Axis, Barrier, Block, Body, For, If, Kernel, Stmt
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Axis,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
 from tilefuzz.ir.walk import Node, children, find, rewrite, substitute
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips
-from tilefuzz.targets.outside.writer import Identifiers, indent, type_name
+from tilefuzz.targets.outside.writer import (
+    Identifiers,
+    indent,
+    type_name,
+    unsupported_statement,
+)
 from tilefuzz.targets.tir.writer import TirWriter
 from tilefuzz.targets.tvm.threads import is_one_thread
 
@@ -81,12 +103,16 @@ class StirWriter(TirWriter):
         lines = indent(['T.func_attr({"tirx.noalias": True})', *body])
         return "\n".join(["@T.prim_func(s_tir=True)", f"def main({signature}):", *lines, ""])
 
-    def binding(self, name: str, dtype: DType, value: str) -> str:
+    def let(self, stmt: Let) -> list[str]:
         # Without `T.let` it would be a mutable scalar: docs/tirx/native_basics/cuda/buffers.rst.
-        return f"{name}: T.let[T.{type_name(dtype)}] = {value}"
+        return [f"{self.name(stmt.var.name)}: T.let[T.{type_name(stmt.var.dtype)}] = {self.expr(stmt.value)}"]
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
+            case Store():
+                return self.store(stmt)
+            case Let():
+                return self.let(stmt)
             case For():
                 self.loops.append(stmt)
                 lines = [f"for {self.name(stmt.var.name)} in {self._range(stmt)}:", *self.suite(stmt.body)]
@@ -95,14 +121,18 @@ class StirWriter(TirWriter):
             case If(condition) if _may_need_barrier(stmt):
                 # Only under a condition that is so marked does TVM place a barrier: see `IsThreadInvariant`
                 # in src/s_tir/transform/storage_access.cc.
-                return [f"if T.tvm_thread_invariant({self.expr(condition)}):", *super().statement(stmt)[1:]]
+                return self.branch(stmt, f"T.tvm_thread_invariant({self.expr(condition)})")
+            case If():
+                return self.branch(stmt)
             case Alloc(buffer):
                 return [self._allocation("alloc_buffer", buffer)]
             case Barrier():
                 return ['T.tvm_storage_sync("shared")']
             case Block():
                 return [f'with T.sblock("{self.block_name(stmt.name)}"):', *indent(self._block(stmt))]
-        return super().statement(stmt)
+            case Copy() | TiledCopy() | Alias() | Transfer():
+                raise unsupported_statement(stmt)
+        assert_never(stmt)
 
     def _parameter(self, parameter: Buffer | Var) -> str:
         name, dtype = self.name(parameter.name), type_name(parameter.dtype)
