@@ -21,8 +21,8 @@ from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.limits import LOOP_STEPS
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.oracles.allocation import Cache
-from tilefuzz.targets.outside.cuda import build_and_run, guilty_tool, with_outcome
-from tilefuzz.targets.target import Result, Settings, Stage, Target, UsageError
+from tilefuzz.targets.outside.cuda import Pending, guilty_tool, run_pending
+from tilefuzz.targets.target import CudaProgram, Result, Settings, Stage, Target, UsageError
 
 
 class BuiltinTarget(Target):
@@ -71,22 +71,14 @@ class BuiltinTarget(Target):
             raise UsageError(f"threads must be a number from 1 to {MOST_THREADS}, not {threads!r}")
 
     def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
-        results: list[Result] = []
-        programs: dict[int, Program] = {}
+        batch: list[Result | Pending] = []
         for position, case in enumerate(cases):
             result, program = self._lower(case, f"kernel{position}", skip_refused)
-            results.append(replace(result, device=self.device))
-            if program:
-                programs[position] = program
-        sources, jobs = (
-            [p.text for p in programs.values()],
-            [job_of(cases[n], p) for n, p in programs.items()],
-        )
+            result = replace(result, device=self.device)
+            cuda = program and CudaProgram(self.nvrtc, program.text, job_of(case, program))
+            batch.append(Pending(result, cuda) if cuda else result)
         before = self.nvrtc.cpu_seconds
-        for position, built in zip(
-            programs, build_and_run(self.nvrtc, self._device, sources, jobs), strict=True
-        ):
-            results[position] = with_outcome(results[position], built)
+        results = run_pending(batch, lambda: self._device)
         self._cpu_seconds += self.nvrtc.cpu_seconds - before
         return results
 

@@ -14,19 +14,19 @@ RUNNER = Path(__file__).parent / "runner"
 def export(report: Report, stem: str, script: Script, compiler: Compiler, version: str) -> dict[str, str]:
     runs_kernel = report.seen_by != "compiler"
     modules = ["lowering.py", *(["amdgpu_on_cpu.py"] if runs_kernel else [])]
-    imports, definitions = zip(*(module_parts(RUNNER / module) for module in modules), strict=True)
+    imports, definitions = module_parts(RUNNER / module for module in modules)
     return export_files(
         Path(__file__).parent,
         report,
         stem,
-        script.parameters,
+        script.identifiers,
         compiler=compiler.title,
         version=version,
         environment=compiler.environment,
-        imports=sorted(set(IMPORTS.splitlines()).union(*imports) - {"import numpy as np"}, key=_import_order),
+        imports=sorted(set(IMPORTS.splitlines()).union(imports) - {"import numpy as np"}, key=_import_order),
         script=script,
         runs_kernel=runs_kernel,
-        support="\n\n\n".join(definitions),
+        support=definitions,
     )
 
 

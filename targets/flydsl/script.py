@@ -43,10 +43,10 @@ MAX_UNROLLED = 256
 
 @dataclass(frozen=True)
 class Script:
-    """`parameters` has the identifier of each parameter."""
+    """`identifiers` has the identifier of each parameter."""
 
     definitions: str
-    parameters: dict[str, str]
+    identifiers: dict[str, str]
     blocks: int
     threads: int
 

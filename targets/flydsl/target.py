@@ -17,7 +17,6 @@ from tilefuzz.targets.flydsl.export import export
 from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES
 from tilefuzz.targets.flydsl.script import Script, write
 from tilefuzz.targets.flydsl.style import DRAWN, Style
-from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Stage
@@ -56,30 +55,16 @@ class FlyDslTarget(OutsideTarget):
         return "cpu"
 
     def style(self, case: Case) -> Style:
-        chosen: dict[str, Any] = dict(case.options.get(self.name, {}))
-        return Style(**chosen, extrema=Version(self.version).release >= HAS_EXTREMA)
+        return self.styled(case, Style(extrema=Version(self.version).release >= HAS_EXTREMA))
 
-    def source(self, case: Case) -> str:
-        try:
-            return write(case, self.style(case)).text
-        except UnsupportedError as error:
-            return f"# FlyDSL cannot express this case: {error}\n"
+    def script(self, case: Case) -> Script:
+        return write(case, self.style(case))
 
-    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
-        results = []
-        for case in cases:
-            try:
-                results.append(self.attempt(case, write(case, self.style(case))))
-            except UnsupportedError as error:
-                results.append(Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device))
-        return results
+    def build(self, case: Case, tag: int, skip_refused: bool) -> Result:
+        return self.attempt(case, self.script(case))
 
-    def stages(self, case: Case) -> Iterator[Stage]:
-        try:
-            script = write(case, self.style(case))
-        except UnsupportedError:
-            return
-        for stage in self.runner.request("stages", script=script.text).all("stage"):
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        for stage in self.runner.request("stages", script=self.script(case).text).all("stage"):
             yield Stage(stage["name"], None, stage["text"])
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
@@ -94,7 +79,7 @@ class FlyDslTarget(OutsideTarget):
         return next((name for name in OPTIONAL_PASSES if passes(self.attempt(case, script, [name]))), "")
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        return export(report, stem, write(report.case, self.style(report.case)), self.compiler, self.version)
+        return export(report, stem, self.script(report.case), self.compiler, self.version)
 
     def attempt(self, case: Case, script: Script, without: Sequence[str] = ()) -> Result:
         reply = self.runner.request(

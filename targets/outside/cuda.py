@@ -25,8 +25,34 @@ class Built:
     outcome: list[Observation] | Fault
 
 
+@dataclass(frozen=True)
+class Pending:
+    """A case that is lowered to CUDA, and waits for the rest of its batch. Its `result` has no runs yet.
+
+    Programs with the same `unit` can share a translation unit.
+    """
+
+    result: Result
+    program: CudaProgram
+    unit: str = ""
+
+
+def run_pending(batch: Sequence[Result | Pending], device: Callable[[], Device]) -> list[Result]:
+    """Compile and run the pending programs of a batch. The device is asked for only if there are some."""
+    results = [each.result if isinstance(each, Pending) else each for each in batch]
+    units: dict[tuple[Nvrtc, str], dict[int, CudaProgram]] = defaultdict(dict)
+    for position, each in enumerate(batch):
+        if isinstance(each, Pending):
+            units[each.program.nvrtc, each.unit][position] = each.program
+    for (nvrtc, _), programs in units.items():
+        sources, jobs = [p.source for p in programs.values()], [p.job for p in programs.values()]
+        for position, built in zip(programs, build_and_run(nvrtc, device(), sources, jobs), strict=True):
+            results[position] = with_outcome(results[position], built)
+    return results
+
+
 def build_and_run(nvrtc: Nvrtc, device: Device, sources: Sequence[str], jobs: Sequence[Job]) -> list[Built]:
-    """The sources share one translation unit."""
+    """Compile the sources in one translation unit, and run the job of each."""
     outcomes: dict[int, list[Observation] | Fault] = {}
     positions: dict[Module, list[int]] = defaultdict(list)
     for position, built in enumerate(nvrtc.compile(sources)):

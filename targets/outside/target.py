@@ -1,27 +1,47 @@
 """The base of every target whose compiler lives in a process of its own."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
-from functools import cached_property
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import fields, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilefuzz.devices.architectures import specific
 from tilefuzz.devices.device import Device
+from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.devices.select import open_device
 from tilefuzz.ir.case import Case, OptionValue, Run
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.ir.statements import Kernel
-from tilefuzz.targets.outside.cuda import guilty_tool
+from tilefuzz.targets.outside.cuda import Pending, guilty_tool, run_pending
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler, Runner
-from tilefuzz.targets.target import Result, Settings, Target, UsageError
+from tilefuzz.targets.target import Result, Settings, Stage, Target, UsageError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+StyleT = TypeVar("StyleT", bound="DataclassInstance")
+T = TypeVar("T")
+
+
+class Source(Protocol):
+    @property
+    def text(self) -> str:
+        """The module in the compiler's own language."""
 
 
 class OutsideTarget(Target):
-    """A subclass names its `compiler`, and calls that runner's handlers through `self.runner.request`."""
+    """A subclass names its `compiler`, and calls that runner's handlers through `self.runner.request`.
+
+    It supplies `script`, `build` and perhaps `read_stages`, each of which may raise `UnsupportedError`. Those
+    are not abstract, since it may as well override `source`, `run` and `stages`.
+    """
 
     compiler: ClassVar[Compiler]
     is_isolated = True
@@ -32,7 +52,65 @@ class OutsideTarget(Target):
         if settings.plants:
             raise UsageError(f"faults can be planted in the built-in compiler only, not in {self.name}")
         self.opened = ExitStack()
+        self._nvrtc: Nvrtc | None = None
         self.runner = self.opened.enter_context(closing(Runner(self.compiler, settings.python)))
+
+    def script(self, case: Case) -> Source:
+        """Write the case in the compiler's own language."""
+        raise NotImplementedError
+
+    def build(self, case: Case, tag: int, skip_refused: bool) -> Result | Pending:
+        """Build and run one case, or leave its CUDA to be run with the batch, in which `tag` is unique."""
+        raise NotImplementedError
+
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        """Yield what `stages` does."""
+        return iter(())
+
+    def open_nvrtc(self) -> Nvrtc:
+        """Set NVRTC up as the compiler itself would. Only a compiler that emits CUDA C++ needs this."""
+        raise NotImplementedError
+
+    def source(self, case: Case) -> str:
+        try:
+            return self.script(case).text
+        except UnsupportedError as error:
+            return f"# {self.compiler.title} cannot express this case: {error}\n"
+
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        batch = [
+            self.or_unsupported(case, partial(self.build, case, tag, skip_refused))
+            for tag, case in enumerate(cases)
+        ]
+        results = run_pending(batch, lambda: self.cuda_device)
+        return [
+            replace(result, device=self.device_of(case)) for case, result in zip(cases, results, strict=True)
+        ]
+
+    def stages(self, case: Case) -> Iterator[Stage]:
+        with suppress(UnsupportedError):
+            yield from self.read_stages(case)
+
+    def or_unsupported(self, case: Case, build: Callable[[], T]) -> T | Result:
+        """Call `build`, and turn an `UnsupportedError` into a result with that verdict."""
+        try:
+            return build()
+        except UnsupportedError as error:
+            return Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device_of(case))
+
+    @property
+    def device(self) -> str:
+        return self.cuda_device.name
+
+    def device_of(self, case: Case) -> str:
+        """Name the device that runs this case, whose options may choose another than `device`."""
+        return self.device
+
+    @cached_property
+    def nvrtc(self) -> Nvrtc:
+        """The compiler for CUDA C++, which is opened on first use."""
+        self._nvrtc = self.opened.enter_context(closing(self.open_nvrtc()))
+        return self._nvrtc
 
     @cached_property
     def cuda_device(self) -> Device:
@@ -57,12 +135,18 @@ class OutsideTarget(Target):
     def option(self, case: Case, key: str, default: OptionValue) -> OptionValue:
         return case.options.get(self.name, {}).get(key, default)
 
+    def styled(self, case: Case, plain: StyleT) -> StyleT:
+        """Give the dataclass `plain` with each field that the case has an option for set to that."""
+        own = case.options.get(self.name, {})
+        return replace(plain, **{each.name: own[each.name] for each in fields(plain) if each.name in own})
+
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
         return guilty_tool(case, self.run([case])[0], passes)
 
     @property
     def compiler_cpu_seconds(self) -> float:
-        return self.runner.cpu_seconds - self.runner.overhead_seconds
+        in_nvrtc = self._nvrtc.cpu_seconds if self._nvrtc else 0.0
+        return self.runner.cpu_seconds - self.runner.overhead_seconds + in_nvrtc
 
     @property
     def child_cpu_seconds(self) -> float:

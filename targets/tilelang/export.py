@@ -3,37 +3,33 @@
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.statements import Barrier, For
 from tilefuzz.ir.walk import Node, find, rewrite
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.export.files import export_files
+from tilefuzz.targets.outside.process import Runner
 from tilefuzz.targets.target import Report
+from tilefuzz.targets.tilelang.lowering import CPU, lower, lowering_stages
+from tilefuzz.targets.tilelang.style import Style
+from tilefuzz.targets.tilelang.writer import Script, write
 from tilefuzz.targets.tir.stages import is_wrong
 
-if TYPE_CHECKING:
-    from tilefuzz.targets.tilelang.target import TileLangTarget
 
-CPU = "c"
-# The options that share work out among threads.
-_FOR_THREADS = ("threads", "copies", "fragments", "staged")
+def export(report: Report, stem: str, style: Style, runner: Runner, arch: str) -> dict[str, str]:
+    cuda = lower(runner, report.case, style, arch).last("cuda")
 
-
-def export(target: "TileLangTarget", report: Report, stem: str) -> dict[str, str]:
-    cuda = target.lower(report.case, target.arch).last("cuda")
-
-    def files(case: Case, place: str) -> dict[str, str]:
-        script = target.script(case)
+    def files(script: Script, place: str) -> dict[str, str]:
         return export_files(
             Path(__file__).parent,
             report,
             stem,
             script.identifiers,
             compiler="TileLang",
-            version=target.version,
+            version=runner.version,
             function=script.function,
-            arch=target.arch,
+            arch=arch,
             place=place,
             # By default TileLang calls nvcc, which has headers that NVRTC lacks.
             needs_nvrtc=report.fault.message.startswith("NVRTC"),
@@ -41,18 +37,18 @@ def export(target: "TileLangTarget", report: Report, stem: str) -> dict[str, str
         )
 
     if cuda is None:
-        return files(report.case, "lowering")
-    for case in (report.case, *_without_threads(report.case)):
-        if _cpu_pipeline_goes_wrong(target, replace(report, case=case)):
-            on_cpu = files(case, "cpu")
-            error = target.runner.request("try_script", script=next(iter(on_cpu.values()))).last("error")
+        return files(write(report.case, style), "lowering")
+    for case, cpu_style in ((report.case, style), *_without_threads(report.case, style)):
+        if _cpu_pipeline_goes_wrong(runner, replace(report, case=case), cpu_style):
+            on_cpu = files(write(case, cpu_style), "cpu")
+            error = runner.request("try_script", script=next(iter(on_cpu.values()))).last("error")
             # Any other exception says that the CPU cannot run this kernel, not that it is wrong there.
             if error and error["kind"] == "AssertionError":
                 return on_cpu
-    return files(report.case, "gpu")
+    return files(write(report.case, style), "gpu")
 
 
-def _without_threads(case: Case) -> list[Case]:
+def _without_threads(case: Case, style: Style) -> list[tuple[Case, Style]]:
     """The case on one thread, unless a barrier forbids that. The CPU has no thread index."""
 
     def in_order(node: Node) -> Node:
@@ -62,16 +58,17 @@ def _without_threads(case: Case) -> list[Case]:
 
     if find(case.kernel, Barrier):
         return []
-    options = {
-        target: {key: value for key, value in own.items() if key not in _FOR_THREADS}
-        for target, own in case.options.items()
-    }
-    return [replace(case, kernel=rewrite(case.kernel, in_order), options=options)]
+    serial = replace(style, threads=Style().threads, copies=False, fragments=False, staged=False)
+    return [(replace(case, kernel=rewrite(case.kernel, in_order)), serial)]
 
 
-def _cpu_pipeline_goes_wrong(target: "TileLangTarget", report: Report) -> bool:
+def _cpu_pipeline_goes_wrong(runner: Runner, report: Report, style: Style) -> bool:
     """Whether the guilty pass is guilty for the CPU too. If not, a script would show some other bug."""
-    stages = [(stage.name, is_wrong(report, stage)) for stage in target.stages(report.case, CPU)]
+    try:
+        lowered = lowering_stages(runner, report.case, style, CPU)
+    except UnsupportedError:
+        return False
+    stages = [(stage.name, is_wrong(report, stage)) for stage in lowered]
     return any(
         name == report.blame and wrong and not before
         for (_, before), (name, wrong) in pairwise([("source", False), *stages])

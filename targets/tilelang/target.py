@@ -1,28 +1,27 @@
 """TileLang: lowered to CUDA in its own process, and then compiled and run by us."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from tilefuzz.devices.device import Job
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
-from tilefuzz.targets.outside.cuda import build_and_run, with_outcome
+from tilefuzz.ir.outcomes import BrokenEnvironmentError
+from tilefuzz.targets.outside.cuda import Pending
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.process import Compiler, Reply
+from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget
-from tilefuzz.targets.target import Report, Result, Settings, Stage
+from tilefuzz.targets.target import CudaProgram, Report, Result, Stage
 from tilefuzz.targets.tilelang import cuda
 from tilefuzz.targets.tilelang.export import export
+from tilefuzz.targets.tilelang.lowering import lower, lowering_stages
 from tilefuzz.targets.tilelang.refusals import REFUSALS
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.writer import Script, write
 from tilefuzz.targets.tir.errors import tir_fault
 from tilefuzz.targets.tir.options import SPELLINGS
-from tilefuzz.targets.tir.stages import signature, stage_kernel
+from tilefuzz.targets.tir.stages import stage_of
 
 
 class TileLangTarget(OutsideTarget):
@@ -48,90 +47,33 @@ class TileLangTarget(OutsideTarget):
         **SPELLINGS,
     }
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._nvrtc: Nvrtc | None = None
+    def open_nvrtc(self) -> Nvrtc:
+        reply = self.runner.request("headers", arch=self.arch)
+        if reply.fault:
+            cause = reply.fault.message.strip().splitlines()[-1]
+            raise BrokenEnvironmentError(f"TileLang cannot lower for {self.arch}: {cause}")
+        return cuda.compiler_for(self.arch, reply.last("prelude"), reply.last("directories"))
 
-    @property
-    def device(self) -> str:
-        return self.cuda_device.name
-
-    @property
-    def nvrtc(self) -> Nvrtc:
-        if self._nvrtc is None:
-            reply = self.runner.request("headers", arch=self.arch)
-            if reply.fault:
-                cause = reply.fault.message.strip().splitlines()[-1]
-                raise BrokenEnvironmentError(f"TileLang cannot lower for {self.arch}: {cause}")
-            self._nvrtc = cuda.compiler_for(self.arch, reply.last("prelude"), reply.last("directories"))
-            self.opened.callback(self._nvrtc.close)
-        return self._nvrtc
+    def style(self, case: Case) -> Style:
+        return self.styled(case, Style())
 
     def script(self, case: Case) -> Script:
-        chosen: dict[str, Any] = {
-            key: self.option(case, key, value) for key, value in asdict(Style()).items()
-        }
-        return write(case, Style(**chosen))
+        return write(case, self.style(case))
 
-    def source(self, case: Case) -> str:
-        try:
-            return self.script(case).text
-        except UnsupportedError as error:
-            return f"# TileLang cannot express this case: {error}\n"
-
-    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+    def build(self, case: Case, tag: int, skip_refused: bool) -> Result | Pending:
+        # This comes first, so that an architecture that TileLang lacks is not taken for a fault of the case.
         nvrtc = self.nvrtc
-        results: list[Result] = []
-        sources: dict[int, str] = {}
-        jobs: list[Job] = []
-        for position, case in enumerate(cases):
-            try:
-                reply = self.lower(case, self.arch)
-            except UnsupportedError as error:
-                results.append(Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device))
-                continue
-            results.append(self._lowered(case, reply))
-            if not results[-1].fault:
-                sources[position], job = cuda.batched(
-                    case, reply.last("cuda"), reply.last("launches"), position
-                )
-                jobs.append(job)
-        outcomes = build_and_run(nvrtc, self.cuda_device, list(sources.values()), jobs)
-        for position, outcome in zip(sources, outcomes, strict=True):
-            results[position] = with_outcome(results[position], outcome)
-        return results
+        reply = lower(self.runner, case, self.style(case), self.arch)
+        if fault := tir_fault(reply, case.kernel, REFUSALS):
+            return Result(fault=fault, failed_in=reply.running)
+        if problem := cuda.shared_memory_problem(self.arch, reply.last("launches")):
+            raise UnsupportedError(problem)
+        last = stage_of(reply.last("stage"))
+        source, job = cuda.batched(case, reply.last("cuda"), reply.last("launches"), tag)
+        return Pending(Result(last_stage=last if last.kernel else None), CudaProgram(nvrtc, source, job))
 
-    def stages(self, case: Case, arch: str = "") -> Iterator[Stage]:
-        try:
-            reply = self.lower(case, arch or self.arch, every_stage=True)
-        except UnsupportedError:
-            return iter(())
-        return map(_stage, reply.all("stage"))
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        return lowering_stages(self.runner, case, self.style(case), self.arch)
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        return export(self, report, stem)
-
-    def lower(self, case: Case, arch: str, *, every_stage: bool = False) -> Reply:
-        return self.runner.request(
-            "build",
-            source=self.script(case).text,
-            parameters=signature(case.kernel),
-            arch=arch,
-            every_stage=every_stage,
-        )
-
-    def _lowered(self, case: Case, reply: Reply) -> Result:
-        if fault := tir_fault(reply, case.kernel, REFUSALS):
-            return Result(fault=fault, failed_in=reply.running, device=self.device)
-        if problem := cuda.shared_memory_problem(self.arch, reply.last("launches")):
-            return Result(fault=Fault(Verdict.UNSUPPORTED, problem), device=self.device)
-        last = _stage(reply.last("stage"))
-        return Result(device=self.device, last_stage=last if last.kernel else None)
-
-    @property
-    def compiler_cpu_seconds(self) -> float:
-        return super().compiler_cpu_seconds + (self._nvrtc.cpu_seconds if self._nvrtc else 0.0)
-
-
-def _stage(sent: Mapping[str, Any]) -> Stage:
-    return Stage(sent["name"], stage_kernel(sent["text"]), sent["script"])
+        return export(report, stem, self.style(report.case), self.runner, self.arch)

@@ -1,5 +1,8 @@
 """Our side of the TIR reader: what it needs to know of a case, and what to make of its text."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.parser import parse
@@ -18,6 +21,11 @@ def stage_kernel(text: str | None) -> Kernel | None:
         return parse(text).kernel if text else None
     except CaseError:
         return None
+
+
+def stage_of(sent: Mapping[str, Any]) -> Stage:
+    """Parse a stage that a runner sent. Its `kernel` is in our language, and its `text` in TVMScript."""
+    return Stage(sent["name"], stage_kernel(sent["kernel"]), sent.get("text", ""))
 
 
 def is_wrong(report: Report, stage: Stage | None) -> bool:

@@ -2,15 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer
-from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.oracles.expected import Expected, expect
-from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.outside.writer import type_name
 from tilefuzz.targets.target import Result
@@ -37,24 +34,15 @@ class TritonSourceTarget(OutsideTarget):
         """`without` names passes and specialisations to leave out."""
 
     def script(self, case: Case) -> Script:
-        own = case.options.get(self.name, {})
-        chosen: dict[str, Any] = {each.name: own[each.name] for each in fields(Style) if each.name in own}
-        return write(case, Style(**chosen, barriers=self.has_threads))
+        return write(case, self.styled(case, Style(barriers=self.has_threads)))
 
-    def source(self, case: Case) -> str:
-        try:
-            return self.script(case).text
-        except UnsupportedError as error:
-            return f"# Triton cannot express this case: {error}\n"
-
-    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
-        return [self.attempt(case) for case in cases]
+    def build(self, case: Case, tag: int, skip_refused: bool) -> Result:
+        return self.attempt(case)
 
     def attempt(self, case: Case, without: Sequence[str] = ()) -> Result:
-        try:
-            return self.build_and_run(case, self.script(case), expect(case), without)
-        except UnsupportedError as error:
-            return Result(fault=Fault(Verdict.UNSUPPORTED, str(error)), device=self.device)
+        return self.or_unsupported(
+            case, lambda: self.build_and_run(case, self.script(case), expect(case), without)
+        )
 
 
 def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -> list[str | float]:

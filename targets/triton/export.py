@@ -1,29 +1,35 @@
 """Decide what an exported script needs: a failure to compile shows with no GPU."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report
-
-if TYPE_CHECKING:
-    from tilefuzz.targets.triton.target import TritonTarget
+from tilefuzz.targets.triton.writer import Script
 
 
-def export(target: "TritonTarget", report: Report, stem: str) -> dict[str, str]:
-    script = target.script(report.case)
-    kernels = target.compile(report.case, script, report.expected, last="ptx").all("kernel")
-    lines = (line for kernel in kernels for line in kernel["ptx"].splitlines())
+def export(
+    report: Report,
+    stem: str,
+    script: Script,
+    ptx: Sequence[str],
+    *,
+    version: str,
+    warps: int,
+    capability: int,
+) -> dict[str, str]:
+    """Give the files for a failure. `ptx` has the text of each kernel that did compile."""
+    lines = (line for text in ptx for line in text.splitlines())
     return export_files(
         Path(__file__).parent,
         report,
         stem,
         script.identifiers,
         compiler="Triton",
-        version=target.version,
+        version=version,
         kernel=script,
-        warps=target.warps(report.case),
-        capability=target.capability,
+        warps=warps,
+        capability=capability,
         needs_gpu=report.seen_by != "compiler",
         ptx="\n".join(line for line in lines if line.strip() and not line.strip().startswith("//")),
     )

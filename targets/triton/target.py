@@ -82,10 +82,6 @@ class TritonTarget(TritonSourceTarget):
     has_threads = True
 
     @property
-    def device(self) -> str:
-        return self.cuda_device.name
-
-    @property
     def capability(self) -> int:
         return compute_capability(self.arch)
 
@@ -131,12 +127,9 @@ class TritonTarget(TritonSourceTarget):
             seen.update(zip(kernel["runs"], observations, strict=True))
         return Result([seen[position] for position in sorted(seen)], device=self.device)
 
-    def stages(self, case: Case) -> Iterator[Stage]:
-        """As text alone, with the kernels of all runs one after another."""
-        try:
-            reply = self.compile(case, self.script(case), expect(case), last="ptx", every_stage=True)
-        except UnsupportedError:
-            return
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        """Yield each stage as text alone, with the kernels of all runs one after another."""
+        reply = self.compile(case, self.script(case), expect(case), last="ptx", every_stage=True)
         texts: dict[str, str] = {}
         for stage in reply.all("stage"):
             runs = ", ".join(str(position + 1) for position in stage["runs"])
@@ -162,7 +155,18 @@ class TritonTarget(TritonSourceTarget):
         return "num_warps" if passes(self.attempt(replace(case, options={self.name: options}))) else ""
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        return export(self, report, stem)
+        script = self.script(report.case)
+        kernels = self.compile(report.case, script, report.expected, last="ptx").all("kernel")
+        ptx = [kernel["ptx"] for kernel in kernels]
+        return export(
+            report,
+            stem,
+            script,
+            ptx,
+            version=self.version,
+            warps=self.warps(report.case),
+            capability=self.capability,
+        )
 
 
 def _needed_omission(names: Sequence[str], cures: Callable[..., bool]) -> str:

@@ -1,40 +1,49 @@
 """Export the TTIR itself, so that a script needs the tool and MLIR, but no Triton."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilefuzz.targets.outside.export.files import export_files, module_parts
+from tilefuzz.targets.outside.process import Reply
 from tilefuzz.targets.target import Report
-
-if TYPE_CHECKING:
-    from tilefuzz.targets.triton_linalg.target import TritonLinalgTarget
+from tilefuzz.targets.triton.writer import Script
+from tilefuzz.targets.triton_linalg.tools import Tools
 
 RUNNER = Path(__file__).parent / "runner"
 
 
-def export(target: "TritonLinalgTarget", report: Report, stem: str) -> dict[str, str]:
-    script = target.script(report.case)
-    reply = target.request("convert", report.case, script)
+def export(
+    report: Report,
+    stem: str,
+    script: Script,
+    reply: Reply,
+    *,
+    tools: Tools,
+    passes: Sequence[str],
+    version: str,
+    triton_version: str,
+) -> dict[str, str]:
+    """Give the files for a failure. `reply` is the runner's, to the request to convert `script`."""
     converted = reply.last("converted")
     # The tool ended well, so what fails to build is its result.
     is_flawed = report.seen_by == "compiler" and bool(converted) and not converted["status"]
     modules = ["host.py", *["flaws.py"] * is_flawed]
-    imports, code = zip(*(module_parts(RUNNER / module) for module in modules), strict=True)
+    imports, code = module_parts(RUNNER / module for module in modules)
     return export_files(
         Path(__file__).parent,
         report,
         stem,
         script.identifiers,
-        compiler=Path(target.tools.tool).name,
-        version=target.version,
-        triton_version=target.runner.version,
+        compiler=Path(tools.tool).name,
+        version=version,
+        triton_version=triton_version,
         kernel=script,
         ttir=reply.last("ttir"),
         linalg=converted["linalg"] if converted else "",
-        tools=target.tools,
-        passes=target.passes(report.case),
+        tools=tools,
+        passes=passes,
         runs_natively=report.seen_by != "compiler",
         is_flawed=is_flawed,
-        host_imports="\n".join(dict.fromkeys(line for lines in imports for line in lines)),
-        host="\n\n\n".join(code),
+        host_imports="\n".join(imports),
+        host=code,
     )

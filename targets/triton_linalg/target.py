@@ -127,11 +127,8 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             raise UnsupportedError(f"MLIR cannot lower the result: {reason}")
         raise UnsupportedError(f"Triton makes no TTIR: {reply.fault or reply.last('error')['message']}")
 
-    def stages(self, case: Case) -> Iterator[Stage]:
-        try:
-            reply = self.request("convert", case, self.script(case))
-        except UnsupportedError:
-            return
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        reply = self.request("convert", case, self.script(case))
         if converted := reply.last("converted"):
             yield Stage("ttir", None, reply.last("ttir"))
             names, texts = (
@@ -152,7 +149,17 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         return "..".join(dict.fromkeys(changed[:1] + changed[-1:]))
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        return export(self, report, stem)
+        script = self.script(report.case)
+        return export(
+            report,
+            stem,
+            script,
+            self.request("convert", report.case, script),
+            tools=self.tools,
+            passes=self.passes(report.case),
+            version=self.version,
+            triton_version=self.runner.version,
+        )
 
 
 def _complaint(log: str) -> str:

@@ -1,16 +1,14 @@
-"""Compile the CUDA C++ that TVM emits, in batches, and run it on a device."""
+"""Make the CUDA C++ that TVM emits fit for a batch, and compile it as TVM does."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilefuzz.devices.device import Device, Dim3, Job, Launch
+from tilefuzz.devices.device import Dim3, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.outside.cuda import Built, build_and_run
 from tilefuzz.targets.outside.errors import UnsupportedError
 
 # What TVM's header and its own NVRTC driver include, so that it is precompiled.
@@ -35,6 +33,15 @@ class Program:
     header: str
     kernels: str
     job: Job
+
+    @property
+    def source(self) -> str:
+        """The whole text, which can share a translation unit with others that have the same header."""
+        return f"#ifndef TVM_HEADER\n#define TVM_HEADER\n{self.header}\n#endif\n{self.kernels}"
+
+
+def compiler_for(arch: str) -> Nvrtc:
+    return Nvrtc(arch, prelude=_PRELUDE, options=[*FLAGS, f"-I{header_directory() / 'cccl'}"])
 
 
 def program(
@@ -62,26 +69,3 @@ def program(
 def _extents(extents: Mapping[str, int], axis: str) -> Dim3:
     x, y, z = (extents.get(f"{axis}.{letter}", 1) for letter in "xyz")
     return x, y, z
-
-
-class Bench:
-    def __init__(self, device: Device, arch: str) -> None:
-        self.device = device
-        self.nvrtc = Nvrtc(arch, prelude=_PRELUDE, options=[*FLAGS, f"-I{header_directory() / 'cccl'}"])
-
-    def run(self, programs: Sequence[Program]) -> list[Built]:
-        by_header = defaultdict(list)
-        for position, each in enumerate(programs):
-            by_header[each.header].append(position)
-        outcomes: dict[int, Built] = {}
-        for header, positions in by_header.items():
-            once = f"#ifndef TVM_HEADER\n#define TVM_HEADER\n{header}\n#endif\n"
-            sources = [once + programs[position].kernels for position in positions]
-            jobs = [programs[position].job for position in positions]
-            outcomes.update(
-                zip(positions, build_and_run(self.nvrtc, self.device, sources, jobs), strict=True)
-            )
-        return [outcomes[position] for position in range(len(programs))]
-
-    def close(self) -> None:
-        self.nvrtc.close()

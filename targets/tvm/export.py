@@ -1,9 +1,9 @@
 """Decide how an exported script shows a failure: on which backend, and with which checks."""
 
 from bisect import bisect_left
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Case
@@ -13,24 +13,43 @@ from tilefuzz.ir.walk import names
 from tilefuzz.oracles.allocation import judge_cache
 from tilefuzz.oracles.compare import judge_runs
 from tilefuzz.targets.outside.export.files import export_files
-from tilefuzz.targets.target import Report, Result
+from tilefuzz.targets.target import Report, Result, Target
 from tilefuzz.targets.tir.stages import is_wrong
-from tilefuzz.targets.tvm.script import IMPORTS
+from tilefuzz.targets.tvm.script import IMPORTS, Script
 from tilefuzz.targets.tvm.threads import for_cuda
-
-if TYPE_CHECKING:
-    from tilefuzz.targets.tvm.target import TvmTarget
 
 # Native code can do these and still give the right result.
 _HIDDEN = (Verdict.OUT_OF_BOUNDS, Verdict.UNINITIALIZED_READ)
 
 
-def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
-    case, result = _simplest_backend(target, report)
-    allowed = None
-    if report.fault.verdict is Verdict.OVER_ALLOCATION:
-        case, allowed = _up_to_large_cache(case, result)
-    script, on_cuda = target.script(case), target.uses_cuda(case)
+@dataclass(frozen=True)
+class Reproducer:
+    """The case that a script runs, and its result. Its last cache may have `allowed` elements."""
+
+    case: Case
+    result: Result
+    allowed: int | None = None
+
+
+def simplest_reproducer(target: Target, report: Report, *, on_cuda: bool) -> Reproducer:
+    (result,) = target.run([report.case])
+    case, result = (_on_cpu(target, report, result) if on_cuda else None) or (report.case, result)
+    if report.fault.verdict is not Verdict.OVER_ALLOCATION:
+        return Reproducer(case, result)
+    case, allowed = _up_to_large_cache(case, result)
+    return Reproducer(case, result, allowed)
+
+
+def export(
+    report: Report,
+    stem: str,
+    reproducer: Reproducer,
+    script: Script,
+    backend: Mapping[str, str],
+    version: str,
+) -> dict[str, str]:
+    """Give the files for a failure. `script` and `backend` are those of the reproducer's case."""
+    result, allowed, on_cuda = reproducer.result, reproducer.allowed, script.for_cuda
     # Only a GPU's build runs NVRTC.
     fails_to_build = result.fault is not None and not result.fault.message.startswith("NVRTC")
     sanitize = report.fault.verdict in _HIDDEN and not on_cuda
@@ -39,12 +58,12 @@ def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
         Path(__file__).parent,
         report,
         stem,
-        script.parameters,
+        script.identifiers,
         compiler="TVM",
-        version=target.version,
+        version=version,
         imports=IMPORTS.replace("\n", "\nimport tvm_ffi\n", 1) if sanitize else IMPORTS,
         script=script,
-        target=target.backend(case),
+        target=backend,
         needs_gpu=on_cuda and not fails_to_build and allowed is None,
         sanitize=sanitize,
         unoptimised=runs_right and not sanitize and allowed is None,
@@ -53,10 +72,9 @@ def export(target: "TvmTarget", report: Report, stem: str) -> dict[str, str]:
     )
 
 
-def _simplest_backend(target: "TvmTarget", report: Report) -> tuple[Case, Result]:
-    """The CPU, if the same failure shows there too: in the case itself, or in the form that CUDA gets."""
-    (own,) = target.run([report.case])
-    for form in (report.case, for_cuda(report.case)) if target.uses_cuda(report.case) else ():
+def _on_cpu(target: Target, report: Report, own: Result) -> tuple[Case, Result] | None:
+    """Move a case to the CPU, as it is or in the form that CUDA gets, if it fails there as in `own`."""
+    for form in (report.case, for_cuda(report.case)):
         case = replace(form, options={target.name: {**form.options.get(target.name, {}), "backend": "llvm"}})
         (result,) = target.run([case], skip_refused=True)
         case = replace(case, schedule=without_steps(case.schedule, result.skipped_steps))
@@ -69,7 +87,7 @@ def _simplest_backend(target: "TvmTarget", report: Report) -> tuple[Case, Result
             is_same = is_wrong(report, result.last_stage) and any(is_wrong(report, s) for s in guilty)
         if is_same:
             return case, result
-    return report.case, own
+    return None
 
 
 def _up_to_large_cache(case: Case, result: Result) -> tuple[Case, int]:

@@ -72,7 +72,7 @@ class Script:
     # The steps that have no call, and why.
     unwritten: dict[int, str]
     # The identifier of each parameter.
-    parameters: dict[str, str]
+    identifiers: dict[str, str]
     for_cuda: bool
     # Whether the schedule could spread the kernel over threads in a way that is not sound.
     may_unmap: bool

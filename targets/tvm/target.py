@@ -1,11 +1,11 @@
 """Apache TVM: S-TIR and its schedule steps, through LLVM on the CPU or through CUDA on a device."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue, Ref
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
@@ -15,16 +15,16 @@ from tilefuzz.ir.walk import find
 from tilefuzz.oracles.allocation import Cache
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.outside.cuda import with_outcome
+from tilefuzz.targets.outside.cuda import Pending
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
-from tilefuzz.targets.target import Report, Result, Settings, Stage
+from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage
 from tilefuzz.targets.tir.errors import tir_fault
 from tilefuzz.targets.tir.options import SPELLINGS
-from tilefuzz.targets.tir.stages import signature, stage_kernel
+from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
 from tilefuzz.targets.tvm import cuda, dialect, threads
-from tilefuzz.targets.tvm.export import export
+from tilefuzz.targets.tvm.export import export, simplest_reproducer
 from tilefuzz.targets.tvm.promises import require_promised
 from tilefuzz.targets.tvm.refusals import REFUSALS
 from tilefuzz.targets.tvm.script import Script, write
@@ -65,21 +65,19 @@ class TvmTarget(OutsideTarget):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._bench: cuda.Bench | None = None
         # NVRTC takes long to load, but a device or an architecture that the user names has to work at once.
         if settings.device == "gpu" or settings.arch:
-            self._bench = self.bench
+            _ = self.cuda_device, self.nvrtc
 
-    @property
-    def bench(self) -> cuda.Bench:
-        self._bench = self._bench or self.opened.enter_context(
-            closing(cuda.Bench(self.cuda_device, self.arch))
-        )
-        return self._bench
+    def open_nvrtc(self) -> Nvrtc:
+        return cuda.compiler_for(self.arch)
 
     @property
     def device(self) -> str:
         return self.cuda_device.name if self.settings.options.get("backend") == "cuda" else "cpu"
+
+    def device_of(self, case: Case) -> str:
+        return self.cuda_device.name if self.uses_cuda(case) else "cpu"
 
     def uses_cuda(self, case: Case) -> bool:
         """The CPU has no barriers."""
@@ -96,57 +94,37 @@ class TvmTarget(OutsideTarget):
         positions = [position for position, step in enumerate(whole) if id(step) in kept]
         case = threads.for_cuda(case) if on_cuda else replace(case, kernel=dialect.for_cpu(case.kernel))
         steps = dict(zip(positions, case.schedule, strict=True))
-        style = dialect.Style(**{key: bool(self.option(case, key, False)) for key in asdict(dialect.Style())})
+        style = self.styled(case, dialect.Style())
         kernel = dialect.restate(case, style, cuda=on_cuda)
         return write(kernel, steps, cuda=on_cuda, zero_minus=style.zero_minus)
 
-    def source(self, case: Case) -> str:
+    def build(self, case: Case, tag: int, skip_refused: bool) -> Result | Pending:
+        require_promised(case, self.arch if self.uses_cuda(case) else None)
+        attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
+        result = _result(case, attempt)
+        if result.fault or not self.uses_cuda(case):
+            return result
+        source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
         try:
-            return self.script(case).text
+            program = cuda.program(case, source, host, attempt.script.identifiers, tag)
         except UnsupportedError as error:
-            return f"# TVM cannot express this case: {error}\n"
+            # What was built and cannot be launched may still be wrong in its last stage.
+            return replace(result, observations=[Observation(fault=Fault(Verdict.UNSUPPORTED, str(error)))])
+        return Pending(result, CudaProgram(self.nvrtc, program.source, program.job), unit=program.header)
 
-    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
-        results, programs = [], {}
-        for position, case in enumerate(cases):
-            result = Result()
-            try:
-                require_promised(case, self.arch if self.uses_cuda(case) else None)
-                attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
-                result = _result(case, attempt)
-                if self.uses_cuda(case) and not result.fault:
-                    source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
-                    programs[position] = cuda.program(case, source, host, attempt.script.parameters, position)
-            except UnsupportedError as error:
-                fault = Fault(Verdict.UNSUPPORTED, str(error))
-                # What was built and cannot be launched may still be wrong in its last stage.
-                is_built = result.last_stage is not None
-                result = (
-                    replace(result, observations=[Observation(fault=fault)])
-                    if is_built
-                    else Result(fault=fault)
-                )
-            results.append(replace(result, device=self.cuda_device.name if self.uses_cuda(case) else "cpu"))
-        outcomes = self.bench.run(list(programs.values())) if programs else []
-        for position, outcome in zip(programs, outcomes, strict=True):
-            results[position] = with_outcome(results[position], outcome)
-        return results
-
-    def stages(self, case: Case) -> Iterator[Stage]:
-        try:
-            program = _program(case, self.script(case))
-        except UnsupportedError:
-            return
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        program = _program(case, self.script(case))
         # A caller that stops at a schedule step does not pay for lowering.
         for target in (None, self.backend(case)):
             reply = self.runner.request("stages", **program, target=target)
-            for stage in reply.all("stage"):
-                yield Stage(stage["name"], stage_kernel(stage["kernel"]), stage["text"])
+            yield from map(stage_of, reply.all("stage"))
             if reply.fault or reply.all("error"):
                 return
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        return export(self, report, stem)
+        reproducer = simplest_reproducer(self, report, on_cuda=self.uses_cuda(report.case))
+        case = reproducer.case
+        return export(report, stem, reproducer, self.script(case), self.backend(case), self.version)
 
     def _skipping_attempt(self, case: Case) -> Attempt:
         """Leave out the steps that TVM refuses, and every `bind` if the mapping to threads is not sound."""
@@ -179,10 +157,6 @@ class TvmTarget(OutsideTarget):
             require = _require_sound_mapping if on_cuda else _require_one_pool
             require(case, stage_kernel(reply.last("scheduled")))
         return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken)
-
-    @property
-    def compiler_cpu_seconds(self) -> float:
-        return super().compiler_cpu_seconds + (self._bench.nvrtc.cpu_seconds if self._bench else 0.0)
 
 
 def _program(case: Case, script: Script) -> dict[str, Any]:
@@ -228,7 +202,7 @@ def _result(case: Case, attempt: Attempt) -> Result:
         observations,
         fault,
         failed_in=reply.running if fault else "",
-        last_stage=Stage(last["name"], stage_kernel(last["kernel"])) if last else None,
+        last_stage=stage_of(last) if last else None,
         caches=list(_caches(case, attempt)),
         skipped_steps=tuple(sorted(attempt.skipped)),
     )

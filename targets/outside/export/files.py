@@ -4,7 +4,7 @@ import ast
 import platform
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,11 +54,16 @@ def export_files(
     return {f"repro_{name}.py": script, f"test_{name}.py": test, f"issue_{name}.md": issue}
 
 
-def module_parts(module: Path) -> tuple[list[str], str]:
-    """A module's imports, and all that follows them, for a script that holds its text."""
-    text = module.read_text(encoding="utf-8")
-    imports = [node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
-    return list(map(ast.unparse, imports)), "\n".join(text.splitlines()[imports[-1].end_lineno :]).strip()
+def module_parts(modules: Iterable[Path]) -> tuple[list[str], str]:
+    """Split modules into their imports and all that follows those, for a script that holds their text."""
+    imports: list[str] = []
+    definitions = []
+    for module in modules:
+        text = module.read_text(encoding="utf-8")
+        nodes = [node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
+        imports += map(ast.unparse, nodes)
+        definitions.append("\n".join(text.splitlines()[nodes[-1].end_lineno :]).strip())
+    return list(dict.fromkeys(imports)), "\n\n\n".join(definitions)
 
 
 def _runs(report: Report, names: Mapping[str, str]) -> list[Values]:

@@ -75,7 +75,7 @@ class Stages:
             text = self._reader.read(self._program, synchronized=self._synchronized)
         except UnreadableError as error:
             text, script = None, f"# This stage cannot be read back: {error}\n{script}"
-        send(stage={"name": self._name, "text": text, "script": script})
+        send(stage={"name": self._name, "kernel": text, "text": script})
 
     def _script(self) -> str:
         """Once there is host code, it only checks arguments, at great length."""

@@ -146,8 +146,8 @@ def test_a_stage_that_uses_what_our_ir_lacks_is_unreadable_and_says_why(target):
     reply = target.runner.request(
         "build", source=source, parameters=signature(case.kernel), arch="sm_90", every_stage=True
     )
-    assert {stage["text"] for stage in reply.all("stage")} == {None}
-    assert "it uses exp" in reply.all("stage")[0]["script"]
+    assert {stage["kernel"] for stage in reply.all("stage")} == {None}
+    assert "it uses exp" in reply.all("stage")[0]["text"]
 
 
 def test_a_refusal_or_an_unsupported_case_leaves_the_rest_of_its_batch_alone(target):

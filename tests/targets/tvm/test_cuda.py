@@ -7,9 +7,8 @@ from contextlib import closing
 import pytest
 
 from tests.targets.checks import check
-from tilefuzz.devices.select import open_device
 from tilefuzz.ir.parser import parse
-from tilefuzz.targets.tvm.cuda import FLAGS, Bench
+from tilefuzz.targets.tvm.cuda import FLAGS, compiler_for
 
 
 def test_the_ptx_is_for_the_given_architecture_and_flushes_subnormals():
@@ -18,8 +17,8 @@ def test_the_ptx_is_for_the_given_architecture_and_flushes_subnormals():
         float twice(float x) { return x * (float)(__int128)3; }
         extern "C" __global__ void k(float* a) { a[0] = twice(a[0]); }
     """
-    with closing(open_device("emulator", "sm_90a", 0)) as device, closing(Bench(device, "sm_90a")) as bench:
-        (module,) = bench.nvrtc.compile([source])
+    with closing(compiler_for("sm_90a")) as nvrtc:
+        (module,) = nvrtc.compile([source])
     assert ".target sm_90a" in module.ptx
     assert "mul.ftz.f32" in module.ptx
 
@@ -36,7 +35,7 @@ def test_the_flags_are_those_that_tvm_gives_nvrtc(tvm_python):
 def test_hopper_gets_its_specific_architecture(tvm):
     case = parse("def kernel(A: i32[1]):\n    A[0] = 1\noptions = {'tvm': {'backend': 'cuda'}}")
     assert tvm.backend(case) == {"kind": "cuda", "arch": "sm_90a"}
-    assert tvm.bench.nvrtc.arch == "sm_90a"
+    assert tvm.nvrtc.arch == "sm_90a"
 
 
 @pytest.mark.tvm
