@@ -46,7 +46,7 @@ class Settings:
         options: Sequence[str],
         plants: Sequence[str],
     ) -> "Settings":
-        """As typed on a command line: each option is `KEY=VALUE`."""
+        """Read settings as they are typed on a command line, where each option is `KEY=VALUE`."""
         if arch is not None and not ARCH.fullmatch(arch):
             raise UsageError(f"{arch!r} is not a CUDA architecture; write it like sm_90")
         return cls(
@@ -169,14 +169,14 @@ class Target(ABC):
 
     @abstractmethod
     def source(self, case: Case) -> str:
-        """The case in the compiler's own language; for the built-in compiler, its CUDA."""
+        """Write the case in the compiler's own language. The built-in compiler gives its CUDA."""
 
     def stages(self, case: Case) -> Iterator[Stage]:
-        """The program after each step, and after each pass that changed it, until one fails."""
+        """Yield the program after each step, and after each pass that changed it, until one fails."""
         return iter(())
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        """For wrong code that no stage shows: a stage or option whose change makes the case pass, if any."""
+        """For wrong code that no stage shows, name a stage or option whose change makes it pass, if any."""
         return ""
 
     def check_options(self, options: Options) -> None:
@@ -190,7 +190,7 @@ class Target(ABC):
                 raise UsageError(f"{key} must be one of {allowed}, not {value!r}")
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        """Texts by file name: a stand-alone script, a pytest file and an issue text."""
+        """Give a stand-alone script, a pytest file and an issue text, by file name."""
         raise UsageError(f"{self.name} has no export: the case file itself repeats the failure")
 
     @property

@@ -15,8 +15,8 @@ from tilefuzz.targets.outside.writer import indent
 MAX_ATOMS = 1024
 
 
-def moved_flags(kernel: Kernel) -> set[Buffer]:
-    """The `bool` buffers that a copy reads or writes are declared as bytes.
+def copied_bool_buffers(kernel: Kernel) -> set[Buffer]:
+    """Find the `bool` buffers that a copy reads or writes, which have to be declared as bytes.
 
     An atom counts a `Boolean` as one bit (expr/primitive.py, `make_copy_atom`), and moves whole bytes
     (FlyUniversalOps.cpp, `emitAtomCall`).
@@ -47,12 +47,15 @@ def copy(writer: ExpressionWriter, stmt: Copy) -> list[str]:
 
 
 def _loads_flags(writer: ExpressionWriter, buffer: Buffer) -> bool:
-    """A predicate holds `Boolean`s, so flags that are declared as bytes always have to be converted."""
+    """Tell whether a predicate goes through registers.
+
+    A predicate holds `Boolean`s, so flags that are declared as bytes always have to be converted.
+    """
     return buffer in writer.in_bytes or (writer.style.load_flags and buffer.scope != "local")
 
 
 def tiled_copy(writer: ExpressionWriter, stmt: TiledCopy) -> list[str]:
-    """With the style `divided`, one tile at a time. Otherwise, all in one partition."""
+    """Write a tiled copy: one tile at a time in the style `divided`, and otherwise in one partition."""
     tiling, shape = stmt.tiling, stmt.src.layout.shape
     tile = list(map(int.__mul__, mode_sizes(tiling.threads.shape), mode_sizes(tiling.values.shape)))
     counts = [math.ceil(whole / part) for whole, part in zip(leaves(shape), tile, strict=True)]
@@ -96,7 +99,7 @@ def tiled_copy(writer: ExpressionWriter, stmt: TiledCopy) -> list[str]:
 
 
 def _predicate(writer: ExpressionWriter, flags: str, firsts: str, bounds: str) -> list[str]:
-    """A flag for each atom: whether the coordinate of its first element lies within the bounds."""
+    """Write a flag for each atom, which says whether its first element lies within the bounds."""
     where, each = writer.temporary("where"), writer.temporary("each")
     modes = f"{where}.shape.unpack()"
     registers = {
@@ -120,7 +123,10 @@ def _axis_of_atoms(values: Layout) -> int:
 
 
 def _require_contiguous(stmt: Copy | TiledCopy, width: int, leaf: int) -> None:
-    """An atom is one access from its first element on (FlyUniversalOps.cpp, `emitAtomCall`)."""
+    """Raise `UnsupportedError` for an atom with gaps.
+
+    An atom is one access from its first element on (FlyUniversalOps.cpp, `emitAtomCall`).
+    """
     if width > 1 and any(leaves(each.layout.stride)[leaf] != 1 for each in (stmt.src, stmt.dst)):
         raise UnsupportedError("FlyDSL needs contiguous atoms even in a copy that never runs")
 

@@ -25,7 +25,7 @@ UNTRANSLATED = re.compile(r"error: (LLVM Translation failed.*|cannot be converte
 
 def build_fault(reply: Reply) -> Fault | None:
     if reply.fault:
-        return _explained(reply.fault)
+        return _classify_crash(reply.fault)
     if declined := reply.last("declined"):
         return Fault(Verdict.UNSUPPORTED, declined)
     if error := reply.last("error"):
@@ -36,8 +36,8 @@ def build_fault(reply: Reply) -> Fault | None:
     return None
 
 
-def _explained(death: Fault) -> Fault:
-    """A failed assertion ends the process, but it is an internal error, and its words tell causes apart."""
+def _classify_crash(death: Fault) -> Fault:
+    """Turn a death from a failed assertion into an internal error, whose words tell causes apart."""
     if found := ASSERTION.search(death.quote):
         message = f"assertion failed in {found[2]} ({found[1]}): {found[3]}"
     elif found := UNREACHABLE.search(death.quote):

@@ -70,7 +70,7 @@ class ExpressionWriter(PythonWriter):
         self.in_bytes: set[Buffer] = set()
 
     def temporary(self, hint: str) -> str:
-        """A new identifier. Those of the user are shorter, or have a `_` at the end of their stem."""
+        """Give a new identifier. Those of the user are shorter, or have a `_` at the end of their stem."""
         return self.temporaries.fresh(hint)
 
     def element_type(self, buffer: Buffer) -> DType:
@@ -82,7 +82,10 @@ class ExpressionWriter(PythonWriter):
         return super().plain(expr, within)
 
     def is_bare(self, expr: object) -> bool:
-        """An operator on a bare IR value gives another, while a load or a cast gives a typed value."""
+        """Tell whether a value may lack a FlyDSL type.
+
+        An operator on a bare IR value gives another, while a load or a cast gives a typed value.
+        """
         if isinstance(expr, Binary | Compare | Unary | Select):
             return any(map(self.is_bare, children(expr)))
         return isinstance(expr, Var) and expr in self.bare

@@ -56,7 +56,7 @@ class Launch:
 
 
 def launch_of(kernel: Kernel, count_up: bool = False) -> Launch:
-    """With `count_up`, every loop has a positive constant step."""
+    """Map a kernel to blocks and threads. With `count_up`, every loop gets a positive constant step."""
     kernel = lower_blocks(kernel)
     names = unused_names(kernel)
     grid = _constant_nest(kernel.body[0], ("grid",)) if len(kernel.body) == 1 else []
@@ -70,7 +70,7 @@ def launch_of(kernel: Kernel, count_up: bool = False) -> Launch:
         (*_coordinates(grid, BLOCK), *body),
         lambda stmt: _counted(stmt, names) if isinstance(stmt, For) and _must_count(stmt, count_up) else stmt,
     )
-    return Launch(substitute(replace(kernel, body=body), block.homes), _trips(grid), block.threads)
+    return Launch(substitute(replace(kernel, body=body), block.rescoped), _trips(grid), block.threads)
 
 
 def _constant_nest(stmt: Stmt, kinds: tuple[str, ...]) -> list[For]:
@@ -106,7 +106,10 @@ def _phases(body: Body) -> Iterator[list[For]]:
 
 
 def _thread_count(phases: Sequence[Sequence[For]]) -> int:
-    """A phase with barriers needs exactly its own threads. The others take turns if there are too few."""
+    """Choose the size of a block.
+
+    A phase with barriers needs exactly its own threads. The others take turns if there are too few.
+    """
     exact = {_trips(nest) for nest in phases if has_barrier(nest[0])}
     if len(exact) > 1 or max(exact, default=1) > MAX_THREADS:
         raise UnsupportedError(f"all barriers need the same number of threads, at most {MAX_THREADS}")
@@ -125,30 +128,30 @@ class _Block:
     def __init__(self, threads: int, names: Names) -> None:
         self.threads, self.names = threads, names
         # Each buffer, with the scope that reaches exactly the threads that can use it.
-        self.homes: dict[Buffer, Buffer] = {}
+        self.rescoped: dict[Buffer, Buffer] = {}
 
     def spread(self, body: Body) -> Body:
-        """A body that all threads enter."""
+        """Share out among the threads a body that all of them enter."""
         spread: list[Stmt] = []
-        for is_common, run in groupby(body, lambda s: isinstance(s, Let | Alloc) or any(_phases((s,)))):
-            if is_common:
-                spread += [new for stmt in run for new in self._common(stmt)]
+        for by_all, run in groupby(body, lambda s: isinstance(s, Let | Alloc) or any(_phases((s,)))):
+            if by_all:
+                spread += [new for stmt in run for new in self._by_all(stmt)]
             else:
                 spread += [If(THREAD.equals(0), self._private(tuple(run))), Barrier()]
         return tuple(spread)
 
-    def _common(self, stmt: Stmt) -> Body:
+    def _by_all(self, stmt: Stmt) -> Body:
         match stmt:
             case For() if nest := _phase(stmt):
-                return (*self._shared_out(nest), Barrier())
+                return (*self._distributed(nest), Barrier())
             case For(start=start, stop=stop, step=step, body=body):
-                before, (start, stop, step) = self._agreed(start, stop, step)
+                before, (start, stop, step) = self._uniform(start, stop, step)
                 return (*before, replace(stmt, start=start, stop=stop, step=step, body=self.spread(body)))
             case If(condition, then, otherwise):
-                before, (condition,) = self._agreed(condition)
+                before, (condition,) = self._uniform(condition)
                 return (*before, If(condition, self.spread(then), self.spread(otherwise)))
             case Alloc(buffer):
-                self._settle(buffer, "shared")
+                self._set_scope(buffer, "shared")
                 return (stmt,)
             case Let():
                 return (stmt, Barrier()) if buffers_read(stmt) else (stmt,)
@@ -156,14 +159,14 @@ class _Block:
                 raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
         assert_never(stmt)
 
-    def _agreed(self, *values: Expr) -> tuple[Body, tuple[Expr, ...]]:
-        """Every thread has read these values before any can overwrite them."""
+    def _uniform(self, *values: Expr) -> tuple[Body, tuple[Expr, ...]]:
+        """Bind values so that every thread has read them before any can overwrite them."""
         if not buffers_read(values):
             return (), values
         bindings, bound = _bound(values, self.names)
         return (*bindings, Barrier()), bound
 
-    def _shared_out(self, nest: Sequence[For]) -> Body:
+    def _distributed(self, nest: Sequence[For]) -> Body:
         trips = _trips(nest)
         position = THREAD if trips <= self.threads else Var(self.names.fresh("k"))
         body = (*_coordinates(nest, position), *self._private(nest[-1].body))
@@ -173,21 +176,24 @@ class _Block:
 
     def _private(self, body: Body) -> Body:
         for alloc in find(body, Alloc):
-            self._settle(alloc.buffer, "local")
+            self._set_scope(alloc.buffer, "local")
         return body
 
-    def _settle(self, buffer: Buffer, scope: Scope) -> None:
-        self.homes[buffer] = replace(buffer, scope=scope)
+    def _set_scope(self, buffer: Buffer, scope: Scope) -> None:
+        self.rescoped[buffer] = replace(buffer, scope=scope)
 
 
 def _must_count(stmt: For, count_up: bool) -> bool:
-    """FlyDSL's `range` takes only bounds of 32 bits (compiler/ast_rewriter.py, `scf_for_dispatch`)."""
+    """Tell whether a loop has to count its trips instead.
+
+    FlyDSL's `range` takes only bounds of 32 bits (compiler/ast_rewriter.py, `scf_for_dispatch`).
+    """
     ascends = isinstance(stmt.step, Const) and stmt.step.value > 0
     return stmt.var.dtype is not I32 or (count_up and not ascends)
 
 
 def _counted(stmt: For, names: Names) -> Body:
-    """The loop counts its trips from 0, and calculates its variable from that count."""
+    """Make a loop count its trips from 0, and calculate its variable from that count."""
     var, count = stmt.var, constant_trips(stmt)
     bindings, (start, step) = _bound((stmt.start, stmt.step), names)
     first, end, stride = (convert(bound, I64) for bound in (start, stmt.stop, step))

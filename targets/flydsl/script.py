@@ -56,7 +56,7 @@ class Script:
 
 
 def write(case: Case, style: Style) -> Script:
-    """Raises `UnsupportedError`."""
+    """Write a case in FlyDSL, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("FlyDSL has no schedule steps")
     launch = launch_of(case.kernel, style.count_up)
@@ -97,7 +97,7 @@ class _Writer(ExpressionWriter):
         super().__init__(style)
         self.kernel = launch.kernel
         self.ranges = {THREAD: Interval(0, launch.threads - 1), BLOCK: Interval(0, launch.blocks - 1)}
-        self.in_bytes = copies.moved_flags(launch.kernel)
+        self.in_bytes = copies.copied_bool_buffers(launch.kernel)
         self.repeats = 1
 
     def placeholders(self) -> list[str]:
@@ -110,7 +110,7 @@ class _Writer(ExpressionWriter):
         return f"flyc.from_torch_tensor({tensor}, assumed_align={ALIGNMENT})"
 
     def shared_buffers(self) -> list[str]:
-        """Shared buffers come first, since an allocator is no value that a loop or a branch can carry.
+        """Declare the shared buffers. They come first, since no loop or branch can carry an allocator.
 
         FlyDSL carries every object whose method a body calls (ast_rewriter.py, `_collect_assigned_vars`).
         """

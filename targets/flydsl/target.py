@@ -68,7 +68,10 @@ class FlyDslTarget(OutsideTarget):
             yield Stage(stage["name"], None, stage["text"])
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        """The changes add up, so that a case which meets two bugs is still blamed on one of them."""
+        """Name the change of style, or else the optional pass, that decides whether the case passes.
+
+        The changes add up, so that a case which meets two bugs is still blamed on one of them.
+        """
         style = self.style(case)
         script = tried = write(case, style)
         for name, change in TRACING.items():

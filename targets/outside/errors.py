@@ -35,7 +35,7 @@ def reply_fault(reply: Reply, refusals: Iterable[str], *, is_deep: bool = True) 
 
 
 def fault_of(error: Mapping[str, str], refusals: Iterable[str], *, is_deep: bool = True) -> Fault:
-    """An exception's class says little, so `refusals` lists the messages that are meant for the user.
+    """Judge an exception. Its class says little, so `refusals` lists the messages meant for the user.
 
     `error` is what `runner.calls.reporting_errors` sent. Unless the case `is_deep`, a recursion that
     meets Python's limit is the compiler's own.

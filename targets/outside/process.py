@@ -154,7 +154,7 @@ class Runner:
     def _expect(self, key: str, problem: str) -> Message:
         message = self._read()
         if key not in message:
-            cause = message.get("broken") or f"{_ending(self._process.wait())}. {self._tail()}"
+            cause = message.get("broken") or f"{_describe_exit(self._process.wait())}. {self._tail()}"
             raise self._broken(f"{problem} ({cause.strip()})")
         return message
 
@@ -170,7 +170,7 @@ class Runner:
             requests.write(json.dumps(message).encode() + b"\n")
 
     def _read(self) -> Message:
-        """The next message; an empty one once the runner is gone."""
+        """Read the next message, which is empty once the runner is gone."""
         for line in self._replies:
             # A process that dies leaves its last line unfinished.
             with suppress(ValueError):
@@ -200,7 +200,7 @@ class Runner:
                 case {"done": True}:
                     return reply
         self._alive = False
-        reply.fault = Fault(Verdict.HARNESS_ERROR, f"the runner {_ending(self._process.wait())}")
+        reply.fault = Fault(Verdict.HARNESS_ERROR, f"the runner {_describe_exit(self._process.wait())}")
         return reply
 
     def _death(self, code: int) -> Fault:
@@ -208,7 +208,7 @@ class Runner:
             return Fault(Verdict.TIMEOUT, f"did not finish in {self.compiler.step_seconds:g} CPU-seconds")
         if code == -signal.SIGKILL:
             return Fault(Verdict.HARNESS_ERROR, "the runner was killed from outside; is memory short?")
-        return Fault(Verdict.CRASH, _ending(code), self._tail())
+        return Fault(Verdict.CRASH, _describe_exit(code), self._tail())
 
     def _tail(self) -> str:
         """The end of what the compiler printed during this request."""
@@ -216,7 +216,7 @@ class Runner:
         return os.pread(self._log.fileno(), _LOG_TAIL_BYTES, start).decode(errors="replace").strip()
 
 
-def _ending(code: int) -> str:
+def _describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
     names = {int(number): number.name for number in signal.Signals}

@@ -64,7 +64,7 @@ class OutsideTarget(Target):
         raise NotImplementedError
 
     def read_stages(self, case: Case) -> Iterator[Stage]:
-        """Yield what `stages` does."""
+        """Yield the program after each step, and after each pass that changed it."""
         return iter(())
 
     def open_nvrtc(self) -> Nvrtc:

@@ -36,14 +36,17 @@ class Identifiers:
         self._given: dict[object, str] = {}
 
     def __call__(self, name: str, kind: str = "") -> str:
-        """Equal names of different kinds get different identifiers."""
+        """Give the identifier for a name. Equal names of different kinds get different ones."""
         if (name, kind) not in self._given:
-            self._given[name, kind] = self._names.fresh(_harmless(name))
+            self._given[name, kind] = self._names.fresh(_safe_identifier(name))
         return self._given[name, kind]
 
 
-def _harmless(name: str) -> str:
-    """Those languages reserve too many words to list, but few short ones, and none that ends in `_`."""
+def _safe_identifier(name: str) -> str:
+    """Make a name that is no keyword or built-in of Python, TVMScript or CUDA C++.
+
+    Those languages reserve too many words to list, but few short ones, and none that ends in `_`.
+    """
     if re.fullmatch(r"[A-Za-z]{1,2}[0-9]*(_[0-9]+)?", name) and name not in _SHORT_WORDS:
         return name
     stem = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:40]
@@ -111,13 +114,13 @@ class PythonWriter(ABC):
         return f"{self.name(buffer.name)}[{', '.join(map(self.plain, indices)) or '()'}]"
 
     def plain(self, expr: Expr, within: str = "or") -> str:
-        """An expression where a bare Python integer is known to mean an `int32`."""
+        """Write an expression in a place where a bare Python integer is known to mean an `int32`."""
         if isinstance(expr, Const) and expr.dtype is I32:
             return str(expr.value)
         return self.expr(expr, within)
 
     def expr(self, expr: Expr, within: str = "or") -> str:
-        """`within` is the operator whose operand this is."""
+        """Write an expression as an operand of the operator `within`."""
         text, op = self._expr(expr)
         return f"({text})" if PRECEDENCE[op] < PRECEDENCE[within] else text
 

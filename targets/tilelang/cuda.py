@@ -20,7 +20,7 @@ _LEAST_SHARED_BYTES = 48 * 1024
 
 
 def compiler_for(arch: str, prelude: str, directories: Sequence[str]) -> Nvrtc:
-    """The flags and the first header are those of TileLang's own NVRTC path."""
+    """Open NVRTC with the flags and the first header of TileLang's own NVRTC path."""
     cccl = header_directory() / "cccl"
     if not cccl.is_dir():
         raise BrokenEnvironmentError(f"TileLang's headers need libcu++ beside tilefuzz.\nFix: {INSTALL}")

@@ -49,7 +49,7 @@ def export(report: Report, stem: str, style: Style, runner: Runner, arch: str) -
 
 
 def _without_threads(case: Case, style: Style) -> list[tuple[Case, Style]]:
-    """The case on one thread, unless a barrier forbids that. The CPU has no thread index."""
+    """Put the case on one thread, unless a barrier forbids that. The CPU has no thread index."""
 
     def in_order(node: Node) -> Node:
         if isinstance(node, For) and node.kind in ("threads", "parallel"):
@@ -63,7 +63,7 @@ def _without_threads(case: Case, style: Style) -> list[tuple[Case, Style]]:
 
 
 def _cpu_pipeline_goes_wrong(runner: Runner, report: Report, style: Style) -> bool:
-    """Whether the guilty pass is guilty for the CPU too. If not, a script would show some other bug."""
+    """Tell whether the guilty pass is guilty for the CPU too. If not, a script would show another bug."""
     try:
         lowered = lowering_stages(runner, report.case, style, CPU)
     except UnsupportedError:

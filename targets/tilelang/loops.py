@@ -12,13 +12,13 @@ from tilefuzz.targets.tilelang.style import Style
 _SPREAD = ("parallel", "threads", "grid")
 
 
-def restated(body: Body, style: Style, names: Names) -> Body:
-    return rewrite(body, lambda node: _restated(node, style, names) if isinstance(node, For) else node)
+def legalize_loops(body: Body, style: Style, names: Names) -> Body:
+    return rewrite(body, lambda node: _legalized(node, style, names) if isinstance(node, For) else node)
 
 
-def _restated(loop: For, style: Style, names: Names) -> Body:
+def _legalized(loop: For, style: Style, names: Names) -> Body:
     dtype = _counter_type(loop, style)
-    stays = dtype is loop.var.dtype and _can_say_bounds(loop)
+    stays = dtype is loop.var.dtype and _accepts_bounds(loop)
     if style.simple_vectors and loop.kind == "vectorized":
         stays = stays and counts_from_zero(loop)
     bindings: Body = ()
@@ -28,7 +28,7 @@ def _restated(loop: For, style: Style, names: Names) -> Body:
     return (*bindings, loop if stays else counted(loop, Var(names.fresh(loop.var.name), dtype)))
 
 
-def _can_say_bounds(loop: For) -> bool:
+def _accepts_bounds(loop: For) -> bool:
     """Tell whether the loop's function in tilelang/language/loop.py takes its start and its step."""
     if loop.kind in ORDERED_LOOPS:
         # Any other step "may produce unexpected results": `ctx_for` in tilelang/language/eager/builder.py.

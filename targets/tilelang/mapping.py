@@ -36,7 +36,7 @@ from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
-from tilefuzz.targets.tilelang.loops import restated
+from tilefuzz.targets.tilelang.loops import legalize_loops
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import COPY_LOOPS, can_be_fragment, copied_regions, staged
 from tilefuzz.transforms.bodies import guarded
@@ -63,7 +63,7 @@ class Mapped:
 def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     kernel = lower_blocks(kernel)
     fresh = Names(names(kernel))
-    grid, body = _peel_grid(restated(kernel.body, style, fresh))
+    grid, body = _peel_grid(legalize_loops(kernel.body, style, fresh))
     threads = _thread_count(body)
     body = _LoopKinds(threads or 0, style).block_level(body)
     if style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
@@ -71,7 +71,9 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     threads = threads or (style.threads if _is_collective(body) else 1)
     block = _Block(Var(fresh.fresh("tx")), threads)
     buffers = {alloc.buffer: _storage(alloc.buffer) for alloc in find(body, Alloc)}
-    private = {alloc.buffer for nest in find(body, For) if _shares_out(nest) for alloc in find(nest, Alloc)}
+    private = {
+        alloc.buffer for nest in find(body, For) if is_distributed(nest) for alloc in find(nest, Alloc)
+    }
     # Wherever it stands, `T.alloc_*` gives its buffer to the whole kernel: see `SBlockAllocBuffer` in
     # src/tirx/script/builder/ir.cc of TileLang's TVM.
     body = rewrite(body, lambda node: () if isinstance(node, Alloc) else node)
@@ -97,7 +99,7 @@ def _check_local_size(buffers: dict[Buffer, Storage]) -> None:
 
 
 def _peel_grid(body: Body) -> tuple[dict[Var, int], Body]:
-    """Grid loops around the whole kernel become the launch's. Any others will run in order."""
+    """Take off the grid loops around the whole kernel, for the launch. Any others will run in order."""
     grid: dict[Var, int] = {}
     while len(grid) < 3:
         match [stmt for stmt in body if not isinstance(stmt, Alloc)]:
@@ -109,33 +111,33 @@ def _peel_grid(body: Body) -> tuple[dict[Var, int], Body]:
     return grid, body
 
 
-def _width(outer: For) -> int:
-    """The threads that a nest of `threads` loops needs; 0 if no launch can have them."""
+def thread_extent(outer: For) -> int:
+    """Count the threads that a nest of `threads` loops needs, or give 0 if no launch can have them."""
     width = math.prod(constant_trips(inner) or 0 for inner in perfect_nest(outer, ("threads",)))
     return width if width <= MAX_THREADS else 0
 
 
 def _thread_count(body: Body) -> int:
-    """What the case's own `threads` loops ask for. All threads must reach a barrier, so its loop decides."""
-    nests = list(_outermost_shared_out(body))
-    widths = [(has_barrier(nest), _width(nest)) for nest in nests if nest.kind == "threads"]
+    """Count the threads that the `threads` loops ask for. All must reach a barrier, so its loop decides."""
+    nests = list(_distributed_loops(body))
+    widths = [(has_barrier(nest), thread_extent(nest)) for nest in nests if nest.kind == "threads"]
     return max(widths, default=(False, 0))[1]
 
 
-def _outermost_shared_out(body: Body) -> Iterator[For]:
+def _distributed_loops(body: Body) -> Iterator[For]:
     for stmt in body:
-        if isinstance(stmt, For) and _shares_out(stmt):
+        if isinstance(stmt, For) and is_distributed(stmt):
             yield stmt
         else:
-            yield from _outermost_shared_out(sum(bodies(stmt), ()))
+            yield from _distributed_loops(sum(bodies(stmt), ()))
 
 
-def _shares_out(nest: For) -> bool:
+def is_distributed(nest: For) -> bool:
     return nest.kind in ("parallel", "threads")
 
 
 def _is_collective(body: Body) -> bool:
-    return any(_outermost_shared_out(body))
+    return any(_distributed_loops(body))
 
 
 @dataclass(frozen=True)
@@ -150,12 +152,12 @@ class _LoopKinds:
 
     def _at_block_level(self, node: Node) -> Node:
         match node:
-            case For(kind="threads") if 0 < _width(node) <= self.threads:
-                return self._bound(node)
+            case For(kind="threads") if 0 < thread_extent(node) <= self.threads:
+                return self._as_threads(node)
             case For() if self.style.copies and copied_regions(node):
-                return self._shared_out(perfect_nest(node, COPY_LOOPS))
-            case For() if _shares_out(node):
-                return self._shared_out(perfect_nest(node, ("parallel",)))
+                return self._as_parallel(perfect_nest(node, COPY_LOOPS))
+            case For() if is_distributed(node):
+                return self._as_parallel(perfect_nest(node, ("parallel",)))
             case For():
                 inner = self.block_level(node.body)
                 return self._in_one_thread(replace(node, body=inner))
@@ -163,13 +165,13 @@ class _LoopKinds:
                 return map_children(node, self._at_block_level)
         return node
 
-    def _bound(self, outer: For) -> For:
+    def _as_threads(self, outer: For) -> For:
         nest = perfect_nest(outer, ("threads",))
-        if has_barrier(outer) and _width(outer) != self.threads:
+        if has_barrier(outer) and thread_extent(outer) != self.threads:
             raise UnsupportedError("barriers in `threads` loops of different extents need several launches")
         return self._nested(nest, "threads")
 
-    def _shared_out(self, nest: list[For]) -> For:
+    def _as_parallel(self, nest: list[For]) -> For:
         if has_barrier(nest[0]):
             raise UnsupportedError("a barrier's `threads` loop is not one that a launch can have")
         # A nest is allowed because it fuses into one `T.Parallel` (rule 2 of `NestedLoopChecker`). That takes
@@ -201,7 +203,7 @@ class _LoopKinds:
     def _stays_vector(self, nest: For) -> bool:
         inner = find(nest.body, For)
         # A buffer belongs to the whole kernel, so all lanes would share it.
-        if find(nest.body, Alloc) or any(map(_shares_out, inner)):
+        if find(nest.body, Alloc) or any(map(is_distributed, inner)):
             return False
         is_simple = bool(constant_trips(nest)) and all(each.kind != "vectorized" for each in inner)
         return is_simple or not self.style.simple_vectors
@@ -260,7 +262,7 @@ class _Block:
         return (Barrier(),) if self._barriers.needs_barrier(made, first_thread=first_thread) else ()
 
     def _threads(self, outer: For) -> Body:
-        nest, width = perfect_nest(outer, ("threads",)), _width(outer)
+        nest, width = perfect_nest(outer, ("threads",)), thread_extent(outer)
         bindings: Body = ()
         stride = width
         for inner in nest:
@@ -272,7 +274,10 @@ class _Block:
 
 
 def _run_by_all(body: Body) -> list[bool]:
-    """Per statement, whether all threads run it: it shares out work, or binds what is needed after that."""
+    """Tell for each statement whether all threads run it.
+
+    They do if it shares out work, or binds what is needed after that.
+    """
     flags: list[bool] = []
     later: set[str] = set()
     needed: set[str] = set()

@@ -35,7 +35,10 @@ def copied_regions(outer: For) -> tuple[Region, Region] | None:
 
 
 def _region(buffer: Buffer, indices: Sequence[Expr], nest: Sequence[For]) -> Region | None:
-    """`T.copy` pairs off the axes in order, so each loop in turn must slide along one of them."""
+    """Find the box that a nest's indices cover, if they cover one.
+
+    `T.copy` pairs off the axes in order, so each loop in turn must slide along one of them.
+    """
     waiting, variables = list(nest), {inner.var for inner in nest}
     axes: list[tuple[Expr, int | None]] = []
     for index in indices:
@@ -62,7 +65,7 @@ def _offset(index: Expr, variable: Var) -> Expr | None:
 
 
 def staged(body: Body, parameters: Sequence[Buffer], names: Names) -> Body:
-    """The same program, but each small input is first copied into a tile and then read from there."""
+    """Rewrite a body so that each small input is first copied into a tile, and then read from there."""
     inputs = buffers_read(body) - buffers_written(body)
     tiles = {
         buffer: Buffer(names.fresh(buffer.name), buffer.dtype, buffer.shape, "shared")
@@ -80,7 +83,7 @@ def staged(body: Body, parameters: Sequence[Buffer], names: Names) -> Body:
 
 
 def can_be_fragment(buffer: Buffer, body: Body) -> bool:
-    """Whether `T.Parallel` loops alone touch the buffer, and only in ways that a layout can follow."""
+    """Tell whether `T.Parallel` loops alone touch the buffer, and only in ways that a layout can follow."""
 
     def fits(node: Node) -> bool:
         if isinstance(node, For) and node.kind == "parallel":
@@ -91,7 +94,7 @@ def can_be_fragment(buffer: Buffer, body: Body) -> bool:
 
 
 def _has_layout(buffer: Buffer, nest: Sequence[For]) -> bool:
-    """All accesses of the nest index alike, each axis by a loop of its own that has the axis's extent.
+    """Tell whether all accesses of the nest index alike, each axis by a loop of its own of that extent.
 
     A store has an axis for every loop. A load may leave some out, which broadcasts it.
     """

@@ -45,7 +45,7 @@ class Script:
 
 
 def write(case: Case, style: Style) -> Script:
-    """Raises `UnsupportedError`."""
+    """Write a case in TileLang, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("TileLang has no schedule steps")
     writer = TileLangWriter(map_to_threads(case.kernel, style), style)

@@ -16,7 +16,10 @@ def signature(kernel: Kernel) -> list[tuple[str, str, tuple[int, ...] | None]]:
 
 
 def stage_kernel(text: str | None) -> Kernel | None:
-    """TIR is laxer about types and scopes than our IR, so text that does not parse is an unreadable stage."""
+    """Parse the text of a stage, if it can be read.
+
+    TIR is laxer about types and scopes than our IR, so text that does not parse is an unreadable stage.
+    """
     try:
         return parse(text).kernel if text else None
     except CaseError:

@@ -15,7 +15,7 @@ from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.writer import Script, write
 
 OLDEST = "3.6"
-LACKING = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES})
+UNSUPPORTED_CONSTRUCTS = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES})
 # Line numbers only cost time, and a crash must not wait for a backtrace.
 ENVIRONMENT = {"TRITON_DISABLE_LINE_INFO": "1", "LLVM_DISABLE_SYMBOLIZATION": "1"}
 
@@ -31,7 +31,7 @@ class TritonSourceTarget(OutsideTarget):
     def build_and_run(
         self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
     ) -> Result:
-        """`without` names passes and specialisations to leave out."""
+        """Build and run a script, leaving out the passes and specialisations that `without` names."""
 
     def script(self, case: Case) -> Script:
         return write(case, self.styled(case, Style(barriers=self.has_threads)))
@@ -46,7 +46,7 @@ class TritonSourceTarget(OutsideTarget):
 
 
 def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -> list[str | float]:
-    """As a launcher sees them: the type of each buffer, and the value of each scalar."""
+    """List the arguments as a launcher sees them: the type of each buffer, and the value of each scalar."""
     return [
         type_name(parameter.dtype) if isinstance(parameter, Buffer) else arguments[parameter.name].item()
         for parameter in (*case.kernel.params, *script.scratch)
@@ -54,5 +54,5 @@ def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -
 
 
 def scratch_bytes(script: Script) -> dict[str, int]:
-    """By a name that no parameter can have."""
+    """Give the size of each workspace, under a name that no parameter can have."""
     return {f"workspace {buffer.name}": buffer.size * buffer.dtype.bytes for buffer in script.scratch}

@@ -66,7 +66,7 @@ class ExpressionWriter:
         self.lines.append(f"{name} = {value.text}")
         return Value(name, value.axes)
 
-    def stand_in(self, value: Value, like: Expr) -> Var:
+    def placeholder(self, value: Value, like: Expr) -> Var:
         """A variable through which our own expressions can use `value`. It has the range of `like`."""
         variable = Var(self.fresh("(value)"), like.dtype)
         self.bind(variable, value, like)
@@ -87,7 +87,7 @@ class ExpressionWriter:
         self.guards.pop()
 
     def mask(self, *used: Value) -> Value | None:
-        """Enables the lanes in which an operation on these values is really wanted."""
+        """Give the mask of the lanes in which an operation on these values is really wanted."""
         paddings = (self.paddings[axis] for axis in axes_of((*used, *self.guards)))
         return values.conjunction([*filter(None, paddings), *self.guards])
 
@@ -156,7 +156,10 @@ class ExpressionWriter:
         return values.broadcast(pointer, axes_of((pointer, mask, *used))), mask
 
     def _index(self, index: Expr, stride: int) -> Value:
-        """A product with a stride keeps the index's own width (triton-semantics.rst, "Type Promotion")."""
+        """Write an index, as an i32 if its own type is too narrow.
+
+        A product with a stride keeps the index's own width (triton-semantics.rst, "Type Promotion").
+        """
         widens = index.dtype.bits < I32.bits and (stride != 1 or self.style.widen_indices)
         return self.expr(Cast(I32, index) if widens else index)
 
@@ -188,7 +191,7 @@ class ExpressionWriter:
             return where(condition, then, self.expr(select.otherwise))
 
     def _conditional(self, condition: Value, select: Select) -> Value:
-        """All lanes take one arm. It needs an `if` statement if an arm has lines of its own."""
+        """Write a select in which all lanes take one arm, as an `if` statement if an arm has lines."""
         outer = self.lines
         arms, suites = [], []
         for arm in self.barriers.branches(select.then, select.otherwise):
@@ -214,16 +217,16 @@ class ExpressionWriter:
                 return values.converted(extreme, dtype) if dtype is BF16 else extreme
             case "<<" | ">>":
                 is_defined = self.interval(expr.right).within(Interval(0, dtype.bits - 1))
-                right = self._harmless(right, is_defined, expr.right.like(0))
+                right = self._masked_operand(right, is_defined, expr.right.like(0))
             case "//" | "%" | "truncdiv" | "truncmod":
                 is_defined = not self.interval(expr.right).intersect(Interval(-1, 0)).size
-                right = self._harmless(right, is_defined, expr.right.like(1))
+                right = self._masked_operand(right, is_defined, expr.right.like(1))
                 if op in ("//", "%") and min(self.interval(expr.left).low, self.interval(expr.right).low) < 0:
                     return self._floored(expr, left, right)
         return infix(_SPELLING.get(op, op), left, right)
 
-    def _harmless(self, operand: Value, is_defined: bool, safe: Expr) -> Value:
-        """Disabled lanes compute too, and must not divide by zero or shift too far.
+    def _masked_operand(self, operand: Value, is_defined: bool, safe: Expr) -> Value:
+        """Give disabled lanes a safe operand. They compute too, and must not divide by 0 or shift too far.
 
         In MLIR's ArithOps.td, `divsi` is undefined if any element divides by zero, and `shli` gives poison.
         """
@@ -231,7 +234,10 @@ class ExpressionWriter:
         return where(mask, operand, self.expr(safe)) if mask else operand
 
     def _floored(self, expr: Binary, left: Value, right: Value) -> Value:
-        """Triton's `//` and `%` truncate (triton-semantics.rst, "Differences with NumPy")."""
+        """Write a floor division or its remainder.
+
+        Triton's `//` and `%` truncate (triton-semantics.rst, "Differences with NumPy").
+        """
         zero, one, bounds = self.expr(expr.like(0)), self.expr(expr.like(1)), self.interval(expr.right)
         right = self.named("divisor", right)
         if expr.op == "%" and bounds.within(Interval(1, int(expr.dtype.max) // 2)):

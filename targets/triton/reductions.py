@@ -30,7 +30,10 @@ class Reduction:
 
 
 def reduction_of(loop: For) -> Reduction | None:
-    """A valid case's reductions are exact in every order, so Triton may choose one."""
+    """Recognise a loop that only accumulates.
+
+    A valid case's reductions are exact in every order, so Triton may choose one.
+    """
     body = loop.body
     conditions: tuple[Expr, ...] = ()
     while len(body) == 1 and isinstance(guard := body[0], If) and not guard.otherwise:

@@ -19,8 +19,8 @@ from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.target import Report, Result, Stage
 from tilefuzz.targets.triton.base import (
     ENVIRONMENT,
-    LACKING,
     OLDEST,
+    UNSUPPORTED_CONSTRUCTS,
     TritonSourceTarget,
     launch_arguments,
     scratch_bytes,
@@ -72,7 +72,7 @@ class TritonTarget(TritonSourceTarget):
         runner=Path(__file__).parent / "runner" / "handlers.py",
         environment=ENVIRONMENT,
     )
-    profile = Profile(without=LACKING)
+    profile = Profile(without=UNSUPPORTED_CONSTRUCTS)
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
         "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
         **DRAWN,
@@ -89,7 +89,7 @@ class TritonTarget(TritonSourceTarget):
         return int(self.option(case, "num_warps", DEFAULT_WARPS))
 
     def compile(self, case: Case, script: Script, expected: Sequence[Expected], **how: Any) -> Reply:
-        """One kernel for each way in which a launcher would specialise the runs."""
+        """Compile one kernel for each way in which a launcher would specialise the runs."""
         usual: dict[str, Any] = {
             "capability": self.capability,
             "card": self.cuda_device.capability,
@@ -137,20 +137,20 @@ class TritonTarget(TritonSourceTarget):
         yield from (Stage(name, None, text) for name, text in texts.items())
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        def cures(*without: str) -> bool:
+        def passes_without(*without: str) -> bool:
             return passes(self.attempt(case, without))
 
         if self.device == "gpu" and passes(
             self.build_and_run(case, self.script(case), expect(case), (), Emulator(self.arch))
         ):
             return PTXAS
-        if cures("divisibility"):
+        if passes_without("divisibility"):
             return "divisibility"
         has_one = any(run[scalar.name] == 1 for run in case.inputs for scalar in case.kernel.scalars)
-        if has_one and cures("constant-one"):
+        if has_one and passes_without("constant-one"):
             return "constant-one"
-        if cures(*OPTIONAL_PASSES):
-            return _needed_omission(OPTIONAL_PASSES, cures)
+        if passes_without(*OPTIONAL_PASSES):
+            return _bisect_passes(OPTIONAL_PASSES, passes_without)
         options = {**case.options.get(self.name, {}), "num_warps": 1 if self.warps(case) > 1 else 8}
         return "num_warps" if passes(self.attempt(replace(case, options={self.name: options}))) else ""
 
@@ -169,12 +169,12 @@ class TritonTarget(TritonSourceTarget):
         )
 
 
-def _needed_omission(names: Sequence[str], cures: Callable[..., bool]) -> str:
+def _bisect_passes(names: Sequence[str], passes_without: Callable[..., bool]) -> str:
     """The pass that makes a right kernel wrong, when the passes are put back from the first on."""
     right, wrong = 0, len(names)
     while wrong - right > 1:
         middle = (right + wrong) // 2
-        right, wrong = (middle, wrong) if cures(*names[middle:]) else (right, middle)
+        right, wrong = (middle, wrong) if passes_without(*names[middle:]) else (right, middle)
     return names[right]
 
 

@@ -62,17 +62,17 @@ def constant(const: Const) -> Value:
 
 
 def typed(value: Value) -> Value:
-    """A bare number gets its type, since bare numbers alone follow Python's rules (triton-semantics.rst)."""
+    """Give a bare number its type, since bare numbers alone follow Python's rules (triton-semantics.rst)."""
     return Value(f"tl.full((), {value.text}, {triton_type(value.literal)})") if value.literal else value
 
 
 def argument(value: Value) -> Value:
-    """A number gets its type where Triton would take it for an i32 or an f32, as `to_tensor` does."""
+    """Give a number its type, unless that is the i32 or f32 for which `to_tensor` would take it."""
     return value if value.literal in (I32, F32) else typed(value)
 
 
 def expanded(value: Value, axes: Axes) -> Value:
-    """With an extent of 1 for each of `axes` that it lacks. A scalar needs none."""
+    """Give a value an extent of 1 for each of `axes` that it lacks. A scalar needs none."""
     if value.axes in ((), axes):
         return value
     slices = ", ".join(":" if axis in value.axes else "None" for axis in axes)

@@ -63,7 +63,7 @@ class Script:
 
 
 def write(case: Case, style: Style) -> Script:
-    """Raises `UnsupportedError`."""
+    """Write a case in Triton, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("Triton has no schedule steps")
     writer = _Writer(style)
@@ -84,10 +84,12 @@ class _Writer(ExpressionWriter):
         self.programs = 1
         # What tells apart the iterations that run at the same time, each with its extent.
         self._positions: list[tuple[Expr, int]] = []
-        self._spread: Stmt | None = None
+        self._grid_candidate: Stmt | None = None
 
     def scalar(self, scalar: Var, numbers: list[Number]) -> None:
-        """A launch passes an i32 or an f32 where it can, and makes a constant of an integer that is 1.
+        """Bind a scalar parameter with its own type.
+
+        A launch passes an i32 or an f32 where it can, and makes a constant of an integer that is 1.
 
         Bare constants follow Python's rules (triton-semantics.rst), so such a scalar gets its type back too.
         """
@@ -102,9 +104,12 @@ class _Writer(ExpressionWriter):
             self.lines.append(f"{name} = tl.cast({name}, {triton_type(scalar.dtype)})")
 
     def kernel(self, body: Body) -> None:
-        """Programs cannot wait for each other, so they share out only a loop that is the whole kernel."""
+        """Write the kernel's body.
+
+        Programs cannot wait for each other, so they share out only a loop that is the whole kernel.
+        """
         work = [stmt for stmt in body if not isinstance(stmt, Alloc)]
-        self._spread = work[0] if len(work) == 1 else None
+        self._grid_candidate = work[0] if len(work) == 1 else None
         self._body(body)
 
     def _body(self, body: Body) -> None:
@@ -168,7 +173,12 @@ class _Writer(ExpressionWriter):
 
     def _ordered(self, loop: For) -> None:
         trips = constant_trips(loop)
-        if self.style.reductions and trips and trips <= self._room() and (found := reduction_of(loop)):
+        if (
+            self.style.reductions
+            and trips
+            and trips <= self._max_axis_size()
+            and (found := reduction_of(loop))
+        ):
             self._reduction(loop, trips, found)
             return
         loop = self._with_fixed_bounds(loop)
@@ -179,7 +189,9 @@ class _Writer(ExpressionWriter):
             self._counted(loop)
 
     def _fits_range(self, loop: For) -> bool:
-        """Bounds have to be scalars, and a run-time step positive (compiler/code_generator.py, `visit_For`).
+        """Tell whether `range` can take a loop's bounds.
+
+        Bounds have to be scalars, and a run-time step positive (compiler/code_generator.py, `visit_For`).
 
         A mask is no branch: a loop under it runs even if no lane is enabled, whatever its bounds are.
         """
@@ -193,17 +205,20 @@ class _Writer(ExpressionWriter):
 
     def _with_fixed_bounds(self, loop: For) -> For:
         return replace(
-            loop, start=self._once(loop.start), stop=self._once(loop.stop), step=self._once(loop.step)
+            loop,
+            start=self._bound_once(loop.start),
+            stop=self._bound_once(loop.stop),
+            step=self._bound_once(loop.step),
         )
 
-    def _once(self, bound: Expr) -> Expr:
+    def _bound_once(self, bound: Expr) -> Expr:
         if isinstance(bound, Const | Var):
             return bound
-        return self.stand_in(self.assigned(self.fresh("bound"), values.typed(self.expr(bound))), bound)
+        return self.placeholder(self.assigned(self.fresh("bound"), values.typed(self.expr(bound))), bound)
 
     @contextmanager
     def _serial(self, loop: For) -> Iterator[None]:
-        """Opens a loop whose bounds are the same in all lanes."""
+        """Open a loop whose bounds are the same in all lanes."""
         start, stop, step = (self.expr(bound) for bound in (loop.start, loop.stop, loop.step))
         # The widest bound gives the variable its type.
         bounds = [start.text, values.argument(stop).text, *([step.text] if step.text != "1" else [])]
@@ -224,34 +239,34 @@ class _Writer(ExpressionWriter):
         mask = self.mask(trips)
         most = where(mask, trips, self.expr(span.like(0))) if mask else trips
         most = Value(call("max", most).text) if most.axes else most
-        turn = _turn(loop)
-        turns = For(turn, turn.like(0), self.stand_in(most, span), turn.like(1), "range", loop.body)
-        with self._serial(turns), ExitStack() as stack:
+        trip = _trip_counter(loop)
+        counting = For(trip, trip.like(0), self.placeholder(most, span), trip.like(1), "range", loop.body)
+        with self._serial(counting), ExitStack() as stack:
             if trips.axes:
-                stack.enter_context(self.guarded(self.named("mask", infix("<", self.expr(turn), trips))))
-            self._let(loop.var, _line(loop, turn))
+                stack.enter_context(self.guarded(self.named("mask", infix("<", self.expr(trip), trips))))
+            self._let(loop.var, _induction_value(loop, trip))
             self._body(loop.body)
 
-    def _room(self) -> int:
+    def _max_axis_size(self) -> int:
         """The most lanes that a new axis may have."""
         return MAX_LANES // math.prod(axis.size for axis in self.axes) if len(self.axes) < MAX_RANK else 1
 
     def _independent(self, loop: For) -> None:
-        is_spread = loop is self._spread
+        can_use_grid = loop is self._grid_candidate
         loop = self._from_zero(self._with_fixed_bounds(loop))
         trips = constant_trips(loop)
         most = max(self.interval(loop.stop).high, 1)
         waits = loop.kind == "threads" and bool(find(loop.body, Barrier))
-        size = min(_power_of_two(most), self._room(), MAX_LANES if waits else self.style.block)
+        size = min(_power_of_two(most), self._max_axis_size(), MAX_LANES if waits else self.style.block)
         if waits and size < most:
             raise UnsupportedError(f"threads that meet at a barrier do not fit {MAX_LANES} lanes")
-        if loop.kind == "grid" and is_spread and trips:
+        if loop.kind == "grid" and can_use_grid and trips:
             self._let(loop.var, convert(self._program(trips), loop.var.dtype))
             self._body(loop.body)
         elif size >= most:
             with self._lanes(loop, size):
                 self._body(loop.body)
-        elif is_spread and trips and self.programs == 1:
+        elif can_use_grid and trips and self.programs == 1:
             with self._lanes(loop, size, convert(self._program(-(-trips // size)), loop.var.dtype) * size):
                 self._body(loop.body)
         elif size > 1 and most <= MODEST.high and not self.expr(loop.stop).axes:
@@ -265,26 +280,26 @@ class _Writer(ExpressionWriter):
             self._ordered(replace(loop, kind="range"))
 
     def _from_zero(self, loop: For) -> For:
-        """Lanes come from `tl.arange`, which has no step, and whose start is a constant."""
+        """Make a loop count from 0. Lanes come from `tl.arange`, which has no step and a constant start."""
         if counts_from_zero(loop):
             return loop
-        turn = _turn(loop)
-        body = (Let(loop.var, _line(loop, turn)), *loop.body)
-        return For(turn, turn.like(0), self._once(_trips(loop)), turn.like(1), loop.kind, body)
+        trip = _trip_counter(loop)
+        body = (Let(loop.var, _induction_value(loop, trip)), *loop.body)
+        return For(trip, trip.like(0), self._bound_once(_trips(loop)), trip.like(1), loop.kind, body)
 
     def _program(self, count: int) -> Var:
-        program = self.stand_in(self.assigned(self.fresh("pid"), Value("tl.program_id(0)")), Const(0))
+        program = self.placeholder(self.assigned(self.fresh("pid"), Value("tl.program_id(0)")), Const(0))
         self.ranges[program], self.programs = Interval(0, count - 1), count
         self._positions.append((program, count))
-        self._spread = None
+        self._grid_candidate = None
         return program
 
     @contextmanager
     def _lanes(self, loop: For, size: int, first: Expr | None = None) -> Iterator[Axis]:
-        """Opens an axis for `size` iterations, from `first` on, of a loop that counts from 0."""
+        """Open an axis for `size` iterations, from `first` on, of a loop that counts from 0."""
         axis = Axis(len(self.axes), size)
         self.paddings[axis] = None
-        position = self.stand_in(Value(f"tl.arange(0, {size})", (axis,)), Const(0))
+        position = self.placeholder(Value(f"tl.arange(0, {size})", (axis,)), Const(0))
         lane = convert(position, loop.var.dtype)
         self._let(loop.var, lane if first is None else first + lane)
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
@@ -303,42 +318,42 @@ class _Writer(ExpressionWriter):
 
     def _reduction(self, loop: For, trips: int, reduction: Reduction) -> None:
         total, counts = reduction.total, counts_from_zero(loop)
-        turn = loop.var if counts else _turn(loop)
-        turns = For(turn, turn.like(0), turn.like(trips), turn.like(1), "parallel", ())
+        trip = loop.var if counts else _trip_counter(loop)
+        counting = For(trip, trip.like(0), trip.like(trips), trip.like(1), "parallel", ())
         outer = len(self.guards)
-        with self._lanes(turns, _power_of_two(trips)) as axis, ExitStack() as stack:
+        with self._lanes(counting, _power_of_two(trips)) as axis, ExitStack() as stack:
             if not counts:
-                self._let(loop.var, _line(loop, turn))
+                self._let(loop.var, _induction_value(loop, trip))
             for condition in reduction.conditions:
                 stack.enter_context(self.guarded(self.named("mask", self.expr(condition))))
             terms = self.expr(reduction.term)
             mask = values.conjunction([*filter(None, [self.paddings[axis]]), *self.guards[outer:]])
             if mask:
                 terms = where(mask, terms, self.expr(reduction.identity))
-            result = _across(FUNCTIONS[reduction.op], terms, axis)
+            result = _reduced_along(FUNCTIONS[reduction.op], terms, axis)
         # Triton reduces narrow types in wider ones (language/standard.py, `max` and `_pick_sum_dtype`).
         result = self.named(
             "total", values.converted(result, total.dtype) if total.dtype.bits < 32 else result
         )
-        update = Binary(reduction.op, total, self.stand_in(result, total))
+        update = Binary(reduction.op, total, self.placeholder(result, total))
         body: Body = (Store(total.buffer, total.indices, update),)
         if mask and reduction.conditions:
             # Where no term is enabled, the total must not even be read.
-            some = infix(">", _across("max", values.converted(mask, I32), axis), self.expr(Const(0)))
-            body = (If(self.stand_in(some, reduction.conditions[0]), body),)
+            some = infix(">", _reduced_along("max", values.converted(mask, I32), axis), self.expr(Const(0)))
+            body = (If(self.placeholder(some, reduction.conditions[0]), body),)
         self._body(body)
 
 
-def _across(function: str, value: Value, axis: Axis) -> Value:
+def _reduced_along(function: str, value: Value, axis: Axis) -> Value:
     return values.reduced(function, values.broadcast(value, tuple(sorted({*value.axes, axis}))), axis)
 
 
-def _turn(loop: For) -> Var:
+def _trip_counter(loop: For) -> Var:
     return Var(f"{loop.var.name} turn", loop.var.dtype)
 
 
 def _trips(loop: For) -> Expr:
-    """How often the loop runs. A number below 0 stands for never."""
+    """Give an expression for how often the loop runs. A number below 0 stands for never."""
     if (trips := constant_trips(loop)) is not None:
         return loop.var.like(min(trips, loop.var.dtype.max))
     if not isinstance(loop.step, Const):
@@ -347,10 +362,10 @@ def _trips(loop: For) -> Expr:
     return span if step == 1 else Binary("truncdiv", span + (step - math.copysign(1, step)), loop.step)
 
 
-def _line(loop: For, turn: Var) -> Expr:
-    """The loop's variable, after so many turns."""
-    scaled = turn if loop.step == turn.like(1) else turn * loop.step
-    return scaled if loop.start == turn.like(0) else loop.start + scaled
+def _induction_value(loop: For, trip: Var) -> Expr:
+    """Give the value of the loop's variable after `trip` trips."""
+    scaled = trip if loop.step == trip.like(1) else trip * loop.step
+    return scaled if loop.start == trip.like(0) else loop.start + scaled
 
 
 def _power_of_two(least: int) -> int:

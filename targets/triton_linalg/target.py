@@ -25,12 +25,12 @@ from tilefuzz.targets.triton_linalg.export import export
 from tilefuzz.targets.triton_linalg.tools import PROGRAMS, USUAL_PASSES, Tools, pass_name, pass_words
 
 # A CPU has no instructions for these, so a wrong rounding could be LLVM's and not the tool's.
-FOREIGN_TYPES = (BF16, E4M3, E5M2)
+NON_NATIVE_TYPES = (BF16, E4M3, E5M2)
 # A diagnostic with these words is meant for the user, unless the tool dies or one of its own checks fails.
 REFUSALS = (r"(?i)not (yet |currently )?supported|unsupported|not support|only supports?",)
 FAILED_CHECK = re.compile(r"Assertion `|UNREACHABLE|LLVM ERROR|failed to verify")
 # What the tool said, the most telling first. The place in its source is left out.
-COMPLAINTS = (r"(?<=error: ).*", r"Assertion `.*", r".*(?=\nUNREACHABLE)", r"LLVM ERROR: .*")
+DIAGNOSTICS = (r"(?<=error: ).*", r"Assertion `.*", r".*(?=\nUNREACHABLE)", r"LLVM ERROR: .*")
 
 
 class TritonLinalgTarget(base.TritonSourceTarget):
@@ -44,7 +44,9 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         environment=base.ENVIRONMENT,
         step_seconds=5,
     )
-    profile = Profile(tuple(each for each in SOURCE_TYPES if each not in FOREIGN_TYPES), base.LACKING)
+    profile = Profile(
+        tuple(each for each in SOURCE_TYPES if each not in NON_NATIVE_TYPES), base.UNSUPPORTED_CONSTRUCTS
+    )
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN
     local_options = tuple(PROGRAMS)
     has_threads = False
@@ -80,7 +82,10 @@ class TritonLinalgTarget(base.TritonSourceTarget):
     def request(
         self, handler: str, case: Case, script: Script, without: Sequence[str] = (), **more: Any
     ) -> Reply:
-        """One kernel serves all runs, so it is built for scalars that a launcher does not specialise."""
+        """Send a script to one of the runner's handlers.
+
+        One kernel serves all runs, so it is built for scalars that a launcher does not specialise.
+        """
         typical = {
             s.name: s.dtype.numpy.type(2**32 + 3 if s.dtype is I64 else 3) for s in case.kernel.scalars
         }
@@ -97,7 +102,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
     ) -> Result:
         dtypes = {node.dtype for node in walk(case.kernel) if isinstance(node, Expr | Buffer)}
-        foreign = [dtype for dtype in FOREIGN_TYPES if dtype in dtypes]
+        non_native = [dtype for dtype in NON_NATIVE_TYPES if dtype in dtypes]
         scratch = {name: "a5" * size for name, size in base.scratch_bytes(script).items()}
         reply = self.request(
             "convert_and_run",
@@ -105,7 +110,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             script,
             without,
             mlir=[self.tools.mlir_opt, self.tools.mlir_translate],
-            runs=[encoded_run(case.kernel, run) | scratch for run in case.inputs if not foreign],
+            runs=[encoded_run(case.kernel, run) | scratch for run in case.inputs if not non_native],
             programs=script.programs,
         )
         converted = reply.last("converted")
@@ -114,16 +119,16 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         if flaw := reply.last("flaw"):
             last_pass = pass_name(self.passes(case)[-1])
             return Result(fault=Fault(Verdict.INTERNAL_ERROR, flaw), failed_in=last_pass, device="cpu")
-        if converted and foreign:
+        if converted and non_native:
             # The tool has had its chance to fail, but the result is not run.
-            raise UnsupportedError(f"the CPU has no {foreign[0]}")
+            raise UnsupportedError(f"the CPU has no {non_native[0]}")
         if reply.running == "run":
             return Result(list(_observations(case, reply)), device="cpu")
         if reply.fault and (reply.fault.verdict is Verdict.HARNESS_ERROR or reply.running == "tool"):
             return Result(fault=reply.fault, device="cpu")
         # Only the tool is under test here. The target `triton` reports what fails in Triton.
         if converted:
-            reason = reply.fault or _complaint(reply.last("unlowered"))
+            reason = reply.fault or _diagnostic(reply.last("unlowered"))
             raise UnsupportedError(f"MLIR cannot lower the result: {reason}")
         raise UnsupportedError(f"Triton makes no TTIR: {reply.fault or reply.last('error')['message']}")
 
@@ -141,7 +146,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
                     yield Stage(name, None, after)
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        """A pass that the case is better without, or else the range of those that changed it."""
+        """Name a pass that the case is better without, or else the range of those that changed it."""
         changed = list(dict.fromkeys(stage.name for stage in self.stages(case)))[1:]
         for name in changed[:-1]:
             if passes(self.attempt(case, [name])):
@@ -162,13 +167,13 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         )
 
 
-def _complaint(log: str) -> str:
-    found = (re.search(pattern, log) for pattern in COMPLAINTS)
+def _diagnostic(log: str) -> str:
+    found = (re.search(pattern, log) for pattern in DIAGNOSTICS)
     return next((match.group() for match in found if match), "")
 
 
 def _failure(converted: Mapping[str, Any]) -> Result:
-    status, said = converted["status"], _complaint(converted["log"])
+    status, said = converted["status"], _diagnostic(converted["log"])
     if converted["unread"]:
         raise UnsupportedError(
             f"the tool does not take this TTIR or these passes: {said or converted['log']}"

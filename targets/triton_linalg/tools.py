@@ -91,7 +91,10 @@ class Tools:
                 raise BrokenEnvironmentError(f"{command[0]} does not take an empty MLIR module. {said}")
 
     def version(self) -> str:
-        """That of the Python package that holds the tool. A tool has none itself, so otherwise its hash."""
+        """Give the version of the Python package that holds the tool, or else its hash.
+
+        It has none itself.
+        """
         path = Path(self.tool).resolve()
         for folder in path.parents:
             for package in distributions(path=[str(folder)]):

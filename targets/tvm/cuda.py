@@ -47,7 +47,10 @@ def compiler_for(arch: str) -> Nvrtc:
 def program(
     case: Case, source: str, host: Mapping[str, Any] | None, names: Mapping[str, str], tag: int
 ) -> Program:
-    """`names` has the identifier of each parameter. `tag` keeps the entries of a batch apart."""
+    """Split TVM's CUDA from its header, and make the job that launches it.
+
+    `names` has the identifier of each parameter. `tag` keeps the entries of a batch apart.
+    """
     if host is None:
         raise UnsupportedError("the host function does more than launch kernels")
     scratch = {f"scratch {name}": size for name, size in host["scratch"].items()}

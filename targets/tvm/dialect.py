@@ -59,7 +59,7 @@ def with_kinds(kernel: Kernel, old: Collection[LoopKind], new: LoopKind) -> Kern
     )
 
 
-def restate(case: Case, style: Style, *, cuda: bool) -> Kernel:
+def legalize(case: Case, style: Style, *, cuda: bool) -> Kernel:
     """Rewrite what S-TIR cannot say, and what `style` asks for. Loops that the schedule names stay whole."""
     kernel = case.kernel
     fresh = Names(names(kernel) | {block.name for block in find(kernel, Block)})
@@ -100,18 +100,18 @@ def _all_in_blocks(node: Node, named: Collection[object], fresh: Names) -> Node:
     see `GetScopeRoot` in src/s_tir/schedule/analysis/analysis.cc.
     """
 
-    def is_stepped_on(stmt: Node) -> bool:
+    def is_scheduled(stmt: Node) -> bool:
         if isinstance(stmt, Block):
             return stmt.name in named
         is_named = isinstance(stmt, For) and Ref(stmt.var.name) in named
-        return is_named or any(is_stepped_on(child) for child in children(stmt) if isinstance(child, Stmt))
+        return is_named or any(is_scheduled(child) for child in children(stmt) if isinstance(child, Stmt))
 
     def wrapped(stmt: Node) -> Node:
         if not isinstance(stmt, StmtBase) or isinstance(stmt, Block) or not (writes(stmt) or bodies(stmt)):
             return stmt
         return map_children(stmt, wrapped) if find(stmt, Block) else Block(fresh.fresh("plain"), (), (stmt,))
 
-    if isinstance(node, Kernel | Block) and find(node.body, Block) and any(map(is_stepped_on, node.body)):
+    if isinstance(node, Kernel | Block) and find(node.body, Block) and any(map(is_scheduled, node.body)):
         return replace(node, body=map_children(node.body, wrapped))
     return node
 

@@ -252,7 +252,7 @@ _HANDLES = ("loop", "block")
 
 
 def _nameable_loops(node: Node, around: tuple[For, ...] = ()) -> Iterator[tuple[For, str, int]]:
-    """Each loop with a block in its scope that it holds, and its depth among that block's loops."""
+    """Yield each loop around a block of its scope, with that block and its depth among the block's loops."""
     if isinstance(node, Block):
         yield from ((loop, node.name, depth) for depth, loop in enumerate(around))
         around = ()
@@ -262,7 +262,7 @@ def _nameable_loops(node: Node, around: tuple[For, ...] = ()) -> Iterator[tuple[
 
 
 def _with_unique_blocks(kernel: Kernel) -> Kernel:
-    """TVM finds a block by its name. The schedule itself names only those that are unique."""
+    """Rename blocks that share a name, since TVM finds a block by it. The schedule names only unique ones."""
     blocks = [block.name for block in find(kernel, Block)]
     if len(set(blocks)) == len(blocks):
         return kernel
@@ -271,7 +271,7 @@ def _with_unique_blocks(kernel: Kernel) -> Kernel:
 
 
 def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, zero_minus: bool = False) -> Script:
-    """`steps` are by their position in the case's schedule."""
+    """Write a kernel and its `steps`, which are keyed by their position in the case's schedule."""
     kernel = _with_unique_blocks(kernel)
     writer = StirWriter(zero_minus=zero_minus)
     function = writer.function(kernel)

@@ -25,7 +25,7 @@ from tilefuzz.targets.tir.options import SPELLINGS
 from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
 from tilefuzz.targets.tvm import cuda, dialect, threads
 from tilefuzz.targets.tvm.export import export, simplest_reproducer
-from tilefuzz.targets.tvm.promises import require_promised
+from tilefuzz.targets.tvm.numerics import require_defined_numerics
 from tilefuzz.targets.tvm.refusals import REFUSALS
 from tilefuzz.targets.tvm.script import Script, write
 
@@ -80,11 +80,11 @@ class TvmTarget(OutsideTarget):
         return self.cuda_device.name if self.uses_cuda(case) else "cpu"
 
     def uses_cuda(self, case: Case) -> bool:
-        """The CPU has no barriers."""
+        """Tell whether a case goes through CUDA. One with a barrier must, since the CPU has none."""
         return self.option(case, "backend", "llvm") == "cuda" or bool(find(case.kernel, Barrier))
 
     def backend(self, case: Case) -> dict[str, str]:
-        """What TVM calls the target."""
+        """Describe the case's backend as a TVM target."""
         return {"kind": "cuda", "arch": self.arch} if self.uses_cuda(case) else {"kind": "llvm"}
 
     def script(self, case: Case, dropped: Collection[int] = ()) -> Script:
@@ -95,11 +95,11 @@ class TvmTarget(OutsideTarget):
         case = threads.for_cuda(case) if on_cuda else replace(case, kernel=dialect.for_cpu(case.kernel))
         steps = dict(zip(positions, case.schedule, strict=True))
         style = self.styled(case, dialect.Style())
-        kernel = dialect.restate(case, style, cuda=on_cuda)
+        kernel = dialect.legalize(case, style, cuda=on_cuda)
         return write(kernel, steps, cuda=on_cuda, zero_minus=style.zero_minus)
 
     def build(self, case: Case, tag: int, skip_refused: bool) -> Result | Pending:
-        require_promised(case, self.arch if self.uses_cuda(case) else None)
+        require_defined_numerics(case, self.arch if self.uses_cuda(case) else None)
         attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
         result = _result(case, attempt)
         if result.fault or not self.uses_cuda(case):
@@ -154,7 +154,7 @@ class TvmTarget(OutsideTarget):
         )
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
         if reply.all("scheduled"):
-            require = _require_sound_mapping if on_cuda else _require_one_pool
+            require = _require_sound_mapping if on_cuda else _require_no_nested_parallel
             require(case, stage_kernel(reply.last("scheduled")))
         return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken)
 
@@ -167,7 +167,7 @@ def _program(case: Case, script: Script) -> dict[str, Any]:
 
 
 def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
-    """A schedule can spread a kernel over threads in a way for which TVM promises nothing."""
+    """Reject a schedule that spreads a kernel over threads in a way for which TVM promises nothing."""
     if scheduled is None:
         raise UnsupportedError("the scheduled kernel cannot be read, so its thread mapping cannot be checked")
     expected = expect(case)
@@ -176,7 +176,7 @@ def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
         raise UnsupportedError(problem)
 
 
-def _require_one_pool(case: Case, scheduled: Kernel | None) -> None:
+def _require_no_nested_parallel(case: Case, scheduled: Kernel | None) -> None:
     problem = threads.nesting_problem(scheduled) if scheduled else None
     if scheduled and problem and not judge_stage(expect(case), scheduled):
         raise UnsupportedError(problem)

@@ -27,7 +27,7 @@ Path = tuple[For, ...]
 
 
 def for_cuda(case: Case) -> Case:
-    """The case on as many threads as it asks for if that is sound, and otherwise on one."""
+    """Put the case on as many threads as it asks for if that is sound, and otherwise on one."""
     kernel = case.kernel
     problem = None
     parallel = any(isinstance(stmt, For) and stmt.kind == "parallel" for stmt in kernel.body)
@@ -41,7 +41,7 @@ def for_cuda(case: Case) -> Case:
 
 
 def is_one_thread(kernel: Kernel) -> bool:
-    """Whether it is one launch of one thread, and a schedule adds nothing outside that."""
+    """Tell whether a kernel is one launch of one thread, outside which a schedule adds nothing."""
     match kernel.body:
         case (For(kind="grid", body=(Block(),)),):
             return all(constant_trips(stmt) == 1 for stmt in _bound_loops(kernel))
@@ -92,7 +92,7 @@ def _on_one_thread(case: Case) -> Case:
 
 
 def mapping_problem(kernel: Kernel, expected: Sequence[Expected]) -> str | None:
-    """Why a right kernel would no longer be right as CUDA launches, through no fault of TVM's."""
+    """Say why a right kernel would no longer be right as CUDA launches, through no fault of TVM's."""
     if any(isinstance(stmt, Let) for stmt in kernel.body):
         return "a value is computed outside every launch"
     nests = [stmt for stmt in kernel.body if not isinstance(stmt, Alloc)]
@@ -160,15 +160,18 @@ def _shape_problem(nest: Stmt) -> str | None:
     for node, path in paths:
         if isinstance(node, Alloc) and node.buffer.scope != "local" and "threads" in dict(_bindings(path)):
             return "each thread would need a shared or global buffer of its own"
-    return _hidden_order(accessed) if _uses_shared(nest) else None
+    return _global_order_problem(accessed) if _uses_shared(nest) else None
 
 
 def _uses_shared(nest: Stmt) -> bool:
     return any(buffer.scope == "shared" for buffer in find(nest, Buffer))
 
 
-def _hidden_order(accessed: list[tuple[Access, Path]]) -> str | None:
-    """The barriers of `_as_launched` order global buffers too, but TVM would not place them for that."""
+def _global_order_problem(accessed: list[tuple[Access, Path]]) -> str | None:
+    """Name a global buffer that needs a barrier, if one does.
+
+    The barriers of `_as_launched` order global buffers too, but TVM would not place them for that.
+    """
     for buffer in dict.fromkeys(access.buffer for access, _ in accessed if access.writes):
         uses = [path for access, path in accessed if access.buffer == buffer]
         around = {tuple(map(id, _up_to_threads(path))) for path in uses}
@@ -187,7 +190,7 @@ def _allocs(buffers: Sequence[Buffer], scope: str) -> list[Stmt]:
 
 
 def _as_launched(nest: Stmt, outer_buffers: Sequence[Buffer], fresh: Names) -> Stmt:
-    """The nest as CUDA runs it: every thread runs all of it, with its own local buffers."""
+    """Rewrite a nest as CUDA runs it: every thread runs all of it, with its own local buffers."""
     index = {kind: Var(fresh.fresh(kind)) for kind in BOUND}
     extents = dict.fromkeys(BOUND, 1) | {
         s.kind: constant_trips(s) or 1 for s in _bound_loops(nest) if constant_trips(s) != 1

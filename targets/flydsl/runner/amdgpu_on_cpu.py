@@ -59,7 +59,10 @@ def size_of(type_: str) -> int:
 
 
 def exact_literal(match: re.Match[str]) -> str:
-    """A newer LLVM than llvmlite's writes names, bit patterns and rounded decimals. Give a double's bits."""
+    """Rewrite a float literal as a double's bits.
+
+    A newer LLVM than llvmlite's writes names, bit patterns and rounded decimals.
+    """
     literal = match[0]
     if literal.startswith("f0x"):
         (value,) = struct.unpack(">f", bytes.fromhex(literal[3:]))
@@ -117,7 +120,7 @@ def for_host(line: str, number: int) -> str:
 
 
 def entry(types: list[str]) -> str:
-    """The kernel's first lines. It takes its position, and each argument as an i64 or a float."""
+    """Write the kernel's first lines. It takes its position, and each argument as an i64 or a float."""
     casts = {"ptr": "inttoptr", "i64": "bitcast", "float": "bitcast", "half": "fptrunc", "bfloat": "fptrunc"}
     passed = [f"{'float' if type_ in FLOAT_BITS else 'i64'} %argument{n}" for n, type_ in enumerate(types)]
     lines = [f"define void @kernel({', '.join(['i32 %workgroup', 'i32 %workitem', *passed])}) {{", "start:"]
@@ -198,7 +201,7 @@ class HostKernel:
         return {n: self.memory.allocate(n, size_of(t), "a shared buffer") for n, t in self.shared.items()}
 
     def __call__(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Each buffer afterwards. Raises `AccessError`."""
+        """Run the kernel and give each buffer afterwards, or raise `AccessError`."""
         buffers, values = {}, []
         for name, value in arguments.items():
             if isinstance(value, np.ndarray):

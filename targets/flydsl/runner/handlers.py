@@ -18,7 +18,7 @@ TRANSLATION = "translate-to-llvm-ir"
 
 
 def _describe(error: BaseException) -> dict[str, str]:
-    """The file that raised an error tells a refusal from a mistake in FlyDSL's own arithmetic."""
+    """Describe an error with the file that raised it, which tells a refusal from a mistake in FlyDSL."""
     return describe(error) | {"file": Path(traceback.extract_tb(error.__traceback__)[-1].filename).name}
 
 
@@ -48,7 +48,10 @@ def stages(script: str) -> None:
 
 
 def compile_and_run(script: str, without: list[str], blocks: int, threads: int, runs: list[Json]) -> None:
-    """A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number."""
+    """Lower a script, and run it on the CPU.
+
+    A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number.
+    """
     with suppress(CompilerError):
         *_, (_, text) = _lowering(script, without)
         with overhead():
@@ -77,7 +80,10 @@ def _decoded(value: object) -> object:
 
 
 def warm_up() -> None:
-    """FlyDSL loads much on first use, and a build whose IR llvmlite cannot read cannot be tested."""
+    """Build and run an empty kernel.
+
+    FlyDSL loads much on first use, and a build whose IR llvmlite cannot read cannot be tested.
+    """
     names = execute(
         "import flydsl.compiler as flyc\n"
         "import flydsl.expr as fx\n"

@@ -31,7 +31,7 @@ def traced(launch: Any, arguments: list[Any]) -> Any:
 
 
 def pipeline() -> list[tuple[str, str]]:
-    """Each pass by name, but for the last, which links a GPU binary."""
+    """List the name and the text of each pass but the last, which links a GPU binary."""
     passes = []
     for fragment in get_backend().pipeline_fragments(compile_hints={})[:-1]:
         nested = re.fullmatch(r"(gpu\.module\()(.*)(\))", fragment)

@@ -93,7 +93,7 @@ def _array(values: NDArray[Any], buffer: Buffer) -> str:
 
 
 def _comment(text: str) -> str:
-    """Whatever the text holds, it stays a comment."""
+    """Wrap text as a Python comment, which it stays whatever it holds."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     return textwrap.fill(printable, WIDTH, initial_indent="# ", subsequent_indent="# ")
 

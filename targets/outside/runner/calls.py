@@ -30,7 +30,7 @@ def describe(error: BaseException) -> dict[str, str]:
 def reporting_errors(
     name: str, describe: Callable[[BaseException], dict[str, str]] = describe
 ) -> Iterator[None]:
-    """Wraps a call of the compiler, named for blame. An exception is sent as the item `error`."""
+    """Wrap a call of the compiler, named for blame. An exception is sent as the item `error`."""
     running(name)
     try:
         yield

@@ -55,7 +55,7 @@ def set_deadline(cpu_seconds: float) -> None:
 
 @contextmanager
 def overhead() -> Iterator[None]:
-    """Marks work that is ours, such as reading a stage, so that it is not counted as the compiler's."""
+    """Mark work that is ours, such as reading a stage, so that it is not counted as the compiler's."""
     start = time.process_time()
     try:
         yield

@@ -28,7 +28,7 @@ _ROOT = __name__.partition(".")[0]
 
 def main(config: dict[str, Any]) -> None:
     state.replies, state.step_seconds = config["replies"], config["step_seconds"]
-    fork(lambda: _outlive_nobody(config))
+    fork(lambda: _exit_with_parent(config))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     set_deadline(IMPORT_SECONDS)
     try:
@@ -50,7 +50,7 @@ def main(config: dict[str, Any]) -> None:
 
 
 def _load(runner: Path) -> ModuleType:
-    """A runner of another package is loaded as if it lay in this folder, so it imports `.channel`."""
+    """Import a runner. One of another package is loaded as if it lay here, so it imports `.channel`."""
     targets = Path(sys.modules[_ROOT].__path__[0])
     if runner.is_relative_to(targets):
         return importlib.import_module(".".join([_ROOT, *runner.relative_to(targets).with_suffix("").parts]))
@@ -58,8 +58,11 @@ def _load(runner: Path) -> ModuleType:
     return importlib.import_module(f"{__package__}.{runner.stem}")
 
 
-def _outlive_nobody(config: dict[str, Any]) -> None:
-    """Only tilefuzz holds the other end of the lifeline, so it closes however tilefuzz ends."""
+def _exit_with_parent(config: dict[str, Any]) -> None:
+    """Kill the runner's processes once tilefuzz ends.
+
+    Only tilefuzz holds the other end of the lifeline, so it closes however tilefuzz ends.
+    """
     os.close(config["replies"])
     os.close(config["requests"])
     os.read(config["lifeline"], 1)
@@ -67,7 +70,7 @@ def _outlive_nobody(config: dict[str, Any]) -> None:
 
 
 def _commit(compiler: ModuleType) -> str:
-    """The commit of the checkout that tracks the compiler's files. One that merely holds them is not it."""
+    """Give the commit of the checkout that tracks the compiler's files, not of one that only holds them."""
     file = Path(str(compiler.__file__)).resolve()
     git = ["git", "-C", str(file.parent)]
     try:

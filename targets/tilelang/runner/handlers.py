@@ -62,7 +62,10 @@ class Stages:
                 self.send()
 
     def _rewrote(self, name: str, program: Any) -> bool:
-        """Most passes hand back the very nodes that they were given."""
+        """Record a pass's result, and tell whether it is new.
+
+        Most hand back the very nodes they were given.
+        """
         self._name = _called_pass() if name == UNNAMED else name
         self._program = program
         hosts, self._kernels = self._reader.see(program)
@@ -78,7 +81,7 @@ class Stages:
         send(stage={"name": self._name, "kernel": text, "text": script})
 
     def _script(self) -> str:
-        """Once there is host code, it only checks arguments, at great length."""
+        """Print the stage without its host code, which only checks arguments, at great length."""
         return "\n".join(function.script() for function in self._kernels.values() or [self._program])
 
 
@@ -91,7 +94,7 @@ def _called_pass() -> str:
 
 
 def lower(function: Any, arch: str, instruments: list[Any]) -> Any:
-    """`arch` is a CUDA architecture, or `c` for the CPU."""
+    """Lower a function for `arch`, which is a CUDA architecture, or `c` for the CPU."""
     target = tvm.target.Target("c" if arch == "c" else {"kind": "cuda", "arch": arch})
     config = {"tirx.disable_vectorize": arch == "c"}
     with target, tvm.transform.PassContext(opt_level=3, config=config, instruments=instruments):
@@ -99,7 +102,10 @@ def lower(function: Any, arch: str, instruments: list[Any]) -> Any:
 
 
 def launch_of(kernel: Any, source: Any) -> dict[str, Any]:
-    """`parameters` holds positions in the source's signature: TileLang sorts them, and drops unused ones."""
+    """Describe how a kernel is launched.
+
+    `parameters` holds positions in the source's signature: TileLang sorts them, and drops unused ones.
+    """
     names = [str((source.buffer_map[p].data if p in source.buffer_map else p).name) for p in source.params]
     extents = {str(tag): int(extent) for tag, extent in kernel.attrs["thread_extent"].items()}
     return {

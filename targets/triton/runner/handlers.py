@@ -36,7 +36,7 @@ watch = Watch()
 
 
 def run_at_once(name: str, add: Callable[..., None], _: Any, *arguments: Any, **keywords: Any) -> None:
-    """Stands for a function that adds a pass to a pipeline, so that a failure has the name of its pass."""
+    """Run a pass instead of adding it to a pipeline, so that a failure has the name of its pass."""
     if name not in watch.omitted:
         running(name)
         manager = ir.pass_manager(watch.module.context)
@@ -59,7 +59,7 @@ def intercept(group: ModuleType) -> None:
 
 
 def describe_cause(error: BaseException) -> dict[str, str]:
-    """A failed pass says why only on standard error."""
+    """Describe the root cause of an error. A failed pass says why only on standard error."""
     while error.__cause__:
         error = error.__cause__
     diagnostic = _DIAGNOSTIC.search(os.pread(2, LOG_BYTES, 0).decode(errors="replace"))
@@ -111,7 +111,7 @@ def stages_of(
 def launches(
     source: str, capability: int, runs: list[list[Any]], options: Json, without: list[str], card: int = 0
 ) -> Iterator[tuple[list[int], Json, Iterator[tuple[str, Any, Json]]]]:
-    """For each kernel that the runs need: their positions, its signature, and its stages to come.
+    """Yield, for each kernel that the runs need, their positions, its signature, and its stages to come.
 
     `without` names passes, `divisibility`, or `constant-one`: the two ways in which a launch specialises.
     """

@@ -11,14 +11,14 @@ LEFTOVER = re.compile(r'(?m)^ *(?:%.*? = )?"?(?:builtin\.)?(tt\.\w+|unrealized_c
 
 
 def complaint_of(program: str, text: str) -> str:
-    """Why a program that is run with no passes rejects this module, if it does."""
+    """Say why a program that is run with no passes rejects this module, if it does."""
     done = subprocess.run([program], input=text, capture_output=True, errors="replace", check=False)
     said = re.search(r"error: (.*)", done.stderr)
     return (said[1] if said else f"exit status {done.returncode}") if done.returncode else ""
 
 
 def flaw_of(linalg: str, tool: str, upstream: str, mlir_opt: str) -> str:
-    """What is wrong with the tool's result, if anything. `upstream` is that result as MLIR gets it."""
+    """Say what is wrong with the tool's result, if anything. `upstream` is that result as MLIR gets it."""
     if leftover := LEFTOVER.search(linalg):
         return f"the result still has {leftover[1]}"
     if ENTRY not in linalg:

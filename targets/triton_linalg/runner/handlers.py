@@ -36,7 +36,10 @@ def limit_cpu() -> None:
 
 @recent
 def call_tool(command: tuple[str, ...], ttir: str) -> Json:
-    """`before` has each pass that began with the program that it got, and `log` what the last one said."""
+    """Run the tool under test.
+
+    `before` has each pass that began with the program that it got, and `log` what the last one said.
+    """
     names = (word.removeprefix("--").partition("=")[0] for word in command[1:])
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
@@ -81,7 +84,10 @@ def convert_and_run(mlir: list[str], runs: list[Json], programs: int, **request:
 
 
 def _run(linalg: str, tool: str, mlir: list[str], runs: list[Json], programs: int) -> None:
-    """A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number."""
+    """Lower the tool's result, and run it.
+
+    A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number.
+    """
     running("mlir")
     kernel, log = None, ""
     try:

@@ -51,7 +51,10 @@ class Zone:
 
 
 def for_upstream(linalg: str) -> str:
-    """The tool may be built on an older MLIR, and leaves hints for its own hardware."""
+    """Make the tool's result readable for upstream MLIR.
+
+    The tool may be built on an older MLIR, and leaves hints for its own hardware.
+    """
     text = re.sub(r"(?m)(= bufferization\.to_tensor .* : memref<([^>]*)>)$", r"\1 to tensor<\2>", linalg)
     return re.sub(r"(?m)^ *annotation\.mark .*$", "", text)
 
@@ -94,7 +97,10 @@ class Kernel:
         return self.temporaries[-1].address
 
     def launch(self, arguments: dict[str, Any], programs: int) -> dict[str, bytes]:
-        """A buffer is given as bytes, and comes back so. Raises AssertionError if a guard zone changes."""
+        """Run every program.
+
+        A buffer is given as bytes, and comes back so. A guard zone that changes raises AssertionError.
+        """
         spare = len(self.types) - len(arguments) - GRID_ARGUMENTS
         arguments = {f"the tool's workspace {n}": bytes(4096) for n in range(spare)} | arguments
         zones: dict[str, Zone] = {}

@@ -41,7 +41,10 @@ class Session:
         self.reached("parse", self.module)
 
     def schedule(self, script: Json, skip: str | None) -> None:
-        """Refusals that match `skip` are passed over, with all the steps that need their results."""
+        """Apply the steps.
+
+        Refusals that match `skip` are passed over, with the steps that need their results.
+        """
         if not script["calls"]:
             return
         with reporting_errors("Schedule"):
@@ -106,7 +109,7 @@ class Session:
 
 
 def stages(script: Json, signature: list[Any], target: Json | None) -> None:
-    """The stages of the schedule or, given a target, those of lowering."""
+    """Send the stages of the schedule or, given a target, those of lowering."""
     with suppress(CompilerError):
         session = Session(script, signature, every_stage=not target)
         session.schedule(script, None)
@@ -144,7 +147,10 @@ def _parameter_types(function: Any) -> list[tuple[list[int], str] | None]:
 
 
 def _run_natively(kernel: Any, types: list[tuple[list[int], str] | None], runs: list[Json]) -> None:
-    """A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number."""
+    """Run a kernel between guard zones.
+
+    A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number.
+    """
     running("run")
     for run in runs:
         arguments, zones = [], {}
@@ -167,7 +173,10 @@ def _guarded(data: bytes) -> Any:
 
 
 def _outcome(zone: Any) -> Json:
-    """`trampled` is the offset, from the buffer's start, of the first byte of a guard zone that changed."""
+    """Encode a buffer after a run.
+
+    `trampled` is the offset, from the buffer's start, of the first byte of a guard zone that changed.
+    """
     changed = zone != GUARD
     changed[GUARD_BYTES:-GUARD_BYTES] = False
     trampled = int(changed.argmax()) - GUARD_BYTES if changed.any() else None
@@ -224,7 +233,10 @@ def _name(var: Any) -> str:
 
 
 def warm_up() -> None:
-    """TVM loads its parser and LLVM on first use, and a build without LLVM cannot be tested."""
+    """Build a trivial kernel.
+
+    TVM loads its parser and LLVM on first use, and a build without LLVM cannot be tested.
+    """
     source = (
         "from tvm.script import tirx as T\n"
         "@T.prim_func(s_tir=True)\n"

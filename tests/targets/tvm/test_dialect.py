@@ -26,7 +26,7 @@ def test_restating_a_kernel_keeps_its_answer(family, style):
         case = generate(family, RandomChoices(seed), TvmTarget.profile)
         if find(case.kernel, Barrier):
             continue
-        kernel = dialect.restate(threads.for_cuda(case), style, cuda=True)
+        kernel = dialect.legalize(threads.for_cuda(case), style, cuda=True)
         assert judge_stage(expect(case), replace(kernel, level="lowered")) is None, seed
         changed += kernel != case.kernel
     assert changed
@@ -38,7 +38,7 @@ def test_a_loop_that_may_count_down_is_written_counting_up(bounds):
         f"def kernel(A: i32[9], n: i32):\n    for i in range({bounds}):\n        A[i] = A[i - 1] + A[8]\n"
         "inputs = [{'n': 8}, {'n': 3}, {'n': -4}]"
     )
-    kernel = dialect.restate(case, Style(), cuda=False)
+    kernel = dialect.legalize(case, Style(), cuda=False)
     assert [loop.step.value for loop in find(kernel, For)] == [1]
     assert judge_stage(expect(case), replace(kernel, level="lowered")) is None
 
@@ -58,7 +58,7 @@ def test_the_cpu_keeps_a_parallel_loop_in_a_vectorized_one():
 def written(body, schedule="", **style):
     """The body of the function, without its attributes."""
     case = parse(f"def kernel(A: i32[16], n: i32):\n{indent(body, '    ')}\n{schedule}\ninputs = {{'n': 2}}")
-    function = write(dialect.restate(case, Style(**style), cuda=True), {}, cuda=True).function
+    function = write(dialect.legalize(case, Style(**style), cuda=True), {}, cuda=True).function
     return dedent("\n".join(function.splitlines()[3:]))
 
 

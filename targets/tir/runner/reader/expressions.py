@@ -191,7 +191,7 @@ class Expressions:
 
 
 def _llvm_name(number: Node) -> str:
-    """Intrinsics are numbered differently in each LLVM."""
+    """Look up an intrinsic's name, since each LLVM numbers them differently."""
     from tvm.target.codegen import llvm_get_intrinsic_name
 
     return str(llvm_get_intrinsic_name(constant(number)))

@@ -61,7 +61,7 @@ class Storage:
     on_read: Effect = Effect.NONE
     on_write: Effect = Effect.NONE
     # Of an allocation whose extents are not all positive constants: its TIR buffer, and those extents.
-    elastic: tuple[int, Sequence[Value]] | None = None
+    dynamic_shape: tuple[int, Sequence[Value]] | None = None
     views: dict[tuple[str, int], str] = field(default_factory=dict)
     effects = Effect.NONE
 
@@ -125,7 +125,7 @@ def effects_of(parts: Iterable[Line | Value]) -> Effect:
 
 
 def compose(template: str, dtype: str, *operands: Value) -> Value:
-    """An operation that works lane by lane."""
+    """Fill in the template of an operation that works lane by lane."""
     text = template.format(*(operand.text for operand in operands))
     return Value(text, dtype, max(operand.lanes for operand in operands), effects_of(operands))
 

@@ -35,7 +35,7 @@ def store(pointer: Pointer, buffer: Node, indices: Sequence[Value], value: Value
 
 
 def allocated_shape(buffer: Node) -> tuple[int, ...]:
-    """A buffer of vectors, or one with gaps, is allocated flat."""
+    """Give the shape to allocate, which is flat for a buffer of vectors or one with gaps."""
     shape = _shape_of(buffer)
     if shape and _is_compact(buffer):
         return shape
@@ -66,8 +66,8 @@ def _element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Na
     storage, (dtype, lanes) = pointer.storage, type_of(buffer)
     offset = pointer.offset + constant(buffer.elem_offset) * lanes * BYTES[dtype]
     indices = [index if index.dtype == "i32" else convert(index, "i64") for index in indices]
-    if storage.elastic:
-        return _elastic_element(storage, offset, buffer, indices)
+    if storage.dynamic_shape:
+        return _dynamic_element(storage, offset, buffer, indices)
     if offset == 0 and dtype == storage.dtype and _shape_of(buffer) == storage.shape and _is_compact(buffer):
         # Kept apart, each axis is held to its own extent.
         return _subscript(storage, indices)
@@ -85,10 +85,13 @@ def _element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Na
     return compose(f"{storage.views[view]}[{{}}]", view[0], index)
 
 
-def _elastic_element(storage: Storage, offset: int, buffer: Node, indices: Sequence[Value]) -> Value:
-    """The storage has room to spare, so an index beyond the true extent becomes -1."""
-    assert storage.elastic
-    declared, extents = storage.elastic
+def _dynamic_element(storage: Storage, offset: int, buffer: Node, indices: Sequence[Value]) -> Value:
+    """Index a buffer of dynamic size.
+
+    Its storage has room to spare, so an index past its extent becomes -1.
+    """
+    assert storage.dynamic_shape
+    declared, extents = storage.dynamic_shape
     alike = identity(buffer) == declared or len(indices) == len(extents) == 1
     if offset or not alike or buffer.strides or type_of(buffer) != (storage.dtype, 1):
         raise UnreadableError(f"{buffer.name} is a view of a buffer whose size is not constant")

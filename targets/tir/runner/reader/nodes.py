@@ -40,12 +40,15 @@ def kind(node: Node) -> str:
 
 
 def identity(node: Node) -> int:
-    """`==` on TIR builds an expression, so nodes are keyed by their address."""
+    """Give a node's address, to key it by, since `==` on TIR builds an expression."""
     return int(node.__chandle__())
 
 
 def _spelling(node: Node) -> str:
-    """From TVM 0.27 on, a node has a type that holds its dtype, and a pointer has no dtype."""
+    """Give TVM's name for a node's dtype.
+
+    From TVM 0.27 on, a node has a type that holds its dtype, and a pointer has no dtype.
+    """
     return str(node.dtype if hasattr(node, "dtype") else getattr(node.ty, "dtype", "handle"))
 
 

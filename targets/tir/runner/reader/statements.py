@@ -65,7 +65,7 @@ _SCOPES = {
     "local.fragment": "shared",
 }
 # For an axis whose extent is computed. No buffer of a case is as long.
-_ROOM = 2**24
+_DYNAMIC_EXTENT = 2**24
 _LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
 
 
@@ -166,8 +166,8 @@ class Statements(Expressions):
             extents = list(map(self.value, buffer.shape))
             if Effect.MAY_FAULT in effects_of(extents):
                 raise UnreadableError(f"the size of {buffer.name} may change while it is in use")
-            storage = Storage(name, dtype, (_ROOM,) * len(extents), _SCOPES[scope])
-            storage.elastic = identity(buffer), extents
+            storage = Storage(name, dtype, (_DYNAMIC_EXTENT,) * len(extents), _SCOPES[scope])
+            storage.dynamic_shape = identity(buffer), extents
         self.bind(variable_of(buffer), Pointer(storage))
         if storage.scope == "shared":
             storage.on_read, storage.on_write = Effect.READS_SHARED, Effect.WRITES_SHARED
@@ -215,7 +215,10 @@ class Statements(Expressions):
         return reduce(lambda a, b: compose("({} and {})", "bool", a, b), starts or [literal(1, "bool")])
 
     def _threads(self, variable: Node, tag: str, extent: Node, read: Callable[[], Lines]) -> Lines:
-        """Every thread runs the whole launch, so an axis that is bound further in belongs to all of it."""
+        """Read code that is bound to an axis of a launch.
+
+        Every thread runs the whole launch, so an axis that is bound further in belongs to all of it.
+        """
         outermost, launch = self._launch is None, self._launch or Launch(self.names)
         self.bind(variable, convert(launch.axis(str(tag), constant(extent)), type_of(variable)[0]))
         with self._within(_launch=launch):
@@ -223,7 +226,10 @@ class Statements(Expressions):
         return launch.around(body, synchronized=self._synchronized) if outermost else body
 
     def _tile_launch(self, statements: list[Node], extents: list[Node]) -> Lines:
-        """`T.Kernel` binds its threads' indices first, and notes their extents on the block that follows."""
+        """Read the body of a `T.Kernel`.
+
+        `T.Kernel` binds its threads' indices first, and notes their extents on the block that follows.
+        """
         first, *rest = statements
         if not _binds_thread(first):
             return [line for statement in statements for line in self.lines(statement)]
@@ -233,7 +239,7 @@ class Statements(Expressions):
         )
 
     def _thread_loop(self, loop: Node) -> Lines:
-        """Directly nested thread loops are the axes of one launch."""
+        """Read directly nested thread loops as the axes of one launch."""
         tag = str(loop.thread_binding.thread_tag)
 
         def read() -> Lines:
@@ -286,7 +292,7 @@ class Statements(Expressions):
         raise UnreadableError(f"it uses {name or kind(call)}")
 
     def _call_kernel(self, name: str, arguments: list[Node]) -> Lines:
-        """The kernel's body in place of its launch. It states its own extents, which end the arguments."""
+        """Inline a kernel at its launch. It states its own extents, which end the arguments."""
         if name not in self._kernels:
             raise UnreadableError(f"it calls {name}")
         kernel, lines = self._kernels[name], []
@@ -300,7 +306,7 @@ class Statements(Expressions):
         return [*lines, *self.lines(kernel.body)]
 
     def _copy(self, source: Node, target: Node) -> Lines:
-        """`T.copy` pairs off the axes of its regions that are longer than 1, and casts as it goes."""
+        """Read a `T.copy`, which pairs off the axes of its regions that are longer than 1, and casts."""
         extents = _long_axes(target)
         if extents != _long_axes(source):
             raise UnreadableError("the regions of a copy differ in shape")
@@ -340,13 +346,16 @@ def _step(loop: Node) -> Node:
 
 
 def _waits_for_block(call: Node) -> bool:
-    """With other arguments than TVMScript's defaults, it is a named barrier for some of the threads."""
+    """Tell whether a barrier is for the whole block.
+
+    With other arguments than TVMScript's defaults, it is a named barrier for some of the threads.
+    """
     scope, *rest = (getattr(argument, "value", None) for argument in call.args)
     return scope in ("shared", "shared.dyn") and rest in ([], [False, -1])
 
 
 def _checks_workspace(branch: Node) -> bool:
-    """Whether this only raises the runtime's error if taking or freeing a workspace fails."""
+    """Tell whether a branch only raises the runtime's error if taking or freeing a workspace fails."""
     then = branch.then_case
     throws = kind(then) == "Evaluate" and operator(then.value) == "tvm_throw_last_error"
     return throws and branch.else_case is None

@@ -37,7 +37,7 @@ class Launch:
         return Value(name, "i32", effects=Effect.VARIES if tag.startswith("thread") else Effect.NONE)
 
     def around(self, body: Sequence[Line], *, synchronized: bool) -> Sequence[Line]:
-        """`body` inside the loops over blocks and threads."""
+        """Put `body` inside the loops over blocks and threads."""
         threads = self._axes("threadIdx") or [(self.names.fresh("thread"), 1)]
         shares = effects_of(body) & (Effect.WRITES_SHARED | Effect.COLLECTIVE)
         if shares and math.prod(extent for _, extent in threads) > 1 and not (synchronized or self.scheduled):
@@ -101,7 +101,7 @@ def _both(guard: Value | None, condition: Value) -> Value:
 
 
 def _guarded(line: Line, guard: Value | None) -> Line:
-    """Declarations stay outside the guard, where the statements after them can see them."""
+    """Put a line under a guard. A declaration stays outside, where the statements after it can see it."""
     if guard is None or isinstance(line, Storage):
         return line
     if isinstance(line, Let):

@@ -6,16 +6,16 @@ import pytest
 
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.tvm.promises import require_promised
+from tilefuzz.targets.tvm.numerics import require_defined_numerics
 
 
 @pytest.mark.parametrize("arch", [None, "sm_80"])
 def test_only_a_cast_that_has_to_saturate_is_unsupported_and_only_where_tvm_converts(arch):
     text = "def kernel(A: f32[1], B: e4m3[1]):\n    B[0] = e4m3(A[0])\ninputs = {'A': [%s]}"
-    require_promised(parse(text % 448), arch)
-    require_promised(parse(text % 500), "sm_89")
+    require_defined_numerics(parse(text % 448), arch)
+    require_defined_numerics(parse(text % 500), "sm_89")
     with pytest.raises(UnsupportedError, match="saturate"):
-        require_promised(parse(text % 500), arch)
+        require_defined_numerics(parse(text % 500), arch)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_nan_and_infinity_are_unsupported_only_in_a_cast_of_an_8_bit_float(body,
     inputs = "inputs = {'A': [1, 'inf'], 'C': ['nan']}"
     case = parse(f"def kernel(A: e5m2[2], B: f32[2], C: f32[1]):\n    {body}\n{inputs}")
     with nullcontext() if is_promised else pytest.raises(UnsupportedError, match="NaN"):
-        require_promised(case, None)
+        require_defined_numerics(case, None)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,6 @@ def test_nan_and_infinity_are_unsupported_only_in_a_cast_of_an_8_bit_float(body,
 def test_cuda_alone_turns_away_what_flushing_subnormals_could_change(body, may_flush):
     inputs = {"F": [2.0**-130, 2.0**-126], "B": [2.0**-130], "H": [2.0**-24]}
     case = parse(f"def kernel(F: f32[2], B: bf16[1], H: f16[1], P: bool[1]):\n    {body}\ninputs = {inputs}")
-    require_promised(case, None)
+    require_defined_numerics(case, None)
     with pytest.raises(UnsupportedError, match="subnormal") if may_flush else nullcontext():
-        require_promised(case, "sm_90a")
+        require_defined_numerics(case, "sm_90a")

@@ -14,7 +14,7 @@ from tilefuzz.targets.outside.errors import UnsupportedError
 _NATIVE_FP8 = 89
 
 
-def require_promised(case: Case, arch: str | None) -> None:
+def require_defined_numerics(case: Case, arch: str | None) -> None:
     """Raise `UnsupportedError` unless TVM owes the right answer on `arch`, which is None for the CPU."""
     if arch is None or compute_capability(arch) < _NATIVE_FP8:
         _require_ordinary_fp8(case)
@@ -23,14 +23,20 @@ def require_promised(case: Case, arch: str | None) -> None:
 
 
 def _require_no_flushing(case: Case) -> None:
-    """TVM compiles with --use_fast_math, so -ftz=true: `_compile_cuda_nvrtc` in tvm/support/nvcc.py."""
+    """Reject a case that needs subnormals.
+
+    TVM compiles with --use_fast_math, so -ftz=true: `_compile_cuda_nvrtc` in tvm/support/nvcc.py.
+    """
     may_flush = any(expr.dtype in (F32, BF16) for expr in expressions(case.kernel))
     if may_flush and any(run.needs_subnormals for run in expect(case)):
         raise UnsupportedError("it needs a subnormal f32, which TVM's --use_fast_math may flush to zero")
 
 
 def _require_ordinary_fp8(case: Case) -> None:
-    """TVM's own conversions leave these to its user: https://github.com/apache/tvm/pull/14863."""
+    """Reject a cast of an 8-bit float that overflows, or that meets NaN or an infinity.
+
+    TVM's own conversions leave these to its user: https://github.com/apache/tvm/pull/14863.
+    """
     casts = [cast for cast in find(case.kernel, Cast) if {cast.dtype, cast.value.dtype} & {E4M3, E5M2}]
     runs = expect(case) if casts else []
     if any(run.saturated for run in runs):
