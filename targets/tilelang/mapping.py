@@ -5,7 +5,6 @@ must run once goes under `if tx == 0`. TileLang orders accesses to shared memory
 global memory, which get a barrier here: see `ThreadSync` in tilelang/cuda/pipeline.py.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -25,25 +24,24 @@ from tilefuzz.ir.statements import (
     Kernel,
     Let,
     Stmt,
-    StmtBase,
     Store,
     TiledCopy,
     Transfer,
 )
 from tilefuzz.ir.traits import bodies
-from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
+from tilefuzz.ir.walk import Node, find, names, rewrite
 from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
+from tilefuzz.targets.tilelang.loop_kinds import LoopKinds, is_distributed, thread_extent
 from tilefuzz.targets.tilelang.loops import legalize_loops
 from tilefuzz.targets.tilelang.style import Style
-from tilefuzz.targets.tilelang.tiles import COPY_LOOPS, can_be_fragment, copied_regions, staged
+from tilefuzz.targets.tilelang.tiles import can_be_fragment, staged
 from tilefuzz.transforms.bodies import guarded
 from tilefuzz.transforms.loops import has_barrier
 from tilefuzz.transforms.lower_blocks import lower_blocks
 
-MAX_THREADS = 1024
 MAX_BLOCKS = 65535
 MAX_LOCAL_BYTES = 256 * 1024
 Storage = Literal["local", "shared", "fragment"]
@@ -65,7 +63,7 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     fresh = Names(names(kernel))
     grid, body = _peel_grid(legalize_loops(kernel.body, style, fresh))
     threads = _thread_count(body)
-    body = _LoopKinds(threads or 0, style).block_level(body)
+    body = LoopKinds(threads or 0, style).block_level(body)
     if style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
         body = staged(body, kernel.buffers, fresh)
     threads = threads or (style.threads if _is_collective(body) else 1)
@@ -111,12 +109,6 @@ def _peel_grid(body: Body) -> tuple[dict[Var, int], Body]:
     return grid, body
 
 
-def thread_extent(outer: For) -> int:
-    """Count the threads that a nest of `threads` loops needs, or give 0 if no launch can have them."""
-    width = math.prod(constant_trips(inner) or 0 for inner in perfect_nest(outer, ("threads",)))
-    return width if width <= MAX_THREADS else 0
-
-
 def _thread_count(body: Body) -> int:
     """Count the threads that the `threads` loops ask for. All must reach a barrier, so its loop decides."""
     nests = list(_distributed_loops(body))
@@ -132,81 +124,8 @@ def _distributed_loops(body: Body) -> Iterator[For]:
             yield from _distributed_loops(sum(bodies(stmt), ()))
 
 
-def is_distributed(nest: For) -> bool:
-    return nest.kind in ("parallel", "threads")
-
-
 def _is_collective(body: Body) -> bool:
     return any(_distributed_loops(body))
-
-
-@dataclass(frozen=True)
-class _LoopKinds:
-    """Gives each loop a kind that TileLang allows where it stands. Running in order is always right."""
-
-    threads: int
-    style: Style
-
-    def block_level(self, body: Body) -> Body:
-        return map_children(body, self._at_block_level)
-
-    def _at_block_level(self, node: Node) -> Node:
-        match node:
-            case For(kind="threads") if 0 < thread_extent(node) <= self.threads:
-                return self._as_threads(node)
-            case For() if self.style.copies and copied_regions(node):
-                return self._as_parallel(perfect_nest(node, COPY_LOOPS))
-            case For() if is_distributed(node):
-                return self._as_parallel(perfect_nest(node, ("parallel",)))
-            case For():
-                inner = self.block_level(node.body)
-                return self._in_one_thread(replace(node, body=inner))
-            case StmtBase() if bodies(node):
-                return map_children(node, self._at_block_level)
-        return node
-
-    def _as_threads(self, outer: For) -> For:
-        nest = perfect_nest(outer, ("threads",))
-        if has_barrier(outer) and thread_extent(outer) != self.threads:
-            raise UnsupportedError("barriers in `threads` loops of different extents need several launches")
-        return self._nested(nest, "threads")
-
-    def _as_parallel(self, nest: list[For]) -> For:
-        if has_barrier(nest[0]):
-            raise UnsupportedError("a barrier's `threads` loop is not one that a launch can have")
-        # A nest is allowed because it fuses into one `T.Parallel` (rule 2 of `NestedLoopChecker`). That takes
-        # all its extents at once, so none may depend on another's variable.
-        variables = {inner.var for inner in nest}
-        depth = next(
-            (k for k, inner in enumerate(nest) if not variables.isdisjoint(find(inner.stop, Var))), None
-        )
-        return self._nested(nest[:depth], "parallel")
-
-    def _nested(self, nest: list[For], kind: Literal["parallel", "threads"]) -> For:
-        body = rewrite(nest[-1].body, lambda n: self._in_one_thread(n) if isinstance(n, For) else n)
-        for inner in reversed(nest):
-            outer = replace(inner, kind=kind, body=body)
-            body = (outer,)
-        return outer
-
-    def _in_one_thread(self, nest: For) -> For:
-        """Make a loop serial unless one thread can have its kind.
-
-        `T.Parallel` may not lie in another, nor in `T.vectorized`: see rule 2 of `NestedLoopChecker` in
-        tilelang/analysis/nested_loop_checker.py.
-        """
-        if nest.kind == "threads" and has_barrier(nest):
-            raise UnsupportedError("a barrier's `threads` loop lies inside another independent loop")
-        stays = self._stays_vector(nest) if nest.kind == "vectorized" else nest.kind == "unrolled"
-        return nest if stays else replace(nest, kind="range")
-
-    def _stays_vector(self, nest: For) -> bool:
-        inner = find(nest.body, For)
-        # A buffer belongs to the whole kernel, so all lanes would share it.
-        if find(nest.body, Alloc) or any(map(is_distributed, inner)):
-            return False
-        is_simple = bool(constant_trips(nest)) and all(each.kind != "vectorized" for each in inner)
-        return is_simple or not self.style.simple_vectors
 
 
 class _Block:

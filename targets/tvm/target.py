@@ -1,42 +1,32 @@
 """Apache TVM: S-TIR and its schedule steps, through LLVM on the CPU or through CUDA on a device."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.ir.case import Case, OptionValue, Ref
+from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
-from tilefuzz.ir.schedules import ROOT, without_steps
-from tilefuzz.ir.statements import Barrier, Block, Kernel
+from tilefuzz.ir.schedules import without_steps
+from tilefuzz.ir.statements import Barrier, Kernel
 from tilefuzz.ir.walk import find
-from tilefuzz.oracles.allocation import Cache
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.cuda import Pending
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.process import Compiler, Reply
-from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
+from tilefuzz.targets.outside.process import Compiler
+from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
 from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage
-from tilefuzz.targets.tir.errors import tir_fault
 from tilefuzz.targets.tir.options import SPELLINGS
 from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
-from tilefuzz.targets.tvm import cuda, dialect, threads
+from tilefuzz.targets.tvm import cuda, dialect, launches, threads
 from tilefuzz.targets.tvm.export import export, simplest_reproducer
 from tilefuzz.targets.tvm.numerics import require_defined_numerics
 from tilefuzz.targets.tvm.refusals import REFUSALS
+from tilefuzz.targets.tvm.results import Attempt, result_of
 from tilefuzz.targets.tvm.script import Script, write
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One request to the runner. `skipped` has the positions of the steps that were left out."""
-
-    script: Script
-    reply: Reply
-    skipped: frozenset[int]
 
 
 class TvmTarget(OutsideTarget):
@@ -101,7 +91,7 @@ class TvmTarget(OutsideTarget):
     def build(self, case: Case, tag: int, skip_refused: bool) -> Result | Pending:
         require_defined_numerics(case, self.arch if self.uses_cuda(case) else None)
         attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
-        result = _result(case, attempt)
+        result = result_of(case, attempt)
         if result.fault or not self.uses_cuda(case):
             return result
         source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
@@ -172,58 +162,11 @@ def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
         raise UnsupportedError("the scheduled kernel cannot be read, so its thread mapping cannot be checked")
     expected = expect(case)
     # If the schedule itself went wrong, that is TVM's fault whatever the mapping.
-    if (problem := threads.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
+    if (problem := launches.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
         raise UnsupportedError(problem)
 
 
 def _require_no_nested_parallel(case: Case, scheduled: Kernel | None) -> None:
-    problem = threads.nesting_problem(scheduled) if scheduled else None
+    problem = launches.nesting_problem(scheduled) if scheduled else None
     if scheduled and problem and not judge_stage(expect(case), scheduled):
         raise UnsupportedError(problem)
-
-
-def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
-    buffers = decoded_buffers(kernel, {name: zone["bytes"] for name, zone in run.items()})
-    for buffer in kernel.buffers:
-        if (offset := run[buffer.name]["trampled"]) is not None:
-            message = f"{buffer.name}.flat[{offset // buffer.dtype.bytes}] was written, outside the buffer"
-            return Observation(buffers, Fault(Verdict.OUT_OF_BOUNDS, message))
-    return Observation(buffers)
-
-
-def _result(case: Case, attempt: Attempt) -> Result:
-    reply, fault = attempt.reply, tir_fault(attempt.reply, case.kernel, REFUSALS)
-    observations = [_observation(case.kernel, run) for run in reply.all("run")]
-    if fault and reply.running == "run":
-        # The kernel died, not the compiler. Its last stage may say why.
-        observations, fault = [*observations, Observation(fault=fault)], None
-    last = reply.last("last_stage")
-    return Result(
-        observations,
-        fault,
-        failed_in=reply.running if fault else "",
-        last_stage=stage_of(last) if last else None,
-        caches=list(_caches(case, attempt)),
-        skipped_steps=tuple(sorted(attempt.skipped)),
-    )
-
-
-def _caches(case: Case, attempt: Attempt) -> Iterator[Cache]:
-    """The caches for which the source still says who uses the buffer: those before any other kind of step."""
-    sizes = {cache["position"]: cache["elements"] for cache in attempt.reply.all("cache")}
-    cached = set()
-    for position, step in enumerate(case.schedule):
-        if position in attempt.skipped:
-            continue
-        match step.args:
-            case (str(block), Ref(buffer), _) if position in sizes and buffer not in cached:
-                cached.add(buffer)
-                # TVM makes every block in the scope use the cache, not just the one that the step names.
-                yield Cache(step.op, case.kernel, _scope_of(case.kernel, block), buffer, sizes[position])
-            case _:
-                return
-
-
-def _scope_of(kernel: Kernel, name: str) -> str:
-    around = [block for block in find(kernel, Block) if any(b.name == name for b in find(block.body, Block))]
-    return around[-1].name if around else ROOT

@@ -16,7 +16,7 @@ from ...outside.runner.calls import CompilerError, describe, execute, reporting_
 from ...outside.runner.channel import isolated, overhead, running, send
 from ...tir.runner.passes import pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
-from ...tir.runner.reader.nodes import kind, operator, variable_of
+from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, kind, operator, variable_of
 
 FOLDERS = list(tvm_ffi.__path__)
 GUARD_BYTES = 4096
@@ -211,7 +211,7 @@ def _host_program(module: Any) -> Json | None:
     for node in _statements(module["main"].body):
         if kind(node) == "AllocBuffer":
             scratch[_name(variable_of(node.buffer))] = _elements(node.buffer) * node.buffer.dtype.itemsize
-        elif kind(node) == "Evaluate" and operator(node.value) in ("call_ffi_kernel", "tvm_call_packed"):
+        elif kind(node) == "Evaluate" and operator(node.value) in KERNEL_LAUNCHES:
             launches.append(_launch(module, *node.value.args))
         elif kind(node) not in ("SeqStmt", "AttrStmt", "DeclBuffer", "Evaluate"):
             return None

@@ -1,7 +1,7 @@
 import pytest
 
 from tilefuzz.ir.parser import parse
-from tilefuzz.targets.tvm.script import StirWriter
+from tilefuzz.targets.tvm.writer import StirWriter
 
 
 def written(expression, **options):

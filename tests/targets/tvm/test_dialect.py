@@ -12,7 +12,7 @@ from tilefuzz.ir.statements import Barrier, For
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.tvm import dialect, threads
+from tilefuzz.targets.tvm import dialect, launches, threads
 from tilefuzz.targets.tvm.dialect import Style
 from tilefuzz.targets.tvm.script import write
 from tilefuzz.targets.tvm.target import TvmTarget
@@ -111,7 +111,7 @@ def test_a_grid_may_have_more_blocks_than_a_block_has_threads():
 
 def problem(body):
     case = parse(f"def kernel(A: i32[8], B: i32[8]):\n for b in grid(1):{body}")
-    return threads.mapping_problem(case.kernel, expect(case))
+    return launches.mapping_problem(case.kernel, expect(case))
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,8 @@ _ELEMENTS = {
 }
 BYTES = dict(_ELEMENTS.values())
 FLOATS = ("f16", "bf16", "f32", "e4m3", "e5m2")
+# The built-ins with which host code launches a kernel.
+KERNEL_LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
 
 
 def kind(node: Node) -> str:

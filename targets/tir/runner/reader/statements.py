@@ -25,6 +25,7 @@ from .lines import (
 )
 from .memory import Pointer
 from .nodes import (
+    KERNEL_LAUNCHES,
     Node,
     UnreadableError,
     buffer_of,
@@ -66,7 +67,6 @@ _SCOPES = {
 }
 # For an axis whose extent is computed. No buffer of a case is as long.
 _DYNAMIC_EXTENT = 2**24
-_LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
 
 
 class Statements(Expressions):
@@ -284,7 +284,7 @@ class Statements(Expressions):
             return [BARRIER]
         if name == "tl.tileop.copy":
             return self._copy(*call.args)
-        if name in _LAUNCHES:
+        if name in KERNEL_LAUNCHES:
             callee, *arguments = call.args
             return [] if callee.value == "__tvm_set_device" else self._call_kernel(callee.value, arguments)
         if kind(call) == "Call" and kind(call.op) == "GlobalVar":
