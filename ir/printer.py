@@ -26,6 +26,7 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.layouts import Layout
+from tilefuzz.ir.precedence import PRECEDENCE
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -47,9 +48,6 @@ from tilefuzz.ir.statements import (
 
 WIDTH = 110
 INDENT = "    "
-# Python's precedence, loosest first.
-LEVELS = ["if", "or", "and", "not", "compare", "|", "^", "&", "<< >>", "+ -", "* // %", "negate", "atom"]
-PRECEDENCE = {op: level for level, ops in enumerate(LEVELS) for op in ops.split()}
 ATOM = PRECEDENCE["atom"]
 
 

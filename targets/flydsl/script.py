@@ -1,20 +1,34 @@
 """Write a case as a FlyDSL module: a kernel, its launcher, and arguments to trace them with."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import assert_never
 
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Const, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Copy, For, Let, Stmt, Store, TiledCopy
+from tilefuzz.ir.expressions import Buffer, Var
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
 from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips
-from tilefuzz.targets.outside.writer import indent, type_name
+from tilefuzz.targets.outside.loops import constant_trips, range_arguments
+from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
 from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
 IMPORTS = "import flydsl.compiler as flyc\nimport flydsl.expr as fx\nimport torch\n"
@@ -29,10 +43,10 @@ MAX_UNROLLED = 256
 
 @dataclass(frozen=True)
 class Script:
-    """`parameters` has the identifier of each parameter."""
+    """`identifiers` has the identifier of each parameter."""
 
     definitions: str
-    parameters: dict[str, str]
+    identifiers: dict[str, str]
     blocks: int
     threads: int
 
@@ -42,7 +56,7 @@ class Script:
 
 
 def write(case: Case, style: Style) -> Script:
-    """Raises `UnsupportedError`."""
+    """Write a case in FlyDSL, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("FlyDSL has no schedule steps")
     launch = launch_of(case.kernel, style.count_up)
@@ -83,7 +97,7 @@ class _Writer(ExpressionWriter):
         super().__init__(style)
         self.kernel = launch.kernel
         self.ranges = {THREAD: Interval(0, launch.threads - 1), BLOCK: Interval(0, launch.blocks - 1)}
-        self.in_bytes = copies.moved_flags(launch.kernel)
+        self.in_bytes = copies.copied_bool_buffers(launch.kernel)
         self.repeats = 1
 
     def placeholders(self) -> list[str]:
@@ -96,7 +110,7 @@ class _Writer(ExpressionWriter):
         return f"flyc.from_torch_tensor({tensor}, assumed_align={ALIGNMENT})"
 
     def shared_buffers(self) -> list[str]:
-        """Shared buffers come first, since an allocator is no value that a loop or a branch can carry.
+        """Declare the shared buffers. They come first, since no loop or branch can carry an allocator.
 
         FlyDSL carries every object whose method a body calls (ast_rewriter.py, `_collect_assigned_vars`).
         """
@@ -112,14 +126,16 @@ class _Writer(ExpressionWriter):
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
-            case Store(buffer, indices, value):
-                stored = convert(value, self.element_type(buffer))
-                return [f"{self.element(buffer, indices)} = {self.expr(stored)}"]
+            case Store(buffer, _, value):
+                return self.store(replace(stmt, value=convert(value, self.element_type(buffer))))
             case Let(var, value):
                 if var.dtype.is_integer:
                     self.ranges[var] = interval_of(value, self.ranges)
                 if self.is_bare(value):
                     self.bare.add(var)
+                return self.let(stmt)
+            case If():
+                return self.branch(stmt)
             case Alloc(buffer):
                 return self._registers(buffer) if buffer.scope == "local" else []
             case For():
@@ -130,7 +146,9 @@ class _Writer(ExpressionWriter):
                 return copies.copy(self, stmt)
             case TiledCopy():
                 return copies.tiled_copy(self, stmt)
-        return super().statement(stmt)
+            case Block() | Alias() | Transfer():
+                raise unsupported_statement(stmt)
+        assert_never(stmt)
 
     def _registers(self, buffer: Buffer) -> list[str]:
         if buffer.size > MAX_REGISTERS:
@@ -141,10 +159,7 @@ class _Writer(ExpressionWriter):
     def _loop(self, loop: For) -> list[str]:
         name, repeats, trips = self.name(loop.var.name), self.repeats, constant_trips(loop)
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
-        bounds = [loop.start, loop.stop, loop.step]
-        if loop.step == Const(1):
-            bounds = bounds[loop.start == Const(0) : 2]
-        header, retyping = ", ".join(map(self.plain, bounds)), []
+        header, retyping = ", ".join(map(self.plain, range_arguments(loop))), []
         if loop.kind == "unrolled" and trips is not None and repeats * trips <= MAX_UNROLLED:
             self.unrolled.add(loop.var)
             self.repeats *= trips

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.dtypes import BOOL, I32, DType, Number
-from tilefuzz.ir.expressions import Binary, Buffer, Compare, Const, Expr, Load, Var
+from tilefuzz.ir.expressions import Buffer, Const, Expr
+from tilefuzz.ir.precedence import PRECEDENCE, next_tighter
 from tilefuzz.ir.statements import Body, If, Let, Stmt, Store
 from tilefuzz.targets.outside.errors import UnsupportedError
 
@@ -24,9 +25,6 @@ TYPE_NAMES = {
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
 }
-# Python's operators from the loosest to the tightest. All others are written as calls.
-_LEVELS = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // %", "negate", "atom")
-PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _SHORT_WORDS = {"T", "I", "R", "as", "do", "if", "in", "is", "or", "np", "tl"}
 
 
@@ -38,14 +36,17 @@ class Identifiers:
         self._given: dict[object, str] = {}
 
     def __call__(self, name: str, kind: str = "") -> str:
-        """Equal names of different kinds get different identifiers."""
+        """Give the identifier for a name. Equal names of different kinds get different ones."""
         if (name, kind) not in self._given:
-            self._given[name, kind] = self._names.fresh(_harmless(name))
+            self._given[name, kind] = self._names.fresh(_safe_identifier(name))
         return self._given[name, kind]
 
 
-def _harmless(name: str) -> str:
-    """Those languages reserve too many words to list, but few short ones, and none that ends in `_`."""
+def _safe_identifier(name: str) -> str:
+    """Make a name that is no keyword or built-in of Python, TVMScript or CUDA C++.
+
+    Those languages reserve too many words to list, but few short ones, and none that ends in `_`.
+    """
     if re.fullmatch(r"[A-Za-z]{1,2}[0-9]*(_[0-9]+)?", name) and name not in _SHORT_WORDS:
         return name
     stem = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:40]
@@ -64,10 +65,18 @@ def indent(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-class PythonWriter(ABC):
-    """Statements become lists of lines. A subclass adds what Python has no syntax for.
+def unsupported_statement(stmt: Stmt) -> UnsupportedError:
+    return UnsupportedError(f"there is no {type(stmt).__name__.lower()} statement in this dialect")
 
-    Raises `UnsupportedError`.
+
+def lowered_only(expr: Expr) -> UnsupportedError:
+    return UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
+
+
+class PythonWriter(ABC):
+    """Statements become lists of lines. A subclass dispatches, and adds what Python has no syntax for.
+
+    Its methods raise `UnsupportedError`.
     """
 
     empty_body = "pass"
@@ -77,23 +86,22 @@ class PythonWriter(ABC):
 
     @abstractmethod
     def constant(self, constant: Const) -> str:
-        """With its type."""
+        """Write a constant with its type."""
 
-    def binding(self, name: str, dtype: DType, value: str) -> str:
-        """A line that binds an immutable variable."""
-        return f"{name} = {value}"
-
+    @abstractmethod
     def statement(self, stmt: Stmt) -> list[str]:
-        """A subclass adds loops, allocations and whatever else its dialect has."""
-        match stmt:
-            case Store(buffer, indices, value):
-                return [f"{self.element(buffer, indices)} = {self.expr(value)}"]
-            case Let(var, value):
-                return [self.binding(self.name(var.name), var.dtype, self.expr(value))]
-            case If(condition, then, otherwise):
-                lines = [f"if {self.expr(condition)}:", *self.suite(then)]
-                return [*lines, "else:", *self.suite(otherwise)] if otherwise else lines
-        raise UnsupportedError(f"there is no {type(stmt).__name__.lower()} statement in this dialect")
+        """Write a statement. A dialect names every kind, so that mypy shows it a new one."""
+
+    def store(self, stmt: Store) -> list[str]:
+        return [f"{self.element(stmt.buffer, stmt.indices)} = {self.expr(stmt.value)}"]
+
+    def let(self, stmt: Let) -> list[str]:
+        return [f"{self.name(stmt.var.name)} = {self.expr(stmt.value)}"]
+
+    def branch(self, stmt: If, condition: str = "") -> list[str]:
+        """Write an `if` statement. A `condition` that is given stands for the statement's own."""
+        lines = [f"if {condition or self.expr(stmt.condition)}:", *self.suite(stmt.then)]
+        return [*lines, "else:", *self.suite(stmt.otherwise)] if stmt.otherwise else lines
 
     def body(self, body: Body) -> list[str]:
         lines = [line for stmt in body for line in self.statement(stmt)]
@@ -106,31 +114,22 @@ class PythonWriter(ABC):
         return f"{self.name(buffer.name)}[{', '.join(map(self.plain, indices)) or '()'}]"
 
     def plain(self, expr: Expr, within: str = "or") -> str:
-        """An expression where a bare Python integer is known to mean an `int32`."""
+        """Write an expression in a place where a bare Python integer is known to mean an `int32`."""
         if isinstance(expr, Const) and expr.dtype is I32:
             return str(expr.value)
         return self.expr(expr, within)
 
     def expr(self, expr: Expr, within: str = "or") -> str:
-        """`within` is the operator whose operand this is."""
+        """Write an expression as an operand of the operator `within`."""
         text, op = self._expr(expr)
         return f"({text})" if PRECEDENCE[op] < PRECEDENCE[within] else text
 
+    @abstractmethod
     def _expr(self, expr: Expr) -> tuple[str, str]:
-        """The text, and its outermost operator."""
-        match expr:
-            case Const():
-                return self.constant(expr), "atom"
-            case Var(name):
-                return self.name(name), "atom"
-            case Load(buffer, indices):
-                return self.element(buffer, indices), "atom"
-            case Binary(op, left, right) | Compare(op, left, right) if op in PRECEDENCE:
-                return self._infix(op, left, right), op
-        raise UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
+        """Give an expression's text and its outermost operator. A dialect names every kind."""
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:
-        tighter = _LEVELS[PRECEDENCE[op] + 1].split()[0]
+        tighter = next_tighter(op)
         # Python would chain two comparisons, and would itself compute with two bare integers.
         chains = left.dtype is BOOL and op not in ("and", "or")
         write_left = self.expr if isinstance(right, Const) else self.plain

@@ -5,30 +5,30 @@ from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import Const, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For
 from tilefuzz.ir.walk import rewrite
-from tilefuzz.targets.outside.flatten import bound_once, constant_trips, counted, counts_from_zero
+from tilefuzz.targets.outside.loops import constant_trips, counted, counts_from_zero, with_invariant_bounds
 from tilefuzz.targets.tilelang.style import Style
 
 # The loops whose iterations go to different threads.
 _SPREAD = ("parallel", "threads", "grid")
 
 
-def restated(body: Body, style: Style, names: Names) -> Body:
-    return rewrite(body, lambda node: _restated(node, style, names) if isinstance(node, For) else node)
+def legalize_loops(body: Body, style: Style, names: Names) -> Body:
+    return rewrite(body, lambda node: _legalized(node, style, names) if isinstance(node, For) else node)
 
 
-def _restated(loop: For, style: Style, names: Names) -> Body:
+def _legalized(loop: For, style: Style, names: Names) -> Body:
     dtype = _counter_type(loop, style)
-    stays = dtype is loop.var.dtype and _can_say_bounds(loop)
+    stays = dtype is loop.var.dtype and _accepts_bounds(loop)
     if style.simple_vectors and loop.kind == "vectorized":
         stays = stays and counts_from_zero(loop)
     bindings: Body = ()
     # Every thread reads the extent of a spread loop, and must do so before another has changed it.
     if style.bind_bounds or loop.kind in _SPREAD or not stays:
-        bindings, loop = bound_once(loop, names)
+        bindings, loop = with_invariant_bounds(loop, names)
     return (*bindings, loop if stays else counted(loop, Var(names.fresh(loop.var.name), dtype)))
 
 
-def _can_say_bounds(loop: For) -> bool:
+def _accepts_bounds(loop: For) -> bool:
     """Tell whether the loop's function in tilelang/language/loop.py takes its start and its step."""
     if loop.kind in ORDERED_LOOPS:
         # Any other step "may produce unexpected results": `ctx_for` in tilelang/language/eager/builder.py.

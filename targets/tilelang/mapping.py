@@ -5,23 +5,43 @@ must run once goes under `if tx == 0`. TileLang orders accesses to shared memory
 global memory, which get a barrier here: see `ThreadSync` in tilelang/cuda/pipeline.py.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal
+from typing import Literal, assert_never
 
 from tilefuzz.ir.build import Names
-from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
-from tilefuzz.ir.walk import Node, find, map_children, names, rewrite
+from tilefuzz.ir.expressions import Buffer, Expr, Var
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Body,
+    Copy,
+    For,
+    If,
+    Kernel,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.traits import bodies
+from tilefuzz.ir.walk import Node, find, names, rewrite
+from tilefuzz.targets.outside.accesses import accesses
+from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import constant_trips, perfect_nest, without_blocks
-from tilefuzz.targets.tilelang.loops import restated
+from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
+from tilefuzz.targets.tilelang.loop_kinds import LoopKinds, is_distributed, thread_extent
+from tilefuzz.targets.tilelang.loops import legalize_loops
 from tilefuzz.targets.tilelang.style import Style
-from tilefuzz.targets.tilelang.tiles import COPY_LOOPS, can_be_fragment, copied_regions, staged
+from tilefuzz.targets.tilelang.tiles import can_be_fragment, staged
+from tilefuzz.transforms.bodies import guarded
+from tilefuzz.transforms.loops import has_barrier
+from tilefuzz.transforms.lower_blocks import lower_blocks
 
-MAX_THREADS = 1024
 MAX_BLOCKS = 65535
 MAX_LOCAL_BYTES = 256 * 1024
 Storage = Literal["local", "shared", "fragment"]
@@ -38,28 +58,20 @@ class Mapped:
     body: Body
 
 
-@dataclass(frozen=True)
-class _Access:
-    buffer: Buffer
-    writes: bool
-    first_thread: bool
-
-    def races_with(self, other: "_Access") -> bool:
-        same = self.buffer == other.buffer and self.buffer.scope == "param"
-        return same and (self.writes or other.writes) and not (self.first_thread and other.first_thread)
-
-
 def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
+    kernel = lower_blocks(kernel)
     fresh = Names(names(kernel))
-    grid, body = _peel_grid(restated(without_blocks(kernel.body, fresh), style, fresh))
+    grid, body = _peel_grid(legalize_loops(kernel.body, style, fresh))
     threads = _thread_count(body)
-    body = _LoopKinds(threads or 0, style).block_level(body)
+    body = LoopKinds(threads or 0, style).block_level(body)
     if style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
         body = staged(body, kernel.buffers, fresh)
     threads = threads or (style.threads if _is_collective(body) else 1)
     block = _Block(Var(fresh.fresh("tx")), threads)
     buffers = {alloc.buffer: _storage(alloc.buffer) for alloc in find(body, Alloc)}
-    private = {alloc.buffer for nest in find(body, For) if _shares_out(nest) for alloc in find(nest, Alloc)}
+    private = {
+        alloc.buffer for nest in find(body, For) if is_distributed(nest) for alloc in find(nest, Alloc)
+    }
     # Wherever it stands, `T.alloc_*` gives its buffer to the whole kernel: see `SBlockAllocBuffer` in
     # src/tirx/script/builder/ir.cc of TileLang's TVM.
     body = rewrite(body, lambda node: () if isinstance(node, Alloc) else node)
@@ -85,7 +97,7 @@ def _check_local_size(buffers: dict[Buffer, Storage]) -> None:
 
 
 def _peel_grid(body: Body) -> tuple[dict[Var, int], Body]:
-    """Grid loops around the whole kernel become the launch's. Any others will run in order."""
+    """Take off the grid loops around the whole kernel, for the launch. Any others will run in order."""
     grid: dict[Var, int] = {}
     while len(grid) < 3:
         match [stmt for stmt in body if not isinstance(stmt, Alloc)]:
@@ -97,120 +109,33 @@ def _peel_grid(body: Body) -> tuple[dict[Var, int], Body]:
     return grid, body
 
 
-def _width(outer: For) -> int:
-    """The threads that a nest of `threads` loops needs; 0 if no launch can have them."""
-    width = math.prod(constant_trips(inner) or 0 for inner in perfect_nest(outer, ("threads",)))
-    return width if width <= MAX_THREADS else 0
-
-
 def _thread_count(body: Body) -> int:
-    """What the case's own `threads` loops ask for. All threads must reach a barrier, so its loop decides."""
-    nests = list(_outermost_shared_out(body))
-    widths = [(bool(find(nest, Barrier)), _width(nest)) for nest in nests if nest.kind == "threads"]
+    """Count the threads that the `threads` loops ask for. All must reach a barrier, so its loop decides."""
+    nests = list(_distributed_loops(body))
+    widths = [(has_barrier(nest), thread_extent(nest)) for nest in nests if nest.kind == "threads"]
     return max(widths, default=(False, 0))[1]
 
 
-def _outermost_shared_out(body: Body) -> Iterator[For]:
+def _distributed_loops(body: Body) -> Iterator[For]:
     for stmt in body:
-        match stmt:
-            case For() if _shares_out(stmt):
-                yield stmt
-            case For(body=inner):
-                yield from _outermost_shared_out(inner)
-            case If(_, then, otherwise):
-                yield from _outermost_shared_out(then + otherwise)
-
-
-def _shares_out(nest: For) -> bool:
-    return nest.kind in ("parallel", "threads")
+        if isinstance(stmt, For) and is_distributed(stmt):
+            yield stmt
+        else:
+            yield from _distributed_loops(sum(bodies(stmt), ()))
 
 
 def _is_collective(body: Body) -> bool:
-    return any(_outermost_shared_out(body))
-
-
-@dataclass(frozen=True)
-class _LoopKinds:
-    """Gives each loop a kind that TileLang allows where it stands. Running in order is always right."""
-
-    threads: int
-    style: Style
-
-    def block_level(self, body: Body) -> Body:
-        return map_children(body, self._at_block_level)
-
-    def _at_block_level(self, node: Node) -> Node:
-        match node:
-            case For(kind="threads") if 0 < _width(node) <= self.threads:
-                return self._bound(node)
-            case For() if self.style.copies and copied_regions(node):
-                return self._shared_out(perfect_nest(node, COPY_LOOPS))
-            case For() if _shares_out(node):
-                return self._shared_out(perfect_nest(node, ("parallel",)))
-            case For():
-                inner = self.block_level(node.body)
-                return self._in_one_thread(replace(node, body=inner))
-            case If():
-                return map_children(node, self._at_block_level)
-        return node
-
-    def _bound(self, outer: For) -> For:
-        nest = perfect_nest(outer, ("threads",))
-        if find(outer, Barrier) and _width(outer) != self.threads:
-            raise UnsupportedError("barriers in `threads` loops of different extents need several launches")
-        return self._nested(nest, "threads")
-
-    def _shared_out(self, nest: list[For]) -> For:
-        if find(nest[0], Barrier):
-            raise UnsupportedError("a barrier's `threads` loop is not one that a launch can have")
-        # A nest is allowed because it fuses into one `T.Parallel` (rule 2 of `NestedLoopChecker`). That takes
-        # all its extents at once, so none may depend on another's variable.
-        variables = {inner.var for inner in nest}
-        depth = next(
-            (k for k, inner in enumerate(nest) if not variables.isdisjoint(find(inner.stop, Var))), None
-        )
-        return self._nested(nest[:depth], "parallel")
-
-    def _nested(self, nest: list[For], kind: Literal["parallel", "threads"]) -> For:
-        body = rewrite(nest[-1].body, lambda n: self._in_one_thread(n) if isinstance(n, For) else n)
-        for inner in reversed(nest):
-            outer = replace(inner, kind=kind, body=body)
-            body = (outer,)
-        return outer
-
-    def _in_one_thread(self, nest: For) -> For:
-        """Make a loop serial unless one thread can have its kind.
-
-        `T.Parallel` may not lie in another, nor in `T.vectorized`: see rule 2 of `NestedLoopChecker` in
-        tilelang/analysis/nested_loop_checker.py.
-        """
-        if nest.kind == "threads" and find(nest, Barrier):
-            raise UnsupportedError("a barrier's `threads` loop lies inside another independent loop")
-        stays = self._stays_vector(nest) if nest.kind == "vectorized" else nest.kind == "unrolled"
-        return nest if stays else replace(nest, kind="range")
-
-    def _stays_vector(self, nest: For) -> bool:
-        inner = find(nest.body, For)
-        # A buffer belongs to the whole kernel, so all lanes would share it.
-        if find(nest.body, Alloc) or any(map(_shares_out, inner)):
-            return False
-        is_simple = bool(constant_trips(nest)) and all(each.kind != "vectorized" for each in inner)
-        return is_simple or not self.style.simple_vectors
-
-
-def _accesses(node: Node | tuple[Node, ...], *, first_thread: bool = False) -> set[_Access]:
-    reads = {_Access(load.buffer, False, first_thread) for load in find(node, Load)}
-    return reads | {_Access(store.buffer, True, first_thread) for store in find(node, Store)}
+    return any(_distributed_loops(body))
 
 
 class _Block:
-    """Writes the code of one CUDA block. `pending` holds the accesses since the last barrier."""
+    """Writes the code of one CUDA block."""
 
     def __init__(self, thread: Var, threads: int) -> None:
         self.thread = thread
         self.threads = threads
         self.reached_by_all: set[Buffer] = set()
-        self._pending: set[_Access] = set()
+        self._barriers = BarrierPlacer(lambda buffer: threads > 1 and buffer.scope == "param")
 
     def body(self, body: Body) -> Body:
         result: Body = ()
@@ -219,39 +144,44 @@ class _Block:
             if by_all:
                 result += tuple(new for stmt in statements for new in self._by_all(stmt))
             else:
-                result += self._order(_accesses(statements, first_thread=True))
-                result += self._when(self.thread.equals(0), statements, needed=self.threads > 1)
+                result += self._barrier_before(statements, first_thread=True)
+                result += guarded([self.thread.equals(0)] * (self.threads > 1), statements)
         return result
 
     def _by_all(self, stmt: Stmt) -> Body:
         match stmt:
             case For(kind="threads"):
-                return self._order(_accesses(stmt)) + self._threads(stmt)
-            case For(_, start, stop, step, kind) if kind != "parallel":
-                barrier = self._order(_accesses((start, stop, step)))
-                # Each turn follows the one before, and there may be none.
-                before = self._pending = self._pending | _accesses(stmt.body)
-                body = self.body(stmt.body)
-                self._pending = before
+                return self._barrier_before(stmt) + self._threads(stmt)
+            case For(kind="parallel"):
+                return (*self._barrier_before(stmt), stmt)
+            case For():
+                barrier, carried = (
+                    self._barrier_before((stmt.start, stmt.stop, stmt.step)),
+                    accesses(stmt.body),
+                )
+                with self._barriers.loop(carried):
+                    body = self.body(stmt.body)
+                # What follows waits for the whole body, whichever barriers lie in that.
+                self._barriers.assume(carried)
                 return (*barrier, replace(stmt, body=body))
-            case If(condition, then, otherwise):
-                barrier = self._order(_accesses(condition))
-                before = self._pending
-                then = self.body(then)
-                after, self._pending = self._pending, before
-                otherwise = self.body(otherwise)
-                self._pending = self._pending | after
+            case If(condition):
+                barrier = self._barrier_before(condition)
+                then, otherwise = map(self.body, self._barriers.branches(stmt.then, stmt.otherwise))
                 return (*barrier, If(condition, then, otherwise))
-        return (*self._order(_accesses(stmt)), stmt)
+            case Let():
+                return (*self._barrier_before(stmt), stmt)
+            case Store() | Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
+                raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
+        assert_never(stmt)
 
-    def _order(self, accesses: set[_Access]) -> Body:
-        self.reached_by_all |= {access.buffer for access in accesses if not access.first_thread}
-        races = self.threads > 1 and any(new.races_with(old) for new in accesses for old in self._pending)
-        self._pending = accesses if races else self._pending | accesses
-        return (Barrier(),) if races else ()
+    def _barrier_before(self, code: Node | tuple[Node, ...], *, first_thread: bool = False) -> Body:
+        made = accesses(code)
+        if not first_thread:
+            self.reached_by_all |= {access.buffer for access in made}
+        return (Barrier(),) if self._barriers.needs_barrier(made, first_thread=first_thread) else ()
 
     def _threads(self, outer: For) -> Body:
-        nest, width = perfect_nest(outer, ("threads",)), _width(outer)
+        nest, width = perfect_nest(outer, ("threads",)), thread_extent(outer)
         bindings: Body = ()
         stride = width
         for inner in nest:
@@ -259,15 +189,14 @@ class _Block:
             stride //= extent
             index: Expr = self.thread if stride == 1 else self.thread // stride
             bindings += (Let(inner.var, index if inner is outer else index % extent),)
-        return self._when(self.thread < width, bindings + nest[-1].body, needed=width < self.threads)
-
-    @staticmethod
-    def _when(condition: Expr, body: Body, *, needed: bool) -> Body:
-        return (If(condition, body),) if needed else body
+        return guarded([self.thread < width] * (width < self.threads), bindings + nest[-1].body)
 
 
 def _run_by_all(body: Body) -> list[bool]:
-    """Per statement, whether all threads run it: it shares out work, or binds what is needed after that."""
+    """Tell for each statement whether all threads run it.
+
+    They do if it shares out work, or binds what is needed after that.
+    """
     flags: list[bool] = []
     later: set[str] = set()
     needed: set[str] = set()

@@ -2,14 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import assert_never
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
-from tilefuzz.ir.statements import Barrier, For, Stmt, Store
-from tilefuzz.ir.walk import find, names
+from tilefuzz.ir.statements import (
+    Alias,
+    Alloc,
+    Barrier,
+    Block,
+    Copy,
+    For,
+    If,
+    Let,
+    Stmt,
+    Store,
+    TiledCopy,
+    Transfer,
+)
+from tilefuzz.ir.walk import buffers_written, find, names
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.flatten import perfect_nest
-from tilefuzz.targets.outside.writer import indent, type_name
+from tilefuzz.targets.outside.loops import perfect_nest, range_arguments
+from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
 from tilefuzz.targets.tilelang.mapping import Mapped, map_to_threads
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import Region, copied_regions
@@ -31,7 +45,7 @@ class Script:
 
 
 def write(case: Case, style: Style) -> Script:
-    """Raises `UnsupportedError`."""
+    """Write a case in TileLang, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("TileLang has no schedule steps")
     writer = TileLangWriter(map_to_threads(case.kernel, style), style)
@@ -68,23 +82,28 @@ class TileLangWriter(TirWriter):
 
     def _unrestricted(self) -> list[str]:
         """Take `__restrict__` off the parameters through which threads may pass data across a barrier."""
-        stores = find(self.mapped.body, Store) if find(self.mapped.body, Barrier) else []
-        written = sorted({self.name(store.buffer.name) for store in stores if store.buffer.scope == "param"})
+        buffers = buffers_written(self.mapped.body) if find(self.mapped.body, Barrier) else set()
+        written = sorted(self.name(buffer.name) for buffer in buffers if buffer.scope == "param")
         return [f"T.annotate_restrict_buffers({', '.join(written)})"] if written else []
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
+            case Store():
+                return self.store(stmt)
+            case Let():
+                return self.let(stmt)
+            case If():
+                return self.branch(stmt)
             case Barrier():
                 return ["T.sync_threads()"]
             case For(kind="parallel"):
                 return self._parallel(stmt)
-            case For(var, start, stop, step, kind, body):
-                bounds = [start, stop, step]
-                if step == var.like(1):
-                    bounds = [stop] if start == var.like(0) else [start, stop]
-                over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, bounds))})"
+            case For(var=var, kind=kind, body=body):
+                over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, range_arguments(stmt)))})"
                 return [f"for {self.name(var.name)} in {over}:", *self.suite(body)]
-        return super().statement(stmt)
+            case Alloc() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
+                raise unsupported_statement(stmt)
+        assert_never(stmt)
 
     def _parallel(self, outer: For) -> list[str]:
         regions = copied_regions(outer) if self.style.copies else None

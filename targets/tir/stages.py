@@ -1,5 +1,8 @@
 """Our side of the TIR reader: what it needs to know of a case, and what to make of its text."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.parser import parse
@@ -13,11 +16,19 @@ def signature(kernel: Kernel) -> list[tuple[str, str, tuple[int, ...] | None]]:
 
 
 def stage_kernel(text: str | None) -> Kernel | None:
-    """TIR is laxer about types and scopes than our IR, so text that does not parse is an unreadable stage."""
+    """Parse the text of a stage, if it can be read.
+
+    TIR is laxer about types and scopes than our IR, so text that does not parse is an unreadable stage.
+    """
     try:
         return parse(text).kernel if text else None
     except CaseError:
         return None
+
+
+def stage_of(sent: Mapping[str, Any]) -> Stage:
+    """Parse a stage that a runner sent. Its `kernel` is in our language, and its `text` in TVMScript."""
+    return Stage(sent["name"], stage_kernel(sent["kernel"]), sent.get("text", ""))
 
 
 def is_wrong(report: Report, stage: Stage | None) -> bool:

@@ -4,15 +4,31 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import assert_never
 
 from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.dtypes import BF16, F32, I32
-from tilefuzz.ir.expressions import Binary, Buffer, Cast, Compare, Const, Expr, Load, Select, Unary, Var
-from tilefuzz.ir.statements import Store
-from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.writer import Identifiers, indent
+from tilefuzz.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Extract,
+    Load,
+    Pack,
+    Ramp,
+    Select,
+    Unary,
+    Var,
+)
+from tilefuzz.ir.statements import Stmt, Store
+from tilefuzz.targets.outside.accesses import own_accesses
+from tilefuzz.targets.outside.barriers import BarrierPlacer
+from tilefuzz.targets.outside.writer import Identifiers, indent, lowered_only
 from tilefuzz.targets.triton import values
-from tilefuzz.targets.triton.ordering import Unordered, reading, writing
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import FP8, Axes, Axis, Value, axes_of, call, infix, where
 from tilefuzz.transforms.intervals import Interval, interval_of
@@ -39,7 +55,7 @@ class ExpressionWriter:
         # The open axes, with the masks that cut off their padding. Such a mask leaves at least one lane.
         self.paddings: dict[Axis, Value | None] = {}
         self.guards: list[Value] = []
-        self.unordered = Unordered()
+        self.barriers = BarrierPlacer(lambda _: style.barriers)
 
     def named(self, hint: str, value: Value) -> Value:
         if value.literal or value.text.isidentifier():
@@ -50,7 +66,7 @@ class ExpressionWriter:
         self.lines.append(f"{name} = {value.text}")
         return Value(name, value.axes)
 
-    def stand_in(self, value: Value, like: Expr) -> Var:
+    def placeholder(self, value: Value, like: Expr) -> Var:
         """A variable through which our own expressions can use `value`. It has the range of `like`."""
         variable = Var(self.fresh("(value)"), like.dtype)
         self.bind(variable, value, like)
@@ -71,7 +87,7 @@ class ExpressionWriter:
         self.guards.pop()
 
     def mask(self, *used: Value) -> Value | None:
-        """Enables the lanes in which an operation on these values is really wanted."""
+        """Give the mask of the lanes in which an operation on these values is really wanted."""
         paddings = (self.paddings[axis] for axis in axes_of((*used, *self.guards)))
         return values.conjunction([*filter(None, paddings), *self.guards])
 
@@ -100,7 +116,9 @@ class ExpressionWriter:
                 return self._binary(expr)
             case Select():
                 return self._select(expr)
-        raise UnsupportedError(f"{type(expr).__name__.lower()} belongs to lowered stages")
+            case Bitcast() | Ramp() | Pack() | Extract():
+                raise lowered_only(expr)
+        assert_never(expr)
 
     def store(self, store: Store) -> None:
         if register := self.registers.get(store.buffer):
@@ -111,14 +129,14 @@ class ExpressionWriter:
             return
         value = self.expr(store.value)
         pointer, mask = self._address(store.buffer, store.indices, value)
-        self._order(writing(store.buffer))
+        self._barrier_before(store)
         self.lines.append(call("store", pointer, value, mask=mask).text)
 
     def _load(self, load: Load, other: Value | None = None) -> Value:
         if load.buffer in self.registers:
             return self.registers[load.buffer]
         pointer, mask = self._address(load.buffer, load.indices)
-        self._order(reading(load.buffer))
+        self._barrier_before(load)
         if mask and self.style.other:
             other = other or self.expr(load.like(0))
         return self.named("loaded", call("load", pointer, mask=mask, other=other))
@@ -138,15 +156,16 @@ class ExpressionWriter:
         return values.broadcast(pointer, axes_of((pointer, mask, *used))), mask
 
     def _index(self, index: Expr, stride: int) -> Value:
-        """A product with a stride keeps the index's own width (triton-semantics.rst, "Type Promotion")."""
+        """Write an index, as an i32 if its own type is too narrow.
+
+        A product with a stride keeps the index's own width (triton-semantics.rst, "Type Promotion").
+        """
         widens = index.dtype.bits < I32.bits and (stride != 1 or self.style.widen_indices)
         return self.expr(Cast(I32, index) if widens else index)
 
-    def _order(self, access: Unordered) -> None:
-        if self.style.barriers and self.unordered.conflicts_with(access):
+    def _barrier_before(self, node: Stmt | Expr) -> None:
+        if self.barriers.needs_barrier(own_accesses(node)):
             self.lines.append("tl.debug_barrier()")
-            self.unordered = Unordered()
-        self.unordered |= access
 
     def _cast(self, cast: Cast) -> Value:
         value, types = self.expr(cast.value), (cast.value.dtype, cast.dtype)
@@ -172,15 +191,14 @@ class ExpressionWriter:
             return where(condition, then, self.expr(select.otherwise))
 
     def _conditional(self, condition: Value, select: Select) -> Value:
-        """All lanes take one arm. It needs an `if` statement if an arm has lines of its own."""
-        outer, before, after = self.lines, self.unordered, Unordered()
+        """Write a select in which all lanes take one arm, as an `if` statement if an arm has lines."""
+        outer = self.lines
         arms, suites = [], []
-        for arm in (select.then, select.otherwise):
-            self.lines, self.unordered = [], before
+        for arm in self.barriers.branches(select.then, select.otherwise):
+            self.lines = []
             arms.append(values.typed(self.expr(arm)))
             suites.append(self.lines)
-            after |= self.unordered
-        self.lines, self.unordered, axes = outer, after, axes_of(arms)
+        self.lines, axes = outer, axes_of(arms)
         then, otherwise = (values.broadcast(arm, axes).text for arm in arms)
         if not any(suites):
             return Value(f"({then} if {condition.text} else {otherwise})", axes)
@@ -199,16 +217,16 @@ class ExpressionWriter:
                 return values.converted(extreme, dtype) if dtype is BF16 else extreme
             case "<<" | ">>":
                 is_defined = self.interval(expr.right).within(Interval(0, dtype.bits - 1))
-                right = self._harmless(right, is_defined, expr.right.like(0))
+                right = self._masked_operand(right, is_defined, expr.right.like(0))
             case "//" | "%" | "truncdiv" | "truncmod":
                 is_defined = not self.interval(expr.right).intersect(Interval(-1, 0)).size
-                right = self._harmless(right, is_defined, expr.right.like(1))
+                right = self._masked_operand(right, is_defined, expr.right.like(1))
                 if op in ("//", "%") and min(self.interval(expr.left).low, self.interval(expr.right).low) < 0:
                     return self._floored(expr, left, right)
         return infix(_SPELLING.get(op, op), left, right)
 
-    def _harmless(self, operand: Value, is_defined: bool, safe: Expr) -> Value:
-        """Disabled lanes compute too, and must not divide by zero or shift too far.
+    def _masked_operand(self, operand: Value, is_defined: bool, safe: Expr) -> Value:
+        """Give disabled lanes a safe operand. They compute too, and must not divide by 0 or shift too far.
 
         In MLIR's ArithOps.td, `divsi` is undefined if any element divides by zero, and `shli` gives poison.
         """
@@ -216,7 +234,10 @@ class ExpressionWriter:
         return where(mask, operand, self.expr(safe)) if mask else operand
 
     def _floored(self, expr: Binary, left: Value, right: Value) -> Value:
-        """Triton's `//` and `%` truncate (triton-semantics.rst, "Differences with NumPy")."""
+        """Write a floor division or its remainder.
+
+        Triton's `//` and `%` truncate (triton-semantics.rst, "Differences with NumPy").
+        """
         zero, one, bounds = self.expr(expr.like(0)), self.expr(expr.like(1)), self.interval(expr.right)
         right = self.named("divisor", right)
         if expr.op == "%" and bounds.within(Interval(1, int(expr.dtype.max) // 2)):

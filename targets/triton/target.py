@@ -19,8 +19,8 @@ from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.target import Report, Result, Stage
 from tilefuzz.targets.triton.base import (
     ENVIRONMENT,
-    LACKING,
     OLDEST,
+    UNSUPPORTED_CONSTRUCTS,
     TritonSourceTarget,
     launch_arguments,
     scratch_bytes,
@@ -72,7 +72,7 @@ class TritonTarget(TritonSourceTarget):
         runner=Path(__file__).parent / "runner" / "handlers.py",
         environment=ENVIRONMENT,
     )
-    profile = Profile(without=LACKING)
+    profile = Profile(without=UNSUPPORTED_CONSTRUCTS)
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
         "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
         **DRAWN,
@@ -82,10 +82,6 @@ class TritonTarget(TritonSourceTarget):
     has_threads = True
 
     @property
-    def device(self) -> str:
-        return self.cuda_device.name
-
-    @property
     def capability(self) -> int:
         return compute_capability(self.arch)
 
@@ -93,7 +89,7 @@ class TritonTarget(TritonSourceTarget):
         return int(self.option(case, "num_warps", DEFAULT_WARPS))
 
     def compile(self, case: Case, script: Script, expected: Sequence[Expected], **how: Any) -> Reply:
-        """One kernel for each way in which a launcher would specialise the runs."""
+        """Compile one kernel for each way in which a launcher would specialise the runs."""
         usual: dict[str, Any] = {
             "capability": self.capability,
             "card": self.cuda_device.capability,
@@ -131,12 +127,9 @@ class TritonTarget(TritonSourceTarget):
             seen.update(zip(kernel["runs"], observations, strict=True))
         return Result([seen[position] for position in sorted(seen)], device=self.device)
 
-    def stages(self, case: Case) -> Iterator[Stage]:
-        """As text alone, with the kernels of all runs one after another."""
-        try:
-            reply = self.compile(case, self.script(case), expect(case), last="ptx", every_stage=True)
-        except UnsupportedError:
-            return
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        """Yield each stage as text alone, with the kernels of all runs one after another."""
+        reply = self.compile(case, self.script(case), expect(case), last="ptx", every_stage=True)
         texts: dict[str, str] = {}
         for stage in reply.all("stage"):
             runs = ", ".join(str(position + 1) for position in stage["runs"])
@@ -144,33 +137,44 @@ class TritonTarget(TritonSourceTarget):
         yield from (Stage(name, None, text) for name, text in texts.items())
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        def cures(*without: str) -> bool:
+        def passes_without(*without: str) -> bool:
             return passes(self.attempt(case, without))
 
         if self.device == "gpu" and passes(
             self.build_and_run(case, self.script(case), expect(case), (), Emulator(self.arch))
         ):
             return PTXAS
-        if cures("divisibility"):
+        if passes_without("divisibility"):
             return "divisibility"
         has_one = any(run[scalar.name] == 1 for run in case.inputs for scalar in case.kernel.scalars)
-        if has_one and cures("constant-one"):
+        if has_one and passes_without("constant-one"):
             return "constant-one"
-        if cures(*OPTIONAL_PASSES):
-            return _needed_omission(OPTIONAL_PASSES, cures)
+        if passes_without(*OPTIONAL_PASSES):
+            return _bisect_passes(OPTIONAL_PASSES, passes_without)
         options = {**case.options.get(self.name, {}), "num_warps": 1 if self.warps(case) > 1 else 8}
         return "num_warps" if passes(self.attempt(replace(case, options={self.name: options}))) else ""
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        return export(self, report, stem)
+        script = self.script(report.case)
+        kernels = self.compile(report.case, script, report.expected, last="ptx").all("kernel")
+        ptx = [kernel["ptx"] for kernel in kernels]
+        return export(
+            report,
+            stem,
+            script,
+            ptx,
+            version=self.version,
+            warps=self.warps(report.case),
+            capability=self.capability,
+        )
 
 
-def _needed_omission(names: Sequence[str], cures: Callable[..., bool]) -> str:
+def _bisect_passes(names: Sequence[str], passes_without: Callable[..., bool]) -> str:
     """The pass that makes a right kernel wrong, when the passes are put back from the first on."""
     right, wrong = 0, len(names)
     while wrong - right > 1:
         middle = (right + wrong) // 2
-        right, wrong = (middle, wrong) if cures(*names[middle:]) else (right, middle)
+        right, wrong = (middle, wrong) if passes_without(*names[middle:]) else (right, middle)
     return names[right]
 
 

@@ -5,12 +5,22 @@ from dataclasses import dataclass, replace
 
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.case import Case, Ref
-from tilefuzz.ir.expressions import Binary, Const, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind, Stmt, Store
-from tilefuzz.ir.walk import Node, children, find, map_children, names, rewrite, substitute, walk
+from tilefuzz.ir.expressions import Binary, Const, Expr, Var
+from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind, Stmt, StmtBase
+from tilefuzz.ir.traits import bodies, writes
+from tilefuzz.ir.walk import (
+    Node,
+    buffers_read,
+    children,
+    find,
+    map_children,
+    names,
+    rewrite,
+    substitute,
+)
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
-from tilefuzz.targets.outside.flatten import bound_once, constant_trips, counted
+from tilefuzz.targets.outside.loops import constant_trips, counted, trip_count, with_invariant_bounds
 
 # CUDA C++ has vectors of these lengths for nearly every type.
 _SHORT_LANES = (4, 2)
@@ -49,7 +59,7 @@ def with_kinds(kernel: Kernel, old: Collection[LoopKind], new: LoopKind) -> Kern
     )
 
 
-def restate(case: Case, style: Style, *, cuda: bool) -> Kernel:
+def legalize(case: Case, style: Style, *, cuda: bool) -> Kernel:
     """Rewrite what S-TIR cannot say, and what `style` asks for. Loops that the schedule names stay whole."""
     kernel = case.kernel
     fresh = Names(names(kernel) | {block.name for block in find(kernel, Block)})
@@ -69,7 +79,7 @@ def restate(case: Case, style: Style, *, cuda: bool) -> Kernel:
             node = replace(node, kind="range")
         bindings: Body = ()
         if style.bind_bounds or not _counts_up(node):
-            bindings, node = bound_once(node, fresh)
+            bindings, node = with_invariant_bounds(node, fresh)
         if not _counts_up(node):
             trips = _fixed_trips(node)
             node = counted(node, node.var)
@@ -90,18 +100,18 @@ def _all_in_blocks(node: Node, named: Collection[object], fresh: Names) -> Node:
     see `GetScopeRoot` in src/s_tir/schedule/analysis/analysis.cc.
     """
 
-    def is_stepped_on(stmt: Node) -> bool:
+    def is_scheduled(stmt: Node) -> bool:
         if isinstance(stmt, Block):
             return stmt.name in named
         is_named = isinstance(stmt, For) and Ref(stmt.var.name) in named
-        return is_named or any(is_stepped_on(child) for child in children(stmt) if isinstance(child, Stmt))
+        return is_named or any(is_scheduled(child) for child in children(stmt) if isinstance(child, Stmt))
 
     def wrapped(stmt: Node) -> Node:
-        if not isinstance(stmt, Store | If | For):
+        if not isinstance(stmt, StmtBase) or isinstance(stmt, Block) or not (writes(stmt) or bodies(stmt)):
             return stmt
         return map_children(stmt, wrapped) if find(stmt, Block) else Block(fresh.fresh("plain"), (), (stmt,))
 
-    if isinstance(node, Kernel | Block) and find(node.body, Block) and any(map(is_stepped_on, node.body)):
+    if isinstance(node, Kernel | Block) and find(node.body, Block) and any(map(is_scheduled, node.body)):
         return replace(node, body=map_children(node.body, wrapped))
     return node
 
@@ -136,13 +146,13 @@ def _fixed_trips(stmt: For) -> int | None:
             start, stop = 0, _folded(right if left == stmt.start else left)
     if start is None or stop is None or not step:
         return None
-    return max(-((start - stop) // step), 0)
+    return trip_count(start, stop, step)
 
 
 def _folded(expr: Expr) -> int | None:
     if isinstance(expr, Const):
         return int(expr.value)
-    if any(isinstance(node, Var | Load) for node in walk(expr)):
+    if find(expr, Var) or buffers_read(expr):
         return None
     try:
         return Evaluator(strict=True, meanings={}).integer(expr)

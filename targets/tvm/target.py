@@ -1,42 +1,32 @@
 """Apache TVM: S-TIR and its schedule steps, through LLVM on the CPU or through CUDA on a device."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.ir.case import Case, OptionValue, Ref
+from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
-from tilefuzz.ir.schedules import ROOT, without_steps
-from tilefuzz.ir.statements import Barrier, Block, Kernel
+from tilefuzz.ir.schedules import without_steps
+from tilefuzz.ir.statements import Barrier, Kernel
 from tilefuzz.ir.walk import find
-from tilefuzz.oracles.allocation import Cache
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
-from tilefuzz.targets.outside.cuda import with_outcome
+from tilefuzz.targets.outside.cuda import Pending
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.process import Compiler, Reply
-from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
-from tilefuzz.targets.target import Report, Result, Settings, Stage
-from tilefuzz.targets.tir.errors import tir_fault
+from tilefuzz.targets.outside.process import Compiler
+from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
+from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage
 from tilefuzz.targets.tir.options import SPELLINGS
-from tilefuzz.targets.tir.stages import signature, stage_kernel
-from tilefuzz.targets.tvm import cuda, dialect, threads
-from tilefuzz.targets.tvm.export import export
-from tilefuzz.targets.tvm.promises import require_promised
+from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
+from tilefuzz.targets.tvm import cuda, dialect, launches, threads
+from tilefuzz.targets.tvm.export import export, simplest_reproducer
+from tilefuzz.targets.tvm.numerics import require_defined_numerics
 from tilefuzz.targets.tvm.refusals import REFUSALS
+from tilefuzz.targets.tvm.results import Attempt, result_of
 from tilefuzz.targets.tvm.script import Script, write
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One request to the runner. `skipped` has the positions of the steps that were left out."""
-
-    script: Script
-    reply: Reply
-    skipped: frozenset[int]
 
 
 class TvmTarget(OutsideTarget):
@@ -65,28 +55,26 @@ class TvmTarget(OutsideTarget):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._bench: cuda.Bench | None = None
         # NVRTC takes long to load, but a device or an architecture that the user names has to work at once.
         if settings.device == "gpu" or settings.arch:
-            self._bench = self.bench
+            _ = self.cuda_device, self.nvrtc
 
-    @property
-    def bench(self) -> cuda.Bench:
-        self._bench = self._bench or self.opened.enter_context(
-            closing(cuda.Bench(self.cuda_device, self.arch))
-        )
-        return self._bench
+    def open_nvrtc(self) -> Nvrtc:
+        return cuda.compiler_for(self.arch)
 
     @property
     def device(self) -> str:
         return self.cuda_device.name if self.settings.options.get("backend") == "cuda" else "cpu"
 
+    def device_of(self, case: Case) -> str:
+        return self.cuda_device.name if self.uses_cuda(case) else "cpu"
+
     def uses_cuda(self, case: Case) -> bool:
-        """The CPU has no barriers."""
+        """Tell whether a case goes through CUDA. One with a barrier must, since the CPU has none."""
         return self.option(case, "backend", "llvm") == "cuda" or bool(find(case.kernel, Barrier))
 
     def backend(self, case: Case) -> dict[str, str]:
-        """What TVM calls the target."""
+        """Describe the case's backend as a TVM target."""
         return {"kind": "cuda", "arch": self.arch} if self.uses_cuda(case) else {"kind": "llvm"}
 
     def script(self, case: Case, dropped: Collection[int] = ()) -> Script:
@@ -96,57 +84,37 @@ class TvmTarget(OutsideTarget):
         positions = [position for position, step in enumerate(whole) if id(step) in kept]
         case = threads.for_cuda(case) if on_cuda else replace(case, kernel=dialect.for_cpu(case.kernel))
         steps = dict(zip(positions, case.schedule, strict=True))
-        style = dialect.Style(**{key: bool(self.option(case, key, False)) for key in asdict(dialect.Style())})
-        kernel = dialect.restate(case, style, cuda=on_cuda)
+        style = self.styled(case, dialect.Style())
+        kernel = dialect.legalize(case, style, cuda=on_cuda)
         return write(kernel, steps, cuda=on_cuda, zero_minus=style.zero_minus)
 
-    def source(self, case: Case) -> str:
+    def build(self, case: Case, tag: int, skip_refused: bool) -> Result | Pending:
+        require_defined_numerics(case, self.arch if self.uses_cuda(case) else None)
+        attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
+        result = result_of(case, attempt)
+        if result.fault or not self.uses_cuda(case):
+            return result
+        source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
         try:
-            return self.script(case).text
+            program = cuda.program(case, source, host, attempt.script.identifiers, tag)
         except UnsupportedError as error:
-            return f"# TVM cannot express this case: {error}\n"
+            # What was built and cannot be launched may still be wrong in its last stage.
+            return replace(result, observations=[Observation(fault=Fault(Verdict.UNSUPPORTED, str(error)))])
+        return Pending(result, CudaProgram(self.nvrtc, program.source, program.job), unit=program.header)
 
-    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
-        results, programs = [], {}
-        for position, case in enumerate(cases):
-            result = Result()
-            try:
-                require_promised(case, self.arch if self.uses_cuda(case) else None)
-                attempt = self._skipping_attempt(case) if skip_refused else self._attempt(case)
-                result = _result(case, attempt)
-                if self.uses_cuda(case) and not result.fault:
-                    source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
-                    programs[position] = cuda.program(case, source, host, attempt.script.parameters, position)
-            except UnsupportedError as error:
-                fault = Fault(Verdict.UNSUPPORTED, str(error))
-                # What was built and cannot be launched may still be wrong in its last stage.
-                is_built = result.last_stage is not None
-                result = (
-                    replace(result, observations=[Observation(fault=fault)])
-                    if is_built
-                    else Result(fault=fault)
-                )
-            results.append(replace(result, device=self.cuda_device.name if self.uses_cuda(case) else "cpu"))
-        outcomes = self.bench.run(list(programs.values())) if programs else []
-        for position, outcome in zip(programs, outcomes, strict=True):
-            results[position] = with_outcome(results[position], outcome)
-        return results
-
-    def stages(self, case: Case) -> Iterator[Stage]:
-        try:
-            program = _program(case, self.script(case))
-        except UnsupportedError:
-            return
+    def read_stages(self, case: Case) -> Iterator[Stage]:
+        program = _program(case, self.script(case))
         # A caller that stops at a schedule step does not pay for lowering.
         for target in (None, self.backend(case)):
             reply = self.runner.request("stages", **program, target=target)
-            for stage in reply.all("stage"):
-                yield Stage(stage["name"], stage_kernel(stage["kernel"]), stage["text"])
+            yield from map(stage_of, reply.all("stage"))
             if reply.fault or reply.all("error"):
                 return
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
-        return export(self, report, stem)
+        reproducer = simplest_reproducer(self, report, on_cuda=self.uses_cuda(report.case))
+        case = reproducer.case
+        return export(report, stem, reproducer, self.script(case), self.backend(case), self.version)
 
     def _skipping_attempt(self, case: Case) -> Attempt:
         """Leave out the steps that TVM refuses, and every `bind` if the mapping to threads is not sound."""
@@ -176,13 +144,9 @@ class TvmTarget(OutsideTarget):
         )
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
         if reply.all("scheduled"):
-            require = _require_sound_mapping if on_cuda else _require_one_pool
+            require = _require_sound_mapping if on_cuda else _require_no_nested_parallel
             require(case, stage_kernel(reply.last("scheduled")))
         return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken)
-
-    @property
-    def compiler_cpu_seconds(self) -> float:
-        return super().compiler_cpu_seconds + (self._bench.nvrtc.cpu_seconds if self._bench else 0.0)
 
 
 def _program(case: Case, script: Script) -> dict[str, Any]:
@@ -193,63 +157,16 @@ def _program(case: Case, script: Script) -> dict[str, Any]:
 
 
 def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
-    """A schedule can spread a kernel over threads in a way for which TVM promises nothing."""
+    """Reject a schedule that spreads a kernel over threads in a way for which TVM promises nothing."""
     if scheduled is None:
         raise UnsupportedError("the scheduled kernel cannot be read, so its thread mapping cannot be checked")
     expected = expect(case)
     # If the schedule itself went wrong, that is TVM's fault whatever the mapping.
-    if (problem := threads.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
+    if (problem := launches.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
         raise UnsupportedError(problem)
 
 
-def _require_one_pool(case: Case, scheduled: Kernel | None) -> None:
-    problem = threads.nesting_problem(scheduled) if scheduled else None
+def _require_no_nested_parallel(case: Case, scheduled: Kernel | None) -> None:
+    problem = launches.nesting_problem(scheduled) if scheduled else None
     if scheduled and problem and not judge_stage(expect(case), scheduled):
         raise UnsupportedError(problem)
-
-
-def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
-    buffers = decoded_buffers(kernel, {name: zone["bytes"] for name, zone in run.items()})
-    for buffer in kernel.buffers:
-        if (offset := run[buffer.name]["trampled"]) is not None:
-            message = f"{buffer.name}.flat[{offset // buffer.dtype.bytes}] was written, outside the buffer"
-            return Observation(buffers, Fault(Verdict.OUT_OF_BOUNDS, message))
-    return Observation(buffers)
-
-
-def _result(case: Case, attempt: Attempt) -> Result:
-    reply, fault = attempt.reply, tir_fault(attempt.reply, case.kernel, REFUSALS)
-    observations = [_observation(case.kernel, run) for run in reply.all("run")]
-    if fault and reply.running == "run":
-        # The kernel died, not the compiler. Its last stage may say why.
-        observations, fault = [*observations, Observation(fault=fault)], None
-    last = reply.last("last_stage")
-    return Result(
-        observations,
-        fault,
-        failed_in=reply.running if fault else "",
-        last_stage=Stage(last["name"], stage_kernel(last["kernel"])) if last else None,
-        caches=list(_caches(case, attempt)),
-        skipped_steps=tuple(sorted(attempt.skipped)),
-    )
-
-
-def _caches(case: Case, attempt: Attempt) -> Iterator[Cache]:
-    """The caches for which the source still says who uses the buffer: those before any other kind of step."""
-    sizes = {cache["position"]: cache["elements"] for cache in attempt.reply.all("cache")}
-    cached = set()
-    for position, step in enumerate(case.schedule):
-        if position in attempt.skipped:
-            continue
-        match step.args:
-            case (str(block), Ref(buffer), _) if position in sizes and buffer not in cached:
-                cached.add(buffer)
-                # TVM makes every block in the scope use the cache, not just the one that the step names.
-                yield Cache(step.op, case.kernel, _scope_of(case.kernel, block), buffer, sizes[position])
-            case _:
-                return
-
-
-def _scope_of(kernel: Kernel, name: str) -> str:
-    around = [block for block in find(kernel, Block) if any(b.name == name for b in find(block.body, Block))]
-    return around[-1].name if around else ROOT
