@@ -22,7 +22,7 @@ class DType:
     name: str
     kind: Literal["bool", "int", "uint", "float"]
     numpy_name: str
-    bits: int = 64
+    bits: int
     saturates: bool = False
 
     def __repr__(self) -> str:

@@ -38,7 +38,7 @@ def find_races(region: Region, shape: Shape) -> Iterator[Race]:
     table = contested(np.concatenate(parts, axis=1), region.rows.size // cell)
     if not table.size:
         return
-    for group, agent in rivalries(table, shape, region.space):
+    for group, agent in race_scopes(table, shape, region.space):
         order = np.lexsort((table[SERIAL], agent, group))
         ordered = table[:, order]
         conflict = find_conflict(ordered, group[order], agent[order])
@@ -76,7 +76,7 @@ def contested(table: Bits, cells: int) -> Bits:
     return kept
 
 
-def rivalries(table: Bits, shape: Shape, space: str) -> Iterator[tuple[Bits, Bits]]:
+def race_scopes(table: Bits, shape: Shape, space: str) -> Iterator[tuple[Bits, Bits]]:
     """Pairs of a group and an agent for each column. In a group, different agents are unordered."""
 
     def groups(team: Bits, epoch: Bits) -> Bits:
@@ -117,7 +117,7 @@ def find_conflict(table: Bits, group: Bits, agent: Bits) -> tuple[Bits, Bits, Bi
     changed = np.logical_or.reduceat(writes & (table[CHANGES] != 0), starts)[number]
     turn_start = np.maximum.accumulate(np.where(opens | (agent != np.roll(agent, 1)), columns, 0))
     has_written = np.maximum.accumulate(np.where(writes, columns, -1)) >= turn_start
-    # Any agent might have gone first, so narrower rivalries take each one's first write for the change.
+    # Any agent might have gone first, so narrower scopes take each one's first write for the change.
     is_first = writes & ((turn_start == columns) | ~np.roll(has_written, 1))
     table[CHANGES] |= is_first & changed & (first_writer < last_writer)
     racy = changed & ~has_written & ((first_writer != agent) | (last_writer != agent))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, DType
+from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, F64, DType
 
 TO_INTEGER: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 
@@ -41,7 +41,7 @@ class Format:
         return np.where(bits & sign - 1 < 1 << self.precision - 1, bits & sign, bits)
 
 
-FLOAT_TYPES = {each.name: each for each in (DType("f64", "float", "float64"), F32, F16, BF16, E4M3, E5M2)}
+FLOAT_TYPES = {each.name: each for each in (F64, F32, F16, BF16, E4M3, E5M2)}
 
 
 def format_of(name: str) -> Format:

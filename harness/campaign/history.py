@@ -79,12 +79,16 @@ class Replay:
             self.ledger.suspect(Failure(original.text, tried[original], original.origin, is_sample=True))
 
     def _is_read_anew(self, outcome: Outcome) -> bool:
-        """Format 1 stored other words and blame for some failures than the same build gets today."""
+        """Tell whether the finding fails as it did, though an earlier tilefuzz filed that elsewhere."""
         then, own = self._last_failed, self.finding.best
-        is_same = (
-            not then.files and self.ledger.run.has_build_of(then) and outcome.verdict is own.outcome.verdict
-        )
-        return is_same and self.finding.is_open and not self._is_alike(own, outcome)
+        if (
+            not self.finding.is_open
+            or outcome.verdict is not own.outcome.verdict
+            or self._is_alike(own, outcome)
+        ):
+            return False
+        is_same_build = not then.files and self.ledger.run.has_build_of(then)
+        return is_same_build or signature(own.case, own.outcome) == signature(own.case, outcome)
 
     def _refile(self, tried: dict[Failure, Outcome]) -> None:
         finding = self.finding

@@ -10,6 +10,8 @@ from tilefuzz.ir.statements import Block
 from tilefuzz.ir.walk import find, names
 
 ERROR_WORDS = 16
+# TVM prints an expression with no quotes around it, as in `T.min(0, v)`.
+QUOTED_CODE = re.compile(r"\(aka [^)]*\)|\"[^\"]*\"|'[^']*'|`[^`]*`|\[.*\]|\bT\.\w+\(.*")
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,7 @@ def signature(case: Case, outcome: Outcome) -> Signature:
 def normalised(message: str, case: Case) -> str:
     """The words of an error that do not come from the case: no numbers, types, names or quoted code."""
     own = names(case.kernel) | {block.name for block in find(case.kernel, Block)} | DTYPES.keys()
-    plain = re.sub(
-        r"\(aka [^)]*\)|\"[^\"]*\"|'[^']*'|`[^`]*`|\[.*\]", " ", message.strip().partition("\n")[0]
-    )
+    plain = QUOTED_CODE.sub(" ", message.strip().partition("\n")[0])
     words = [
         word for word in re.findall(r"\w+", plain) if word.isalpha() and len(word) > 2 and word not in own
     ]

@@ -3,7 +3,7 @@
 from typing import assert_never
 
 from tilefuzz.ir.build import Names
-from tilefuzz.ir.dtypes import E4M3, E5M2, I32, U8, DType
+from tilefuzz.ir.dtypes import I32, U8, DType
 from tilefuzz.ir.expressions import (
     Binary,
     Bitcast,
@@ -40,8 +40,6 @@ TYPES = {
     "e4m3": "fx.Float8E4M3FN",
     "e5m2": "fx.Float8E5M2",
 }
-# These are "not meant for direct arithmetic" (docs/language/arithmetic_types.md, "Numeric scalars").
-STORAGE_TYPES = (E4M3, E5M2)
 # FlyDSL's `//` is `arith.floordivsi`, and its `%` is `arith.remsi` (expr/utils/arith.py, `_binary_op`).
 # So it has no operator for these two.
 HELPERS = {
@@ -161,5 +159,6 @@ class ExpressionWriter(PythonWriter):
 
 
 def _require_arithmetic(expr: Expr) -> None:
-    if any(isinstance(each, Expr) and each.dtype in STORAGE_TYPES for each in children(expr)):
+    # They are "not meant for direct arithmetic" (docs/language/arithmetic_types.md, "Numeric scalars").
+    if any(isinstance(each, Expr) and each.dtype.is_fp8 for each in children(expr)):
         raise UnsupportedError("FlyDSL's 8-bit floats are storage types, which have no arithmetic")

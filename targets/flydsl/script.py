@@ -23,7 +23,7 @@ from tilefuzz.ir.statements import (
 )
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
-from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES, TYPES, ExpressionWriter
+from tilefuzz.targets.flydsl.expressions import TYPES, ExpressionWriter
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.outside.errors import UnsupportedError
@@ -81,7 +81,7 @@ def write(case: Case, style: Style) -> Script:
 def _annotation(parameter: Buffer | Var) -> str:
     if isinstance(parameter, Buffer):
         return "fx.Tensor"
-    if parameter.dtype in STORAGE_TYPES:
+    if parameter.dtype.is_fp8:
         # Their classes have no `__c_abi_spec__` (expr/numeric.py).
         raise UnsupportedError("a FlyDSL launcher cannot take an 8-bit float")
     return TYPES[parameter.dtype.name]

@@ -14,7 +14,6 @@ from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.targets.flydsl.errors import build_fault
 from tilefuzz.targets.flydsl.export import export
-from tilefuzz.targets.flydsl.expressions import STORAGE_TYPES
 from tilefuzz.targets.flydsl.script import Script, write
 from tilefuzz.targets.flydsl.style import DRAWN, Style
 from tilefuzz.targets.outside.process import Compiler
@@ -45,7 +44,7 @@ class FlyDslTarget(OutsideTarget):
         environment={"FLYDSL_GPU_ARCH": "gfx942", "COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"},
     )
     profile = Profile(
-        dtypes=tuple(dtype for dtype in SOURCE_TYPES if dtype not in STORAGE_TYPES),
+        dtypes=tuple(dtype for dtype in SOURCE_TYPES if not dtype.is_fp8),
         without=frozenset({Construct.BLOCKS, Construct.SCHEDULES}),
     )
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN

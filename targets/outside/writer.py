@@ -12,19 +12,6 @@ from tilefuzz.ir.precedence import PRECEDENCE, next_tighter
 from tilefuzz.ir.statements import Body, If, Let, Stmt, Store
 from tilefuzz.targets.outside.errors import UnsupportedError
 
-TYPE_NAMES = {
-    "bool": "bool",
-    "i8": "int8",
-    "u8": "uint8",
-    "i16": "int16",
-    "i32": "int32",
-    "i64": "int64",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-    "e4m3": "float8_e4m3fn",
-    "e5m2": "float8_e5m2",
-}
 _SHORT_WORDS = {"T", "I", "R", "as", "do", "if", "in", "is", "or", "np", "tl"}
 
 
@@ -54,7 +41,7 @@ def _safe_identifier(name: str) -> str:
 
 
 def type_name(dtype: DType) -> str:
-    return TYPE_NAMES[dtype.name]
+    return dtype.numpy_name
 
 
 def number(value: Number) -> str:

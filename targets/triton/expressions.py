@@ -30,7 +30,7 @@ from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.writer import Identifiers, indent, lowered_only
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.style import Style
-from tilefuzz.targets.triton.values import FP8, Axes, Axis, Value, axes_of, call, infix, where
+from tilefuzz.targets.triton.values import Axes, Axis, Value, axes_of, call, infix, where
 from tilefuzz.transforms.intervals import Interval, interval_of
 
 # On tensors, `and` and `or` are deprecated for these (compiler/code_generator.py, `visit_BoolOp`).
@@ -101,10 +101,10 @@ class ExpressionWriter:
                 return self._load(expr)
             case Cast(dtype, value):
                 return self._cast(expr) if value.dtype is not dtype else self.expr(value)
-            case Unary(_, value) if value.dtype in FP8 and self.style.widen_fp8:
+            case Unary(_, value) if value.dtype.is_fp8 and self.style.widen_fp8:
                 return self.expr(Cast(expr.dtype, -Cast(F32, value)))
             case Binary(_, left, right) | Compare(_, left, right) if (
-                left.dtype in FP8 and self.style.widen_fp8
+                left.dtype.is_fp8 and self.style.widen_fp8
             ):
                 wide = replace(expr, left=Cast(F32, left), right=Cast(F32, right))
                 return self.expr(convert(wide, expr.dtype))
@@ -170,8 +170,8 @@ class ExpressionWriter:
     def _cast(self, cast: Cast) -> Value:
         value, types = self.expr(cast.value), (cast.value.dtype, cast.dtype)
         # An 8-bit float converts only to and from floats (language/semantic.py, `cast`).
-        is_lacking = any(each in FP8 for each in types) and not all(each.is_float for each in types)
-        if is_lacking or (self.style.widen_fp8 and all(each in FP8 for each in types)):
+        is_lacking = any(each.is_fp8 for each in types) and not all(each.is_float for each in types)
+        if is_lacking or (self.style.widen_fp8 and all(each.is_fp8 for each in types)):
             value = values.converted(value, F32)
         return values.converted(value, cast.dtype)
 

@@ -8,7 +8,6 @@ from tilefuzz.ir.expressions import Binary, BinaryOp, Expr, Load, Var
 from tilefuzz.ir.statements import For, If, Store
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.outside.accesses import accesses
-from tilefuzz.targets.triton.values import FP8
 
 FUNCTIONS = {"+": "sum", "min": "min", "max": "max", "^": "xor_sum"}
 
@@ -43,7 +42,12 @@ def reduction_of(loop: For) -> Reduction | None:
             total = Load(buffer, indices)
         case _:
             return None
-    if total not in (left, right) or buffer.dtype in (BOOL, *FP8) or loop.var in find(indices, Var):
+    if (
+        total not in (left, right)
+        or buffer.dtype is BOOL
+        or buffer.dtype.is_fp8
+        or loop.var in find(indices, Var)
+    ):
         return None
     if sum(access.buffer == buffer and not access.writes for access in accesses(loop.body)) > 1:
         return None

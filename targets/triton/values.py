@@ -13,7 +13,6 @@ from tilefuzz.ir.expressions import Const
 from tilefuzz.ir.precedence import PRECEDENCE
 from tilefuzz.targets.outside.writer import number, type_name
 
-FP8 = (E4M3, E5M2)
 _OWN_NAMES = {BOOL: "int1", E4M3: "float8e4nv", E5M2: "float8e5"}
 
 
@@ -58,7 +57,7 @@ def constant(const: Const) -> Value:
     text = number(value)
     bare = Value(text, op="negate" if text[0] == "-" else "atom", literal=dtype)
     # Triton takes a number below the normal range of f32 for an f64 (language/semantic.py, `to_tensor_type`).
-    return typed(bare) if dtype in (BOOL, *FP8) or 0 < abs(value) < F32.smallest_normal else bare
+    return typed(bare) if dtype is BOOL or dtype.is_fp8 or 0 < abs(value) < F32.smallest_normal else bare
 
 
 def typed(value: Value) -> Value:

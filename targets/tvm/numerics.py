@@ -4,7 +4,7 @@ import numpy as np
 
 from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F32
+from tilefuzz.ir.dtypes import BF16, F32
 from tilefuzz.ir.expressions import Buffer, Cast, Const, Var
 from tilefuzz.ir.walk import buffers_written, expressions, find, names, walk
 from tilefuzz.oracles.expected import expect
@@ -37,7 +37,7 @@ def _require_ordinary_fp8(case: Case) -> None:
 
     TVM's own conversions leave these to its user: https://github.com/apache/tvm/pull/14863.
     """
-    casts = [cast for cast in find(case.kernel, Cast) if {cast.dtype, cast.value.dtype} & {E4M3, E5M2}]
+    casts = [cast for cast in find(case.kernel, Cast) if cast.dtype.is_fp8 or cast.value.dtype.is_fp8]
     runs = expect(case) if casts else []
     if any(run.saturated for run in runs):
         raise UnsupportedError("a cast to an 8-bit float overflows, and TVM does not promise to saturate")

@@ -119,9 +119,14 @@ def test_cases_that_passed_before_get_one_finding_though_they_look_like_a_known_
 
 def test_errors_are_told_apart_by_their_words_not_by_names_or_numbers():
     groups = Groups()
-    for message in ["width has 12 lanes of f16", "A has 7 lanes of i32", "width is unbound"]:
+    for message in [
+        "width has 12 lanes of f16",
+        "A has 7 lanes of i32",
+        "A has 2 lanes: T.min(0, vi)",
+        "width is unbound",
+    ]:
         add(groups, failure(BITS, Verdict.INTERNAL_ERROR, message=message))
-    assert [cases for _, cases in counted(groups)] == [2, 1]
+    assert [cases for _, cases in counted(groups)] == [3, 1]
 
 
 @pytest.mark.parametrize(("is_settled", "findings"), [(False, 2), (True, 1)])
