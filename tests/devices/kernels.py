@@ -36,3 +36,11 @@ def job(*runs, entry="k", threads=1, blocks=1, shared=0, scratch=None, steps=100
     scratch = scratch or {}
     launch = Launch(entry, (*runs[0], *scratch), (blocks, 1, 1), (threads, 1, 1), shared)
     return Job((launch,), runs, scratch, steps)
+
+
+def results(device, source, *runs, **shape):
+    """Buffer A after each run."""
+    module = source if isinstance(source, Module) else compiled(source)
+    (observations,) = device.run(module, [job(*runs, **shape)])
+    assert [observation.fault for observation in observations] == [None] * len(runs)
+    return [observation.buffers["A"].tolist() for observation in observations]

@@ -9,6 +9,7 @@ from tests.devices.kernels import job
 from tilefuzz.devices.device import Module
 
 ROWS = re.findall(r"^[a-z].*", Path(__file__).with_name("instructions.txt").read_text(), re.MULTILINE)
+OPCODES = sorted({row.split()[0] for row in ROWS})
 VALUE = re.compile(r"(?<![#\w-])(?:[TF]|[0-9a-f]{4,16})\b")
 
 

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.devices.kernels import compiled, job
+from tests.devices.kernels import compiled, results
 from tilefuzz.devices.device import Job, Launch, Module
 from tilefuzz.devices.emulator import machine
 from tilefuzz.devices.emulator.device import Emulator
@@ -16,14 +16,6 @@ def ints(*values):
 
 def zeros(size):
     return np.zeros(size, np.int32)
-
-
-def results(device, source, *runs, **shape):
-    """Buffer A after each run."""
-    module = source if isinstance(source, Module) else compiled(source)
-    (observations,) = device.run(module, [job(*runs, **shape)])
-    assert [observation.fault for observation in observations] == [None] * len(runs)
-    return [observation.buffers["A"].tolist() for observation in observations]
 
 
 def test_runs_take_their_own_paths_and_leave_the_arguments_unchanged(device):
@@ -116,26 +108,6 @@ def test_a_warp_barrier_orders_its_warp(device):
     source = """KERNEL k(int* A) {
         __shared__ int S[64]; int t = threadIdx.x; S[t] = t; __syncwarp(); A[t] = S[t ^ 1]; }"""
     assert results(device, source, {"A": zeros(64)}, threads=64) == [[t ^ 1 for t in range(64)]]
-
-
-@pytest.mark.parametrize(
-    ("expression", "expected"),
-    [
-        ("__shfl_sync(~0u, t, 3)", lambda t: t // 32 * 32 + 3),
-        ("__shfl_sync(~0u, t, 11, 8)", lambda t: t // 8 * 8 + 3),
-        ("__shfl_up_sync(~0u, t, 2, 16)", lambda t: t - 2 if t % 16 >= 2 else t),
-        ("__shfl_down_sync(~0u, t, 5)", lambda t: t + 5 if t % 32 < 27 else t),
-        ("__shfl_xor_sync(~0u, t, 9)", lambda t: t ^ 9),
-        ("__ballot_sync(~0u, t == 1 || t == 4 || t == 34)", lambda t: 18 if t < 32 else 4),
-        ("__any_sync(~0u, t == 40)", lambda t: t >= 32),
-        ("__all_sync(~0u, t != 40)", lambda t: t < 32),
-        ("__uni_sync(~0u, t > 40)", lambda t: t < 32),
-        ("t % 32 < 4 ? __ballot_sync(15, t & 1) : -1", lambda t: 10 if t % 32 < 4 else -1),
-    ],
-)
-def test_lanes_of_a_warp_exchange_values(device, expression, expected):
-    source = f"KERNEL k(int* A) {{ int t = threadIdx.x; A[t] = {expression}; }}"
-    assert results(device, source, {"A": zeros(64)}, threads=64) == [[expected(t) for t in range(64)]]
 
 
 def test_calls_pass_pointers_and_structures_and_read_constant_tables(device):

@@ -1,4 +1,4 @@
-"""Reductions across a warp, and matrix moves. The expected layouts are those of the PTX ISA."""
+"""Matrix moves. The expected layouts are those of the PTX ISA."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ import pytest
 from tests.devices.kernels import compiled, job
 from tilefuzz.devices.emulator.device import Emulator
 
-VALUES = np.array([(t * 37) % 101 - 50 for t in range(64)], np.int32)
 # Lane t names row t, and the rows lie in memory in the opposite order.
 MOVE = """KERNEL k(unsigned short* A, unsigned* B) {{
     __shared__ __align__(16) unsigned short S[256];
@@ -22,30 +21,6 @@ MOVE = """KERNEL k(unsigned short* A, unsigned* B) {{
 }}"""
 MEMORY = np.arange(256, dtype=np.uint16)
 REGISTERS = np.arange(1000, 1256, dtype=np.uint16)
-
-
-@pytest.mark.parametrize("members", [32, 5])
-@pytest.mark.parametrize(
-    ("op", "ctype", "reduce"),
-    [
-        ("add", "int", np.sum),
-        ("min", "int", np.min),
-        ("max", "int", np.max),
-        ("min", "unsigned", lambda values: values.view(np.uint32).min()),
-        ("max", "unsigned", lambda values: values.view(np.uint32).max()),
-        ("and", "unsigned", np.bitwise_and.reduce),
-        ("or", "unsigned", np.bitwise_or.reduce),
-        ("xor", "unsigned", np.bitwise_xor.reduce),
-    ],
-)
-def test_redux_gives_each_member_the_total_of_its_warp(device, op, ctype, reduce, members):
-    source = f"""KERNEL k(int* A, int n) {{ int t = threadIdx.x;
-        if (t % 32 < n) A[t] = __reduce_{op}_sync(~0u >> (32 - n), ({ctype})A[t]); }}"""
-    expected = VALUES.reshape(2, 32).copy()
-    for warp in expected:
-        warp[:members] = reduce(warp[:members]).astype(np.int32)
-    ((seen,),) = device.run(compiled(source), [job({"A": VALUES, "n": np.int32(members)}, threads=64)])
-    assert (seen.fault, seen.buffers["A"].tolist()) == (None, expected.ravel().tolist())
 
 
 def moved(device, verb, count, transposed, row="8 * (31 - t)"):

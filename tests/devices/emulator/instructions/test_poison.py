@@ -1,39 +1,13 @@
-"""Each instruction against the PTX ISA, on the emulator and on hardware; and how each passes poison on."""
+"""How each instruction passes undefined bits on."""
 
 import re
 
 import numpy as np
 import pytest
 
-from tests.devices.emulator.table import ROWS, answers, bits_of
-from tilefuzz.devices.architectures import compute_capability
-from tilefuzz.devices.emulator.decoder import FORMS, operation_for
+from tests.devices.emulator.table import OPCODES
+from tilefuzz.devices.emulator.decoder import operation_for
 from tilefuzz.devices.emulator.operation import UNSIGNED
-
-OPCODES = sorted({row.split()[0] for row in ROWS})
-
-
-@pytest.mark.parametrize("row", ROWS)
-def test_an_instruction_gives_what_the_isa_says(device, row):
-    if compute_capability(device.arch) < 90:
-        pytest.skip("the table needs sm_90")
-    (line,) = answers(device, row, [bits_of(row)])
-    assert list(map(hex, line)) == list(map(hex, bits_of(row)))
-
-
-def test_every_form_and_every_mnemonic_has_a_row():
-    assert [
-        pattern for pattern in FORMS if not any(re.fullmatch(pattern, opcode) for opcode in OPCODES)
-    ] == []
-    mnemonics = {name for pattern in FORMS for name in re.match(r"\(?([\w|]+)", pattern)[1].split("|")}
-    assert mnemonics == {opcode.split(".")[0] for opcode in OPCODES}
-
-
-@pytest.mark.parametrize(
-    "opcode", ["add.sat.s32", "add.rz.f64", "prmt.b32.f4e", "div.approx.f32", "cvt.rna.tf32.f32"]
-)
-def test_an_unknown_modifier_is_never_ignored(opcode):
-    assert operation_for(opcode) is None
 
 
 def test_undefined_bits_never_change_a_bit_that_is_called_defined():
