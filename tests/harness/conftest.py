@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -15,8 +14,6 @@ from tilefuzz.harness.checking.worker import Worker
 from tilefuzz.harness.commands.cli import main
 from tilefuzz.targets.builtin import BuiltinTarget
 from tilefuzz.targets.target import Result
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -119,16 +116,3 @@ def write_case(tmp_path):
         return tmp_path / name
 
     return write
-
-
-@pytest.fixture
-def documented():
-    """The code block of a docs page that holds some text."""
-
-    def block(page, text):
-        blocks = re.findall(
-            r"```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL
-        )
-        return next(found for found in blocks if text in found)
-
-    return block

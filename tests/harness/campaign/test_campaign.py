@@ -1,7 +1,6 @@
 import pytest
 
-from tilefuzz import Checker, Settings, parse, read_case
-from tilefuzz.harness.checking.checker import refused_steps
+from tilefuzz import read_case
 
 FUZZ = ("fuzz", "--seed", 1, "--json")
 # A family whose first cases include some with `min`, which is what the test defects wait for.
@@ -37,14 +36,6 @@ def test_a_segfault_costs_only_its_own_case(tilefuzz, faulty):
     (summary,) = tilefuzz(*WITH_MIN, "--cases", 4, "--time", "2s", *faulty("segfault"), status=1).json
     assert summary["verdicts"].keys() == {"crash", "pass"}
     assert summary["checked"] == 4
-
-
-def test_a_case_that_kills_the_worker_loses_its_refused_steps(faulty):
-    kernel = 'def kernel(A: i32[4]):\n for i in range(4):\n  with block("a"): A[i] = min(A[i], 0)\n'
-    case = parse(kernel + 'def schedule():\n compute_inline("a")\n unroll(i)')
-    with Checker(Settings("faulty", options={"defect": "segfault"})) as checker:
-        assert checker.check(case).verdict == "refused"
-        assert refused_steps(checker, case) == (0,)
 
 
 def test_a_compiler_that_eats_memory_is_stopped(tilefuzz, faulty):

@@ -13,16 +13,6 @@ KNOWN = 'known = [{"target": "tvm", "versions": ">=0.25,<0.28", "verdicts": ["ra
 ERROR = '"verdicts": ["internal-error"], "message": "Check failed: lanes of A is 8"'
 
 
-def test_the_built_in_corpus_passes(tilefuzz):
-    lines = tilefuzz("replay", "--json").json
-    assert sum(line["status"] == "ok" for line in lines) > 40
-    for line in lines:
-        if line["status"] not in ("ok", "known"):
-            # Refusing is right for a step that another compiler should have refused too.
-            assert (line["status"], line["verdict"]) == ("skipped", "refused")
-            assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
-
-
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_planted_fault_has_a_case_that_catches_and_blames_it(fault):
     (path,) = BUILT_IN.rglob(f"{fault}.tile")
@@ -31,15 +21,6 @@ def test_each_planted_fault_has_a_case_that_catches_and_blames_it(fault):
         outcome = checker.check(case)
         assert status_of(case, checker.identity, outcome) == "regression"
     assert outcome.blame in FAULTS[fault].stages
-
-
-def test_replay_fails_on_a_regression(tilefuzz):
-    done = tilefuzz("replay", BUILT_IN / "wraparound", "--plant", "wrap-once", status=1)
-    assert "wrap-once.tile: expected pass, got out-of-bounds in split-wraps" in done.stdout
-
-
-def test_an_empty_corpus_is_no_success(tilefuzz):
-    assert "no cases" in tilefuzz("replay", ".", status=3).stdout
 
 
 @pytest.mark.parametrize(
@@ -105,42 +86,6 @@ def test_cases_are_found_through_links_and_in_any_letter_case(in_process, write_
         assert found == ["corpus/X.TILE", "corpus/linked/y.tile"]
 
 
-def test_a_kept_failure_is_known_until_it_is_fixed(tilefuzz, write_case, faulty, tmp_path):
-    link = 'https://example.org/?q="größe"'
-    tilefuzz("keep", write_case(MIN + KNOWN), *faulty("max-for-min"), "--name", "sub/min", "--link", link)
-    kept = tmp_path / "corpus/sub/min.tile"
-    assert kept.read_text(encoding="utf-8").startswith(MIN)
-    old, new = read_case(kept).known
-    assert (old.target, new.target, new.verdicts, new.link) == ("tvm", "faulty", ("wrong-value",), link)
-    assert tilefuzz("replay", "corpus", "--target", "faulty", "--json").json[0]["status"] == "fixed"
-    assert tilefuzz("replay", "corpus", *faulty("max-for-min"), "--json").json[0]["status"] == "known"
-
-
-def test_a_known_crash_is_not_fixed_because_the_compiler_survives_once(tilefuzz, write_case, faulty):
-    case = write_case(MIN + 'known = [{"target": "faulty", "verdicts": ["crash"]}]')
-    assert tilefuzz("replay", case, *faulty("late-segfault"), "--json").json[0]["status"] == "known"
-    assert tilefuzz("replay", case, *faulty("none"), "--json").json[0]["status"] == "fixed"
-
-
-def test_keep_refuses_versions_that_leave_out_the_one_that_fails(tilefuzz, write_case, faulty, tmp_path):
-    done = tilefuzz("keep", write_case(MIN), *faulty("max-for-min"), "--versions", "<0.0.1", status=2)
-    assert "'<0.0.1' leaves out" in done.stderr
-    assert not (tmp_path / "corpus").exists()
-
-
-def test_a_name_that_ends_in_a_slash_is_a_folder(tilefuzz, write_case):
-    assert (
-        tilefuzz("keep", write_case(MIN), "--name", "sub/", "--json").json[0]["case"]
-        == "corpus/sub/case.tile"
-    )
-
-
-def test_keep_never_overwrites_another_case(tilefuzz, write_case):
-    other = write_case("def kernel(): pass", "corpus/case.tile")
-    assert "holds another case" in tilefuzz("keep", write_case(MIN), status=2).stderr
-    assert other.read_text() == "def kernel(): pass"
-
-
 def test_the_findings_page_lists_exactly_the_cases_with_a_known_failure():
     page = (Path(__file__).parents[3] / "docs" / "findings.md").read_text(encoding="utf-8")
     failing = {
@@ -149,9 +94,3 @@ def test_the_findings_page_lists_exactly_the_cases_with_a_known_failure():
         if any(known.verdicts[0].is_finding for known in read_case(path).known)
     }
     assert set(re.findall(r"\(\.\./corpus/(.*?)\)", page)) == failing
-
-
-def test_replay_gives_a_bad_case_its_line_of_json(tilefuzz, tmp_path):
-    (tmp_path / "bad.tile").write_text("def kernel(")
-    (line,) = tilefuzz("replay", tmp_path / "bad.tile", "--json", status=2).json
-    assert (line["verdict"], line["case"]) == ("invalid", str(tmp_path / "bad.tile"))

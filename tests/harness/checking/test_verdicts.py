@@ -3,6 +3,7 @@
 import pytest
 
 from tilefuzz import Checker, Settings, parse
+from tilefuzz.harness.checking.checker import refused_steps
 
 MIN = "def kernel(A: i32[4], B: i32[4]):\n for i in range(4): B[i] = min(A[i], 2)\n"
 GUARDS = """
@@ -84,3 +85,11 @@ def test_a_pass_that_never_ends_is_a_timeout():
 def test_what_the_emulator_cannot_run_is_unsupported_and_nothing_was_checked(tilefuzz, faulty, write_case):
     done = tilefuzz("check", write_case(MIN), *faulty("atomic"), "--device", "emulator", "--json", status=3)
     assert done.json[0]["verdict"] == "unsupported"
+
+
+def test_a_case_that_kills_the_worker_loses_its_refused_steps(faulty):
+    kernel = 'def kernel(A: i32[4]):\n for i in range(4):\n  with block("a"): A[i] = min(A[i], 0)\n'
+    case = parse(kernel + 'def schedule():\n compute_inline("a")\n unroll(i)')
+    with Checker(Settings("faulty", options={"defect": "segfault"})) as checker:
+        assert checker.check(case).verdict == "refused"
+        assert refused_steps(checker, case) == (0,)

@@ -1,20 +1,17 @@
-"""Signals, kills, a full disk, and folders that are not ours to write."""
+"""Campaigns that get a signal, are killed, or fill their disk."""
 
 import json
 import os
 import resource
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
 
 import psutil
 import pytest
 
 from tilefuzz import read_case
-from tilefuzz.harness.campaign.campaign import Campaign
 
 CAMPAIGN = ["fuzz", "--json", "--family=copy-layouts", "--plant=predicate-by-rank", "--jobs=1"]
 
@@ -93,35 +90,3 @@ def test_a_state_that_cannot_grow_ends_the_run_and_stays_whole(tilefuzz, tmp_pat
     assert [
         finding["name"] for finding in tilefuzz("report", "tilefuzz-out", "--json").json[0]["findings"]
     ] == before
-
-
-def test_a_folder_of_a_later_format_is_left_alone(tilefuzz, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "campaign.sqlite")) as database:
-        database.execute("PRAGMA user_version = 99")
-    assert "has format 99" in tilefuzz("fuzz", "--out", ".", status=2).stderr
-    assert "has format 99" in tilefuzz("report", ".", status=2).stderr
-
-
-def test_a_file_of_the_user_is_never_overwritten(tilefuzz, tmp_path):
-    (tmp_path / "summary.md").write_text("mine")
-    assert "would overwrite summary.md" in tilefuzz("fuzz", "--out", ".", status=2).stderr
-    assert "no campaign folder" in tilefuzz("report", ".", status=2).stderr
-    assert [path.name for path in tmp_path.iterdir()] == ["summary.md"]
-
-
-def test_a_signal_while_a_failure_waits_is_not_green(in_process, tmp_path, monkeypatch):
-    campaign = ("fuzz", "--json", "--family=wraparound", "--seed=1", "--plant=wrap-once")
-    in_process(*campaign, "--cases=1", status=1)
-
-    def interrupt(ledger):
-        if ledger.unconfirmed:
-            raise KeyboardInterrupt
-        return ""
-
-    # The progress line is written in the thread that a signal interrupts.
-    monkeypatch.setattr("tilefuzz.harness.commands.fuzz.progress_text", interrupt)
-    monkeypatch.setattr(Campaign, "_ready_to_confirm", lambda _: [])
-    (summary,) = in_process(*campaign, "--plant=wrap-zero-stride", "--time=1h", status=1).json
-    assert summary["interrupted"]
-    assert len(summary["unexamined"]) == summary["checked"] - summary["verdicts"]["pass"]
-    assert "<failure" in (tmp_path / "tilefuzz-out/junit.xml").read_text()

@@ -1,5 +1,4 @@
 from tilefuzz import expect, read_case
-from tilefuzz.harness.checking.corpus import BUILT_IN
 
 FUZZ = ("fuzz", "--json", "--jobs", 1, "--seed", 1)
 
@@ -13,24 +12,6 @@ def test_cases_that_reach_new_code_are_run_kept_and_mutated(tilefuzz, tmp_path):
     (summary,) = tilefuzz(*FUZZ, "--mutate", "--cases", 8).json
     assert summary["families"].keys() == {"mutants"}
     assert summary["checked"] >= 6
-
-
-def test_mutants_of_a_corpus_meet_the_bug_next_door(tilefuzz, write_case):
-    write_case(
-        "def kernel(A: i32[4], B: i32[4]):\n for i in range(4): B[i] = A[(i * 2) % 4]", "corpus/a.tile"
-    )
-    assert tilefuzz("check", "corpus", "--plant", "wrap-once").stdout.endswith("pass\n")
-    args = ("--mutate", "--corpus", "corpus", "--family", "copy-layouts", "--plant", "wrap-once", "--first")
-    (finding,) = tilefuzz(*FUZZ, *args, "--cases", 400, status=1).json[0]["findings"]
-    assert (finding["family"], finding["blame"]) == ("mutants", "split-wraps")
-
-
-def test_there_has_to_be_something_that_the_target_can_express(tilefuzz):
-    copy = BUILT_IN / "copy-layouts/predicate-by-rank.tile"
-    assert (
-        "no case to mutate"
-        in tilefuzz("fuzz", "--mutate", "--corpus", copy, "--target", "tvm", status=2).stderr
-    )
 
 
 BROKEN_CHOICES = """

@@ -1,24 +1,14 @@
-"""A corpus through the releases of a compiler: `keep`, `replay` and `replay --update`."""
+"""`replay` and `replay --update`, also through the releases of a compiler."""
+
+from pathlib import Path
 
 import pytest
 
-from tilefuzz import Verdict, read_case
-from tilefuzz.ir.outcomes import Fault
+from tests.harness.commands.releases import CASE, giving, ranges, statuses
+from tilefuzz import read_case
+from tilefuzz.harness.checking.corpus import BUILT_IN
 
-CASE = "def kernel(A: i32[4], B: i32[1]):  # my comment\n    A[0] = {}\n"
-
-
-def giving(verdict, message="lanes are odd"):
-    """The fault for every case but the trivial one with which a target starts."""
-    return lambda case: Fault(Verdict(verdict), message) if case.kernel.buffers[1].size == 1 else None
-
-
-def statuses(done):
-    return [line["status"] for line in done.json]
-
-
-def ranges(path):
-    return [(known.versions, *known.verdicts) for known in read_case(path).known]
+MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
 
 
 def test_a_live_bug_stays_known_until_update_ends_its_range(in_process, build, write_case, tmp_path):
@@ -78,39 +68,9 @@ def test_a_case_that_passed_and_is_no_longer_checked_is_a_regression(in_process,
     assert f"expected pass, got {verdict}" in in_process("replay", "corpus", status=1).stdout
 
 
-def test_keep_takes_many_files_and_goes_on_past_a_bad_one(in_process, write_case, tmp_path):
-    files = [
-        write_case(CASE.format(1), "a.tile"),
-        write_case("def", "b.tile"),
-        write_case(CASE.format(2), "c/d.tile"),
-    ]
-    for name in ("f.tile", "original.tile", "variant-2.tile"):
-        write_case(CASE.format(3), f"c/f/{name}")
-    write_case('{"target": "builtin"}', "c/f/finding.json")
-    assert "has to be a folder" in in_process("keep", *files, "--name", "one", status=2).stderr
-    assert "b.tile:1" in in_process("keep", *files[:2], "c", "--name", "sub/", status=2).stderr
-    assert sorted(path.name for path in tmp_path.glob("corpus/sub/*")) == ["a.tile", "d.tile", "f.tile"]
-
-
-def test_other_options_never_change_a_kept_test(in_process, build, write_case, tmp_path):
-    build("1.0", giving("crash"))
-    in_process("keep", write_case(CASE.format(1)), "--option", "threads=4")
-    before = (kept := tmp_path / "corpus/case.tile").read_text()
-    build("1.1")
-    for file in ("case.tile", kept):
-        assert "give this one a --name" in in_process("keep", file, "--option", "threads=7", status=2).stderr
-    assert statuses(in_process("replay", "corpus", "--update", "--option", "threads=7", "--json")) == ["ok"]
-    assert kept.read_text() == before
-
-
 def test_update_records_only_what_a_release_does_to_the_users_own_corpus(in_process):
     assert "name the corpus" in in_process("replay", "--update", status=2).stderr
     assert "no --plant" in in_process("replay", ".", "--update", "--plant", "wrap-once", status=2).stderr
-
-
-def test_keep_asks_for_the_target_of_an_outside_compilers_finding(in_process, write_case):
-    write_case('{"target": "tvm"}', "f/finding.json")
-    assert "pass --target tvm" in in_process("keep", write_case(CASE.format(1), "f/f.tile"), status=2).stderr
 
 
 def test_a_refusal_ends_no_entry_for_wrong_code_and_is_no_success(in_process, build, write_case):
@@ -128,3 +88,34 @@ def test_a_known_crash_matches_by_its_words(in_process, build, write_case):
     in_process("keep", write_case(CASE.format(1)))
     build("1.0", giving("crash", "died of SIGABRT"))
     assert statuses(in_process("replay", "corpus", "--json", status=1)) == ["regression"]
+
+
+def test_the_built_in_corpus_passes(tilefuzz):
+    lines = tilefuzz("replay", "--json").json
+    assert sum(line["status"] == "ok" for line in lines) > 40
+    for line in lines:
+        if line["status"] not in ("ok", "known"):
+            # Refusing is right for a step that another compiler should have refused too.
+            assert (line["status"], line["verdict"]) == ("skipped", "refused")
+            assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
+
+
+def test_replay_fails_on_a_regression(tilefuzz):
+    done = tilefuzz("replay", BUILT_IN / "wraparound", "--plant", "wrap-once", status=1)
+    assert "wrap-once.tile: expected pass, got out-of-bounds in split-wraps" in done.stdout
+
+
+def test_an_empty_corpus_is_no_success(tilefuzz):
+    assert "no cases" in tilefuzz("replay", ".", status=3).stdout
+
+
+def test_a_known_crash_is_not_fixed_because_the_compiler_survives_once(tilefuzz, write_case, faulty):
+    case = write_case(MIN + 'known = [{"target": "faulty", "verdicts": ["crash"]}]')
+    assert tilefuzz("replay", case, *faulty("late-segfault"), "--json").json[0]["status"] == "known"
+    assert tilefuzz("replay", case, *faulty("none"), "--json").json[0]["status"] == "fixed"
+
+
+def test_replay_gives_a_bad_case_its_line_of_json(tilefuzz, tmp_path):
+    (tmp_path / "bad.tile").write_text("def kernel(")
+    (line,) = tilefuzz("replay", tmp_path / "bad.tile", "--json", status=2).json
+    assert (line["verdict"], line["case"]) == ("invalid", str(tmp_path / "bad.tile"))

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.examples import documented
+
 PLAIN = "def kernel(A: i32[4]): A[0] = {}\n"
 MIN = "def kernel(A: i32[4]): A[0] = min(A[1], 0)\n"
 KNOWN = 'known = [{"target": "faulty", "verdicts": ["crash"]}]\n'
@@ -127,7 +129,7 @@ def test_a_project_without_cases_loads_nothing(run_pytest, write_case):
     assert run_pytest()[0] == {"test_it.py::test_it": "PASSED"}
 
 
-def test_the_documented_property_test_passes_and_can_fail(run_pytest, write_case, documented):
+def test_the_documented_property_test_passes_and_can_fail(run_pytest, write_case):
     example = documented("corpus.md", "@given")
     write_case(example, "test_sound.py")
     # The same test with a fault planted, on enough cases to meet it, and without shrinking.

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tilefuzz import Verdict, read_case
+from tilefuzz.harness.campaign.campaign import Campaign
 from tilefuzz.harness.checking.corpus import BUILT_IN
 from tilefuzz.ir.outcomes import Fault
 
@@ -132,3 +133,21 @@ def test_first_stops_at_the_first_batch_that_no_longer_passes(in_process, build)
     build("2", lambda case: None if case.kernel.buffers[0].shape == (4,) else Fault(Verdict.REFUSED, "no"))
     (summary,) = in_process(*WRAPS, "--seed", 1, "--first", status=1).json
     assert (summary["rechecked"], summary["findings"][0]["status"]) == (32, "regressed")
+
+
+def test_a_signal_while_a_failure_waits_is_not_green(in_process, tmp_path, monkeypatch):
+    campaign = ("fuzz", "--json", "--family=wraparound", "--seed=1", "--plant=wrap-once")
+    in_process(*campaign, "--cases=1", status=1)
+
+    def interrupt(ledger):
+        if ledger.unconfirmed:
+            raise KeyboardInterrupt
+        return ""
+
+    # The progress line is written in the thread that a signal interrupts.
+    monkeypatch.setattr("tilefuzz.harness.commands.fuzz.progress_text", interrupt)
+    monkeypatch.setattr(Campaign, "_ready_to_confirm", lambda _: [])
+    (summary,) = in_process(*campaign, "--plant=wrap-zero-stride", "--time=1h", status=1).json
+    assert summary["interrupted"]
+    assert len(summary["unexamined"]) == summary["checked"] - summary["verdicts"]["pass"]
+    assert "<failure" in (tmp_path / "tilefuzz-out/junit.xml").read_text()

@@ -1,0 +1,15 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tilefuzz.harness.checking.corpus import BUILT_IN
+
+ANSWERS = json.loads((Path(__file__).parents[2] / "oracles/example_answers.json").read_text())
+EXAMPLES = {path.name: path for path in BUILT_IN.rglob("*.tile") if path.name in ANSWERS}
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_eval_agrees_with_a_separate_evaluator(tilefuzz, name):
+    # As text, since -0.0 == 0.0.
+    assert json.dumps(tilefuzz("eval", EXAMPLES[name], "--json").json) == json.dumps([ANSWERS[name]])
