@@ -1,5 +1,6 @@
 """Skip the tests that need a GPU where there is none, and offer a stand-in for its driver."""
 
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tilefuzz.devices.select import open_device
+from tilefuzz.harness.checking.worker import OBJECTS_PER_COLLECTION
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 STAND_IN = Path(__file__).parent / "devices" / "stand_in"
@@ -19,6 +21,11 @@ def why_no_gpu():
     except BrokenEnvironmentError as error:
         return str(error).splitlines()[0]
     return None
+
+
+def pytest_configure():
+    # The tests make as many kernels as a worker does.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
 
 
 @pytest.hookimpl(trylast=True)

@@ -1,18 +1,25 @@
+"""Ways to run a command, from the most real to the quickest: `tilefuzz`, `with_workers`, `in_process`."""
+
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+import threading
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import pytest
 
-from tilefuzz.harness.checking.worker import Worker
+from tilefuzz import expect
+from tilefuzz.harness.checking.worker import ClosedError, Worker
 from tilefuzz.harness.commands.cli import main
+from tilefuzz.harness.reduce.reducer import Reducer
+from tilefuzz.ir.outcomes import Observation
 from tilefuzz.targets.builtin import BuiltinTarget
+from tilefuzz.targets.registry import target_class
 from tilefuzz.targets.target import Result
 
 
@@ -34,26 +41,15 @@ def tilefuzz(tmp_path):
 
 
 @pytest.fixture
-def in_process(tmp_path, monkeypatch, capsys):
-    """Like `tilefuzz`, but the command and its one job run in this process, which saves starting any."""
+def with_workers(tmp_path, monkeypatch, capsys):
+    """Like `tilefuzz`, but the command runs in this process, with one job unless it asks for more."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(*args, status=0):
-        targets = {}
-
-        def submit(worker, _, task, args, kwargs):
-            if worker not in targets:
-                targets[worker] = opened.enter_context(closing(worker.target_class(worker.settings)))
-            return task(targets[worker], *args, **kwargs)
-
-        jobs = ["--jobs", "1"] * (args[0] == "fuzz")
+        jobs = ["--jobs", "1"] * (args[0] == "fuzz" and "--jobs" not in args)
         monkeypatch.setattr(sys, "argv", ["tilefuzz", *map(str, args), *jobs])
-        with (
-            ExitStack() as opened,
-            patch.object(Worker, "_submit", submit),
-            pytest.raises(SystemExit) as ending,
-        ):
+        with pytest.raises(SystemExit) as ending:
             main()
         stdout, stderr = capsys.readouterr()
         assert ending.value.code == status, stdout + stderr
@@ -65,16 +61,65 @@ def in_process(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def no_workers(monkeypatch):
+    """Run the workers' tasks in this process, where nothing survives a crash and nothing ends a hang."""
+    targets, busy, close = {}, threading.Lock(), Worker.close
+
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
+
+    def submit(worker, _, task, args, kwargs):
+        task, args, kwargs = sent((task, args, kwargs))
+        with busy, redirect_stdout(sys.stderr):
+            if worker._is_closed:
+                raise ClosedError
+            if worker not in targets:
+                targets[worker] = worker.target_class(worker.settings)
+            return sent(task(targets[worker], *args, **kwargs))
+
+    def close_with_target(worker):
+        close(worker)
+        with busy:
+            if target := targets.pop(worker, None):
+                target.close()
+
+    monkeypatch.setattr(Worker, "_submit", submit)
+    monkeypatch.setattr(Worker, "close", close_with_target)
+    yield
+    for worker in list(targets):
+        worker.close()
+
+
+@pytest.fixture
+def in_process(with_workers, no_workers):
+    """Like `tilefuzz`, but it starts no process."""
+    return with_workers
+
+
+@pytest.fixture
+def no_reduction(monkeypatch):
+    """Let a campaign in this process take each failing case for a minimal one."""
+    monkeypatch.setattr(Reducer, "run", lambda reducer, _: setattr(reducer, "is_minimal", True))
+
+
+@pytest.fixture
 def build(monkeypatch):
-    """Change the built-in compiler for `in_process`: give it a version, and a fault for chosen cases."""
-    sound = BuiltinTarget.run
+    """Make the built-in target a quick one for `in_process`: it has a version, and a fault for chosen cases.
+
+    Other cases get the interpreter's answer. Only a planted fault needs the compiler to run.
+    """
+    compile_and_run = BuiltinTarget.run
 
     def change(version, fault=lambda case: None):
+        def result(target, case, **how):
+            if own := fault(case):
+                return Result(fault=own, device="emulator", failed_in="codegen")
+            if target.settings.plants:
+                return compile_and_run(target, [case], **how)[0]
+            return Result([Observation(run.buffers) for run in expect(case)], device="emulator")
+
         def run(target, cases, **how):
-            results = zip(sound(target, cases, **how), map(fault, cases), strict=True)
-            return [
-                Result(fault=own, device="emulator", failed_in="codegen") if own else r for r, own in results
-            ]
+            return [result(target, case, **how) for case in cases]
 
         monkeypatch.setattr(BuiltinTarget, "version", version)
         monkeypatch.setattr(BuiltinTarget, "run", run)
@@ -85,6 +130,7 @@ def build(monkeypatch):
 @pytest.fixture
 def install_target(tmp_path, monkeypatch):
     """Make a module's class a target, as pip would from a package's entry point."""
+    names = []
 
     def install(name, entry, module_text):
         site = tmp_path / ".site"
@@ -96,8 +142,12 @@ def install_target(tmp_path, monkeypatch):
         (site / f"{name}.py").write_text(module_text)
         monkeypatch.syspath_prepend(site)
         monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+        names.append(name)
 
-    return install
+    yield install
+    target_class.cache_clear()
+    for name in names:
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture

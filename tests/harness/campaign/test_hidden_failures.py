@@ -41,6 +41,7 @@ def test_a_second_bug_does_not_take_over_what_a_corpus_knows(in_process, write_c
         assert [(finding["status"], bool(finding["link"])) for finding in summary["findings"]] == expected
 
 
+@pytest.mark.usefixtures("no_reduction")
 def test_a_case_that_passed_before_is_news_even_with_the_words_of_a_known_error(in_process, build):
     def failing(share):
         fault = Fault(Verdict.INTERNAL_ERROR, "lanes are odd")
@@ -49,9 +50,9 @@ def test_a_case_that_passed_before_is_news_even_with_the_words_of_a_known_error(
         )
 
     build("1", failing(1))
-    in_process(*WRAPS, "--seed", 1, "--cases", 12, "--time", "0.1s", status=1)
+    in_process(*WRAPS, "--seed", 1, "--cases", 12, status=1)
     build("2", failing(2))
-    (summary,) = in_process(*WRAPS, "--seed", 2, "--cases", 1, "--time", "0.1s", status=1).json
+    (summary,) = in_process(*WRAPS, "--seed", 2, "--cases", 1, status=1).json
     assert [(f["status"], f["passed_before"]) for f in summary["findings"]] == [
         ("new", True),
         ("known", False),
@@ -60,9 +61,10 @@ def test_a_case_that_passed_before_is_news_even_with_the_words_of_a_known_error(
 
 
 @pytest.mark.parametrize("verdict", [Verdict.REFUSED, Verdict.UNSUPPORTED])
+@pytest.mark.usefixtures("no_reduction")
 def test_a_build_that_turns_nearly_everything_away_is_news_and_has_fixed_nothing(in_process, build, verdict):
     campaign = (*WRAPS, "--seed", 1, "--cases", 32, "--plant", "wrap-once")
-    in_process(*campaign, "--time", "0.5s", status=1)
+    in_process(*campaign, status=1)
     build("2", lambda case: None if case.kernel.buffers[0].shape == (4,) else Fault(verdict, "not today"))
     (summary,) = in_process(*campaign, status=1).json
     regressed, *others = summary["findings"]
@@ -72,17 +74,18 @@ def test_a_build_that_turns_nearly_everything_away_is_news_and_has_fixed_nothing
     assert in_process(*campaign).json[0]["checked_less"] == []
 
 
-def test_an_edit_that_leaves_the_version_alone_is_another_build(tilefuzz, faulty, tmp_path):
+def test_an_edit_that_leaves_the_version_alone_is_another_build(in_process, faulty, tmp_path):
     campaign = (*WRAPS, "--seed", 1, "--jobs", 1, *faulty("none"))
     module = tmp_path / ".site/faulty.py"
-    tilefuzz(*campaign, "--cases", 2)
+    in_process(*campaign, "--cases", 2)
     module.touch()
-    assert tilefuzz(*campaign, "--cases", 3).json[0]["checked_before"] == 2
+    assert in_process(*campaign, "--cases", 3).json[0]["checked_before"] == 2
     module.write_text(module.read_text() + "# An edit.\n")
-    (summary,) = tilefuzz(*campaign, "--cases", 4).json
+    (summary,) = in_process(*campaign, "--cases", 4).json
     assert (summary["checked_before"], summary["rechecked"], summary["checked"]) == (0, 3, 4)
 
 
+@pytest.mark.usefixtures("no_reduction")
 def test_a_finding_in_a_folder_that_looks_like_an_option_is_repeated_and_written_again(in_process):
     campaign = shlex.split("fuzz --json --family copy-layouts --seed 1 --cases 2 --plant predicate-by-rank")
     (finding,) = in_process(*campaign, "--out", "./-n", status=1).json[0]["findings"]
@@ -128,7 +131,9 @@ def test_a_case_of_the_corpus_that_fails_in_another_way_is_news(in_process, writ
     assert finding["verdict"] == "out-of-bounds"
 
 
+@pytest.mark.usefixtures("no_reduction")
 def test_first_stops_at_the_first_batch_that_no_longer_passes(in_process, build):
+    build("1")
     in_process(*WRAPS, "--seed", 1, "--cases", 40)
     build("2", lambda case: None if case.kernel.buffers[0].shape == (4,) else Fault(Verdict.REFUSED, "no"))
     (summary,) = in_process(*WRAPS, "--seed", 1, "--first", status=1).json

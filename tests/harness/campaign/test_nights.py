@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from tilefuzz.harness.checking.corpus import BUILT_IN
 
 COPIES = ("fuzz", "--json", "--jobs", 1, "--family", "copy-layouts", "--seed", 1, "--cases", 2)
@@ -30,10 +32,11 @@ def test_a_finding_is_new_then_known_then_fixed_then_regressed(in_process, tmp_p
     assert "expand-copies" in in_process(*shlex.split(finding["command"])[1:], status=1).stdout
 
 
-def test_a_finding_is_not_fixed_by_an_option_that_avoids_it(tilefuzz, faulty):
-    args = shlex.split("fuzz --json --jobs 1 --family index-arithmetic --seed 1 --cases 4 --time 1s")
-    assert statuses(tilefuzz(*args, *faulty("bad-syntax"), status=1)) == [("new", True)]
-    assert statuses(tilefuzz(*args, *faulty("none"))) == [("known", False)]
+@pytest.mark.usefixtures("no_reduction")
+def test_a_finding_is_not_fixed_by_an_option_that_avoids_it(in_process, faulty):
+    args = shlex.split("fuzz --json --jobs 1 --family index-arithmetic --seed 1 --cases 4")
+    assert statuses(in_process(*args, *faulty("bad-syntax"), status=1)) == [("new", True)]
+    assert statuses(in_process(*args, *faulty("none"))) == [("known", False)]
 
 
 def test_what_a_corpus_knows_is_counted_and_does_not_fail_the_run(in_process, write_case):
@@ -45,9 +48,9 @@ def test_what_a_corpus_knows_is_counted_and_does_not_fail_the_run(in_process, wr
     assert finding["count"] >= 1
 
 
-def test_a_run_that_breaks_down_leaves_no_old_report(tilefuzz, tmp_path):
-    tilefuzz(*COPIES)
-    tilefuzz(*COPIES, "--target", "flydsl", "--python", "no-such-build", status=3)
+def test_a_run_that_breaks_down_leaves_no_old_report(in_process, tmp_path):
+    in_process(*COPIES)
+    in_process(*COPIES, "--target", "flydsl", "--python", "no-such-build", status=3)
     assert "broke down" in (tmp_path / "tilefuzz-out/summary.md").read_text()
     assert 'errors="1"' in (tmp_path / "tilefuzz-out/junit.xml").read_text()
 

@@ -109,15 +109,15 @@ def test_a_passing_case_that_is_damaged_is_a_clear_error(in_process, tmp_path):
     assert "is damaged" in in_process("fuzz", "--cases", 1, "--out", ".", status=3).stderr
 
 
-def test_a_folder_of_a_later_format_is_left_alone(tilefuzz, tmp_path):
+def test_a_folder_of_a_later_format_is_left_alone(in_process, tmp_path):
     with closing(sqlite3.connect(tmp_path / "campaign.sqlite")) as database:
         database.execute("PRAGMA user_version = 99")
-    assert "has format 99" in tilefuzz("fuzz", "--out", ".", status=2).stderr
-    assert "has format 99" in tilefuzz("report", ".", status=2).stderr
+    assert "has format 99" in in_process("fuzz", "--out", ".", status=2).stderr
+    assert "has format 99" in in_process("report", ".", status=2).stderr
 
 
-def test_a_file_of_the_user_is_never_overwritten(tilefuzz, tmp_path):
+def test_a_file_of_the_user_is_never_overwritten(in_process, tmp_path):
     (tmp_path / "summary.md").write_text("mine")
-    assert "would overwrite summary.md" in tilefuzz("fuzz", "--out", ".", status=2).stderr
-    assert "no campaign folder" in tilefuzz("report", ".", status=2).stderr
+    assert "would overwrite summary.md" in in_process("fuzz", "--out", ".", status=2).stderr
+    assert "no campaign folder" in in_process("report", ".", status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["summary.md"]

@@ -6,6 +6,8 @@ import time
 import psutil
 import pytest
 
+pytestmark = pytest.mark.cluster
+
 CAMPAIGN = ("fuzz", "--json", "--seed", "3", "--cases", "128", "--plant", "cast-keeps-one-guard")
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 

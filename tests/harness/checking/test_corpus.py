@@ -14,6 +14,7 @@ ERROR = '"verdicts": ["internal-error"], "message": "Check failed: lanes of A is
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.usefixtures("no_workers")
 def test_each_planted_fault_has_a_case_that_catches_and_blames_it(fault):
     (path,) = BUILT_IN.rglob(f"{fault}.tile")
     case = read_case(path)

@@ -49,6 +49,7 @@ CARRIED = "def kernel(A: i32[5]):\n for i in range(4): A[i + 1] = A[i]\ndef sche
     ],
     ids=lambda value: value if len(value) < 30 else "",
 )
+@pytest.mark.usefixtures("no_workers")
 def test_a_planted_fault_earns_its_verdict(text, plant, verdict, blame):
     with Checker(Settings(device="emulator", plants=(plant,))) as checker:
         outcome = checker.check(parse(text))
@@ -82,8 +83,8 @@ def test_a_pass_that_never_ends_is_a_timeout():
         assert checker.check(parse(MIN)).verdict == "timeout"
 
 
-def test_what_the_emulator_cannot_run_is_unsupported_and_nothing_was_checked(tilefuzz, faulty, write_case):
-    done = tilefuzz("check", write_case(MIN), *faulty("atomic"), "--device", "emulator", "--json", status=3)
+def test_what_the_emulator_cannot_run_is_unsupported_and_nothing_was_checked(in_process, faulty, write_case):
+    done = in_process("check", write_case(MIN), *faulty("atomic"), "--device", "emulator", "--json", status=3)
     assert done.json[0]["verdict"] == "unsupported"
 
 

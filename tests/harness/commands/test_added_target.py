@@ -3,12 +3,12 @@
 from tests.examples import documented
 
 
-def test_the_documented_target_can_be_added_and_is_blamed_for_a_mistake(tilefuzz, install_target, write_case):
+def test_the_documented_target_can_be_added_and_is_blamed_for_a_mistake(
+    tilefuzz, in_process, install_target, write_case
+):
     example = documented("targets.md", "class DoublingTarget")
     install_target("doubling", "doubling:DoublingTarget", example)
-    (summary,) = tilefuzz(
-        "fuzz", "--target", "doubling", "--cases", 16, "--jobs", 1, "--seed", 1, "--json"
-    ).json
+    (summary,) = in_process("fuzz", "--target", "doubling", "--cases", 16, "--seed", 1, "--json").json
     assert (summary["target"], summary["checked"]) == ("doubling", 16)
     write_case(example.replace("value + value", "value"), ".site/doubling.py")
     case = write_case("def kernel(A: i32[4]): A[0] = A[2] * 2")

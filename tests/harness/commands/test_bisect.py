@@ -19,6 +19,6 @@ CASE = BUILT_IN / "wraparound/wrap-once.tile"
         ((CASE, "--verdict", "pass"), 128),
     ],
 )
-def test_git_is_told_good_bad_skip_or_stop(tilefuzz, args, status):
-    done = tilefuzz("check", "--bisect", *args, status=status)
+def test_git_is_told_good_bad_skip_or_stop(in_process, args, status):
+    done = in_process("check", "--bisect", *args, status=status)
     assert done.stdout or done.stderr

@@ -8,9 +8,11 @@ import pytest
 
 
 @pytest.mark.parametrize("command", ["eval", "check", "reduce", "keep", "export", "replay"])
-def test_a_bad_case_gives_file_line_and_cause_and_is_never_executed(tilefuzz, write_case, tmp_path, command):
+def test_a_bad_case_gives_file_line_and_cause_and_is_never_executed(
+    in_process, write_case, tmp_path, command
+):
     write_case("def kernel(A: i32[1]): pass\nopen('executed', 'w')\n")
-    assert tilefuzz(command, "case.tile", status=2).stderr.startswith("case.tile:2: `open(")
+    assert in_process(command, "case.tile", status=2).stderr.startswith("case.tile:2: `open(")
     assert not (tmp_path / "executed").exists()
 
 
@@ -30,9 +32,9 @@ def test_a_bad_case_gives_file_line_and_cause_and_is_never_executed(tilefuzz, wr
         ("--target tvm --python nowhere/python", 3, "nowhere/python"),
     ],
 )
-def test_bad_usage_names_its_cause(tilefuzz, write_case, args, status, cause):
+def test_bad_usage_names_its_cause(in_process, write_case, args, status, cause):
     write_case("")
-    done = tilefuzz("fuzz", "--jobs", 1, *args.split(), status=status)
+    done = in_process("fuzz", "--jobs", 1, *args.split(), status=status)
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
 

@@ -10,6 +10,10 @@ EXAMPLES = {path.name: path for path in BUILT_IN.rglob("*.tile") if path.name in
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_eval_agrees_with_a_separate_evaluator(tilefuzz, name):
+def test_eval_agrees_with_a_separate_evaluator(in_process, name):
     # As text, since -0.0 == 0.0.
-    assert json.dumps(tilefuzz("eval", EXAMPLES[name], "--json").json) == json.dumps([ANSWERS[name]])
+    assert json.dumps(in_process("eval", EXAMPLES[name], "--json").json) == json.dumps([ANSWERS[name]])
+
+
+def test_eval_answers_in_a_process_of_its_own(tilefuzz):
+    assert tilefuzz("eval", EXAMPLES["repeated-wrap.tile"], "--json").json == [ANSWERS["repeated-wrap.tile"]]

@@ -5,19 +5,19 @@ MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
 KNOWN = 'known = [{"target": "tvm", "versions": ">=0.25,<0.28", "verdicts": ["race"], "blame": "split"}]'
 
 
-def test_a_kept_failure_is_known_until_it_is_fixed(tilefuzz, write_case, faulty, tmp_path):
+def test_a_kept_failure_is_known_until_it_is_fixed(in_process, write_case, faulty, tmp_path):
     link = 'https://example.org/?q="größe"'
-    tilefuzz("keep", write_case(MIN + KNOWN), *faulty("max-for-min"), "--name", "sub/min", "--link", link)
+    in_process("keep", write_case(MIN + KNOWN), *faulty("max-for-min"), "--name", "sub/min", "--link", link)
     kept = tmp_path / "corpus/sub/min.tile"
     assert kept.read_text(encoding="utf-8").startswith(MIN)
     old, new = read_case(kept).known
     assert (old.target, new.target, new.verdicts, new.link) == ("tvm", "faulty", ("wrong-value",), link)
-    assert tilefuzz("replay", "corpus", "--target", "faulty", "--json").json[0]["status"] == "fixed"
-    assert tilefuzz("replay", "corpus", *faulty("max-for-min"), "--json").json[0]["status"] == "known"
+    assert in_process("replay", "corpus", "--target", "faulty", "--json").json[0]["status"] == "fixed"
+    assert in_process("replay", "corpus", *faulty("max-for-min"), "--json").json[0]["status"] == "known"
 
 
-def test_keep_refuses_versions_that_leave_out_the_one_that_fails(tilefuzz, write_case, faulty, tmp_path):
-    done = tilefuzz("keep", write_case(MIN), *faulty("max-for-min"), "--versions", "<0.0.1", status=2)
+def test_keep_refuses_versions_that_leave_out_the_one_that_fails(in_process, write_case, faulty, tmp_path):
+    done = in_process("keep", write_case(MIN), *faulty("max-for-min"), "--versions", "<0.0.1", status=2)
     assert "'<0.0.1' leaves out" in done.stderr
     assert not (tmp_path / "corpus").exists()
 
@@ -29,9 +29,9 @@ def test_a_name_that_ends_in_a_slash_is_a_folder(tilefuzz, write_case):
     )
 
 
-def test_keep_never_overwrites_another_case(tilefuzz, write_case):
+def test_keep_never_overwrites_another_case(in_process, write_case):
     other = write_case("def kernel(): pass", "corpus/case.tile")
-    assert "holds another case" in tilefuzz("keep", write_case(MIN), status=2).stderr
+    assert "holds another case" in in_process("keep", write_case(MIN), status=2).stderr
     assert other.read_text() == "def kernel(): pass"
 
 

@@ -91,6 +91,7 @@ def test_a_known_crash_matches_by_its_words(in_process, build, write_case):
 
 
 def test_the_built_in_corpus_passes(tilefuzz):
+    # One case crashes NVRTC, so this needs a real worker.
     lines = tilefuzz("replay", "--json").json
     assert sum(line["status"] == "ok" for line in lines) > 40
     for line in lines:
@@ -100,22 +101,23 @@ def test_the_built_in_corpus_passes(tilefuzz):
             assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
 
 
-def test_replay_fails_on_a_regression(tilefuzz):
-    done = tilefuzz("replay", BUILT_IN / "wraparound", "--plant", "wrap-once", status=1)
+def test_replay_fails_on_a_regression(in_process):
+    done = in_process("replay", BUILT_IN / "wraparound", "--plant", "wrap-once", status=1)
     assert "wrap-once.tile: expected pass, got out-of-bounds in split-wraps" in done.stdout
 
 
-def test_an_empty_corpus_is_no_success(tilefuzz):
-    assert "no cases" in tilefuzz("replay", ".", status=3).stdout
+def test_an_empty_corpus_is_no_success(in_process):
+    assert "no cases" in in_process("replay", ".", status=3).stdout
 
 
+@pytest.mark.signals
 def test_a_known_crash_is_not_fixed_because_the_compiler_survives_once(tilefuzz, write_case, faulty):
     case = write_case(MIN + 'known = [{"target": "faulty", "verdicts": ["crash"]}]')
     assert tilefuzz("replay", case, *faulty("late-segfault"), "--json").json[0]["status"] == "known"
     assert tilefuzz("replay", case, *faulty("none"), "--json").json[0]["status"] == "fixed"
 
 
-def test_replay_gives_a_bad_case_its_line_of_json(tilefuzz, tmp_path):
+def test_replay_gives_a_bad_case_its_line_of_json(in_process, tmp_path):
     (tmp_path / "bad.tile").write_text("def kernel(")
-    (line,) = tilefuzz("replay", tmp_path / "bad.tile", "--json", status=2).json
+    (line,) = in_process("replay", tmp_path / "bad.tile", "--json", status=2).json
     assert (line["verdict"], line["case"]) == ("invalid", str(tmp_path / "bad.tile"))

@@ -8,7 +8,6 @@ from tests.examples import documented
 
 PLAIN = "def kernel(A: i32[4]): A[0] = {}\n"
 MIN = "def kernel(A: i32[4]): A[0] = min(A[1], 0)\n"
-KNOWN = 'known = [{"target": "faulty", "verdicts": ["crash"]}]\n'
 
 
 @pytest.fixture
@@ -25,13 +24,21 @@ def run_pytest(tmp_path):
     return run
 
 
+@pytest.mark.parametrize(
+    ("defect", "verdict", "words"),
+    [
+        ("bad-syntax", "internal-error", '"oops" is undefined'),
+        pytest.param("segfault", "crash", "Segmentation fault", marks=pytest.mark.signals),
+    ],
+)
 @pytest.mark.usefixtures("faulty")
-def test_results_are_the_same_with_and_without_xdist(run_pytest, write_case):
+def test_results_are_the_same_with_and_without_xdist(run_pytest, write_case, defect, verdict, words):
+    known = f'known = [{{"target": "faulty", "verdicts": ["{verdict}"]}}]'
     cases = {
         "a": (MIN, "FAILED"),
         "b": (PLAIN.format(1), "PASSED"),
-        "sub/c": (MIN + KNOWN, "XFAIL"),
-        "sub/d": (PLAIN.format(1) + KNOWN, "FAILED"),
+        "sub/c": (MIN + known, "XFAIL"),
+        "sub/d": (PLAIN.format(1) + known, "FAILED"),
         "sub/e": (PLAIN.format("A[4]"), "FAILED"),
     }
     for name, (text, _) in cases.items():
@@ -40,15 +47,16 @@ def test_results_are_the_same_with_and_without_xdist(run_pytest, write_case):
     write_case(MIN, "out/cases/y.tile").parent.with_name("campaign.sqlite").touch()
     for workers in ("0", "2"):
         results, output = run_pytest(
-            "-n", workers, "--tilefuzz-target=faulty", "--tilefuzz-option=defect=segfault"
+            "-n", workers, "--tilefuzz-target=faulty", f"--tilefuzz-option=defect={defect}"
         )
         assert results == {f"{name}.tile::replay": result for name, (_, result) in cases.items()}
-        assert "Segmentation fault" in output
+        assert words in output
         assert "XPASS(strict)" in output
         assert "e.tile:1: invalid case" in output
 
 
 @pytest.mark.usefixtures("faulty")
+@pytest.mark.signals
 def test_a_hang_fails_one_test(run_pytest, write_case):
     write_case(MIN, "a.tile")
     write_case(PLAIN.format(1), "b.tile")

@@ -34,13 +34,13 @@ def kernel(A: f16[96], B: f16[96], P: bool[48]):
 """
 
 
-def reduced(tilefuzz, write_case, text, *args):
-    (result,) = tilefuzz("reduce", write_case(text), *args, "--json").json
+def reduced(run, write_case, text, *args):
+    (result,) = run("reduce", write_case(text), *args, "--json").json
     return result, parse(result["text"])
 
 
-def test_a_hand_written_case_shrinks_to_its_cause(tilefuzz, write_case):
-    result, case = reduced(tilefuzz, write_case, NOISY, "--plant", "wrap-once")
+def test_a_hand_written_case_shrinks_to_its_cause(in_process, write_case):
+    result, case = reduced(in_process, write_case, NOISY, "--plant", "wrap-once")
     assert (result["blame"], result["minimal"]) == ("split-wraps", True)
     _, loop, store = print_kernel(case.kernel).splitlines()
     assert loop == "    for i in range(3):"
@@ -49,28 +49,28 @@ def test_a_hand_written_case_shrinks_to_its_cause(tilefuzz, write_case):
     assert {buffer.dtype.name for buffer in case.kernel.buffers} == {"i32"}
 
 
-def test_a_case_whose_failure_needs_an_unused_binding_shrinks_around_it(tilefuzz, write_case, faulty):
+def test_a_case_whose_failure_needs_an_unused_binding_shrinks_around_it(in_process, write_case, faulty):
     text = """def kernel(A: i32[8], B: i32[8]):
     for i in range(8):
         x = min(A[i], 3)
         B[i] = A[i] + 1"""
-    _, case = reduced(tilefuzz, write_case, text, *faulty("bad-syntax"))
+    _, case = reduced(in_process, write_case, text, *faulty("bad-syntax"))
     assert print_kernel(case.kernel).splitlines()[1:] == ["    x = min(A[0], 0)"]
 
 
-def test_layouts_shrink_and_keep_the_structure_that_matters(tilefuzz, write_case):
-    result, case = reduced(tilefuzz, write_case, WIDE_COPY, "--plant", "predicate-by-rank")
+def test_layouts_shrink_and_keep_the_structure_that_matters(in_process, write_case):
+    result, case = reduced(in_process, write_case, WIDE_COPY, "--plant", "predicate-by-rank")
     (copy,) = case.kernel.body
     assert (result["verdict"], copy.src.layout.shape) == ("internal-error", ((1, (1, 1)),))
     assert size(copy.pred.layout.shape) == 1
 
 
-def test_a_tiled_copy_keeps_two_value_modes_and_its_partial_tile(tilefuzz, write_case):
+def test_a_tiled_copy_keeps_two_value_modes_and_its_partial_tile(in_process, write_case):
     text = """def kernel(A: f16[2, 7, 24], B: f16[2, 7, 24]):
     for t in threads(6):
         tiled_copy(view(A, 0, (2, 7, 24), (168, 24, 1)), view(B, 0, (2, 7, 24), (168, 24, 1)), t, atom=2,
             threads=layout((1, 3, (2, 1)), (0, 2, (1, 0))), values=layout((1, 3, 8), (0, 8, 1)))"""
-    (copy,) = reduced(tilefuzz, write_case, text, "--plant", "predicate-by-rank")[1].kernel.body
+    (copy,) = reduced(in_process, write_case, text, "--plant", "predicate-by-rank")[1].kernel.body
     assert (copy.tiling.atom, copy.tiling.threads.shape, copy.tiling.values.shape) == (1, (1, 1), (2, 2))
     assert copy.src.layout.shape == (1, 1)
 
@@ -83,12 +83,12 @@ def test_a_fault_in_code_generation_is_reduced_by_running_candidates(tilefuzz, w
     assert case.options == {"faulty": {"defect": "max-for-min"}}
 
 
-def test_a_case_that_passes_cannot_be_reduced(tilefuzz, write_case):
-    assert "nothing to reduce" in tilefuzz("reduce", write_case(NOISY), status=2).stderr
+def test_a_case_that_passes_cannot_be_reduced(in_process, write_case):
+    assert "nothing to reduce" in in_process("reduce", write_case(NOISY), status=2).stderr
 
 
 @pytest.fixture
-def reducer():
+def reducer(no_workers):
     with Checker(Settings(plants=("wrap-once",))) as checker:
         case = parse(NOISY)
         yield Reducer(checker, case, checker.check(case))

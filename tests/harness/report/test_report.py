@@ -11,6 +11,7 @@ from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import Store
 from tilefuzz.harness.checking.worker import Identity
+from tilefuzz.harness.report.files import REPORTS
 from tilefuzz.oracles.compare import Difference
 
 MARKUP = '</pre><script>document.title = "ran"</script> | [x](y) & \x1b[31m \udcff ]]>'
@@ -29,7 +30,7 @@ STRAY = Outcome(
 
 
 @pytest.fixture
-def folder(tilefuzz, tmp_path):
+def folder(in_process, tmp_path):
     """Two nights: the first finds one bug, and the second two more."""
     plan = Plan(Settings("tvm", python="/my builds/python"), ("mixed",), tmp_path, seed=1)
     times = {"seconds": 9.0, "cpu_seconds": 9.0}
@@ -48,7 +49,7 @@ def folder(tilefuzz, tmp_path):
                 ledger.confirmed(failure, failure.outcome)
             ledger.close("finished")
             ledger.commit()
-    tilefuzz("report", ".")
+    in_process("report", ".")
     return tmp_path
 
 
@@ -73,6 +74,14 @@ def test_the_page_holds_no_markup_of_a_compiler_or_a_case(folder):
     page = (folder / "report.html").read_text()
     assert "&lt;script&gt;" in page
     assert not any(tag in page for tag in ("<script", "<i>", "<b>"))
+
+
+def test_the_command_writes_the_same_reports_in_a_process_of_its_own(folder, tilefuzz):
+    reports = {path: path.read_text() for path in (folder / name for name in REPORTS)}
+    for path in reports:
+        path.unlink()
+    tilefuzz("report", ".")
+    assert {path: path.read_text() for path in reports} == reports
 
 
 @pytest.mark.browser

@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -101,7 +101,12 @@ class FaultyTarget(BuiltinTarget):
 
     def __init__(self, settings):
         super().__init__(settings)
-        DEFECTS[settings.options.get("defect", "none")]().__enter__()
+        self.patches = ExitStack()
+        self.patches.enter_context(DEFECTS[settings.options.get("defect", "none")]())
+
+    def close(self):
+        self.patches.close()
+        super().close()
 
     def check_options(self, options):
         Target.check_options(self, {key: value for key, value in options.items() if key != "defect"})

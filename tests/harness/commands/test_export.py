@@ -1,0 +1,31 @@
+EXPORTING = """
+from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.targets.builtin import BuiltinTarget
+from tilefuzz.targets.target import Result
+
+
+class Exporting(BuiltinTarget):
+    name = "exporting"
+
+    def run(self, cases, **how):
+        if len(cases[0].kernel.params) > 1:
+            return super().run(cases, **how)
+        return [Result(fault=Fault(Verdict.INTERNAL_ERROR, "too few buffers"), failed_in="codegen")]
+
+    def export(self, report, stem):
+        return {f"{stem}.md": f"{report.blame}: {report.fault.message}"}
+"""
+
+
+def test_export_writes_the_targets_files_and_overwrites_no_other(
+    tilefuzz, in_process, install_target, write_case, tmp_path
+):
+    install_target("exporting", "exporting:Exporting", EXPORTING)
+    write_case("def kernel(A: i32[1]): A[0] = 1", "my-case.tile")
+    command = ("export", "my-case.tile", "--target", "exporting", "--out", "out")
+    assert tilefuzz(*command, "--json").json[0]["files"] == ["out/my_case.md"]
+    written = tmp_path / "out/my_case.md"
+    assert written.read_text() == "codegen: too few buffers"
+    written.write_text("mine")
+    assert "exists with other contents" in in_process(*command, status=2).stderr
+    assert written.read_text() == "mine"
