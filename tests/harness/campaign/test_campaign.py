@@ -21,8 +21,8 @@ def test_a_sound_compiler_gives_no_finding_and_the_same_cases_for_any_jobs(
 
 
 def test_a_campaign_ends_when_its_cpu_time_is_spent(tilefuzz):
-    (summary,) = tilefuzz(*WITH_MIN, "--cpu-time", "2s", "--cases", 10_000).json
-    assert summary["cpu_seconds"] >= 2
+    (summary,) = tilefuzz(*WITH_MIN, "--cpu-time", "5s", "--cases", 10_000).json
+    assert summary["cpu_seconds"] >= 5
     assert summary["cases"] < 10_000
 
 
