@@ -145,7 +145,7 @@ def load_one_by_one(sources: Sequence[str]) -> float:
     gpu_driver.connect(0)
     began = time.monotonic()
     for source in sources:
-        SourceModule(source, no_extern_c=True, cache_dir=False)
+        SourceModule(source, options=["-w"], no_extern_c=True, cache_dir=False)
     return len(sources) / (time.monotonic() - began)
 
 
