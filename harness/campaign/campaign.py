@@ -193,7 +193,7 @@ class Campaign:
             is_late = self.plan.stop_at_first or time.monotonic() - began > max(
                 self.plan.seconds, GRACE_SECONDS
             )
-            if is_late and any(failure.passed_before for failure in self.ledger.unconfirmed):
+            if is_late and any(failure.passed_before for failure in self.ledger.confirmable):
                 return
             yield partial(self._recheck, due[start : start + self._batch_size])
 
@@ -224,7 +224,7 @@ class Campaign:
         records = self._records(self.ledger.draw, texts, checker, skip_refused=False)
         with self._lock:
             self.ledger.rechecked(keys, records)
-            self._began += self.elapsed
+            self._began += 0 if self._has_drawn else self.elapsed
 
     def _explore(self, batch: range, checker: Checker) -> None:
         records = self._records(self.ledger.draw.with_parents(batch, self._parents), batch, checker)
@@ -273,6 +273,9 @@ class Campaign:
                     break
         with self._lock:
             self._confirmed_at, self._is_confirming = self.elapsed, False
+            if any(f.passed_before for f in failures) and not self.ledger.news and self.ledger.passing.due():
+                # What cut the rechecks short was no news. The empty phase lets running tasks end first.
+                self._phases += [iter(()), self._rechecks()]
 
     def _reduce(self, bucket: Bucket, failure: Failure, seconds: float, checker: Checker) -> None:
         # With no time to keep to, a reduction should get as far on a busy machine as on an idle one.

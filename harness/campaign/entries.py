@@ -45,12 +45,13 @@ def unexamined_entries(
     """Tell of the failures that still wait to be confirmed or reduced. Those that fail the run come first."""
     found, run, by_number = {}, runs[-1], {run.number: run for run in runs}
     target = run.identity.target
+    last_summary = max((earlier.number for earlier in runs[:-1] if earlier.state != "running"), default=0)
     for failure in [*(each for bucket in groups.buckets.values() for each in bucket.waiting), *unconfirmed]:
         outcome, like = failure.outcome, groups.explanation(failure)
         known = like.name if like and like.status is News.KNOWN else None
         met_in = by_number.get(failure.origin.run, run)
-        # The run that met it with other settings has told of it, and this one could not go on with it.
-        is_foreign = met_in.conditions != run.conditions and met_in.state != "running"
+        # If it was met with other settings, this run could not go on with it, so it fails only until told.
+        is_foreign, is_told = met_in.conditions != run.conditions, met_in.number <= last_summary
         path = unexamined_path(root, target, f"{outcome.verdict}.{text_digest(failure.text)}")
         found[failure] = {
             "verdict": outcome.verdict,
@@ -59,7 +60,7 @@ def unexamined_entries(
             "confirmed": failure not in unconfirmed,
             "passed_before": failure.passed_before,
             "looks_like": known,
-            "fails_run": is_harmful(target, outcome) and not known and not is_foreign,
+            "fails_run": is_harmful(target, outcome) and not known and not (is_foreign and is_told),
             "path": str(path),
             "command": command(path, (met_in if is_foreign else run).settings),
         }

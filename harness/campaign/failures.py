@@ -49,12 +49,12 @@ class Failure:
     is_sample: bool = False
     # It failed on another build, so it is not flaky if it passes now.
     is_stale: bool = False
-    # If it passed before, the first build on which it did not. A refusal is a failure only in this way.
-    broke_on: str = ""
+    # The last run on whose build it passed, or 0. A refusal is a failure only if there is one.
+    passed_in: int = 0
 
     @property
     def passed_before(self) -> bool:
-        return bool(self.broke_on)
+        return bool(self.passed_in)
 
     @property
     def case(self) -> Case:
@@ -105,6 +105,8 @@ class Finding:
     # The numbers of the runs that found it, and that last saw it fail.
     found_in: int = 0
     failed_in: int = 0
+    # The last run in which it came back.
+    regressed_in: int = 0
     # For one that a corpus knows: the file, and the link of its entry.
     corpus_case: str = ""
     link: str = ""
@@ -141,10 +143,14 @@ class Finding:
             self.reduced or self.is_flaky or self.original.outcome.verdict.is_declined
         )
 
+    @property
+    def broke_in(self) -> int:
+        """The run that last saw the bug arrive, or 0 if it may always have been there."""
+        return self.regressed_in or (self.original.origin.run if self.original.passed_before else 0)
+
     def may_hold(self, failure: Failure) -> bool:
         """A case that passed before is no part of a bug that was there at the time."""
-        is_coeval = failure.broke_on in ("", self.original.broke_on)
-        return self.is_open and (is_coeval or self.status is News.REGRESSED)
+        return self.is_open and (not failure.passed_before or failure.passed_in < self.broke_in)
 
     def fit(self, failure: Failure) -> int | None:
         """Count the constructs of the closest reduced case whose verdict and constructs the failure has."""

@@ -122,7 +122,7 @@ class Bucket:
     def add_survivors(self, variants: list[Failure]) -> None:
         """These were variants of a finding whose own case is fixed. They still fail, for another cause."""
         strays = []
-        for variant in (replace(variant, broke_on="") for variant in variants):
+        for variant in (replace(variant, passed_in=0) for variant in variants):
             if home := self.home_of(variant):
                 home.add_variant(variant)
             else:

@@ -62,6 +62,7 @@ class Replay:
         finding.failed_in = self.ledger.run.number
         if not finding.is_open:
             finding.status, finding.is_told = News.REGRESSED, False
+            finding.regressed_in = finding.failed_in
 
     def _no_longer_fails(self, tried: dict[Failure, Outcome], alike: list[Failure]) -> None:
         finding, own = self.finding, self.finding.best
@@ -70,7 +71,7 @@ class Replay:
             return
         finding.status, finding.is_told = status, False
         self.ledger.doubt([self.bucket])
-        self.ledger.passing.wake(finding.original.broke_on)
+        self.ledger.passing.wake(finding.broke_in)
         survivors = [case for case in finding.reduced if case in alike]
         finding.reduced = [case for case in finding.reduced if case not in survivors]
         self.bucket.add_survivors([replace(case, outcome=tried[case]) for case in survivors])
@@ -146,7 +147,7 @@ class Lesson:
         (failure,), ledger = tried, self.ledger
         # Where it passes, fails in another way or passed before, it is a case like any other.
         is_known = status_of(self.case, ledger.run.identity, failure.outcome) is Status.KNOWN
-        if not is_known or ledger.passing.has_passed(text_digest(failure.text), failure.outcome.device):
+        if not is_known or ledger.passing.passed_in(text_digest(failure.text), failure.outcome.device):
             ledger.replayed(failure, is_as_before=False)
             ledger.commit()
             return

@@ -55,8 +55,8 @@ class Ledger:
         self.series = self._series(state.series.get(self.run.series))
         self.draw = Draw(self.run.seed, plan.families, self.series.steering)
         self.checked_before = self.series.count(self.run.build, plan.cases)
-        self.passing = Passing(state.kept, self.run, store, self._changes)
         self.runs[self.run.number] = self.run
+        self.passing = Passing(state.kept, list(self.runs.values()), store, self._changes)
         for finding in self.groups.findings() if last and last.state != "running" else ():
             finding.is_told, finding.status = True, News.KNOWN if finding.is_open else finding.status
         for bucket in self.groups.buckets.values():
@@ -125,11 +125,10 @@ class Ledger:
         """These are cases that the folder kept because they passed on another build."""
         for key, record in zip(keys, records, strict=True):
             self.tally.rechecked += 1
-            if record.outcome.verdict is Verdict.PASS:
-                self.passing.passed_again(key)
-            elif record.outcome.verdict is Verdict.INVALID:
+            self.passing.tried(key, has_passed=record.outcome.verdict is Verdict.PASS)
+            if record.outcome.verdict is Verdict.INVALID:
                 self.passing.drop(key)
-            else:
+            elif record.outcome.verdict is not Verdict.PASS:
                 self._did_not_pass(replace(record, key=key), Origin(self.passing.kept[key].family))
                 self._failed_recheck.add(key)
         self.commit()
@@ -150,10 +149,10 @@ class Ledger:
             self.harness_error(outcome, record.text)
         elif outcome.verdict is not Verdict.INVALID:
             # A case that is turned away early may have reached no device.
-            broke_on = self.passing.failed(record.key, outcome.device or self.run.identity.device)
-            if broke_on or outcome.verdict.is_finding:
+            passed_in = self.passing.failed(record.key, outcome.device or self.run.identity.device)
+            if passed_in or outcome.verdict.is_finding:
                 origin = replace(origin, cpu_seconds=self._times()["cpu_seconds"])
-                self.suspect(Failure(record.text, outcome, origin, broke_on=broke_on))
+                self.suspect(Failure(record.text, outcome, origin, passed_in=passed_in))
 
     def harness_error(self, outcome: Outcome, text: str) -> None:
         self.folder.save_harness_error(self.run.number, outcome, text)
@@ -184,6 +183,9 @@ class Ledger:
         repeats = again.verdict.is_finding or (failure.passed_before and again.verdict.is_declined)
         if again.verdict is Verdict.HARNESS_ERROR:
             self.harness_error(again, failure.text)
+        if failure.passed_before and not repeats:
+            # No finding will be closed on its behalf.
+            self.passing.wake(self.run.number + 1)
         if repeats or not failure.is_stale:
             outcome = again if repeats else failure.outcome
             bucket = self.groups.bucket_for(replace(failure, outcome=outcome), is_flaky=not repeats)

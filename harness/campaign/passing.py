@@ -5,6 +5,7 @@ which knows them again if a seed is used again.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,6 @@ DIGESTS_OF_A_SEED = 50_000
 DIGESTS_KEPT = 200_000
 # A case takes the place of the dullest only if it is this much rarer, so that the set comes to rest.
 MARGIN = 1.25
-RESTING = "resting"
 
 
 @dataclass
@@ -29,13 +29,15 @@ class KeptCase:
     family: str
     # Its family, its constructs, and the passes that changed it.
     features: list[str]
-    # Where it last passed. The build is `RESTING` for one that fails.
+    # The last build that had it.
     build: str
+    # Where and when it last passed.
+    passed_in: int
     device: str
     arch: str | None
     digest: str
-    # The build on which it stopped passing. It then rests until a finding from that build is closed.
-    broke_on: str = ""
+    # One that fails rests until a finding that may stand for it is closed.
+    is_resting: bool = False
 
     @classmethod
     def from_json(cls, data: Json) -> "KeptCase":
@@ -45,12 +47,19 @@ class KeptCase:
 
 
 class Passing:
-    """The rows that change go into `changes`, for the ledger's next commit."""
+    """The rows that change go into `changes`, for the ledger's next commit. The last of `runs` is this."""
 
     def __init__(
-        self, kept: dict[str, KeptCase], run: Run, store: Store, changes: dict[tuple[Table, str], Any]
+        self,
+        kept: dict[str, KeptCase],
+        runs: Sequence[Run],
+        store: Store,
+        changes: dict[tuple[Table, str], Any],
     ) -> None:
-        self.kept, self._run, self._store, self._changes = kept, run, store, changes
+        self.kept, self._run, self._store, self._changes = kept, runs[-1], store, changes
+        last_of = {run.build: run.number for run in runs if run.build != self._run.build}
+        # What passed in one run would have passed in each with that build.
+        self._last_alike = {run.number: last_of.get(run.build, run.number) for run in runs}
         self._counts = Counter(feature for case in kept.values() for feature in case.features)
         self._dullest: str | None = None
         store.trim("passed", DIGESTS_KEPT - DIGESTS_OF_A_SEED)
@@ -62,66 +71,65 @@ class Passing:
         def is_unaltered(kept: KeptCase) -> bool:
             return not settings.options or with_options(case := parse(kept.text), settings) == case
 
-        others = {key: case for key, case in self.kept.items() if case.build not in (run.build, RESTING)}
+        others = {
+            key: case for key, case in self.kept.items() if case.build != run.build and not case.is_resting
+        }
         return [key for key, case in others.items() if case.arch == settings.arch and is_unaltered(case)]
 
     def passed(self, record: Record) -> None:
-        device, arch = record.outcome.device, self._run.settings.arch
+        run, device, text = self._run, record.outcome.device, record.text
         if 0 <= record.index < DIGESTS_OF_A_SEED:
             self.remember(record.key, device)
         features = sorted({f"family {record.family}", *record.constructs, *record.outcome.changed_by})
         features.append(" ".join(features))
         if record.key not in self.kept and not self._has_room_for(features):
             return
-        self._keep(
-            record.key,
-            KeptCase(
-                record.text, record.family, features, self._run.build, device, arch, text_digest(record.text)
-            ),
+        case = KeptCase(
+            text, record.family, features, run.build, run.number, device, run.settings.arch, text_digest(text)
         )
+        self.drop(record.key)
+        self._counts.update(features)
+        self._changes["kept", record.key] = self.kept[record.key] = case
 
     def remember(self, key: str, device: str) -> None:
-        self._changes["passed", key] = device, self._run.settings.arch
+        self._changes["passed", key] = device, self._run.settings.arch, self._run.number
 
-    def passed_again(self, key: str) -> None:
-        self._mark(key, self._run.build, broke_on="")
+    def tried(self, key: str, has_passed: bool) -> None:
+        case = self._changes["kept", key] = self.kept[key]
+        case.build = self._run.build
+        if has_passed:
+            case.passed_in = self._run.number
 
-    def wake(self, broke_on: str) -> None:
-        """A finding's own case is fixed, and those that broke with it may not be."""
+    def wake(self, broke_in: int) -> None:
+        """A bug that came in that run is gone, and the cases that broke with it may still fail."""
         for key, case in self.kept.items():
-            if case.broke_on and case.broke_on == broke_on:
-                self._mark(key, "", broke_on)
+            if case.is_resting and case.passed_in < broke_in:
+                self._changes["kept", key], case.is_resting = case, False
 
-    def has_passed(self, key: str, device: str) -> bool:
-        place, target = (device, self._run.settings.arch), self._run.identity.target
-        return ("passed", key) not in self._changes and self._store.holds("passed", target, key, place)
+    def passed_in(self, key: str, device: str) -> int:
+        """Give the run in which the digests say that a case last passed on this device, or 0."""
+        row = (
+            None
+            if ("passed", key) in self._changes
+            else self._store.get("passed", self._run.identity.target, key)
+        )
+        return row[2] if row and row[:2] == [device, self._run.settings.arch] else 0
 
-    def failed(self, key: str, device: str) -> str:
-        """If a case that does not pass did before, on this device, give the build on which it stopped."""
-        place, kept = (device, self._run.settings.arch), self.kept.get(key)
-        if kept and (kept.device, kept.arch) == place:
-            broke_on = kept.broke_on or self._run.build
-            self._mark(key, RESTING, broke_on)
-        elif self.has_passed(key, device):
-            broke_on = self._run.build
-        else:
-            return ""
+    def failed(self, key: str, device: str) -> int:
+        """If a case that does not pass did before, on this device, give the last run with that build."""
+        kept = self.kept.get(key)
+        if kept and (kept.device, kept.arch) == (device, self._run.settings.arch):
+            self.tried(key, has_passed=False)
+            passed_in, kept.is_resting = kept.passed_in, True
+        elif not (passed_in := self.passed_in(key, device)):
+            return 0
         self._changes["passed", key] = None
-        return broke_on
+        return min(self._last_alike.get(passed_in, passed_in), self._run.number - 1)
 
     def drop(self, key: str) -> None:
         if case := self.kept.pop(key, None):
             self._counts.subtract(case.features)
             self._changes["kept", key] = self._dullest = None
-
-    def _mark(self, key: str, build: str, broke_on: str) -> None:
-        case = self._changes["kept", key] = self.kept[key]
-        case.build, case.broke_on = build, broke_on
-
-    def _keep(self, key: str, case: KeptCase) -> None:
-        self.drop(key)
-        self._counts.update(case.features)
-        self._changes["kept", key] = self.kept[key] = case
 
     def _has_room_for(self, features: list[str]) -> bool:
         """Make room, if the case is rarer than the dullest of a full set."""

@@ -65,10 +65,11 @@ class Store:
                     raise self.damage(f"the row {key!r} of {table} cannot be read ({error!r})") from None
         return loaded
 
-    def holds(self, table: Table, target: str, key: str, value: object) -> bool:
-        query = f"SELECT 1 FROM {table} WHERE target = ? AND key = ? AND data = ?"
+    def get(self, table: Table, target: str, key: str) -> Any:
+        query = f"SELECT data FROM {table} WHERE target = ? AND key = ?"
         with self._reporting():
-            return bool(self._database.execute(query, [target, key, _encoded(value)]).fetchone())
+            row = self._database.execute(query, [target, key]).fetchone()
+        return json.loads(row[0]) if row else None
 
     def trim(self, table: Table, rows: int) -> None:
         """Drop the oldest rows, so that at most so many stay."""

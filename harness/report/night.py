@@ -134,9 +134,10 @@ class Night:
         ]
         # A run that was killed at its very end leaves the next one nothing to draw.
         had_nothing_left = summary["checked_before"] and not summary["cases"] and not summary["interrupted"]
-        if summary["checked"] or had_nothing_left:
-            return found
         is_early = self.run.state == "interrupted" and not summary["cases"]
+        # Replays and rechecks come first, and their news stands.
+        if summary["checked"] or had_nothing_left or (is_early and self.fails):
+            return found
         return [*found, "It stopped before its first case." if is_early else "Nothing could be checked."]
 
 

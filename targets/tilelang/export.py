@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import NVRTC
 from tilefuzz.ir.statements import Barrier, For
 from tilefuzz.ir.walk import Node, find, rewrite
 from tilefuzz.targets.outside.errors import UnsupportedError
@@ -31,8 +32,8 @@ def export(report: Report, stem: str, style: Style, runner: Runner, arch: str) -
             function=script.function,
             arch=arch,
             place=place,
-            # By default TileLang calls nvcc, which has headers that NVRTC lacks.
-            needs_nvrtc=report.fault.message.startswith("NVRTC"),
+            # By default TileLang calls nvcc, which need not fail as NVRTC does.
+            needs_nvrtc=report.blame == NVRTC or report.fault.message.startswith("NVRTC"),
             cuda=cuda and cuda[cuda.rfind('extern "C"') :],
         )
 

@@ -111,7 +111,7 @@ def test_cases_that_passed_before_get_one_finding_though_they_look_like_a_known_
     (old,) = groups.findings()
     old.status, old.is_settled = News.KNOWN, True
     for _ in range(5):
-        add(groups, replace(failure(BOTH, verdict), broke_on="build 2"))
+        add(groups, replace(failure(BOTH, verdict), origin=Origin(run=2), passed_in=1))
     reduce_all(groups, lambda _: DIVISION)
     # The reduced case may be the old bug, so the new finding shows the case that passed.
     assert counted(groups) == [(["division"], 1), (["bits", "division"], 5)]

@@ -277,3 +277,76 @@ def test_an_unexamined_failure_is_dropped_only_by_a_run_that_could_have_shown_it
         for failure, again in zip(ledger.confirmable, [PASS, REFUSED, REFUSED], strict=True):
             ledger.confirmed(failure, again)
         assert [(f.status, f.count) for f in ledger.groups.findings()] == [("now refused", 2)]
+
+
+def test_a_failure_that_a_killed_run_met_with_other_options_fails_one_run_only(night, tmp_path):
+    with night(is_killed=True, options={"threads": 4}) as ledger:
+        ledger.checked([drawn(0, WRONG)])
+    for fails in (True, False):
+        with night():
+            pass
+        stored = Night.stored(tmp_path, None)
+        assert stored.fails == fails
+        assert "--option threads=4" in stored.summary["unexamined"][0]["command"]
+
+
+def test_a_case_that_passed_beside_a_regression_is_no_part_of_it(night):
+    with night() as ledger:
+        ledger.checked([drawn(n, PASS) for n in range(2)])
+    with night("2") as ledger:
+        recheck(ledger, lambda n: PASS if n else REFUSED)
+    with night("3") as ledger:
+        recheck(ledger, lambda _: PASS)
+    # The build is one that the folder has had, though not with this answer.
+    with night("2") as ledger:
+        recheck(ledger, lambda _: REFUSED)
+        assert [(f.status, f.count) for f in ledger.groups.findings()] == [("known", 1), ("regressed", 1)]
+
+
+def test_a_case_that_a_later_run_of_its_build_would_have_passed_is_no_part_of_that_runs_finding(night):
+    with night() as ledger:
+        ledger.checked([drawn(0, PASS)])
+        ledger.passing.remember("1", "emulator")
+    with night("2") as ledger:
+        recheck(ledger, lambda _: PASS)
+    with night("2") as ledger:
+        ledger.checked([drawn(1, REFUSED)])
+        ledger.confirmed(*ledger.unconfirmed, REFUSED)
+    with night("3") as ledger:
+        recheck(ledger, lambda _: REFUSED)
+        assert statuses(ledger) == ["known", "regressed"]
+
+
+def test_cases_that_break_with_a_regressed_finding_are_run_again_once_it_is_fixed(night):
+    with night() as ledger:
+        fail(ledger)
+    with night("2") as ledger:
+        replay_all(ledger, lambda _: PASS)
+        ledger.checked([drawn(0, PASS)])
+    with night("3") as ledger:
+        replay_all(ledger, lambda _: WRONG)
+        recheck(ledger, lambda _: WRONG)
+        assert statuses(ledger) == ["regressed"]
+    with night("4") as ledger:
+        assert not ledger.passing.due()
+        replay_all(ledger, lambda _: PASS)
+        assert ledger.passing.due() == ["0"]
+
+
+def test_a_kept_case_whose_failure_does_not_repeat_is_run_on_the_next_build(night):
+    with night() as ledger:
+        ledger.checked([drawn(0, PASS)])
+    with night("2", state="interrupted") as ledger:
+        ledger.rechecked(["0"], [drawn(0, WRONG)])
+    with night("3") as ledger:
+        ledger.confirmed(*ledger.unconfirmed, PASS)
+        assert (statuses(ledger), ledger.passing.due()) == ([], ["0"])
+
+
+def test_a_run_that_is_stopped_after_a_kept_case_has_failed_has_news_and_no_problem(night, tmp_path):
+    with night() as ledger:
+        ledger.checked([drawn(0, PASS)])
+    with night("2", state="interrupted") as ledger:
+        recheck(ledger, lambda _: WRONG)
+    stored = Night.stored(tmp_path, None)
+    assert (stored.fails, stored.problems) == (True, [])

@@ -67,6 +67,12 @@ def test_a_script_for_an_error_of_nvrtc_asks_for_nvrtc(target):
     assert 'tilelang.compile(main, target="cuda", execution_backend="nvrtc")' in script
 
 
+def test_wrong_code_that_is_blamed_on_nvrtc_asks_for_nvrtc_and_says_whose_bug_it_is(target):
+    files = exported(target, GUARDS, Verdict.OUT_OF_BOUNDS, "nvrtc")
+    assert 'execution_backend="nvrtc"' in files["repro_case.py"]
+    assert "right when NVRTC does not optimise it. This report belongs with NVIDIA" in files["issue_case.md"]
+
+
 def test_a_script_has_the_spelling_of_its_case(target):
     text = GUARDS + "options = {'tilelang': {'zero_minus': True}}"
     files = exported(target, text.replace("i < n", "-i > -n"), Verdict.UNINITIALIZED_READ, "DecoupleTypeCast")
