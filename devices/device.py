@@ -24,7 +24,7 @@ class Module:
 
 @dataclass(frozen=True)
 class Launch:
-    """One kernel launch. `parameters` names the argument or scratch buffer for each of the entry's."""
+    """One kernel launch. `parameters` names the argument, scratch buffer or map for each of the entry's."""
 
     entry: str
     parameters: tuple[str, ...]
@@ -34,17 +34,42 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class TensorMap:
+    """The arguments of `cuTensorMapEncodeTiled`, for a tensor that starts `offset` bytes into `buffer`.
+
+    Dimensions go from the innermost out, and `strides` has the bytes of all but the first. `dtype`,
+    `interleave`, `swizzle` and `fill` are the numbers of the driver's enumerations.
+    """
+
+    buffer: str
+    offset: int
+    dtype: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    box: tuple[int, ...]
+    element_strides: tuple[int, ...]
+    interleave: int = 0
+    swizzle: int = 0
+    fill: int = 0
+
+
+@dataclass(frozen=True)
 class Job:
     """One case: its launches, in order, once per run.
 
     `scratch` sizes uninitialised global buffers, in bytes. `steps` is about how many loop steps the longest
-    run takes when interpreted; the lower it is, the sooner the emulator calls a loop endless.
+    run takes when interpreted; the lower it is, the sooner the emulator calls a loop endless. With None,
+    only a loop that repeats its whole state is endless. `maps` has the parameters that are tensor maps.
+    `addresses` tells the emulator where to put some buffers, for a program that passes pointers as numbers.
+    Each is a multiple of 2**40, below 2**62.
     """
 
     launches: tuple[Launch, ...]
     runs: Sequence[Arguments]
     scratch: Mapping[str, int] = field(default_factory=dict)
-    steps: int = 10**6
+    steps: int | None = 10**6
+    maps: Mapping[str, TensorMap] = field(default_factory=dict)
+    addresses: Mapping[str, int] = field(default_factory=dict)
 
 
 class Device(Protocol):

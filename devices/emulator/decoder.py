@@ -34,7 +34,7 @@ VOTE = re.compile(r"vote\.sync\.(?:(all|any|uni)\.pred|(ballot)\.b32)")
 REDUX = re.compile(r"redux\.sync\.(?:(add|min|max)\.([su])32|(and|or|xor)\.b32)")
 MATRICES = re.compile(r"(ld|st)matrix\.sync\.aligned\.m8n8\.x([124])(\.trans)?\.shared(?:::cta)?\.b16")
 # Variables lie above every buffer.
-FIRST_VARIABLE = 1 << 16
+FIRST_VARIABLE = 3 << 21
 
 
 class OperandError(Exception):

@@ -1,5 +1,6 @@
 """The emulator as a device."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -37,6 +38,8 @@ class Emulator:
 
 def max_trips(job: Job) -> int:
     """A schedule may recompute a producer for each element of its consumer, which squares the work."""
+    if job.steps is None:
+        return sys.maxsize
     return 30_000 + min(job.steps**2, 4 * max(job.steps, 10**6))
 
 
@@ -89,8 +92,10 @@ def execute(
             regions[name] = Region(name, "global", value.nbytes, len(runs), rows)
         else:
             arguments[name] = rows
-    for name, region in regions.items():
-        arguments[name] = np.array([[memory.add(region)]] * len(runs), np.uint64).view(np.uint8)
+    for name, region in sorted(regions.items(), key=lambda item: item[0] not in job.addresses):
+        arguments[name] = np.array(
+            [[memory.add(region, job.addresses.get(name))]] * len(runs), np.uint64
+        ).view(np.uint8)
     races = []
     for step in job.launches:
         if missing := [name for name in step.parameters if name not in arguments]:

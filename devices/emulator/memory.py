@@ -92,8 +92,8 @@ class Memory:
     def log_is_full(self) -> bool:
         return self.serial > MAX_LOGGED
 
-    def add(self, region: Region) -> int:
-        base = (len(self.regions) + 1) * SPACING
+    def add(self, region: Region, address: int | None = None) -> int:
+        base = address or max(self.regions, default=0) + SPACING
         self.regions[base] = region
         return base
 
