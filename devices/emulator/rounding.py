@@ -1,62 +1,110 @@
 """Float formats, and correct rounding into them from float64."""
 
-import math
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute
+from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, Operation, paired
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, F64, DType
 
 TO_INTEGER: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
+# These have no infinity and no NaN, and each value takes the low bits of a byte.
+FINITE_TYPES = (
+    DType("e2m1", "float", "float4_e2m1fn", 4),
+    DType("e2m3", "float", "float6_e2m3fn", 6),
+    DType("e3m2", "float", "float6_e3m2fn", 6),
+)
+FLOAT_TYPES = {each.name: each for each in (F64, F32, F16, BF16, E4M3, E5M2, *FINITE_TYPES)}
 
 
 class Format:
+    """`width` is that of the register or byte that holds a value."""
+
     def __init__(self, element: DType) -> None:
         self.dtype: np.dtype[Any] = element.numpy
-        self.width, self.precision, self.max = element.bits, element.precision, element.max
-        self.min_exponent = int(math.log2(element.smallest_normal))
+        self.width, self.precision, self.max = 8 * element.bytes, element.precision, element.max
+        self.has_nan = element not in FINITE_TYPES
+        self.unsigned = UNSIGNED[self.width]
+        sign, normal = 1 << element.bits - 1, 1 << self.precision - 1
+        # NumPy takes a constant faster as an array of no dimensions than as a Python number.
+        self.sign, self.magnitude, self.exponent = (
+            np.array(mask, self.unsigned) for mask in (sign, sign - 1, sign - normal)
+        )
 
     def values(self, bits: Bits) -> Bits:
         return bits.view(self.dtype).astype(np.float64)
 
     def bits(self, values: Bits) -> Bits:
         """The values must be exact in this format, or be float32 or narrower, to round only once."""
-        return values.astype(self.dtype).view(UNSIGNED[self.width])
+        return values.astype(self.dtype).view(self.unsigned)
 
     def round(self, values: Bits, mode: str) -> Bits:
-        """The bits that float64 values round to."""
-        if self.width == 64 or (mode == "rn" and self.dtype.type in (np.float16, np.float32)):
+        """Give the bits that float64 values round to."""
+        if mode != "rn":
+            near = self.bits(values)
+            return self.directed(near, values - self.values(near), mode)
+        if self.dtype.type in (np.float16, np.float32, np.float64):
             return self.bits(values)
-        last_place = np.maximum(np.frexp(values)[1] - 1, self.min_exponent) - (self.precision - 1)
-        rounded = np.ldexp(TO_INTEGER[mode](np.ldexp(values, -last_place)), last_place)
-        # Rounding toward zero never overflows.
-        lowest = -self.max if mode in ("rz", "rp") else -np.inf
-        highest = self.max if mode in ("rz", "rm") else np.inf
-        return self.bits(np.where(np.isinf(values), values, np.clip(rounded, lowest, highest)))
+        # ml_dtypes rounds by way of float32, which is harmless only if that is rounded to odd.
+        single = values.astype(np.float32)
+        before, after = np.abs(values), np.abs(single.astype(np.float64))
+        too_large = after > before
+        odd = single.view(np.uint32) - too_large | (too_large | (after < before))
+        return self.bits(odd.view(np.float32))
+
+    def directed(self, near: Bits, error: Bits, mode: str) -> Bits:
+        """Round as `mode` says, given a neighbour of the exact value and the sign of exact less neighbour."""
+        if mode == "rn":
+            return near
+        negative = near >= self.sign
+        if mode == "rz":
+            inward: Bits = near - ((error > 0) & negative | (error < 0) & ~negative)
+            return inward
+        moves, outward = (error < 0, negative) if mode == "rm" else (error > 0, ~negative)
+        moved: Bits = near + (moves & outward) - (moves & ~outward)
+        return moved
 
     def flushed(self, bits: Bits) -> Bits:
         """Subnormals become zeros of the same sign."""
-        sign = 1 << self.width - 1
-        return np.where(bits & sign - 1 < 1 << self.precision - 1, bits & sign, bits)
+        kept: Bits = bits & ((bits & self.exponent).astype(bool) * self.magnitude | self.sign)
+        return kept
+
+    def is_nan(self, bits: Bits) -> Bits:
+        """Find the NaNs of a format that has infinities."""
+        found: Bits = bits & self.magnitude > self.exponent
+        return found
 
 
-FLOAT_TYPES = {each.name: each for each in (F64, F32, F16, BF16, E4M3, E5M2)}
-
-
+@cache
 def format_of(name: str) -> Format:
     return Format(FLOAT_TYPES[name])
 
 
-def sum_to_odd(a: Bits, b: Bits) -> Bits:
-    """The float64 sum, with its last bit set if it is inexact, so that rounding it again is harmless."""
-    total = a + b
-    part = total - a
-    error = (a - (total - part)) + (b - part)
-    nudge = (np.abs(error) > 0) & (total.view(np.uint64) & 1 == 0)
-    return np.where(nudge, np.nextafter(total, np.copysign(np.inf, error)), total)
+def float_operation(name: str, ftz: object, arity: int, build: Callable[[Format], Compute]) -> Operation:
+    """Add flushing and pairing to the scalar function that `build` makes."""
+    kind = format_of(name.removesuffix("x2"))
+    plain = build(kind)
+
+    def flushing(*sources: Bits) -> Bits:
+        return kind.flushed(plain(*map(kind.flushed, sources)))
+
+    scalar = Operation(flushing if ftz else plain, kind.width, (kind.width,) * arity)
+    return paired(scalar) if name.endswith("x2") else scalar
+
+
+def zero_unless(keep: Bits, values: Bits) -> Bits:
+    """This is several times as fast as `np.where` when neighbouring lanes differ."""
+    kept: Bits = values.view(UNSIGNED[8 * values.itemsize]) * keep
+    return kept.view(values.dtype)
 
 
 def saturated(values: Bits) -> Bits:
     """Clamp to [0, 1] and make NaN zero, as `.sat` does."""
-    return np.where(values > 0, np.minimum(values, 1.0), 0.0)
+    return zero_unless(values > 0, np.minimum(values, 1.0))
+
+
+def rectified(values: Bits) -> Bits:
+    """Make negative values zero and keep NaN, as `.relu` does."""
+    return zero_unless(~(values <= 0), values)

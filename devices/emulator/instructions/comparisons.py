@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilefuzz.devices.emulator.instructions.logic import CONNECTIVES
+from tilefuzz.devices.emulator.instructions.logic import CONNECTIVES, SCALAR, select
 from tilefuzz.devices.emulator.operation import (
     Bits,
     Compute,
@@ -36,6 +36,15 @@ FLOAT_TESTS: dict[str, Compute] = ORDERED | {
     "geu": lambda a, b: ~(a < b),
     "num": lambda a, b: (a == a) & (b == b),
     "nan": lambda a, b: (a != a) | (b != b),
+}
+# `testp` counts zero as normal.
+CLASSES: dict[str, Compute] = {
+    "finite": np.isfinite,
+    "infinite": np.isinf,
+    "number": lambda a: a == a,
+    "notanumber": np.isnan,
+    "normal": lambda a: np.isfinite(a) & ~CLASSES["subnormal"](a),
+    "subnormal": lambda a: (a != 0) & (np.abs(a) < np.finfo(a.dtype).smallest_normal),
 }
 CONNECTIVE = r"(?:\.(and|or|xor))?"
 INTEGER_TEST = rf"({'|'.join(INTEGER_TESTS)}){CONNECTIVE}"
@@ -115,7 +124,33 @@ def compare_low_halves(test: str, ftz: str | None, name: str) -> Operation:
     )
 
 
+def classify(test: str, name: str) -> Operation:
+    function, kind = CLASSES[test], format_of(name)
+    return Operation(lambda a: function(a.view(kind.dtype)), 1, (kind.width,))
+
+
+def select_by_sign(ftz: str | None, name: str, sign_type: str) -> Operation:
+    """Build `slct`, which gives its first source where the third is zero or more."""
+    choice = select(name)
+    test = (
+        compare_floats("ge", None, ftz, "f32") if sign_type == "f32" else compare_integers("ge", None, "s32")
+    )
+
+    def condition(c: Bits) -> Bits:
+        holds: Bits = test.compute(c, np.zeros_like(c))
+        return holds
+
+    return Operation(
+        lambda a, b, c: choice.compute(a, b, condition(c)),
+        choice.result,
+        (choice.result, choice.result, 32),
+        lambda v, p: choice.poison([*v[:2], condition(v[2])], [*p[:2], p[2] != 0]),
+    )
+
+
 FORMS: Forms = {
+    rf"testp\.({'|'.join(CLASSES)})\.(f32|f64)": classify,
+    rf"slct(\.ftz)?\.{SCALAR}\.(s32|f32)": select_by_sign,
     rf"setp\.{INTEGER_TEST}\.{INTEGER}": compare_integers,
     rf"setp\.{FLOAT_TEST}\.{FLOAT}": compare_floats,
     rf"setp\.({'|'.join(FLOAT_TESTS)})(\.ftz)?\.(b?f16)x2": compare_low_halves,

@@ -1,17 +1,16 @@
 """Float arithmetic, scalar and packed."""
 
-from collections.abc import Callable
-from fractions import Fraction
-from math import inf, isfinite
+from functools import partial, reduce
 
 import numpy as np
 
-from tilefuzz.devices.emulator.operation import Bits, Compute, Forms, Operation, moving, paired, viewed
-from tilefuzz.devices.emulator.rounding import Format, format_of, saturated, sum_to_odd
+from tilefuzz.devices.emulator.exact import fused, remainder_sign, sum_to_odd
+from tilefuzz.devices.emulator.instructions import approximations
+from tilefuzz.devices.emulator.operation import Bits, Compute, Forms, Operation, moving, viewed
+from tilefuzz.devices.emulator.rounding import Format, float_operation, format_of, rectified, saturated
 
-FLOAT = "(f32|f64|b?f16(?:x2)?)"
-# Only f32 has directed rounding here: float64 has no wider type to be computed in.
-MODIFIERS = r"(?:\.(rn|r[zmp](?=.*f32)))?(\.ftz)?(\.sat)?"
+FLOAT = "(f64|f32(?:x2)?|b?f16(?:x2)?)"
+ROUNDING = r"(?:\.(r[nzmp]))?"
 NATIVE: dict[str, Compute] = {
     "add": np.add,
     "sub": np.subtract,
@@ -20,97 +19,146 @@ NATIVE: dict[str, Compute] = {
     "rcp": np.reciprocal,
     "sqrt": np.sqrt,
 }
-# Each as `product + addend`. A product of two values of 32 bits or fewer is exact in float64.
-TERMS: dict[str, Compute] = {
-    "add": lambda a, b: (a, b),
-    "sub": lambda a, b: (a, -b),
-    "mul": lambda a, b: (a * b, np.copysign(0.0, a * b)),
-    "fma": lambda a, b, c: (a * b, c),
+# Each as the operands of `a * b + c`.
+AS_FUSED: dict[str, Compute] = {
+    "add": lambda a, b: (a, np.ones_like(a), b),
+    "sub": lambda a, b: (a, np.ones_like(a), -b),
+    "mul": lambda a, b: (a, b, np.copysign(0.0, a * b)),
+    "fma": lambda a, b, c: (a, b, c),
+}
+# From the rounded result and the sources, values with the sign of the exact result less the rounded one.
+ERRORS: dict[str, Compute] = {
+    "div": lambda result, a, b: remainder_sign(a, result, b) * np.sign(b),
+    "rcp": lambda result, a: remainder_sign(np.ones_like(a), result, a) * np.sign(a),
+    "sqrt": lambda result, a: remainder_sign(a, result, result),
 }
 ARITY = {"add": 2, "sub": 2, "mul": 2, "div": 2, "fma": 3, "rcp": 1, "sqrt": 1}
+JUST_UNDER_ONE, JUST_OVER_ONE = np.array(1 - 2.0**-52), np.array(1 + 2.0**-52)
 
 
-def shaped(name: str, ftz: str | None, arity: int, build: Callable[[Format], Compute]) -> Operation:
-    """Add flushing and pairing to the scalar function that `build` makes."""
-    kind = format_of(name.removesuffix("x2"))
-    plain = build(kind)
+def fused_32(a: Bits, b: Bits, c: Bits) -> Bits:
+    """Round `a * b + c` once, to nearest. The float64 sum decides, unless it is next to a tie."""
+    product, addend = a.view(np.float32).astype(np.float64), c.view(np.float32).astype(np.float64)
+    product *= b.view(np.float32)
+    total = product + addend
+    result: Bits = (total * JUST_UNDER_ONE).astype(np.float32).view(np.uint32)
+    total *= JUST_OVER_ONE
+    ties = (result != total.astype(np.float32).view(np.uint32)).nonzero()[0]
+    if len(ties):
+        result.view(np.float32)[ties] = sum_to_odd(product[ties], addend[ties])
+    return result
 
-    def flushing(*sources: Bits) -> Bits:
-        return kind.flushed(plain(*map(kind.flushed, sources)))
 
-    scalar = Operation(flushing if ftz else plain, kind.width, (kind.width,) * arity)
-    return paired(scalar) if name.endswith("x2") else scalar
-
-
-def fused_64(a: float, b: float, c: float) -> float:
-    if not (isfinite(a) and isfinite(b)):
-        return a * b + c
-    if not isfinite(c):
-        return c
-    exact = Fraction(a) * Fraction(b) + Fraction(c)
-    try:
-        return float(exact) if exact else a * b + c
-    except OverflowError:
-        return inf if exact > 0 else -inf
+def multiply_add(a: Bits, b: Bits, c: Bits, mode: str, kind: Format) -> Bits:
+    """Give the bits of `a * b + c`, from float64 values that are exact in the format."""
+    if mode == "rm":
+        # Mirroring also makes an exact zero sum negative, as it is when rounding down.
+        mirrored: Bits = multiply_add(-a, b, -c, "rp", kind) ^ kind.sign
+        return mirrored
+    if kind.width == 64:
+        nearest, error = fused(a, b, c)
+        return kind.directed(nearest.view(np.uint64), error, mode)
+    # A product of two values of 32 bits or fewer is exact in float64.
+    return kind.round(sum_to_odd(a * b, c), mode)
 
 
 def rounded(mnemonic: str, mode: str, kind: Format) -> Compute:
     # NumPy computes in float32 at least, where a second rounding of these operations is harmless.
     if mode == "rn" and mnemonic in NATIVE:
         return viewed(NATIVE[mnemonic], kind.dtype)
-    if kind.width == 64:
-        return viewed(lambda *sources: np.array([*map(fused_64, *(s.tolist() for s in sources))]), kind.dtype)
+    if mode == "rn" and kind.width == 32:
+        return fused_32
 
     def compute(*sources: Bits) -> Bits:
-        product, addend = TERMS[mnemonic](*map(kind.values, sources))
-        # An exact zero sum is negative when rounding down.
-        total = -sum_to_odd(-product, -addend) if mode == "rm" else sum_to_odd(product, addend)
-        return kind.round(total, mode)
+        values = [*map(kind.values, sources)]
+        if mnemonic in AS_FUSED:
+            a, b, c = AS_FUSED[mnemonic](*values)
+            return multiply_add(a, b, c, mode, kind)
+        nearest = NATIVE[mnemonic](*values)
+        if kind.width == 64:
+            return kind.directed(nearest.view(np.uint64), ERRORS[mnemonic](nearest, *values), mode)
+        # An inexact quotient or root of float32 values never rounds to a float32 value in float64.
+        return kind.round(nearest, mode)
 
     return compute
 
 
-def arithmetic(mnemonic: str, mode: str | None, ftz: str | None, sat: str | None, name: str) -> Operation:
+def arithmetic(mnemonic: str, mode: str | None, modifiers: str, name: str) -> Operation:
+    mnemonic = "fma" if mnemonic == "mad" else mnemonic
+    clamp = saturated if ".sat" in modifiers else rectified if ".relu" in modifiers else None
+
     def build(kind: Format) -> Compute:
         compute = rounded(mnemonic, mode or "rn", kind)
-        return (lambda *sources: kind.bits(saturated(kind.values(compute(*sources))))) if sat else compute
+        return (lambda *sources: kind.bits(clamp(kind.values(compute(*sources))))) if clamp else compute
 
-    return shaped(name, ftz, ARITY[mnemonic], build)
+    return float_operation(name, ".ftz" in modifiers, ARITY[mnemonic], build)
+
+
+def mixed_arithmetic(mnemonic: str, mode: str | None, modifiers: str, name: str) -> Operation:
+    """Every source but the last has 16 bits, and is widened to f32 first."""
+    single, half, wide = arithmetic(mnemonic, mode, modifiers, "f32"), format_of(name), format_of("f32")
+
+    def compute(*sources: Bits) -> Bits:
+        result: Bits = single.compute(*[wide.bits(a.view(half.dtype)) for a in sources[:-1]], sources[-1])
+        return result
+
+    return Operation(compute, 32, (16,) * (ARITY[mnemonic] - 1) + (32,))
 
 
 def change_sign(mnemonic: str, ftz: str | None, name: str) -> Operation:
     def build(kind: Format) -> Compute:
-        sign = 1 << kind.width - 1
-        return (lambda a: a ^ sign) if mnemonic == "neg" else (lambda a: a & sign - 1)
+        return (lambda a: a ^ kind.sign) if mnemonic == "neg" else (lambda a: a & kind.magnitude)
 
-    return shaped(name, ftz, 1, build)
+    return float_operation(name, ftz, 1, build)
 
 
-def extreme(mnemonic: str, ftz: str | None, keep_nan: str | None, name: str) -> Operation:
-    better, tie = (np.less, np.bitwise_or) if mnemonic == "min" else (np.greater, np.bitwise_and)
+def chooser(mnemonic: str, keep_nan: bool, kind: Format) -> Compute:
+    """Build `min` or `max` on the bits, where -0 is less than +0 and the 16-bit formats are fast."""
+    better, top = np.minimum if mnemonic == "min" else np.maximum, np.array(kind.width - 1, kind.unsigned)
 
+    def compute(a: Bits, b: Bits) -> Bits:
+        # Two floats are ordered as their bits are, or in reverse if either is negative.
+        reverse = -((a | b) >> top)
+        chosen: Bits = better(a ^ reverse, b ^ reverse) ^ reverse
+        if (np.maximum(a & kind.magnitude, b & kind.magnitude) > kind.exponent).nonzero()[0].size:
+            takes_a, takes_b = map(kind.is_nan, (a, b) if keep_nan else (b, a))
+            return np.where(takes_a, a, np.where(takes_b, b, chosen))
+        return chosen
+
+    return compute
+
+
+def extreme(mnemonic: str, modifiers: str, name: str, arity: int = 2) -> Operation:
     def build(kind: Format) -> Compute:
-        def compute(a: Bits, b: Bits) -> Bits:
-            x, y = a.view(kind.dtype), b.view(kind.dtype)
-            first = better(x, y) | np.isnan(x if keep_nan else y)
-            # Equal values differ at most in the sign of zero, and -0 is less than +0.
-            return np.where(x == y, tie(a, b), np.where(first, a, b))
+        choose = chooser(mnemonic, ".NaN" in modifiers, kind)
 
-        return compute
+        def compute(*sources: Bits) -> Bits:
+            result: Bits = reduce(choose, [a & kind.magnitude for a in sources] if is_absolute else sources)
+            if ".xorsign" in modifiers:
+                result = result | (sources[0] ^ sources[1]) & kind.sign * ~kind.is_nan(result)
+            return result
 
-    return shaped(name, ftz, 2, build)
+        return compute if is_absolute or arity > 2 else choose
+
+    is_absolute = ".abs" in modifiers
+    return float_operation(name, ".ftz" in modifiers, arity, build)
 
 
 def copy_sign(name: str) -> Operation:
-    width = format_of(name).width
-    sign = 1 << width - 1
-    return moving(lambda a, b: a & sign | b & sign - 1, width, (width, width), 2)
+    kind = format_of(name)
+    return moving(lambda a, b: a & kind.sign | b & kind.magnitude, kind.width, (kind.width,) * 2, 2)
 
 
-FORMS: Forms = {
-    rf"(add|sub|mul|fma){MODIFIERS}\.{FLOAT}": arithmetic,
-    r"(div|rcp|sqrt)\.(rn)(\.ftz)?()\.(f32|f64)": arithmetic,
+FORMS: Forms = approximations.FORMS | {
+    rf"(add|sub|mul|fma|mad){ROUNDING}((?:\.ftz|\.sat)*)\.{FLOAT}": arithmetic,
+    r"(fma)\.(rn)((?:\.ftz)?\.relu)\.(b?f16(?:x2)?)": arithmetic,
+    rf"(add|sub|fma){ROUNDING}((?:\.sat)?)\.f32\.(b?f16)": mixed_arithmetic,
+    r"(div|rcp|sqrt)\.(r[nzmp])((?:\.ftz)?)\.(f32|f64)": arithmetic,
     rf"(neg|abs)(\.ftz)?\.{FLOAT}": change_sign,
-    rf"(min|max)(\.ftz)?(\.NaN)?\.{FLOAT}": extreme,
+    rf"(min|max)((?:\.ftz|\.NaN|\.xorsign\.abs)*)\.{FLOAT}": extreme,
     r"copysign\.(f32|f64)": copy_sign,
+}
+# From sm_100 on, these opcodes may have a third source.
+THREE_SOURCE_FORMS: Forms = {
+    r"(min|max)((?:\.ftz|\.NaN|\.abs)*)\.(f32)": partial(extreme, arity=3),
 }

@@ -20,6 +20,8 @@ from tilefuzz.devices.emulator.operation import (
 
 INTEGER = "([su](?:16|32|64))"
 EXTREMES = {"min": np.minimum, "max": np.maximum}
+# Below this many lanes, the number of NumPy calls matters more than their work.
+FEW_LANES = 64
 
 
 def carried(_: Sequence[Bits], poisons: Sequence[Bits]) -> Bits:
@@ -60,26 +62,77 @@ def multiply(half: str, name: str) -> Operation:
 
 
 def high_64(a: Bits, b: Bits) -> Bits:
-    high: Bits = (a.astype(object) * b.astype(object) >> 64) % 2**64
-    return high.astype(np.uint64)
+    """Give the upper half of the 128-bit product, from the products of 32-bit halves."""
+    if len(a) < FEW_LANES:
+        products = [x * y >> 64 for x, y in zip(a.tolist(), b.tolist(), strict=True)]
+        return np.array(products, a.dtype).view(np.uint64)
+    a_high, a_low, b_high, b_low = a >> 32, a & 0xFFFFFFFF, b >> 32, b & 0xFFFFFFFF
+    middle = a_high * b_low + ((a_low * b_low).view(np.uint64) >> 32).view(a.dtype)
+    high: Bits = a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & 0xFFFFFFFF) >> 32)
+    return high.view(np.uint64)
 
 
-def multiply_add(half: str, name: str) -> Operation:
-    product = multiply(half, name)
-    times = product.compute
-    return product._replace(
-        compute=lambda a, b, c: times(a, b) + c, sources=(*product.sources, product.result)
+def multiply_24(half: str, name: str) -> Operation:
+    dtype = integer_type(name)
+
+    def compute(a: Bits, b: Bits) -> Bits:
+        x, y = (((source << 8).view(dtype) >> 8).astype(np.int64) for source in (a, b))
+        product: Bits = x * y >> (16 if half == "hi" else 0)
+        return product.astype(np.uint32)
+
+    return Operation(compute, 32, (32, 32))
+
+
+def saturating(function: Compute) -> Operation:
+    """Apply a function of two s32 values, and clamp its result to that type."""
+
+    def compute(a: Bits, b: Bits) -> Bits:
+        exact: Bits = function(a.view(np.int32), b.view(np.int32), dtype=np.int64)
+        return np.clip(exact, -(2**31), 2**31 - 1).astype(np.uint32)
+
+    return Operation(compute, 32, (32, 32))
+
+
+def absolute_difference(name: str) -> Operation:
+    return typed(lambda a, b: np.maximum(a, b) - np.minimum(a, b), 2, name)
+
+
+def packed_difference(mnemonic: str, name: str, adds: str | None) -> Operation:
+    """Give the absolute difference of each half or byte, or add them all to the third source."""
+    one = absolute_difference(f"{name[0]}{32 // int(mnemonic[-1])}")
+
+    def compute(a: Bits, b: Bits, c: Bits) -> Bits:
+        each = one.compute(a.view(UNSIGNED[one.result]), b.view(UNSIGNED[one.result]))
+        result: Bits = each.reshape(len(a), -1).sum(axis=1, dtype=c.dtype) + c if adds else each.view(a.dtype)
+        return result
+
+    return Operation(compute, 32, (32, 32, 32))
+
+
+def with_addend(term: Operation, sat: str | None = None) -> Operation:
+    """Add a third source to the result of an operation, as `mad` does to that of `mul`."""
+    first, add = term.compute, saturating(np.add).compute if sat else np.add
+    return Operation(
+        lambda a, b, c: add(first(a, b), c),
+        term.result,
+        (*term.sources, term.result),
+        None if sat else term.taint,
     )
 
 
 def quotient(a: Bits, b: Bits) -> Bits:
     """Divide, and round toward zero."""
-    result: Bits = (a - np.fmod(a, b)) // b
+    if a.itemsize < 8 and len(a) >= FEW_LANES:
+        # Rounding to float64 never carries a quotient of such integers past a whole number.
+        result: Bits = (a / b).astype(np.int64).astype(a.dtype)
+    else:
+        result = (a - np.fmod(a, b)) // b
     return result
 
 
 def divide(mnemonic: str, name: str) -> Operation:
-    operation = typed(quotient if mnemonic == "div" else np.fmod, 2, name)
+    function = np.fmod if mnemonic == "rem" else np.floor_divide if name[0] == "u" else quotient
+    operation = typed(function, 2, name)
     return operation._replace(undefined=lambda _, divisor: np.logical_not(divisor))
 
 
@@ -108,14 +161,25 @@ def find_top_bit(as_shift: str | None, name: str) -> Operation:
     return Operation(compute, 32, (width,))
 
 
+def find_set_bit(mask: Bits, base: Bits, offset: Bits) -> Bits:
+    """Find the set bit that is `offset` such bits up or down from `base`, which counts as the first."""
+    positions, count = np.arange(32, dtype=np.uint32), offset.view(np.int32).astype(np.int64)[:, None]
+    on_the_way = np.sign(positions.astype(np.int64) - base[:, None])
+    counted = (mask[:, None] >> positions & 1 != 0) & ((on_the_way == 0) | (on_the_way == np.sign(count)))
+    upward = counted.cumsum(axis=1)
+    ranks = np.where(count < 0, upward[:, -1:] + 1 - upward, upward)
+    found = counted & (ranks == np.maximum(np.abs(count), 1))
+    return np.where(found.any(axis=1), found.argmax(axis=1), -1).astype(np.uint32)
+
+
 def dot_product(terms: int, half: str, a_sign: str, b_sign: str) -> Operation:
     """`dp4a` multiplies four bytes by four bytes, and `dp2a` two halves by two bytes."""
     first = 2 if half == "hi" else 0
     a_type, b_type = integer_type(f"{a_sign}{32 // terms}"), integer_type(f"{b_sign}8")
 
     def compute(a: Bits, b: Bits, c: Bits) -> Bits:
-        factors = b.view(b_type).reshape(-1, 4)[:, first : first + terms].astype(np.int64)
-        total: Bits = (a.view(a_type).reshape(-1, terms) * factors).sum(axis=1).astype(np.uint32) + c
+        factors = a.view(a_type).reshape(-1, terms), b.view(b_type).reshape(-1, 4)[:, first : first + terms]
+        total: Bits = np.einsum("ij,ij->i", *factors, dtype=np.int32).view(np.uint32) + c
         return total
 
     return Operation(compute, 32, (32, 32, 32))
@@ -129,14 +193,21 @@ FORMS: Forms = {
     r"abs\.(s16|s32|s64)": lambda name: typed(np.abs, 1, name),
     rf"(min|max)\.{INTEGER}": lambda which, name: typed(EXTREMES[which], 2, name),
     r"(min|max)\.([su]16)x2": lambda which, name: paired(typed(EXTREMES[which], 2, name)),
-    r"(min|max)\.relu\.(s32)": rectified,
-    r"(min|max)\.relu\.(s16)x2": lambda which, name: paired(rectified(which, name)),
+    r"(add|sub)\.sat\.s32": lambda which: saturating(np.add if which == "add" else np.subtract),
+    r"(min|max)\.(?:relu\.s32|s32\.relu)": lambda which: rectified(which, "s32"),
+    r"(min|max)\.(?:relu\.s16x2|s16x2\.relu)": lambda which: paired(rectified(which, "s16")),
     rf"mul\.(lo|hi|wide(?!\..64))\.{INTEGER}": multiply,
-    rf"mad\.(lo|hi|wide(?!\..64))\.{INTEGER}": multiply_add,
+    rf"mad\.(lo|hi|wide(?!\..64))\.{INTEGER}": lambda *groups: with_addend(multiply(*groups)),
+    r"mad\.hi\.sat\.s32": lambda: with_addend(multiply("hi", "s32"), ".sat"),
+    r"mul24\.(lo|hi)\.([su]32)": multiply_24,
+    r"mad24\.(lo|hi)(\.sat)?\.([su]32)": lambda half, sat, name: with_addend(multiply_24(half, name), sat),
+    rf"sad\.{INTEGER}": lambda name: with_addend(absolute_difference(name)),
+    r"(vabsdiff2|vabsdiff4)\.[su]32\.([su]32)\.\2(\.add)?": packed_difference,
     rf"(div|rem)\.{INTEGER}": divide,
     r"popc\.(b32|b64)": count_ones,
     r"clz\.(b32|b64)": count_leading_zeros,
     r"bfind(\.shiftamt)?\.([su](?:32|64))": find_top_bit,
+    r"fns\.b32": lambda: Operation(find_set_bit, 32, (32, 32, 32), undefined=lambda _, base, __: base > 31),
     r"dp4a\.([su])32\.([su])32": lambda *signs: dot_product(4, "lo", *signs),
     r"dp2a\.(lo|hi)\.([su])32\.([su])32": lambda *modifiers: dot_product(2, *modifiers),
 }

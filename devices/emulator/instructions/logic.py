@@ -1,11 +1,12 @@
 """Logic, shifts, bit fields, moves and selection. Poison is tracked bit by bit through all of them."""
 
 from collections.abc import Sequence
+from functools import cache, reduce
+from operator import and_, or_, xor
 
 import numpy as np
 
 from tilefuzz.devices.emulator.operation import (
-    SIGNED,
     UNSIGNED,
     Bits,
     Compute,
@@ -26,7 +27,18 @@ CONNECTIVES: dict[str, tuple[Compute, Taint]] = {
     "or": (np.bitwise_or, lambda v, p: (p[0] | p[1]) & (~v[0] | p[0]) & (~v[1] | p[1])),
     "xor": (np.bitwise_xor, lambda _, p: p[0] | p[1]),
 }
+ALL_ONES = {size: np.array(256**size - 1, UNSIGNED[8 * size]) for size in (4, 8)}
 REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
+
+# For each mode of `prmt`, the plain selector that each value of the low two bits stands for.
+PERMUTE_MODES = {
+    "f4e": (0x3210, 0x4321, 0x5432, 0x6543),
+    "b4e": (0x5670, 0x6701, 0x7012, 0x0123),
+    "rc8": (0x0000, 0x1111, 0x2222, 0x3333),
+    "ecl": (0x3210, 0x3211, 0x3222, 0x3333),
+    "ecr": (0x0000, 0x1110, 0x2210, 0x3210),
+    "rc16": (0x1010, 0x3232, 0x1010, 0x3232),
+}
 
 
 def connective(mnemonic: str, name: str) -> Operation:
@@ -37,6 +49,11 @@ def connective(mnemonic: str, name: str) -> Operation:
 def unary(function: Compute, name: str) -> Operation:
     width = width_of(name)
     return Operation(function, width, (width,), lambda _, poisons: poisons[0])
+
+
+def logical_not(name: str) -> Operation:
+    width = width_of(name)
+    return Operation(lambda a: (a == 0).astype(a.dtype), width, (width,))
 
 
 def copy(name: str) -> Operation:
@@ -62,7 +79,7 @@ def joined(low: Bits, high: Bits) -> Bits:
 
 def funnel_shift(direction: str, mode: str) -> Operation:
     def compute(low: Bits, high: Bits, amount: Bits) -> Bits:
-        amount = np.minimum(amount, 32) if mode == "clamp" else amount & 31
+        amount = limited(amount, mode)
         shifted: Bits = joined(low, high) >> (32 - amount if direction == "l" else amount)
         return shifted.astype(np.uint32)
 
@@ -70,8 +87,34 @@ def funnel_shift(direction: str, mode: str) -> Operation:
 
 
 def low_ones(length: Bits, like: Bits) -> Bits:
-    ones: Bits = ~(~np.zeros_like(like) << length)
+    ones: Bits = ~(ALL_ONES[like.itemsize] << length)
     return ones
+
+
+def extend_low_bits(a: Bits, length: Bits, name: str) -> Bits:
+    """Extend the lowest `length` bits as the type says. No bits at all give zero."""
+    mask = low_ones(length, a)
+    if name[0] == "u":
+        return a & mask
+    top = mask ^ mask >> 1
+    extended: Bits = (a & mask ^ top) - top
+    return extended
+
+
+def limited(amount: Bits, mode: str) -> Bits:
+    limit: Bits = np.minimum(amount, 32) if mode == "clamp" else amount & 31
+    return limit
+
+
+def extend(mode: str, name: str) -> Operation:
+    return moving(lambda a, length: extend_low_bits(a, limited(length, mode), name), 32, (32, 32), 1)
+
+
+def bit_mask(mode: str) -> Operation:
+    def compute(position: Bits, length: Bits) -> Bits:
+        return low_ones(limited(length, mode), length) << limited(position, mode)
+
+    return Operation(compute, 32, (32, 32))
 
 
 def field_operand(operand: Bits, width: int) -> Bits:
@@ -80,18 +123,10 @@ def field_operand(operand: Bits, width: int) -> Bits:
 
 
 def extract_field(name: str) -> Operation:
-    width = width_of(name)
+    width, shifted = width_of(name), shift("shr", name).compute
 
     def compute(a: Bits, position: Bits, length: Bits) -> Bits:
-        position, length = field_operand(position, width), field_operand(length, width)
-        mask = low_ones(length, a)
-        if name[0] == "u":
-            unsigned: Bits = a >> position & mask
-            return unsigned
-        field = (a.view(SIGNED[width]) >> position).astype(a.dtype) & mask
-        negative = (length != 0) & (a >> np.minimum(position + length - 1, width - 1) & 1 != 0)
-        extended: Bits = np.where(negative, field | ~mask, field)
-        return extended
+        return extend_low_bits(shifted(a, field_operand(position, width)), field_operand(length, width), name)
 
     return moving(compute, width, (width, 32, 32), 1)
 
@@ -108,18 +143,54 @@ def insert_field(name: str) -> Operation:
     return moving(compute, width, (width, width, 32, 32), 2)
 
 
+@cache
+def byte_moves(selector: int) -> list[tuple[int, Compute, Bits, Bits]]:
+    """Plan a `prmt` that copies no sign: a source, a shift and a mask for the bytes that move alike."""
+    masks: dict[tuple[int, int], int] = {}
+    for byte in range(4):
+        source, origin = divmod(selector >> 4 * byte & 7, 4)
+        move = source, 8 * (byte - origin)
+        masks[move] = masks.get(move, 0) | 255 << 8 * byte
+    return [
+        (source, np.left_shift if up > 0 else np.right_shift, np.array(abs(up), "u4"), np.array(mask, "u4"))
+        for (source, up), mask in masks.items()
+    ]
+
+
 def permute(a: Bits, b: Bits, selectors: Bits) -> Bits:
-    nibbles = selectors[:, None] >> np.array([0, 4, 8, 12], np.uint32)
-    picked = (joined(a, b)[:, None] >> (nibbles & 7) * 8).astype(np.int8)
-    result: Bits = np.where(nibbles & 8, picked >> 7, picked).view(np.uint32)[:, 0]
+    selector = int(selectors[0])
+    if np.count_nonzero(selectors != selector):
+        nibbles = selectors[:, None] >> np.array([0, 4, 8, 12], np.uint32)
+        picked = (joined(a, b)[:, None] >> (nibbles & 7) * 8).astype(np.int8)
+        return np.where(nibbles & 8, picked >> 7, picked).view(np.uint32)[:, 0]
+    moves = byte_moves(selector & 0x7777)
+    result: Bits = reduce(or_, [move(b if source else a, by) & mask for source, move, by, mask in moves])
+    if signs := sum(1 << 8 * byte for byte in range(4) if selector >> 4 * byte & 8):
+        result = result & 0xFFFFFFFF - 255 * signs | (result >> 7 & signs) * 255
     return result
 
 
+def permute_in_mode(mode: str) -> Operation:
+    selectors = np.array(PERMUTE_MODES[mode], np.uint32)
+    return moving(lambda a, b, choice: permute(a, b, selectors[choice & 3]), 32, (32, 32, 32), 2)
+
+
+@cache
+def monomials(table: int) -> list[list[int]]:
+    """Write a truth table as an exclusive or of products, each a list of sources. The empty one is true."""
+    rows = [row for row in range(8) if table >> row & 1]
+    odd = [term for term in range(8) if sum(row & term == row for row in rows) % 2]
+    return [[source for source in range(3) if term & 4 >> source] for term in odd]
+
+
 def look_up(a: Bits, b: Bits, c: Bits, table: Bits) -> Bits:
-    result = np.zeros_like(a)
-    for row in range(8):
-        matches = (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
-        result |= matches & -(table >> row & 1)
+    """The table is an immediate, so every lane has the same."""
+    sources = a, b, c
+    terms = [
+        reduce(and_, [sources[source] for source in term]) if term else ~np.zeros_like(a)
+        for term in monomials(int(table[0]) & 255)
+    ]
+    result: Bits = reduce(xor, terms) if terms else np.zeros_like(a)
     return result
 
 
@@ -150,9 +221,13 @@ def select(name: str) -> Operation:
 
 def pack(width: int, parts: int) -> Operation:
     """Join parts into one register, as `mov d, {a, b}` does."""
+    narrow, wide = UNSIGNED[width // parts], UNSIGNED[width]
 
     def compute(*sources: Bits) -> Bits:
-        return np.array(sources).T.copy().view(UNSIGNED[width])[:, 0]
+        interleaved = np.empty(len(sources[0]) * parts, narrow)
+        for part, source in enumerate(sources):
+            interleaved[part::parts] = source
+        return interleaved.view(wide)
 
     return moving(compute, width, (width // parts,) * parts, parts)
 
@@ -166,12 +241,16 @@ def unpack(width: int, parts: int, part: int) -> Operation:
 FORMS: Forms = {
     rf"(and|or|xor)\.{LOGICAL}": connective,
     rf"not\.{LOGICAL}": lambda name: unary(np.invert, name),
+    r"cnot\.(b16|b32|b64)": logical_not,
     r"(shl)\.(b16|b32|b64)": shift,
     r"(shr)\.([bsu](?:16|32|64))": shift,
     r"shf\.([lr])\.(clamp|wrap)\.b32": funnel_shift,
     r"bfe\.([su](?:32|64))": extract_field,
     r"bfi\.(b32|b64)": insert_field,
+    r"szext\.(clamp|wrap)\.([su]32)": extend,
+    r"bmsk\.(clamp|wrap)\.b32": bit_mask,
     r"prmt\.b32": lambda: moving(permute, 32, (32, 32, 32), 2),
+    rf"prmt\.b32\.({'|'.join(PERMUTE_MODES)})": permute_in_mode,
     r"lop3\.b32": lambda: Operation(look_up, 32, (32, 32, 32, 32), look_up_taint),
     r"brev\.(b32|b64)": reverse,
     rf"selp\.{SCALAR}": select,

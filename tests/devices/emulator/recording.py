@@ -1,6 +1,7 @@
 """Record what a GPU answers to each instruction of the table, for tests on machines that have none.
 
-Run `python -m tests.devices.emulator.recording` on an sm_90 card.
+Run `python -m tests.devices.emulator.recording` on an sm_90 card. Then move the table's `[not recorded]`
+rows under `[recorded on an H100]`, since a test holds those headings to what the file has.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from tests.devices.emulator.table import ROWS, answers, bits_of, form_of, operands_of
+from tests.devices.emulator.table import ROWS, answers, bits_of, card_runs, form_of, operands_of
 from tilefuzz.devices.select import open_device
 
 RECORDING = Path(__file__).with_name("h100.npz")
@@ -39,6 +40,8 @@ def edges(width):
 def drawn(random, width, count):
     if width == 1:
         return random.integers(0, 2, count, np.uint64)
+    if width == 8:
+        return random.integers(0, 256, count, np.uint64)
     kinds = [
         random.choice(edges(width), count),
         random.integers(0, 2**width, count, np.uint64),
@@ -58,6 +61,12 @@ def operands(form, count, seed=0):
         # The ISA leaves these open: a divisor of 0, and the least value over -1.
         overflows = (lines[:, 1] == 1 << widths[1] - 1) & (lines[:, 2] == 2 ** widths[2] - 1)
         lines[overflows | (lines[:, 2] == 0), 2] = 3
+    if form.startswith("fns"):
+        # The ISA leaves a base beyond 31 open.
+        lines[:, 2] %= 32
+    if form.split()[0].endswith(("e2m3x2", "e3m2x2")):
+        # The two bits above each value have to be zero.
+        lines[:, 1] &= 0x3F3F
     own = [bits_of(row) for row in ROWS if form_of(row) == form]
     lines[: len(own)] = own
     return lines
@@ -69,6 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("--lines", type=int, default=LINES, help="for each instruction; 1024 at most")
     args = parser.parse_args()
     with closing(open_device("gpu")) as gpu:
-        recorded = {form: answers(gpu, form, operands(form, args.lines)) for form in FORMS}
+        forms = [form for form in FORMS if card_runs(gpu.capability, form)]
+        recorded = {form: answers(gpu, form, operands(form, args.lines)) for form in forms}
         np.savez_compressed(args.file, **recorded)
         print(f"{len(recorded)} instructions on {gpu.description}")

@@ -8,9 +8,14 @@ import numpy as np
 from tests.devices.kernels import job
 from tilefuzz.devices.device import Module
 
-ROWS = re.findall(r"^[a-z].*", Path(__file__).with_name("instructions.txt").read_text(), re.MULTILINE)
+TABLE = Path(__file__).with_name("instructions.txt").read_text()
+SECTIONS = {
+    heading: re.findall(r"^[a-z].*", text, re.MULTILINE)
+    for heading, text in re.findall(r"^\[(.*)\]$([^\[]*)", TABLE, re.MULTILINE)
+}
+ROWS = re.findall(r"^[a-z].*", TABLE, re.MULTILINE)
 OPCODES = sorted({row.split()[0] for row in ROWS})
-VALUE = re.compile(r"(?<![#\w-])(?:[TF]|[0-9a-f]{4,16})\b")
+VALUE = re.compile(r"(?<![#\w-])(?:[TF]|[0-9a-f]{2,16})\b")
 
 
 def operands_of(row):
@@ -27,6 +32,18 @@ def form_of(row):
     """The row with every register zero, which is the same for all rows that run one instruction."""
     opcode, operands = row.split(" ", 1)
     return f"{opcode} {VALUE.sub(lambda value: 'F' if value[0] in 'TF' else '0' * len(value[0]), operands)}"
+
+
+BLACKWELL_FORMS = set(map(form_of, SECTIONS["not recorded, sm_100a"]))
+
+
+def target_of(row):
+    return "sm_100a" if form_of(row) in BLACKWELL_FORMS else "sm_90"
+
+
+def card_runs(capability, row):
+    """Code for an `a` target runs on that card alone."""
+    return capability == 100 if target_of(row) == "sm_100a" else capability >= 90
 
 
 def program(row):
@@ -47,7 +64,7 @@ def program(row):
             after.append(f"selp.b32 flag, 1, 0, v{i}; st.global.b32 {slot}, flag;")
         else:
             after.append(f"st.global.{kind} {slot}, v{i};")
-    return Module(f""".version 9.0\n.target sm_90\n.address_size 64
+    return Module(f""".version 9.0\n.target {target_of(row)}\n.address_size 64
         .visible .entry k(.param .u64 A) {{
         .reg .b64 a; .reg .b32 flag; ld.param.u64 a, [A];
         mov.u32 flag, %tid.x; mad.wide.u32 a, flag, {8 * len(values)}, a;

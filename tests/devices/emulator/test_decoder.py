@@ -15,7 +15,7 @@ def test_every_form_and_every_mnemonic_has_a_row():
 
 
 @pytest.mark.parametrize(
-    "opcode", ["add.sat.s32", "add.rz.f64", "prmt.b32.f4e", "div.approx.f32", "cvt.rna.tf32.f32"]
+    "opcode", ["add.sat.u32", "fma.rn.oob.f16", "prmt.b32.f2e", "sin.f32", "cvt.rs.f16x2.f32"]
 )
 def test_an_unknown_modifier_is_never_ignored(opcode):
     assert operation_for(opcode) is None
