@@ -47,11 +47,15 @@ class Settings:
         plants: Sequence[str],
     ) -> "Settings":
         """Read settings as they are typed on a command line, where each option is `KEY=VALUE`."""
-        if arch is not None and not ARCH.fullmatch(arch):
-            raise UsageError(f"{arch!r} is not a CUDA architecture; write it like sm_90")
+        check_arch(arch)
         return cls(
             target, python, cast(DeviceKind, str(device)), arch, dict(map(option, options)), tuple(plants)
         )
+
+
+def check_arch(arch: str | None) -> None:
+    if arch is not None and not ARCH.fullmatch(arch):
+        raise UsageError(f"{arch!r} is not a CUDA architecture; write it like sm_90")
 
 
 def option(text: str) -> tuple[str, OptionValue]:

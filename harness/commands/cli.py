@@ -307,6 +307,24 @@ def export(
     sys.exit(export(file, settings(target, python, device, arch, options, None), out, as_json))
 
 
+@app.command(
+    context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True},
+    epilog="Exit status: 1 after a fault; 3 if a kernel is unsupported; otherwise the program's own.",
+)
+def run(
+    program: Annotated[
+        list[str],
+        typer.Argument(metavar="(SCRIPT | -m MODULE) [ARGS...]", help="What you would give to python."),
+    ],
+    python: Python = None,
+    arch: Arch = None,
+) -> None:
+    """Run your own Triton, Gluon or TileLang program on the emulator."""
+    from tilefuzz.harness.commands.run import run
+
+    sys.exit(run(program, python, arch))
+
+
 @app.command()
 def doctor(
     target: Target = "builtin",

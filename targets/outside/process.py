@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -122,8 +123,7 @@ class Runner:
                 start_new_session=True,
             )
         except OSError as error:
-            cause = "it is a folder; name its bin/python" if Path(self.python).is_dir() else error.strerror
-            raise BrokenEnvironmentError(f"cannot start {self.python}: {cause}") from None
+            raise cannot_start(self.python, error) from None
         finally:
             for descriptor in theirs.values():
                 os.close(descriptor)
@@ -138,11 +138,7 @@ class Runner:
         """Check the interpreter and the compiler, and return the compiler's version."""
         answers = select.select([self._replies], [], [], GREETING_SECONDS)[0]
         python = self._read().get("python") if answers else None
-        if python is None:
-            raise BrokenEnvironmentError(f"{self.python} is not a working Python. {self._tail()}".strip())
-        if tuple(python) < OLDEST_PYTHON:
-            found, oldest = (".".join(map(str, version)) for version in (python, OLDEST_PYTHON))
-            raise BrokenEnvironmentError(f"{self.python} is Python {found}; a runner needs {oldest} or later")
+        require_python(self.python, python, self._tail())
         build = self._expect("version", "cannot be imported")
         version = _version(build["version"], build["commit"])
         # A development build of the oldest release counts as that release.
@@ -154,7 +150,7 @@ class Runner:
     def _expect(self, key: str, problem: str) -> Message:
         message = self._read()
         if key not in message:
-            cause = message.get("broken") or f"{_describe_exit(self._process.wait())}. {self._tail()}"
+            cause = message.get("broken") or f"{describe_exit(self._process.wait())}. {self._tail()}"
             raise self._broken(f"{problem} ({cause.strip()})")
         return message
 
@@ -200,7 +196,7 @@ class Runner:
                 case {"done": True}:
                     return reply
         self._alive = False
-        reply.fault = Fault(Verdict.HARNESS_ERROR, f"the runner {_describe_exit(self._process.wait())}")
+        reply.fault = Fault(Verdict.HARNESS_ERROR, f"the runner {describe_exit(self._process.wait())}")
         return reply
 
     def _death(self, code: int) -> Fault:
@@ -208,7 +204,7 @@ class Runner:
             return Fault(Verdict.TIMEOUT, f"did not finish in {self.compiler.step_seconds:g} CPU-seconds")
         if code == -signal.SIGKILL:
             return Fault(Verdict.HARNESS_ERROR, "the runner was killed from outside; is memory short?")
-        return Fault(Verdict.CRASH, _describe_exit(code), self._tail())
+        return Fault(Verdict.CRASH, describe_exit(code), self._tail())
 
     def _tail(self) -> str:
         """The end of what the compiler printed during this request."""
@@ -216,7 +212,21 @@ class Runner:
         return os.pread(self._log.fileno(), _LOG_TAIL_BYTES, start).decode(errors="replace").strip()
 
 
-def _describe_exit(code: int) -> str:
+def cannot_start(python: str, error: OSError) -> BrokenEnvironmentError:
+    cause = "it is a folder; name its bin/python" if Path(python).is_dir() else error.strerror
+    return BrokenEnvironmentError(f"cannot start {python}: {cause}")
+
+
+def require_python(python: str, version: Sequence[int] | None, output: str) -> None:
+    """Raise unless the interpreter gave a version that a runner can use. `output` is what else it printed."""
+    if version is None:
+        raise BrokenEnvironmentError(f"{python} is not a working Python. {output}".strip())
+    if tuple(version) < OLDEST_PYTHON:
+        found, oldest = (".".join(map(str, each)) for each in (version, OLDEST_PYTHON))
+        raise BrokenEnvironmentError(f"{python} is Python {found}; a runner needs {oldest} or later")
+
+
+def describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
     names = {int(number): number.name for number in signal.Signals}

@@ -8,6 +8,15 @@ import types
 PACKAGE = "tilefuzz_targets"
 
 
+def load(name):
+    # type: (str) -> types.ModuleType
+    """Import a module of the folder `targets`, without importing tilefuzz."""
+    here = os.path.dirname(os.path.realpath(__file__))
+    package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
+    package.__path__ = [os.path.dirname(os.path.dirname(here))]
+    return __import__(PACKAGE + "." + name, fromlist=["__name__"])
+
+
 def main():
     # type: () -> None
     config = json.loads(sys.argv[1])
@@ -17,9 +26,7 @@ def main():
     # The modules of this folder must not hide those of the compiler.
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
-    package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
-    package.__path__ = [os.path.dirname(os.path.dirname(here))]
-    __import__(PACKAGE + ".outside.runner.server", fromlist=["main"]).main(config)
+    load("outside.runner.server").main(config)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Run the makers' own tests of Triton and TileLang under `tilefuzz run`."""

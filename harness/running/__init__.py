@@ -1,0 +1,1 @@
+"""Run a user's own program, and emulate the kernels that it launches."""

@@ -1,0 +1,1 @@
+"""The GPU that a user's program sees under `tilefuzz run`."""
