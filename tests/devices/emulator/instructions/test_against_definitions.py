@@ -149,3 +149,18 @@ def test_blackwell_conversions_match_what_cuda_computes_without_them(opcode, cal
         KERNEL k(unsigned* A, float2* B) {{ float2 x = B[threadIdx.x]; A[threadIdx.x] = {call}; }}"""
     (software,) = results(Emulator(), source, {"A": np.zeros(1024, np.uint32), "B": pairs}, threads=1024)
     assert computed(f"cvt.{opcode}.f32", pairs[1::2], pairs[::2]).tolist() == software
+
+
+@pytest.mark.parametrize(("c_type", "kind"), [("float", np.float32), ("double", np.float64)])
+def test_cudas_math_library_keeps_its_accuracy(c_type, kind):
+    """The library refines approximations and steers by directed rounding, so an error in either shows."""
+    functions = {name: getattr(math, name) for name in ("exp", "log", "log1p", "tanh", "erf", "atan", "cbrt")}
+    functions |= {"rsqrt": lambda x: x**-0.5, "round": lambda x: math.floor(x + 0.5)}
+    stores = "".join(f"A[{n} * 256 + t] = {name}(B[t]);" for n, name in enumerate(functions))
+    source = f"KERNEL k({c_type}* A, {c_type}* B) {{ int t = threadIdx.x; {stores} }}"
+    inputs = np.geomspace(1e-3, 50, 256).astype(kind)
+    (got,) = results(
+        Emulator(), source, {"A": np.zeros(256 * len(functions), kind), "B": inputs}, threads=256
+    )
+    expected = np.array([function(x) for function in functions.values() for x in inputs.tolist()], kind)
+    np.testing.assert_array_max_ulp(np.array(got, kind), expected, maxulp=4)
