@@ -1,0 +1,1 @@
+"""Record kernels with the emulator's answers, and hold those to a GPU's on another machine."""
