@@ -2,38 +2,52 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
 from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability
 from tilefuzz.devices.device import Arguments, Job, Module
-from tilefuzz.devices.emulator.faults import KernelError
+from tilefuzz.devices.emulator.faults import DeadlockError, KernelError
+from tilefuzz.devices.emulator.history import History, Race
 from tilefuzz.devices.emulator.kernel import Kernel, decode_kernel
-from tilefuzz.devices.emulator.lanes import Shape
-from tilefuzz.devices.emulator.machine import launch
+from tilefuzz.devices.emulator.lanes import Host, Progress
+from tilefuzz.devices.emulator.machine import Machine
 from tilefuzz.devices.emulator.memory import Memory, Region
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.ptx import PtxModule
-from tilefuzz.devices.emulator.races import Race
+from tilefuzz.devices.emulator.shape import Shape
+from tilefuzz.devices.emulator.tensor_maps import encode
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 
 Kernels = Callable[[str], Kernel]
+KEPT_KERNELS = 16
 
 
 class Emulator:
+    """`progress` hears how many of a launch's blocks are done, and `output` gets what kernels print."""
+
     name = "emulator"
 
-    def __init__(self, arch: str = DEFAULT_ARCH) -> None:
+    def __init__(
+        self,
+        arch: str = DEFAULT_ARCH,
+        *,
+        progress: Progress | None = None,
+        output: Callable[[str], object] | None = None,
+    ) -> None:
         self.arch, self.capability = arch, compute_capability(arch)
         self.description = f"PTX emulator ({arch})"
+        self.host = Host(progress, output)
+        parse = lru_cache(1)(PtxModule)
+        self._decode = lru_cache(KEPT_KERNELS)(lambda ptx, name: decode_kernel(parse(ptx).entry(name)))
 
     def run(self, module: Module, jobs: Sequence[Job]) -> list[list[Observation]]:
-        ptx = PtxModule(module.ptx)
-        return [run_job(job, cache(lambda name: decode_kernel(ptx.entry(name)))) for job in jobs]
+        return [run_job(job, partial(self._decode, module.ptx), self.host) for job in jobs]
 
     def close(self) -> None:
-        pass
+        self._decode.cache_clear()
 
 
 def max_trips(job: Job) -> int:
@@ -43,75 +57,98 @@ def max_trips(job: Job) -> int:
     return 30_000 + min(job.steps**2, 4 * max(job.steps, 10**6))
 
 
-def run_job(job: Job, kernels: Kernels) -> list[Observation]:
+def run_job(job: Job, kernels: Kernels, host: Host) -> list[Observation]:
     """Runs side by side cost about as much as one. Only if that goes wrong is each tried alone."""
     layouts = {tuple((name, value.dtype, value.shape) for name, value in run.items()) for run in job.runs}
-    if len(job.runs) > 1 and len(layouts) == 1:
+    if len(job.runs) > 1 and len(layouts) == 1 and not host.output:
+        history = History()
         try:
-            observations, races = execute(job, job.runs, kernels, Memory())
-            if not races:
+            observations = execute(job, job.runs, kernels, history, host)
+            if not history.races:
                 return observations
         except KernelError:
             pass
     observations = []
     for run in job.runs:
-        observations.append(run_alone(job, run, kernels))
+        observations.append(run_alone(job, run, kernels, host))
         if observations[-1].fault:
             break
     return observations
 
 
-def run_alone(job: Job, run: Arguments, kernels: Kernels) -> Observation:
+def run_alone(job: Job, run: Arguments, kernels: Kernels, host: Host) -> Observation:
+    history = History()
     try:
-        (observation,), races = execute(job, [run], kernels, Memory())
+        (observation,) = execute(job, [run], kernels, history, host)
     except KernelError as error:
-        return Observation(fault=error.fault)
-    return Observation(observation.buffers, harmful_race(job, run, kernels, races))
+        return Observation(fault=with_cause(error, list(history.races.values())))
 
-
-def harmful_race(job: Job, run: Arguments, kernels: Kernels, races: list[Race]) -> Fault | None:
-    """An optimiser may read shared memory ahead of need, so such a read races only if its value is used."""
-    for race in sorted(races, key=lambda race: bool(race.reads)):
-        if not race.reads:
-            return race.error.fault
+    def matters(races: Sequence[Race]) -> bool:
+        distrusted: dict[int, list[Bits]] = {}
+        for race in races:
+            for time, keys in race.reads.items():
+                distrusted.setdefault(time, []).extend(keys)
         try:
-            execute(job, [run], kernels, Memory(distrusted=race.reads))
+            execute(job, [run], kernels, History(distrusted), Host(host.progress))
         except KernelError:
-            return race.error.fault
-    return None
+            return True
+        return False
+
+    return Observation(observation.buffers, harmful_race(list(history.races.values()), matters))
+
+
+def with_cause(error: KernelError, races: Sequence[Race]) -> Fault:
+    """A missing wait may first show as an undefined value or a deadlock, and the race then tells why."""
+    if not races or not (
+        isinstance(error, DeadlockError) or error.fault.verdict is Verdict.UNINITIALIZED_READ
+    ):
+        return error.fault
+    race = min(races, key=lambda race: bool(race.reads)).error.fault
+    first, second = (race, error.fault) if isinstance(error, DeadlockError) else (error.fault, race)
+    quotes = dict.fromkeys([*first.quote.splitlines(), *second.quote.splitlines()])
+    return replace(first, message=f"{first.message}; also, {second.message}", quote="\n".join(quotes))
+
+
+def harmful_race(races: Sequence[Race], matters: Callable[[Sequence[Race]], bool]) -> Fault | None:
+    """An optimiser may read shared memory ahead of need, so such a read races only if its value is used."""
+    if certain := [race for race in races if not race.reads]:
+        return certain[0].error.fault
+    if not races or not matters(races):
+        return None
+    while (half := len(races) // 2) > 0:
+        races = races[:half] if matters(races[:half]) else races[half:]
+    return races[0].error.fault
 
 
 def execute(
-    job: Job, runs: Sequence[Arguments], kernels: Kernels, memory: Memory
-) -> tuple[list[Observation], list[Race]]:
+    job: Job, runs: Sequence[Arguments], kernels: Kernels, history: History, host: Host
+) -> list[Observation]:
     arguments: dict[str, Bits] = {}
     regions = {name: Region(name, "global", size, len(runs)) for name, size in job.scratch.items()}
     for name, value in runs[0].items():
-        rows = np.array([run[name] for run in runs]).reshape(len(runs), value.size).view(np.uint8)
+        whole = np.array([run[name] for run in runs]) if len(runs) > 1 else np.ascontiguousarray(value)
+        rows = whole.reshape(len(runs), value.size).view(np.uint8)
         if isinstance(value, np.ndarray):
             regions[name] = Region(name, "global", value.nbytes, len(runs), rows)
+            regions[name].element_size = value.itemsize
         else:
             arguments[name] = rows
-    for name, region in sorted(regions.items(), key=lambda item: item[0] not in job.addresses):
-        arguments[name] = np.array(
-            [[memory.add(region, job.addresses.get(name))]] * len(runs), np.uint64
-        ).view(np.uint8)
-    races = []
+    machine = Machine(Memory(), max_trips(job), history, host)
+    placed_first = sorted(regions, key=lambda name: name not in job.addresses)
+    addresses = {name: machine.memory.add(regions[name], job.addresses.get(name)) for name in placed_first}
+    packed = {name: address.to_bytes(8, "little") for name, address in addresses.items()}
+    packed |= {name: encode(each, addresses[each.buffer]) for name, each in job.maps.items()}
+    for name, data in packed.items():
+        arguments[name] = np.frombuffer(data * len(runs), np.uint8).reshape(len(runs), -1)
     for step in job.launches:
         if missing := [name for name in step.parameters if name not in arguments]:
             raise KernelError(Verdict.HARNESS_ERROR, f"{step.entry} is given no value for {missing[0]!r}")
-        races += launch(
-            kernels(step.entry),
-            Shape(step.grid, step.block, len(runs)),
-            [arguments[name] for name in step.parameters],
-            memory,
-            dynamic_bytes=step.dynamic_shared_bytes,
-            max_trips=max_trips(job),
-        )
+        shape, given = Shape(step.grid, step.block, len(runs)), [arguments[name] for name in step.parameters]
+        machine.launch(kernels(step.entry), shape, given, step.dynamic_shared_bytes)
     for region in regions.values():
         region.require_defined()
     buffers = {name: value for name, value in runs[0].items() if isinstance(value, np.ndarray)}
     return [
         Observation({name: regions[name].rows[row, : a.nbytes].view(a.dtype) for name, a in buffers.items()})
         for row in range(len(runs))
-    ], races
+    ]

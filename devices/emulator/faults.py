@@ -8,7 +8,14 @@ class KernelError(Exception):
 
     def __init__(self, verdict: Verdict, message: str, *instructions: str) -> None:
         super().__init__(message)
-        self.fault = Fault(verdict, message, "\n".join(" ".join(text.split()) + ";" for text in instructions))
+        self.fault = Fault(verdict, message, "\n".join(" ".join(text.split()) for text in instructions))
+
+
+class DeadlockError(KernelError):
+    """No thread can go on."""
+
+    def __init__(self, message: str, *instructions: str) -> None:
+        super().__init__(Verdict.TIMEOUT, message, *instructions)
 
 
 def unsupported(what: str, *instructions: str) -> KernelError:

@@ -1,65 +1,108 @@
-"""Launch a kernel: check its shape, give each wave of CUDA blocks its memory, and collect the races."""
+"""Launch a kernel: check its shape, and give each wave of CUDA blocks its memory."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tilefuzz.devices.emulator.faults import KernelError, unsupported
+from tilefuzz.devices.emulator.faults import DeadlockError, KernelError, unsupported
+from tilefuzz.devices.emulator.history import History
+from tilefuzz.devices.emulator.instructions.specials import special
 from tilefuzz.devices.emulator.kernel import Kernel
-from tilefuzz.devices.emulator.lanes import Lanes, Shape
-from tilefuzz.devices.emulator.memory import Memory, Region
+from tilefuzz.devices.emulator.lanes import Host, Lanes
+from tilefuzz.devices.emulator.memory import Memory, Region, nearest_base
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
-from tilefuzz.devices.emulator.races import Race, find_races
 from tilefuzz.devices.emulator.scheduler import Scheduler
+from tilefuzz.devices.emulator.shape import Shape
+from tilefuzz.devices.emulator.syntax import Variable
 from tilefuzz.ir.outcomes import Verdict
 
 WAVE_LANES = 1 << 14
 WAVE_BYTES = 1 << 26
-MAX_LANES = 1 << 24
+HEAP_BYTES = 30 << 20
+MAX_LANES = 1 << 30
 # What an sm_90 card can launch.
 MAX_THREADS = 1024
 MAX_BYTES = {"shared": 227 * 1024, "local": 512 * 1024}
 
 
-def launch(
-    kernel: Kernel,
-    shape: Shape,
-    arguments: Sequence[Bits],
-    memory: Memory,
-    *,
-    dynamic_bytes: int,
-    max_trips: int,
-) -> list[Race]:
-    """Run to the end, or raise `KernelError`. Each argument has a row of bytes for each run."""
-    sizes = {base: dynamic_bytes if v.size is None else v.size for v, base in kernel.bases.items()}
-    spaces = {base: variable.space for variable, base in kernel.bases.items()}
-    footprint = {space: sum(sizes[base] for base in sizes if spaces[base] == space) for space in MAX_BYTES}
-    check_launch(kernel, shape, arguments, footprint)
-    parameters = {parameter.name: bits for parameter, bits in zip(kernel.parameters, arguments, strict=True)}
-    for variable, base in kernel.bases.items():
-        if variable.space not in MAX_BYTES:
-            initial = np.frombuffer(variable.initial, np.uint8)
-            region = Region(variable.name, variable.space, sizes[base], shape.runs, initial)
-            memory.regions[base] = memory.variables.setdefault(variable.name, region)
-    block_bytes = footprint["shared"] + footprint["local"] * shape.threads
-    per_wave = max(1, min(WAVE_LANES // shape.threads, WAVE_BYTES // (block_bytes + 1)))
-    blocks, races = range(shape.runs * shape.blocks), list[Race]()
-    for start in blocks[::per_wave]:
-        wave = blocks[start : start + per_wave]
-        lanes = Lanes(shape, wave, memory, parameters)
-        for variable, base in kernel.bases.items():
-            if variable.space in MAX_BYTES:
-                owners = len(wave) if variable.space == "shared" else lanes.size
-                lanes.regions[base] = Region(variable.name, variable.space, sizes[base], owners)
-                lanes.regions[base].alignment = variable.alignment
-        run_wave(kernel, lanes, max_trips)
-        for region in lanes.regions.values():
-            if region.space == "shared":
-                races += find_races(region, shape)
-    for region in memory.regions.values():
-        # Nothing lets an optimiser read global memory ahead of need, so no racy read there is excused.
-        races += [race._replace(reads={}) for race in find_races(region, shape)]
-    return races
+@dataclass
+class Machine:
+    """What the launches of one job share. Their races gather in `history`."""
+
+    memory: Memory
+    max_trips: int
+    history: History = field(default_factory=History)
+    host: Host = field(default_factory=Host)
+
+    def launch(self, kernel: Kernel, shape: Shape, arguments: Sequence[Bits], dynamic_bytes: int) -> None:
+        """Run to the end, or raise `KernelError`. Each argument has a row of bytes for each run."""
+        sizes = {each: dynamic_bytes if each.size is None else each.size for each in kernel.addresses}
+        footprint = {
+            space: sum(
+                {kernel.addresses[each]: sizes[each] for each in sizes if each.space == space}.values()
+            )
+            for space in MAX_BYTES
+        }
+        check_launch(kernel, shape, arguments, footprint)
+        parameters = {each.name: bits for each, bits in zip(kernel.parameters, arguments, strict=True)}
+        block_bytes = footprint["shared"] + footprint["local"] * shape.threads
+        per_wave = max(1, min(WAVE_LANES // shape.threads, WAVE_BYTES // (block_bytes + 1)))
+        blocks, constants = range(shape.runs * shape.blocks), dict[str, Bits]()
+        self.history.shape = shape
+        # Once glibc has freed a block so large, it no longer maps and unmaps the memory of each register.
+        np.empty(HEAP_BYTES, np.uint8)
+        try:
+            for start in blocks[::per_wave]:
+                lanes = Lanes(shape, blocks[start : start + per_wave], self.memory, parameters, self.history)
+                lanes.host = self.host
+                lanes.can_race = shape.threads * shape.blocks > 1 or kernel.is_asynchronous
+                for variable, address in kernel.addresses.items():
+                    region = lanes.regions[nearest_base(address)] = self.region(
+                        variable, sizes[variable], lanes
+                    )
+                    region.skew = address - nearest_base(address)
+                if not constants or len(lanes.blocks) < per_wave:
+                    constants = {
+                        name: np.array([value], UNSIGNED[width]).repeat(lanes.size)
+                        for name, (value, width) in kernel.constants.items()
+                    }
+                lanes.values |= constants | {
+                    name: special(name, lanes, dynamic_bytes) for name in kernel.specials
+                }
+                self.run_wave(kernel, lanes)
+        finally:
+            self.history.close_all()
+
+    def region(self, variable: Variable, size: int, lanes: Lanes) -> Region:
+        name, space, runs = variable.name, variable.space, lanes.shape.runs
+        if space == "param":
+            return Region(name, space, size, runs, lanes.parameters[name])
+        if space not in MAX_BYTES:
+            if name not in self.memory.variables:
+                initial = np.frombuffer(variable.initial, np.uint8)
+                self.memory.variables[name] = Region(name, space, size, runs, initial)
+            return self.memory.variables[name]
+        region = Region(name, space, size, len(lanes.blocks) if space == "shared" else lanes.size)
+        region.alignment = variable.alignment
+        return region
+
+    def run_wave(self, kernel: Kernel, lanes: Lanes) -> None:
+        for name in kernel.liveness.at([0]):
+            zeros = np.zeros(lanes.size, UNSIGNED[kernel.widths[name]])
+            lanes.assign(name, zeros, ~zeros)
+        blocks = lanes.shape.runs * lanes.shape.blocks
+        try:
+            with np.errstate(all="ignore"):
+                Scheduler(kernel, lanes, self.max_trips).run()
+        except DeadlockError as error:
+            if lanes.polls_global_memory and lanes.blocks.stop < blocks:
+                what = f"blocks that may wait for later ones, when only {len(lanes.blocks)} run at once"
+                raise unsupported(what, *error.fault.quote.splitlines()) from None
+            raise
+        self.history.close(region for region in lanes.regions.values() if region.space == "shared")
+        if self.host.progress:
+            self.host.progress(lanes.blocks.stop, blocks)
 
 
 def check_launch(kernel: Kernel, shape: Shape, arguments: Sequence[Bits], footprint: dict[str, int]) -> None:
@@ -75,19 +118,5 @@ def check_launch(kernel: Kernel, shape: Shape, arguments: Sequence[Bits], footpr
     for space, size in footprint.items():
         if size > MAX_BYTES[space]:
             raise unsupported(f"{size} bytes of {space} memory; the limit is {MAX_BYTES[space]}")
-    if shape.threads * shape.blocks > MAX_LANES:
+    if shape.threads * shape.blocks * shape.runs > MAX_LANES:
         raise unsupported(f"more than {MAX_LANES} threads")
-
-
-def run_wave(kernel: Kernel, lanes: Lanes, max_trips: int) -> None:
-    for name, (value, width) in kernel.constants.items():
-        lanes.values[name] = np.array([value], UNSIGNED[width]).repeat(lanes.size)
-    for name in kernel.specials:
-        lanes.values[name] = lanes.special(name)
-    for name in kernel.liveness.at([0]):
-        zeros = np.zeros(lanes.size, UNSIGNED[kernel.liveness.widths[name]])
-        lanes.assign(name, zeros, ~zeros)
-    with np.errstate(all="ignore"):
-        Scheduler(kernel, lanes, max_trips).run()
-    if lanes.memory.log_is_full:
-        raise unsupported("a launch with too many accesses to check for races")

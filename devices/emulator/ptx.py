@@ -1,6 +1,6 @@
 """Parse one kernel of a PTX module into a flat list of labels and instructions.
 
-Names are resolved here: nested scopes get registers of their own, and calls are inlined.
+Names are resolved here: nested scopes get registers and labels of their own, and calls are inlined.
 """
 
 import re
@@ -8,9 +8,18 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from math import prod
-from typing import NamedTuple
 
 from tilefuzz.devices.emulator.faults import KernelError, unsupported
+from tilefuzz.devices.emulator.syntax import (
+    Address,
+    Entry,
+    Instruction,
+    Not,
+    Operand,
+    Register,
+    Special,
+    Variable,
+)
 from tilefuzz.ir.outcomes import Verdict
 
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -19,71 +28,32 @@ MODULE_VARIABLE = re.compile(
     r"\n(?:\.(?:visible|extern|weak|common) )*(\.(?:global|const|shared) (?:\.\w+ |\d+ )*([\w$]+)[^;]*);"
 )
 STATEMENT = re.compile(
-    r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s[^\n]*|(?:@(!?[\w$%]+)\s+)?(\.\w+|[\w.:]+)([^;]*);|;|(\S))"
+    r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s([^\n]*)|(?:@(!?[\w$%]+)\s+)?(\.\w+|[\w.:]+)([^;]*);|;|(\S))"
 )
-OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
-ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+?\s*(-?\w+)\s*)?\]")
+OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
+ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+?\s*(-?\w+)\s*)?(?:,\s*(\{[^}]*\})\s*)?\]")
+FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"')
+LOCATION = re.compile(r"(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
+CLUSTER = re.compile(r"\.reqnctapercluster\s+(?:1\s*,\s*)*(?:[2-9]|1\d)")
 VARIABLE = re.compile(
     r"\.(?P<space>global|const|shared|local|param)\s*(?:\.align\s+(?P<align>[1-9]\d{0,8})\s*)?"
     r"\.[a-z]+(?P<bits>8|16|32|64|128)\s+"
     r"(?:\.\w+\s+|\d+\s+)*(?P<name>[\w$]+)\s*(?P<shape>(?:\[\d{0,12}\])*)\s*(?:=(?P<initial>.*))?$",
     re.DOTALL,
 )
-REGISTERS = re.compile(r"\s*\.(pred|b?f16x2|bf16|[bsuf](?:8|16|32|64))\s*([^.]*)")
-SPECIAL = re.compile(r"%(n?(tid|ctaid)\.[xyz]|laneid)")
+REGISTERS = re.compile(r"\s*(?:\.v([24])\s*)?\.(pred|b?f16x2|bf16|b128|[bsuf](?:8|16|32|64))\s*([^.]*)")
+SPECIAL = re.compile(
+    r"%(n?(tid|ctaid|clusterid)\.[xyz]|cluster_n?cta(id\.[xyz]|rank)|laneid|n?warpid|n?smid"
+    r"|lanemask_(eq|[lg][et])|dynamic_smem_size)"
+)
+CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
+DECIMAL = re.compile(r"-?\d+\.\d*(e[+-]?\d+)?")
+# The functions that the driver supplies.
+SYSTEM_CALLS = ("vprintf", "__assertfail")
+ELEMENTS = {name: position for names in ("xyzw", "rgba") for position, name in enumerate(names)}
 # Inlining can double a kernel with each level of calls.
 MOST_INSTRUCTIONS = 2_000_000
 NAMED_WIDTHS = {"pred": 1, "f16x2": 32, "bf16x2": 32, "bf16": 16}
-
-
-class Register(NamedTuple):
-    """`width` is in bits, and is 1 for a predicate."""
-
-    name: str
-    width: int
-
-
-class Special(NamedTuple):
-    name: str
-
-
-class Not(NamedTuple):
-    predicate: Register
-
-
-@dataclass(frozen=True, eq=False)
-class Variable:
-    """`size` is in bytes, and is None for dynamic shared memory."""
-
-    name: str
-    space: str
-    size: int | None
-    initial: bytes = b""
-    alignment: int = 1
-
-
-class Address(NamedTuple):
-    base: "Operand"
-    offset: int
-
-
-# A list is `{a, b}` or `a|b`. A string is a label, or a name that nothing declares. An int holds raw bits.
-Operand = Register | Special | Not | Variable | Address | list["Operand"] | int | str
-
-
-class Instruction(NamedTuple):
-    opcode: str
-    operands: list[Operand]
-    guard: Operand | None
-    text: str
-
-
-class Entry(NamedTuple):
-    """A kernel. A string in `body` is a label."""
-
-    parameters: list[Variable]
-    body: list[Instruction | str]
-    max_threads: int | None
 
 
 @lru_cache(maxsize=4096)
@@ -122,13 +92,17 @@ class PtxModule:
         self.text = COMMENT.sub("", ptx)
         self.functions = {match[3]: match for match in FUNCTION.finditer(self.text)}
         self.declarations = {name: text for text, name in MODULE_VARIABLE.findall(self.text)}
+        self.files = dict(FILE.findall(ptx))
 
     def entry(self, name: str) -> Entry:
         head = self.functions.get(name)
         if head is None or head[1] != "entry":
             raise KernelError(Verdict.HARNESS_ERROR, f"the module has no kernel named {name!r}")
+        if CLUSTER.search(head[5]):
+            raise unsupported("clusters")
         parser, parameters = Parser(self), variables(head[4])
         parser.function(head, parameters, callers=())
+        parser.resolve_labels()
         bound = re.search(r"\.(?:max|req)ntid\s+(\d{1,9}(?:\s*,\s*\d{1,9})*)", head[5], re.ASCII)
         return Entry(parameters, parser.body, prod(map(int, bound[1].split(","))) if bound else None)
 
@@ -140,26 +114,38 @@ class Scope:
     parent: "Scope | None"
     suffix: str
     names: dict[str, Operand] = field(default_factory=dict)
-    families: dict[str, int] = field(default_factory=dict)
+    families: dict[str, tuple[int, int]] = field(default_factory=dict)
+    labels: set[str] = field(default_factory=set)
 
     def find(self, name: str) -> Operand | None:
         if name in self.names:
             return self.names[name]
-        if width := self.families.get(name.rstrip("0123456789")):
-            register = self.names[name] = Register(name + self.suffix, width)
-            return register
+        if kind := self.families.get(name.rstrip("0123456789")):
+            self.declare(name, *kind)
+            return self.names[name]
         return self.parent.find(name) if self.parent else None
+
+    def label(self, name: str) -> str:
+        return self.parent.label(name) if self.parent and name not in self.labels else name + self.suffix
+
+    def declare(self, name: str, width: int, elements: int) -> None:
+        """Declare a register. A vector is a list of registers."""
+        if elements == 1:
+            self.names[name] = Register(name + self.suffix, width)
+        else:
+            self.names[name] = [Register(f"{name}.{n}{self.suffix}", width) for n in range(elements)]
 
     def declare_registers(self, declaration: str) -> None:
         match = REGISTERS.fullmatch(declaration)
         if not match:
             raise unsupported("this declaration", ".reg" + declaration)
-        width = NAMED_WIDTHS.get(match[1]) or int(match[1][1:])
-        for name in "".join(match[2].split()).split(","):
+        width = NAMED_WIDTHS.get(match[2]) or int(match[2][1:])
+        kind = (64, 2) if width == 128 else (width, int(match[1] or 1))
+        for name in "".join(match[3].split()).split(","):
             if name.endswith(">"):
-                self.families[name.partition("<")[0]] = width
+                self.families[name.partition("<")[0]] = kind
             else:
-                self.names[name] = Register(name + self.suffix, width)
+                self.declare(name, *kind)
 
 
 class Parser:
@@ -168,32 +154,53 @@ class Parser:
         self.body: list[Instruction | str] = []
         self.globals: dict[str, Variable] = {}
         self.suffixes = (f"#{n}" for n in count())
+        self.references: list[tuple[list[Operand], Scope]] = []
+        self.locations: dict[tuple[str, ...], str] = {}
+
+    def resolve_labels(self) -> None:
+        """Find each label in the nearest scope that has it, which may be further on in the text."""
+        for labels, scope in self.references:
+            labels[:] = [scope.label(label) if isinstance(label, str) else label for label in labels]
+
+    def locate(self, directive: str) -> str:
+        """Turn a `.loc` into a comment. Inlined code is named by the line that called it."""
+        match = LOCATION.match(directive.strip())
+        if not match or match[1] not in self.module.files or match[2] == "0":
+            return ""
+        here, caller = match.groups()[:3], match.groups()[3:]
+        self.locations[here] = self.locations.get(caller) or f" // {self.module.files[match[1]]}:{match[2]}"
+        return self.locations[here]
 
     def function(self, head: re.Match[str], arguments: list[Variable], callers: tuple[str, ...]) -> None:
         """Append a function's body. Its results and parameters are other names for `arguments`."""
         formals = variables(head[2]) + variables(head[4]) if callers else arguments
         if len(formals) != len(arguments) or len(self.body) > MOST_INSTRUCTIONS:
             raise unsupported(f"this call of {head[3]}")
-        suffix = next(self.suffixes)
+        suffix, line = next(self.suffixes), ""
         scope = Scope(
             None, suffix, {formal.name: actual for formal, actual in zip(formals, arguments, strict=True)}
         )
         for match in STATEMENT.finditer(self.module.text, head.end()):
-            brace, label, guard, opcode, rest, stray = match.groups()
+            brace, label, location, guard, opcode, rest, stray = match.groups()
             if opcode and opcode[0] == ".":
-                self.directive(opcode, rest, scope, suffix)
+                self.directive(opcode, rest, scope)
             elif opcode:
-                operands = [self.operand(text.strip(), scope, suffix) for text in OPERAND.findall(rest)]
-                condition = self.operand(guard, scope, suffix) if guard else None
-                instruction = Instruction(opcode, operands, condition, match[0][:-1])
+                operands = [self.operand(text.strip(), scope) for text in OPERAND.findall(rest)]
+                condition = self.operand(guard, scope) if guard else None
+                instruction = Instruction(opcode, operands, condition, match[0] + line)
                 if opcode.startswith("call"):
                     self.inline(instruction, (*callers, head[3]))
                 elif callers and opcode.startswith("ret"):
                     self.body.append(instruction._replace(opcode="bra", operands=[suffix]))
                 else:
                     self.body.append(instruction)
+                    if opcode.startswith("bra"):
+                        self.references.append((operands, scope))
+            elif location:
+                line = self.locate(location)
             elif label:
-                self.body.append(label + suffix)
+                scope.labels.add(label)
+                self.body.append(label + scope.suffix)
             elif brace == "{":
                 scope = Scope(scope, next(self.suffixes))
             elif brace and scope.parent:
@@ -205,7 +212,7 @@ class Parser:
                 break
         raise unsupported(f"the syntax of {head[3]}")
 
-    def directive(self, name: str, rest: str, scope: Scope, suffix: str) -> None:
+    def directive(self, name: str, rest: str, scope: Scope) -> None:
         match name:
             case ".reg":
                 scope.declare_registers(rest)
@@ -216,35 +223,49 @@ class Parser:
                     declared.name + ("" if name == ".shared" else scope.suffix), declared
                 )
             case ".branchtargets" if self.body and isinstance(self.body[-1], str):
-                table = str(self.body.pop()).removesuffix(suffix)
-                scope.names[table] = [label.strip() + suffix for label in rest.split(",")]
+                table = str(self.body.pop()).removesuffix(scope.suffix)
+                labels: list[Operand] = [label.strip() for label in rest.split(",")]
+                scope.names[table] = labels
+                self.references.append((labels, scope))
             case ".pragma":
                 pass
             case _:
                 raise unsupported(f"the directive {name}", name + rest)
 
     def inline(self, call: Instruction, callers: tuple[str, ...]) -> None:
-        name = next((operand.partition("#")[0] for operand in call.operands if isinstance(operand, str)), "")
+        name = next((operand for operand in call.operands if isinstance(operand, str)), "")
         passed = [item for operand in call.operands if isinstance(operand, list) for item in operand]
         arguments = [item for item in passed if isinstance(item, Variable)]
+        if name in SYSTEM_CALLS and arguments == passed:
+            self.body.append(call._replace(opcode=name, operands=passed))
+            return
         if name not in self.module.functions or name in callers or call.guard or arguments != passed:
             raise unsupported("external, indirect, guarded or recursive calls", call.text)
         self.function(self.module.functions[name], arguments, callers)
 
-    def operand(self, text: str, scope: Scope, suffix: str) -> Operand:
+    def operand(self, text: str, scope: Scope) -> Operand:
         if (found := scope.find(text)) is not None or (found := number(text)) is not None:
             return found
         if address := ADDRESS.fullmatch(text):
             offset = number(address[2] or "0")
-            return text if offset is None else Address(self.operand(address[1], scope, suffix), offset)
+            coordinates = self.operands(address[3], scope) if address[3] else None
+            return text if offset is None else Address(self.operand(address[1], scope), offset, coordinates)
         if text[0] in "{(" or "|" in text:
-            return [self.operand(item, scope, suffix) for item in re.findall(r"[^\s,|{}()]+", text)]
+            return self.operands(text, scope)
         if text[0] == "!" and isinstance(predicate := scope.find(text[1:]), Register):
             return Not(predicate)
-        if SPECIAL.fullmatch(text):
+        if SPECIAL.fullmatch(text) or text in CLOCKS:
             return Special(text)
         if text in self.module.declarations:
             if text not in self.globals:
                 self.globals[text] = variable(self.module.declarations[text])
             return self.globals[text]
-        return Register("_", 0) if text == "_" else text + suffix
+        whole, _, element = text.partition(".")
+        if element in ELEMENTS and isinstance(items := scope.find(whole), list):
+            return items[ELEMENTS[element]] if ELEMENTS[element] < len(items) else text
+        if DECIMAL.fullmatch(text):
+            return float(text)
+        return Register("_", 0) if text == "_" else text
+
+    def operands(self, text: str, scope: Scope) -> list[Operand]:
+        return [self.operand(item, scope) for item in re.findall(r"[^\s,|{}()]+", text)]

@@ -1,138 +1,177 @@
-"""Find the races in a region's log of accesses, once a launch has ended.
+"""Find the pairs of accesses in a table that conflict and that nothing orders.
 
-Two accesses are unordered if they come from different CUDA blocks, or from different threads with no
-barrier between. Unordered writes race if their bits differ. A read races with an unordered write unless
-it would see the same bits in either order.
+Unordered writes race if their bits differ. A read races with an unordered write unless it would see the same
+bits in either order. So a cell's accesses fall into eras, each opened by a write that changes it. Every
+write must follow the whole era before its own, and every read must follow some write of its own era.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tilefuzz.devices.emulator.faults import KernelError
-from tilefuzz.devices.emulator.lanes import Shape
-from tilefuzz.devices.emulator.memory import Access, Region, read_keys
-from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.devices.emulator.clocks import ACQUIRED, OWN, Agent, column_of
+from tilefuzz.devices.emulator.log import Access, Sites, Strength, Table
+from tilefuzz.devices.emulator.operation import Bits
+from tilefuzz.devices.emulator.shape import WARP, WARPGROUP, Shape
 
-# The rows of a table, which has a column for each cell that each lane accessed.
-THREAD, BLOCK_EPOCH, WARP_EPOCH, CELL, SERIAL, WRITES, BITS, CHANGES = range(8)
-HUGE = np.iinfo(np.int64).max
-
-
-class Race(NamedTuple):
-    """`reads` holds the racy reads, as `Memory.distrusted` does. It is empty if two writes race."""
-
-    error: KernelError
-    reads: dict[int, Bits]
+# The rows of the earlier and of the later access, for some pairs.
+Pairs = tuple[Bits, Bits]
+MOST_PAIRS = 1 << 18
 
 
-def find_races(region: Region, shape: Shape) -> Iterator[Race]:
-    log, region.log = region.log, []
-    if all(access.flipped is None for access in log):
-        return
-    sizes = sorted({access.bits.itemsize for access in log})
-    cell = sizes[0]
-    parts = [tabulate([access for access in log if access.bits.itemsize == size], cell) for size in sizes]
-    table = contested(np.concatenate(parts, axis=1), region.rows.size // cell)
-    if not table.size:
-        return
-    for group, agent in race_scopes(table, shape, region.space):
-        order = np.lexsort((table[SERIAL], agent, group))
-        ordered = table[:, order]
-        conflict = find_conflict(ordered, group[order], agent[order])
-        table[CHANGES, order] = ordered[CHANGES]
-        if conflict:
-            access, write, reads = conflict
-            keys = read_keys(reads[CELL] * cell, cell, reads[THREAD])
-            by_serial = {serial: keys[reads[SERIAL] == serial] for serial in set(reads[SERIAL].tolist())}
-            yield Race(describe(access, write, cell, region, shape, log), by_serial)
+class Order:
+    """Tells which of a table's accesses happen before which. The later one must be in `log`."""
+
+    def __init__(self, log: Sequence[Access], sites: Sites, shape: Shape) -> None:
+        self.sites, self.shape, self.since = sites, shape, log[0].time
+        clocks = {id(access.known): access.known for access in log}
+        starts = np.cumsum([0] + [len(known) for known in clocks.values()])
+        self.known = np.zeros((starts[-1], *log[-1].known.shape[1:2], width(log)), np.int32)
+        for start, known in zip(starts, clocks.values(), strict=False):
+            self.known[start : start + len(known), :, : known.shape[2]] = known
+        start_of = dict(zip(clocks, starts.tolist(), strict=False))
+        # By time, what to add to the number of a CUDA block to find its clocks.
+        self.shifts = np.zeros(log[-1].time - self.since + 1, np.int64)
+        times = [access.time - self.since for access in log]
+        self.shifts[times] = [start_of[id(access.known)] - access.first_block for access in log]
+
+    def rows(self, table: Table, later: Bits) -> tuple[Bits, Bits]:
+        """Give each access's CUDA block, and where its clock starts in the flat `known`."""
+        block, warp = self.shape.block_and_warp(table.thread.take(later))
+        row = (self.shifts.take(table.time.take(later) - self.since) + block) * self.shape.warps + warp
+        return block, row * self.known.shape[2]
+
+    def holds(self, table: Table, earlier: Bits, later: Bits) -> Bits:
+        sites, time, thread = self.sites, table.time.take(earlier), table.thread.take(earlier)
+        later_block, row = self.rows(table, later)
+        site = table.site.take(earlier)
+        agent = sites.field("agent", site)
+        needs_fence = (agent == Agent.THREAD) & sites.field("writes", site)
+        agent = np.where(needs_fence, sites.field("fence", table.site.take(later)), agent)
+        block, column = agent_columns(self.shape, thread, agent, table.column.take(earlier))
+        ordered: Bits = (block == later_block) & (self.known.take(row + column) >= time)
+        if len(rest := (~ordered).nonzero()[0]):
+            row, agent = row[rest], agent[rest]
+            waited = (agent < Agent.MBARRIER) & (self.known.take(row + OWN + agent) >= time[rest])
+            is_own = (thread[rest] == table.thread[later[rest]]) & (waited | (agent == Agent.THREAD))
+            ordered[rest] = is_own | (table.published[earlier[rest]] <= self.known.take(row + ACQUIRED))
+        return ordered
+
+    def horizon(self, table: Table, later: Bits) -> Bits:
+        """Give the time up to which all threads of its block are ordered before each access."""
+        first = int(column_of(Agent.THREAD, 0, self.shape.warps))
+        lowest = self.known[:, :, first : first + self.shape.warps].min(axis=2)
+        times: Bits = lowest.take(self.rows(table, later)[1] // self.known.shape[2])
+        return times
 
 
-def tabulate(log: list[Access], cell: int) -> Bits:
-    """The table for accesses of one size, cut into cells of `cell` bytes."""
-    cells, lengths = log[0].bits.itemsize // cell, [len(access.bits) for access in log]
-    table = np.empty((8, sum(lengths), cells), np.int64)
-    table[:CELL] = np.concatenate([access.stamps for access in log], axis=1)[:, :, None]
-    table[CELL] = np.concatenate([access.elements for access in log])[:, None] * cells + np.arange(cells)
-    table[SERIAL] = np.repeat([access.serial for access in log], lengths)[:, None]
-    table[WRITES] = np.repeat([access.flipped is not None for access in log], lengths)[:, None]
-    flipped = [access.bits if access.flipped is None else access.flipped for access in log]
-    for row, arrays in ((BITS, [access.bits for access in log]), (CHANGES, flipped)):
-        table[row] = np.concatenate(arrays).view(UNSIGNED[8 * cell]).reshape(-1, cells)
-    return table.reshape(8, -1)
+def width(log: Sequence[Access]) -> int:
+    return max(int(access.known.shape[2]) for access in log)
 
 
-def contested(table: Bits, cells: int) -> Bits:
-    """Keep the cells that one thread writes and another touches. Most kernels have none."""
-    writes = table[WRITES] != 0
-    writer = np.full(cells, -1)
-    writer[table[CELL][writes]] = table[THREAD][writes]
-    other_name = writer[table[CELL]]
-    keep = np.zeros(cells, bool)
-    keep[table[CELL][(other_name >= 0) & (other_name != table[THREAD])]] = True
-    kept: Bits = table[:, keep[table[CELL]]]
-    return kept
-
-
-def race_scopes(table: Bits, shape: Shape, space: str) -> Iterator[tuple[Bits, Bits]]:
-    """Pairs of a group and an agent for each column. In a group, different agents are unordered."""
-
-    def groups(team: Bits, epoch: Bits) -> Bits:
-        numbers: Bits = (table[CELL] * (team.max() + 1) + team) * (epoch.max() + 1) + epoch
-        return numbers
-
-    block = table[THREAD] // shape.threads
-    if space == "global" and shape.blocks > 1:
-        yield table[CELL], block
-    if np.array_equal(table[BLOCK_EPOCH], table[WARP_EPOCH]):
-        yield groups(block, table[BLOCK_EPOCH]), table[THREAD]
-    else:
-        warp = shape.warps(table[THREAD])
-        yield groups(block, table[BLOCK_EPOCH]), warp
-        yield groups(warp, table[WARP_EPOCH]), table[THREAD]
-
-
-def find_conflict(table: Bits, group: Bits, agent: Bits) -> tuple[Bits, Bits, Bits] | None:
-    """An access, a write that it races with, and all racy reads. Columns are sorted by group, agent, time."""
-    writes, columns = table[WRITES] != 0, np.arange(len(group))
-    opens = np.concatenate(([True], group[1:] != group[:-1]))
-    starts, number = opens.nonzero()[0], opens.cumsum() - 1
-
-    def span(row: Bits) -> tuple[Bits, Bits]:
-        """The least and the greatest value among the writes of each column's group."""
-        low = np.minimum.reduceat(np.where(writes, row, HUGE), starts)
-        return low[number], np.maximum.reduceat(np.where(writes, row, -HUGE), starts)[number]
-
-    def rivals(column: int) -> Bits:
-        others: Bits = writes & (group == group[column]) & (agent != agent[column])
-        return others
-
-    (first_writer, last_writer), (low, high) = span(agent), span(table[BITS])
-    for column in (writes & (first_writer < last_writer) & (low < high)).nonzero()[0]:
-        if (differing := rivals(column) & (table[BITS] != table[BITS, column])).any():
-            return table[:, column], table[:, differing.argmax()], table[:, :0]
-    # Now a group has one writer, or one value. An agent that has itself written that value is safe.
-    changed = np.logical_or.reduceat(writes & (table[CHANGES] != 0), starts)[number]
-    turn_start = np.maximum.accumulate(np.where(opens | (agent != np.roll(agent, 1)), columns, 0))
-    has_written = np.maximum.accumulate(np.where(writes, columns, -1)) >= turn_start
-    # Any agent might have gone first, so narrower scopes take each one's first write for the change.
-    is_first = writes & ((turn_start == columns) | ~np.roll(has_written, 1))
-    table[CHANGES] |= is_first & changed & (first_writer < last_writer)
-    racy = changed & ~has_written & ((first_writer != agent) | (last_writer != agent))
-    if not racy.any():
-        return None
-    return table[:, racy.argmax()], table[:, rivals(int(racy.argmax())).argmax()], table[:, racy]
-
-
-def describe(
-    access: Bits, write: Bits, cell: int, region: Region, shape: Shape, log: list[Access]
-) -> KernelError:
-    instructions = {entry.serial: entry.instruction for entry in log}
-    place = region.place(int(access[CELL]) * cell % region.stride)
-    message = (
-        f"{shape.name(int(write[THREAD]))} writes {place}, and {shape.name(int(access[THREAD]))} "
-        f"{'writes other bits there' if access[WRITES] else 'reads it'}, with nothing to order them"
+def agent_columns(shape: Shape, threads: Bits, agents: Bits, columns: Bits) -> tuple[Bits, Bits]:
+    """Give the CUDA block of each access, and the column of its agent."""
+    block, warp = shape.block_and_warp(threads)
+    warp = np.where(agents == Agent.PRODUCT, warp & -(WARPGROUP // WARP), warp)
+    return block, np.where(
+        agents == Agent.MBARRIER, columns, column_of(agents.astype(np.int32), warp, shape.warps)
     )
-    return KernelError(Verdict.RACE, message, instructions[write[SERIAL]], instructions[access[SERIAL]])
+
+
+def pairs(rows: Bits, starts: Bits, ends: Bits) -> Iterator[Pairs]:
+    """Pair each row with those in its range, a bounded number at a time, and never part one row's pairs."""
+    totals, done = (ends - starts).cumsum(), 0
+    while done < len(rows):
+        before = totals[done - 1] if done else 0
+        stop = max(done + 1, int(totals.searchsorted(before + MOST_PAIRS)))
+        counts = ends[done:stop] - starts[done:stop]
+        shifts = (ends[done:stop] - (totals[done:stop] - before)).repeat(counts)
+        yield np.arange(len(shifts)) + shifts, rows[done:stop].repeat(counts)
+        done = stop
+
+
+def differs_from_previous(column: Bits) -> Bits:
+    flags = np.ones(len(column), bool)
+    np.not_equal(column[1:], column[:-1], out=flags[1:])
+    return flags
+
+
+class Eras:
+    """The eras of a table of accesses that are not atomic, sorted by cell and then by time."""
+
+    def __init__(self, table: Table, order: Order) -> None:
+        self.table, self.order = table, order
+        self.writes, self.agent = (order.sites.field(name, table.site) for name in ("writes", "agent"))
+        self.is_first = differs_from_previous(table.cell)
+        # An asynchronous write leaves its cell undefined for a while, whatever the bits.
+        takes_over = (self.agent != Agent.THREAD) & (self.is_first | differs_from_previous(self.agent))
+        is_alone = self.is_first | differs_from_previous(table.time)
+        changes = np.where(is_alone, table.changed | takes_over, differs_from_previous(table.digest))
+        self.opens = self.writes & changes
+        begins = self.is_first | self.opens
+        self.era = begins.cumsum() - 1
+        self.bounds = np.append(begins.nonzero()[0], table.rows)
+        self.is_new = table.time >= order.since
+
+    def overtaken(self) -> Iterator[Pairs]:
+        """Find the writes that do not follow some access of the era before."""
+        later = (self.writes & self.is_new).nonzero()[0]
+        later = later[~self.is_first[self.bounds[self.era[later]]]]
+        before = self.era[later] - 1
+        if (self.bounds[before + 1] - self.bounds[before]).sum() > MOST_PAIRS:
+            doubtful = ~self.follows_barrier(later, before)
+            later, before = later[doubtful], before[doubtful]
+        for earlier, write in pairs(later, self.bounds[before], self.bounds[before + 1]):
+            racy = ~self.order.holds(self.table, earlier, write)
+            yield earlier[racy], write[racy]
+
+    def follows_barrier(self, later: Bits, eras: Bits) -> Bits:
+        """Tell, with no look at pairs, which threads' writes follow a whole era of their own block."""
+        table, starts = self.table, self.bounds[:-1]
+        block = table.thread // self.order.shape.threads
+        is_odd = (self.agent != Agent.THREAD) | (differs_from_previous(block) & ~self.is_first)
+        is_simple = ~np.logical_or.reduceat(is_odd, starts)[eras] & (block[starts[eras]] == block[later])
+        last = table.time[self.bounds[eras + 1] - 1]
+        follows: Bits = (
+            is_simple & (self.agent[later] == Agent.THREAD) & (last <= self.order.horizon(table, later))
+        )
+        return follows
+
+    def premature(self) -> Iterator[Pairs]:
+        """Find the reads that follow no write of their era."""
+        opener = self.bounds.take(self.era)
+        reads = (~self.writes & self.is_new & self.opens.take(opener)).nonzero()[0]
+        chunks = np.array_split(reads, len(reads) // MOST_PAIRS + 1)
+        reads = np.concatenate([rows[~self.order.holds(self.table, opener[rows], rows)] for rows in chunks])
+        if not len(reads):
+            return
+        writes, racy = self.writes.nonzero()[0], np.zeros(self.table.rows, bool)
+        racy[reads] = True
+        for rank, read in pairs(reads, writes.searchsorted(opener[reads]), writes.searchsorted(reads)):
+            racy[read[self.order.holds(self.table, writes[rank], read)]] = False
+        yield opener[racy], racy.nonzero()[0]
+
+    def latest(self) -> Table:
+        """Keep each cell's last era, and of a thread's accesses at one site only the last and first write."""
+        is_last = np.append(self.is_first[self.bounds[1:-1]], True)
+        rows = is_last.take(self.era).nonzero()[0]
+        table = self.table._replace(changed=self.opens).select(rows)
+        ranked = np.lexsort((table.site, table.thread, table.cell))
+        begins = np.logical_or.reduce(
+            [differs_from_previous(c[ranked]) for c in (table.site, table.thread, table.cell)]
+        )
+        return table.select(ranked[np.roll(begins, -1) | begins & self.writes[rows[ranked]]])
+
+
+def atomic_conflicts(table: Table, order: Order) -> Iterator[Pairs]:
+    """Find the races between atomic and plain accesses, in a table sorted by cell and then by time."""
+    strength = order.sites.field("strength", table.site)
+    atomic, plain = ((strength == kind).nonzero()[0] for kind in (Strength.ATOMIC, Strength.PLAIN))
+    cells = table.cell[atomic]
+    ranges = (cells.searchsorted(table.cell[plain], side) for side in ("left", "right"))
+    for rank, other in pairs(plain, *ranges):
+        earlier, later = np.minimum(atomic[rank], other), np.maximum(atomic[rank], other)
+        conflict = (table.changed[earlier] | table.changed[later]) & (table.time[later] >= order.since)
+        earlier, later = earlier[conflict], later[conflict]
+        racy = ~order.holds(table, earlier, later)
+        yield earlier[racy], later[racy]

@@ -1,39 +1,54 @@
-"""Run a wave of lanes through a kernel's blocks: branches, reconvergence, barriers and endless loops.
+"""Run a wave of lanes through a kernel's blocks: branches, reconvergence, spinning and endless loops.
 
-The lanes at the earliest block run first, so lanes that a branch has parted meet again after it.
+The lanes at the earliest block run first, so lanes that a branch has parted meet again after it. Lanes that
+spin are parked until no others can run.
 """
+
+from collections.abc import Callable
+from zlib import crc32
 
 import numpy as np
 
-from tilefuzz.devices.emulator.faults import KernelError, unsupported
-from tilefuzz.devices.emulator.instructions.warps import ballot
-from tilefuzz.devices.emulator.kernel import EXIT, Barrier, Block, Kernel, Rendezvous
-from tilefuzz.devices.emulator.lanes import WARP, Lanes
+from tilefuzz.devices.emulator.decoder import Barrier
+from tilefuzz.devices.emulator.faults import DeadlockError, KernelError, unsupported
+from tilefuzz.devices.emulator.instructions.mbarriers import Mbarriers
+from tilefuzz.devices.emulator.kernel import EXIT, Block, Kernel
+from tilefuzz.devices.emulator.lanes import Lanes, run_steps
 from tilefuzz.devices.emulator.operation import Bits
+from tilefuzz.devices.emulator.shape import WARP
+from tilefuzz.devices.emulator.waits import Waits
 from tilefuzz.ir.outcomes import Verdict
 
-CHECK_EVERY = 1024
+# After so many trips any loop makes way for other lanes, and is checked for having no end.
+CHECK_EVERY = 256
+MOST_STATES = 4096
+# From here on, registers take enough memory for it to pay to drop the dead ones.
+MANY_LANES = 2048
 
 
 class Scheduler:
-    """`ready` holds the lanes that can start at each block, and `waiting` those that wait at its end."""
+    """`ready` and `parked` hold the lanes that can start at each block, and `waiting` those at its end."""
 
     def __init__(self, kernel: Kernel, lanes: Lanes, max_trips: int) -> None:
         self.blocks, self.liveness = kernel.blocks, kernel.liveness
+        self.steps = kernel.frugal_steps if lanes.size >= MANY_LANES else [each.steps for each in self.blocks]
         self.lanes, self.max_trips = lanes, max_trips
+        self.waits = Waits(lanes, kernel.blocks)
         self.ready: dict[int, Bits] = {}
+        self.parked: dict[int, Bits] = {}
         self.waiting: dict[int, Bits] = {}
-        self.live = lanes.mask
-        self.jumps_back = 0
+        # For each parked group, the instruction that it spins on, and what that waits for, if known.
+        self.reasons: dict[int, tuple[str, Callable[[int], str] | None]] = {}
+        self.jumps_back = self.last_check = 0
         # A lane has gone round `jumps_back - missed` times.
         self.missed = np.zeros(lanes.size, np.int64)
+        self.states: dict[int, set[int]] = {}
 
     def run(self) -> None:
         lanes, ready, position = self.lanes, self.ready, 0
         while position != EXIT:
             block = self.blocks[position]
-            for step in block.steps:
-                step(lanes)
+            run_steps(lanes, self.steps[position])
             target = self.wait(block, position) if block.wait else self.branch(block, position)
             if target is not None and target != EXIT and not (ready and target >= min(ready)):
                 position = target
@@ -44,8 +59,14 @@ class Scheduler:
             if lanes.poison and position != EXIT:
                 self.forget_dead_poison(position)
 
+    def wait(self, block: Block, position: int) -> int | None:
+        if self.waits.passes_at_once(block):
+            return block.targets[0]
+        join(self.waiting, position, self.lanes.mask)
+        return None
+
     def branch(self, block: Block, position: int) -> int | None:
-        """Give the block to which all the active lanes go, or None if they part."""
+        """Give the block to which all the active lanes go, or None if they part or are parked."""
         lanes, targets = self.lanes, block.targets
         if not targets:
             raise KernelError(Verdict.CRASH, f"{lanes.who(0)} traps", block.last)
@@ -60,9 +81,7 @@ class Scheduler:
                 self.part(block, position, selector)
                 return None
             target = targets[1 if taken else 0]
-        if EXIT < target <= position:
-            self.count_trip(block, None if lanes.everyone else lanes.mask)
-        return target
+        return None if EXIT < target <= position and self.parks(block, target, lanes.mask) else target
 
     def part(self, block: Block, position: int, selector: Bits) -> None:
         mask = self.lanes.mask
@@ -73,31 +92,31 @@ class Scheduler:
         else:
             raise KernelError(Verdict.CRASH, f"index {indices[-1]} is outside the branch table", block.last)
         for target, part in parts:
-            join(self.ready, target, part)
-            if EXIT < target <= position:
-                self.count_trip(block, part)
+            if not (EXIT < target <= position and self.parks(block, target, part)):
+                join(self.ready, target, part)
 
-    def count_trip(self, block: Block, mask: Bits | None) -> None:
+    def parks(self, block: Block, target: int, mask: Bits) -> bool:
+        """Count a trip round a loop, and park its lanes if they wait for others or have had their turn."""
+        lanes = self.lanes
         self.jumps_back += 1
-        if mask is not None:
+        if not (lanes.everyone and mask is lanes.mask):
             self.missed += ~mask
-        if self.jumps_back % CHECK_EVERY:
-            return
-        if self.jumps_back - self.missed.min() > self.max_trips:
-            message = f"a thread is still looping after {self.max_trips} trips"
-            raise KernelError(Verdict.TIMEOUT, message, block.last)
-        if self.lanes.memory.log_is_full:
-            # Only an endless loop can still be told; the launch is unsupported if it does end.
-            self.lanes.can_race = False
+        if lanes.host.progress:
+            lanes.host.progress(lanes.blocks.start, lanes.shape.blocks * lanes.shape.runs)
+        if not lanes.stall and self.jumps_back - self.last_check < CHECK_EVERY:
+            return False
+        join(self.parked, target, mask)
+        self.reasons[target], lanes.stall = lanes.stall or (block.last, None), None
+        return True
 
     def switch(self) -> int:
         """Activate the lanes at the earliest block, and return its position."""
         while True:
             if EXIT in self.ready:
-                self.live = self.live & ~self.ready.pop(EXIT)
+                self.waits.retire(self.ready.pop(EXIT))
             if self.ready:
                 break
-            if not self.waiting:
+            if not self.waiting and not self.parked:
                 return EXIT
             self.release()
         position = min(self.ready)
@@ -105,13 +124,60 @@ class Scheduler:
         self.lanes.kept = self.needed_by_others()
         return position
 
+    def release(self) -> None:
+        """No lane can run, so let those go on whose wait is over, and give the parked ones another turn."""
+        for position, mask in self.waits.release(self.waiting).items():
+            join(self.ready, self.blocks[position].targets[0], mask)
+            if (rest := self.waiting.pop(position) & ~mask).any():
+                self.waiting[position] = rest
+        if not self.ready and not self.parked:
+            raise self.deadlock()
+        if self.parked and self.jumps_back - self.last_check >= CHECK_EVERY:
+            self.last_check = self.jumps_back
+            self.require_progress()
+        for position, mask in self.parked.items():
+            join(self.ready, position, mask)
+        self.parked.clear()
+
+    def require_progress(self) -> None:
+        """Raise a timeout if a thread has gone round too often, or if the whole wave repeats a state."""
+        trips = self.jumps_back - int(self.missed.min())
+        repeats = self.repeats()
+        if repeats and all(self.reasons[position][1] for position in self.parked):
+            raise self.deadlock()
+        if repeats or trips > self.max_trips:
+            message = f"a thread is still looping after {min(trips, self.max_trips)} trips"
+            raise KernelError(Verdict.TIMEOUT, message, self.reasons[min(self.parked)][0])
+
+    def repeats(self) -> bool:
+        """Memory is large, so it is compared only once the registers have repeated."""
+        lanes = self.lanes
+        groups = [*self.ready.items(), *self.parked.items()]
+        groups += [(self.blocks[position].targets[0], mask) for position, mask in self.waiting.items()]
+        state: list[object] = [lanes.cycles]
+        for position, mask in groups:
+            names = () if position == EXIT else self.liveness.at([position])
+            state += [position, mask.tobytes(), *(lanes.values[name][mask].tobytes() for name in names)]
+        if len(self.states) > MOST_STATES:
+            self.states.clear()
+        if (memories := self.states.get(key := hash(tuple(state)))) is None:
+            self.states[key] = set()
+            return False
+        arrays = [region.rows for region in lanes.regions.values()]
+        arrays += [*self.waits.arrivals.values(), *lanes.unit(Mbarriers).counts()]
+        memory = hash(tuple(crc32(array.data) for array in arrays))
+        is_known = memory in memories
+        memories.add(memory)
+        return is_known
+
     def needed_by_others(self) -> frozenset[str]:
-        """The registers that the lanes which are not active will read."""
+        """Give the registers that the lanes which are not active will read."""
         waits = [self.blocks[position] for position in self.waiting]
-        live = self.liveness.at(
-            [*self.ready, *(block.targets[0] for block in waits if block.targets != [EXIT])]
-        )
-        return live.union(*map(operands_of_wait, waits)) if waits else live
+        after_waits = (block.targets[0] for block in waits if block.targets != [EXIT])
+        live = self.liveness.at([*self.ready, *self.parked, *after_waits])
+        # Those of a wait are mostly constants, which no step writes.
+        extra = [name for block in waits for name in block.wait_operands if not name[0].isdigit()]
+        return live.union(extra) if extra else live
 
     def forget_dead_poison(self, position: int) -> None:
         """Steps are quickest when no register holds poison."""
@@ -120,88 +186,34 @@ class Scheduler:
             name: bits for name, bits in lanes.poison.items() if name in live or name in lanes.kept
         }
 
-    def wait(self, block: Block, position: int) -> int | None:
-        for name in operands_of_wait(block):
-            self.lanes.defined(name, "a barrier", block.last)
-        if isinstance(block.wait, Barrier) and block.wait.threads:
-            counts = self.lanes.gather(self.lanes.values[block.wait.threads])
-            if (odd := counts[counts % WARP != 0]).size:
-                message = f"a barrier waits for {odd[0]} threads, which is no multiple of {WARP}"
-                raise KernelError(Verdict.CRASH, message, block.last)
-        join(self.waiting, position, self.lanes.mask)
-        return None
-
-    def release(self) -> None:
-        """No lane can run, so let those go on whose wait is over."""
-        barriers, passing = {}, {}
-        for position, mask in self.waiting.items():
-            match self.blocks[position].wait:
-                case Barrier() as barrier:
-                    barriers[position] = barrier
-                case Rendezvous(members, orders):
-                    passing[position] = self.meet(mask, members, orders)
-        if not any(mask.any() for mask in passing.values()):
-            passing |= {position: self.pass_barrier(position, barriers) for position in barriers}
-        passing = {position: mask for position, mask in passing.items() if mask.any()}
-        if not passing:
-            raise self.deadlock(len(self.waiting) - len(barriers))
-        for position, mask in passing.items():
-            join(self.ready, self.blocks[position].targets[0], mask)
-            if (rest := self.waiting.pop(position) & ~mask).any():
-                self.waiting[position] = rest
-
-    def meet(self, mask: Bits, members: str, orders: bool) -> Bits:
-        """The lanes whose live partners have all arrived."""
-        lanes = self.lanes
-        passing: Bits = mask & (ballot(lanes, self.live & ~mask) & lanes.values[members] == 0)
-        if orders:
-            lanes.stamps[2] += ballot(lanes, passing) != 0
-        return passing
-
-    def pass_barrier(self, position: int, barriers: dict[int, Barrier]) -> Bits:
-        """Give the lanes at one `bar.sync` whose barrier is complete.
-
-        Threads that have exited hold up no barrier of the whole block, but an H100 still waits for a count.
-        """
-        lanes, barrier, here = self.lanes, barriers[position], self.waiting[position]
-
-        def per_block(flags: Bits) -> Bits:
-            counts: Bits = flags.reshape(-1, lanes.shape.threads).sum(axis=1)[lanes.block]
-            return counts
-
-        number = np.where(here, lanes.values[barrier.number], 0).reshape(-1, lanes.shape.threads).max(axis=1)
-        arrived = np.zeros_like(here)
-        for other, (other_number, _, _) in barriers.items():
-            arrived |= self.waiting[other] & (lanes.values[other_number] == number[lanes.block])
-        complete = per_block(self.live & ~arrived) == 0
-        if barrier.threads:
-            # A warp counts as 32 threads, once all its live threads have arrived.
-            whole = (ballot(lanes, arrived) != 0) & (ballot(lanes, self.live & ~arrived) == 0)
-            warps = per_block(whole & (lanes.thread % WARP == 0))
-            count = lanes.values[barrier.threads]
-            complete = np.where(count == 0, complete, whole & (warps * WARP >= count))
-        elif barrier.aligned and (astray := arrived & ~here & (per_block(here) > 0)).any():
-            lane = astray.argmax()
-            elsewhere = next(self.blocks[other].last for other in barriers if self.waiting[other][lane])
-            stray = lanes.shape.name(lanes.first + int(lane))
-            message = f"only some threads reach a barrier: {stray} is at another"
-            raise KernelError(Verdict.RACE, message, self.blocks[position].last, elsewhere)
-        passing: Bits = here & complete
-        # A barrier for some warps counts for the whole block, which can hide a race but not invent one.
-        lanes.stamps[1:] += per_block(passing) > 0
-        return passing
-
-    def deadlock(self, rendezvous: int) -> KernelError:
-        quotes = [self.blocks[position].last for position in sorted(self.waiting)]
-        if rendezvous > 1:
+    def deadlock(self) -> KernelError:
+        """Say what each warp of the first stuck CUDA block waits for."""
+        lanes, waits = self.lanes, {position: self.blocks[position] for position in sorted(self.waiting)}
+        if not self.parked and sum(not isinstance(block.wait, Barrier) for block in waits.values()) > 1:
+            quotes = (block.last for block in waits.values())
             return unsupported("lanes of a warp that meet at different instructions", *quotes)
-        return KernelError(
-            Verdict.TIMEOUT, "threads wait for ever at a barrier that others do not reach", *quotes
-        )
+        stuck = int(lanes.block[self.waits.live.argmax()])
+        causes: list[tuple[Bits, str, Callable[[int], str] | None]]
+        causes = [(self.waiting[at], block.last, self.describe(block)) for at, block in waits.items()]
+        causes += [(mask, *self.reasons[at]) for at, mask in sorted(self.parked.items())]
+        parts, quotes_here = [], []
+        for mask, quote, describe in causes:
+            if len(here := (mask & (lanes.block == stuck)).nonzero()[0]) and describe:
+                warps = np.unique(lanes.thread[here] // WARP).tolist()
+                who = f"warp {warps[0]} waits" if len(warps) == 1 else f"warps {str(warps)[1:-1]} wait"
+                parts.append(f"{who} for {describe(int(here[0]))}")
+                quotes_here.append(quote)
+        block = (lanes.blocks.start + stuck) % lanes.shape.blocks
+        return DeadlockError(f"threads wait for ever: in block {block}, {'; '.join(parts)}", *quotes_here)
 
+    def describe(self, block: Block) -> Callable[[int], str]:
+        def description(lane: int) -> str:
+            if not isinstance(block.wait, Barrier):
+                return "the other threads of their instruction"
+            number, *count = (int(self.lanes.values[name][lane]) for name in block.wait_operands)
+            return f"{count[0] if any(count) else 'all'} threads at barrier {number}"
 
-def operands_of_wait(block: Block) -> list[str]:
-    return [name for name in block.wait or () if isinstance(name, str)]
+        return description
 
 
 def join(groups: dict[int, Bits], position: int, mask: Bits) -> None:

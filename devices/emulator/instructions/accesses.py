@@ -1,29 +1,55 @@
-"""Loads and stores, with their checks of bounds, alignment and poison."""
+"""Loads and stores."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
-from tilefuzz.devices.emulator.faults import KernelError
-from tilefuzz.devices.emulator.lanes import Lanes
-from tilefuzz.devices.emulator.memory import Access, Region, nearest_base, read_keys, views
-from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.devices.emulator.decoder import (
+    Decoder,
+    OperandError,
+    Spec,
+    Specs,
+    nothing,
+    operands_of,
+    register,
+    result_names,
+    vector,
+)
+from tilefuzz.devices.emulator.lanes import Lanes, Step
+from tilefuzz.devices.emulator.log import Site, Strength
+from tilefuzz.devices.emulator.memory import WIDEST, nearest_bases
+from tilefuzz.devices.emulator.operation import UNSIGNED, width_of
+from tilefuzz.devices.emulator.references import Pointer, Reference, Span, words
+from tilefuzz.devices.emulator.syntax import Address, Instruction, Variable
 
-SIGN = -(1 << 63)
-# Up to here, a Python loop is quicker than a few calls of NumPy. Most accesses have two or three lanes.
-FEW_LANES = 12
+# Cache hints change no value.
+HINT = r"nc|ca|cg|cs|lu|cv|wb|wt|L[12]::(?:evict_\w+|no_allocate|cache_hint|\d+B)"
+SCOPE = "cta|cluster|gpu|sys"
+SPACE = r"global|shared(?:::cta|::cluster)?|local|const|param(?:::entry|::func)?"
+STRENGTHS = dict.fromkeys(("relaxed", "acquire", "release"), Strength.ATOMIC) | {
+    "volatile": Strength.VOLATILE
+}
 
 
-@lru_cache(maxsize=4096)
-def scalar(value: int) -> Bits:
-    """NumPy takes longer to convert a Python integer than to add it to a short array."""
-    return np.array(value, np.int64)
+def space_among(qualifiers: Sequence[str]) -> str | None:
+    names = (qualifier.partition("::")[0] for qualifier in qualifiers)
+    return next((name for name in names if name in ("global", "shared", "local", "const", "param")), None)
+
+
+def note_poll(lanes: Lanes, span: Span, instruction: str) -> None:
+    """Tell the scheduler that a loop round this read may be waiting for another thread."""
+    region, pieces, active = span.region, span.pieces, lanes.active
+    lanes.polls_global_memory |= region.space == "global"
+
+    def awaited(lane: int) -> str:
+        piece = pieces[min(int(active.searchsorted(lane)), len(active) - 1) * len(pieces) // len(active)]
+        return f"a change at {region.place(int(piece) * span.size % region.stride)}"
+
+    lanes.stall = instruction, awaited
 
 
 class Transfer:
-    """One `ld` or `st` of `count` elements of `width` bits, at the register `base` plus `offset`.
+    """One `ld` or `st` of `count` elements of `width` bits.
 
     `registers` pairs positions in the vector with names. A load omits the results that nothing reads, since
     an optimiser may widen a load over elements that the source never touched.
@@ -31,158 +57,113 @@ class Transfer:
 
     def __init__(
         self,
-        instruction: str,
-        space: str | None,
-        address: tuple[str, int],
+        instruction: Instruction,
+        pointer: Pointer,
         width: int,
         count: int,
         registers: Sequence[tuple[int, str]],
     ) -> None:
-        self.instruction, self.space, self.width, self.registers = instruction, space, width, registers
-        self.base, self.offset = address
-        self.is_store = instruction.partition(".")[0].endswith(("st", "stmatrix"))
-        self.size = count * width // 8
-        self.reach = (registers[-1][0] + 1) * width // 8
-        self.bad_bits, self.shift = scalar(SIGN | self.size - 1), scalar(width.bit_length() - 4)
+        mnemonic, *qualifiers = instruction.opcode.split(".")
+        self.strength = next((STRENGTHS[each] for each in qualifiers if each in STRENGTHS), Strength.PLAIN)
+        self.is_ordered = "acquire" in qualifiers or "release" in qualifiers
+        is_speculative = mnemonic != "st" and self.strength is not Strength.ATOMIC
+        site = Site(instruction.text, mnemonic == "st", strength=self.strength, speculative=is_speculative)
+        self.pointer, self.dtype, element = pointer, UNSIGNED[width], width // 8
+        self.reference = Reference(
+            site, space_among(qualifiers), count * element, (registers[-1][0] + 1) * element
+        )
+        self.piece = min(count * element, WIDEST) if len(registers) == count else element
+        each = self.piece // element
+        self.parts = [
+            (registers[start][0] // each, [name for _, name in registers[start : start + each]])
+            for start in range(0, len(registers), each)
+        ]
 
     def load(self, lanes: Lanes) -> None:
-        if not (found := self.locate(lanes)):
-            self.load_apart(lanes)
-            return
-        region, first = found
-        data, logged = region.data[self.width], lanes.can_race and region.space != "local"
-        for position, name in self.registers:
-            elements = first + position if position else first
-            bits = data[elements]
-            poison = region.poison[self.width][elements] if region.poison else None
-            if logged:
-                serial = self.log(lanes, region, elements, bits, None)
-                if poison is not None and serial in lanes.memory.distrusted:
-                    poison |= self.distrusted_bits(lanes, elements, serial)
-            lanes.assign(name, lanes.scatter(bits), None if poison is None else lanes.scatter(poison))
+        span = self.reference.at(lanes, self.pointer)
+        for index, names in self.parts:
+            bits, poison = self.reference.read(lanes, span.part(self.piece, index))
+            if len(names) == 1:
+                lanes.assign(names[0], lanes.scatter(bits), None if poison is None else lanes.scatter(poison))
+            else:
+                poison = None if poison is None else poison.view(self.dtype).reshape(-1, len(names)).T
+                lanes.assign_rows(names, bits.view(self.dtype).reshape(-1, len(names)).T, poison)
+        if self.strength is Strength.ATOMIC:
+            lanes.clocks.observe(lanes.active_warps(), acquires=self.is_ordered)
+            note_poll(lanes, span, self.reference.site.instruction)
 
     def store(self, lanes: Lanes) -> None:
-        if not (found := self.locate(lanes)):
-            mask = lanes.mask
-            for part in self.parts(lanes):
-                lanes.activate(part)
-                self.store(lanes)
-            lanes.activate(mask)
-            return
-        region, first = found
-        data, logged = region.data[self.width], lanes.can_race and region.space != "local"
-        for position, name in self.registers:
-            elements = first + position if position else first
-            bits = lanes.gather(lanes.values[name])
-            if logged:
-                flipped = data[elements] ^ bits
-                if region.poison:
-                    flipped |= region.poison[self.width][elements]
-                self.log(lanes, region, elements, bits, flipped)
-            data[elements] = bits
-            if region.is_output and name in lanes.poison:
-                self.spoil(lanes, region, elements, lanes.gather(lanes.poison[name]))
-            if region.poison:
-                poison = lanes.poison.get(name)
-                region.poison[self.width][elements] = 0 if poison is None else lanes.gather(poison)
-
-    def load_apart(self, lanes: Lanes) -> None:
-        """Load from each region in turn, as if the lanes had branched."""
-        mask, kept, parts = lanes.mask, lanes.kept, self.parts(lanes)
-        lanes.kept = kept | {self.base}
-        for part in parts:
-            lanes.activate(part)
-            self.load(lanes)
-            lanes.kept = kept | {name for _, name in self.registers}
-        lanes.kept = kept
-        lanes.activate(mask)
-
-    def addresses(self, lanes: Lanes) -> Bits:
-        """The active lanes' addresses, less `offset`."""
-        base = lanes.gather(lanes.defined(self.base, "an address", self.instruction))
-        if base.itemsize == 8:
-            return base.view(np.int64)
-        return base.view(np.int32).astype(np.int64)
-
-    def last_offset(self, region: Region) -> int:
-        """A load that the variable's alignment keeps safe need only start inside it. The rest is poison."""
-        return region.size - (1 if not self.is_store and self.size <= region.alignment else self.reach)
-
-    def locate(self, lanes: Lanes) -> tuple[Region, Bits] | None:
-        """The region that the active lanes access, and each one's first element; None if they differ."""
-        addresses = self.addresses(lanes)
-        base = nearest_base(addresses.item(0) + self.offset)
-        region = lanes.regions.get(base)
-        if region is not None and self.space in (region.space, None):
-            find = self.few_elements if len(addresses) <= FEW_LANES else self.many_elements
-            elements = find(addresses, self.offset - base, lanes.row_starts(region), self.last_offset(region))
-            if elements is not None:
-                return region, elements
-        self.diagnose(lanes)
-        return None
-
-    def few_elements(self, addresses: Bits, delta: int, starts: Bits, last: int) -> Bits | None:
-        """Give None if an offset, which is an address plus `delta`, is misaligned or not from 0 to `last`."""
-        elements, size, unit = starts.tolist(), self.size, self.width // 8
-        for lane, address in enumerate(addresses.tolist()):
-            offset = address + delta
-            if not 0 <= offset <= last or offset % size:
-                return None
-            elements[lane] = (elements[lane] + offset) // unit
-        return np.array(elements, np.int64)
-
-    def many_elements(self, addresses: Bits, delta: int, starts: Bits, last: int) -> Bits | None:
-        offsets = addresses + scalar(delta)
-        # Both the offset and its distance from the last good one must be aligned and not negative.
-        room = scalar(last & -self.size) - offsets
-        return (
-            None if np.count_nonzero((offsets | room) & self.bad_bits) else (offsets + starts) >> self.shift
-        )
-
-    def diagnose(self, lanes: Lanes) -> None:
-        """Raise the fault of the lowest rank, if any lane has one."""
-        faults = []
-        for position, address in enumerate((self.addresses(lanes) + self.offset).tolist()):
-            base = nearest_base(address)
-            region, offset = lanes.regions.get(base), address - base
-            if region is None or self.space not in (region.space, None):
-                verdict, place = Verdict.OUT_OF_BOUNDS, f"{address % 2**64:#x}, far from any buffer"
-            elif not 0 <= offset <= self.last_offset(region):
-                verdict, place = Verdict.OUT_OF_BOUNDS, region.place(offset)
-            elif offset % self.size:
-                verdict, place = Verdict.MISALIGNED, region.place(offset)
+        span = self.reference.at(lanes, self.pointer)
+        if self.strength:
+            lanes.clocks.publish(lanes.active_warps(), releases=self.is_ordered)
+        for index, names in self.parts:
+            if len(names) == 1 and names[0] not in lanes.poison:
+                bits, poison = lanes.gather(lanes.values[names[0]]), None
             else:
-                continue
-            faults.append((verdict.rank, position, verdict, place))
-        if faults:
-            _, position, verdict, place = min(faults)
-            verb = "writes" if self.is_store else "reads"
-            message = f"{lanes.who(position)} {verb} {self.size} bytes at {place}"
-            raise KernelError(verdict, message, self.instruction)
+                bits, poison = lanes.stacked(names, axis=1)
+                bits, poison = words(bits, self.piece), None if poison is None else words(poison, self.piece)
+            self.reference.write(lanes, span.part(self.piece, index), bits, poison)
 
-    def parts(self, lanes: Lanes) -> list[Bits]:
-        """A mask for each region that the active lanes access."""
-        bases = np.array([nearest_base(address + self.offset) for address in self.addresses(lanes).tolist()])
-        return [lanes.scatter(bases == base) for base in np.unique(bases)]
 
-    def spoil(self, lanes: Lanes, region: Region, elements: Bits, poison: Bits) -> None:
-        size = self.width // 8
-        for lane in poison.nonzero()[0].tolist():
-            region.poison = region.poison or views(np.zeros_like(region.rows))
-            first = int(elements[lane]) * size
-            message = f"{lanes.who(lane)} writes an undefined value to {region.place(first % region.stride)}"
-            error = KernelError(Verdict.UNINITIALIZED_READ, message, self.instruction)
-            region.spoilt.update(dict.fromkeys(range(first, first + size), error))
+def shape_of(length: str | None, name: str) -> tuple[int, int]:
+    """Give the width and the number of the elements."""
+    return (64, 2) if name == "b128" else (width_of(name), int(length or 1))
 
-    def log(self, lanes: Lanes, region: Region, elements: Bits, bits: Bits, flipped: Bits | None) -> int:
-        serial = lanes.memory.serial
-        lanes.memory.serial += len(elements)
-        region.log.append(Access(serial, self.instruction, elements, lanes.active_stamps(), bits, flipped))
-        return serial
 
-    def distrusted_bits(self, lanes: Lanes, elements: Bits, serial: int) -> Bits:
-        size = self.width // 8
-        racy = np.isin(
-            read_keys(elements * size, size, lanes.active_stamps()[0]), lanes.memory.distrusted[serial]
-        )
-        return (-racy.astype(np.uint8)).view(UNSIGNED[self.width])[:, 0]
+def build_store(decoder: Decoder, instruction: Instruction, length: str | None, name: str) -> None:
+    (address, data), (width, count) = operands_of(instruction, 2, optional=1), shape_of(length, name)
+    registers = list(enumerate(decoder.sources(data, width, count)))
+    decoder.steps.append(Transfer(instruction, decoder.pointer(address), width, count, registers).store)
+
+
+def build_load(decoder: Decoder, instruction: Instruction, length: str | None, name: str) -> None:
+    (data, address), (width, count) = operands_of(instruction, 2, optional=1), shape_of(length, name)
+    results = list(enumerate(map(register, vector(data, count))))
+    results = [pair for pair in results if pair[1].name in decoder.used] or results
+    registers = [(at, to.name if to.width == width else decoder.fresh(width)) for at, to in results]
+    match address:
+        case Address(Variable() as base, offset) if base in decoder.parameters:
+            decoder.steps += [
+                parameter_step(base, offset + at * width // 8, width, to) for at, to in registers
+            ]
+        case _:
+            decoder.steps.append(
+                Transfer(instruction, decoder.pointer(address), width, count, registers).load
+            )
+    for (_, result), (_, held) in zip(results, registers, strict=True):
+        if result.width not in (width, 0):
+            decoder.extend(held, width, result, name[0] == "s")
+
+
+def parameter_step(parameter: Variable, offset: int, width: int, result: str) -> Step:
+    end = offset + width // 8
+    if offset < 0 or end > (parameter.size or 0):
+        raise OperandError
+
+    def step(lanes: Lanes) -> None:
+        by_run = lanes.parameters[parameter.name][:, offset:end].view(UNSIGNED[width])
+        lanes.assign(result, by_run[:, 0].take(lanes.run))
+
+    return step
+
+
+def build_space_test(decoder: Decoder, instruction: Instruction, space: str) -> None:
+    result, address = operands_of(instruction, 2)
+    (name,), source = result_names(result, 1), decoder.source(address, 64)
+
+    def step(lanes: Lanes) -> None:
+        bases = nearest_bases(lanes.defined(source, "an address", instruction.text).view(np.int64))
+        wanted = space_among([space])
+        lanes.assign(name, np.isin(bases, [at for at, each in lanes.regions.items() if each.space == wanted]))
+
+    decoder.steps.append(step)
+
+
+QUALIFIERS = rf"(?:\.(?:weak|volatile|relaxed|acquire|release|{SCOPE}|{SPACE}|{HINT}))*"
+TYPE = r"(?:\.v([248]))?\.([bsuf](?:8|16|32|64)|b128)"
+SPECS: Specs = {
+    f"ldu?{QUALIFIERS}{TYPE}": Spec(build_load),
+    f"st{QUALIFIERS}{TYPE}": Spec(build_store, results=0),
+    rf"isspacep\.({SPACE})": Spec(build_space_test),
+    r"prefetchu?\..*|cp\.async\.bulk\.prefetch\..*": Spec(nothing, results=0),
+}

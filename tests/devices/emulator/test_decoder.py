@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.devices.emulator.table import OPCODES
-from tilefuzz.devices.emulator.decoder import FORMS, operation_for
+from tilefuzz.devices.emulator.instructions.values import FORMS, operation_for
 
 
 def test_every_form_and_every_mnemonic_has_a_row():

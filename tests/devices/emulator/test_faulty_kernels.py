@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.devices.kernels import compiled, job
-from tilefuzz.devices.emulator import machine, memory
+from tilefuzz.devices.emulator import machine
 from tilefuzz.devices.emulator.device import Emulator
 
 # A row has the body of `k(int* A, int n)`, its launch, a part of the message, and a part of the quote.
@@ -81,11 +81,18 @@ FAULTS = {
         ),
     ],
     "timeout": [
-        ("while (((volatile int*)A)[0] != n) {}", {"steps": 1}, "still looping", "bra"),
+        ("while (((volatile int*)A)[0] != n) {}", {}, "warp 0 waits for a change at byte 0 of", "ld.vol"),
+        (
+            "for (int i = 0; ; i++) ((volatile int*)A)[0] = i;",
+            {"steps": 1},
+            "looping after 30001 trips",
+            "bra",
+        ),
+        ("for (;;) ((volatile int*)A)[0] = n;", {"steps": None}, "still looping", "bra"),
         (
             'if (t < 32) asm volatile("bar.sync 1, 64;"); else asm volatile("bar.sync 2, 64;");',
             {"threads": 64},
-            "wait for ever",
+            "warp 0 waits for 64 threads at barrier 1; warp 1 waits for 64 threads at barrier 2",
             "bar.sync 1, 64",
         ),
         (
@@ -100,8 +107,8 @@ FAULTS = {
         ('asm volatile("bar.sync 1, %0;" :: "r"(6 * n));', {"threads": 64}, "48 threads, which is no", "bar"),
     ],
     "unsupported": [
-        ("if (n == 0) atomicAdd(A, 1);", {}, "does not support atom.", "atom."),
-        ('printf("%d", n);', {}, "calls", "vprintf"),
+        ('if (n == 0) asm volatile("pmevent 1;");', {}, "does not support pmevent", "pmevent"),
+        ("A[0] = *(int*)malloc(n);", {}, "calls", "malloc"),
         ("A[0] = 1;", {"threads": 1025}, "1024 threads", ""),
         ("extern __shared__ int D[]; D[n] = 1;", {"shared": 1 << 20}, "bytes of shared memory", ""),
     ],
@@ -147,7 +154,7 @@ def test_a_job_ends_with_its_first_faulty_run():
 
 
 def test_an_unknown_instruction_spoils_only_its_own_kernel():
-    module = compiled(kernel("atomicAdd(A, 1);", "odd") + kernel("A[0] = 1;"))
+    module = compiled(kernel('asm volatile("pmevent 1;");', "odd") + kernel("A[0] = 1;"))
     results = Emulator().run(module, [job(run(), entry="odd"), job(run())])
     assert [verdicts(observations) for observations in results] == [["unsupported"], ["pass"]]
 
@@ -178,10 +185,3 @@ def test_blocks_in_different_waves_race(monkeypatch):
     monkeypatch.setattr(machine, "WAVE_LANES", 1)
     (observations,) = Emulator().run(compiled(kernel("A[t] = b;")), [job(run(), threads=2, blocks=2)])
     assert verdicts(observations) == ["race"]
-
-
-def test_a_launch_too_long_to_check_for_races_does_not_pass(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_LOGGED", 100)
-    module = compiled(kernel("for (int i = 0; i < n; i++) ((volatile int*)A)[t] = i;"))
-    (observations,) = Emulator().run(module, [job(run(5000), threads=2)])
-    assert verdicts(observations) == ["unsupported"]

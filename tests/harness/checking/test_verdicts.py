@@ -84,7 +84,9 @@ def test_a_pass_that_never_ends_is_a_timeout():
 
 
 def test_what_the_emulator_cannot_run_is_unsupported_and_nothing_was_checked(in_process, faulty, write_case):
-    done = in_process("check", write_case(MIN), *faulty("atomic"), "--device", "emulator", "--json", status=3)
+    done = in_process(
+        "check", write_case(MIN), *faulty("profiled"), "--device", "emulator", "--json", status=3
+    )
     assert done.json[0]["verdict"] == "unsupported"
 
 

@@ -90,7 +90,7 @@ DEFECTS = {
     "bad-syntax": lambda: in_cuda(r"\}\n$", "oops }\n"),
     "stray-store": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 ((char*)\1)[-1] = 77;\n"),
     "wild-store": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 ((char*)\1)[1 << 30] = 77;\n"),
-    "atomic": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 atomicAdd(\1, 0);\n"),
+    "profiled": lambda: in_cuda(r"(\* \w+.*\) \{)\n", r'\1 asm volatile("pmevent 1;");\n'),
     "adapter": nullcontext,
 }
 

@@ -13,9 +13,9 @@ import pytest
 
 from tests.devices.emulator.recording import drawn
 from tests.devices.kernels import results
-from tilefuzz.devices.emulator.decoder import operation_for
 from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.devices.emulator.instructions.floats import THREE_SOURCE_FORMS
+from tilefuzz.devices.emulator.instructions.values import operation_for
 
 TYPES = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 ROUNDINGS = {"rn": round, "rz": math.trunc, "rm": math.floor, "rp": math.ceil}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.devices.emulator.table import OPCODES
-from tilefuzz.devices.emulator.decoder import operation_for
+from tilefuzz.devices.emulator.instructions.values import operation_for
 from tilefuzz.devices.emulator.operation import UNSIGNED
 
 

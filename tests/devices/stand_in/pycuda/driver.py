@@ -18,10 +18,11 @@ import numpy as np
 
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.kernel import decode_kernel
-from tilefuzz.devices.emulator.lanes import Lanes, Shape
-from tilefuzz.devices.emulator.machine import MAX_BYTES, launch
+from tilefuzz.devices.emulator.lanes import Lanes
+from tilefuzz.devices.emulator.machine import MAX_BYTES, Machine
 from tilefuzz.devices.emulator.memory import SPACING, Memory, Region
 from tilefuzz.devices.emulator.ptx import PtxModule
+from tilefuzz.devices.emulator.shape import Shape
 
 DEFECT = os.environ.get("STAND_IN_DRIVER")
 if DEFECT == "absent":
@@ -172,7 +173,7 @@ class Function:
         except KernelError as error:
             raise Error(f"cuLaunchKernel failed: {error}") from None
         shape = Shape(grid, block, 1)
-        static = sum(variable.size or 0 for variable in kernel.bases if variable.space == "shared")
+        static = sum(variable.size or 0 for variable in kernel.addresses if variable.space == "shared")
         if shape.threads > 1024 or shared > (self.dynamic_limit or max(0, STATIC_SHARED_BYTES - static)):
             raise Error("cuLaunchKernel failed: invalid argument")
         rows = unpacked(kernel.parameters, arguments)
@@ -196,7 +197,7 @@ def unpacked(parameters, arguments):
 
 def execute(kernel, shape, arguments, shared, memory):
     try:
-        launch(kernel, shape, arguments, memory, dynamic_bytes=shared, max_trips=2**62)
+        Machine(memory, max_trips=2**62).launch(kernel, shape, arguments, shared)
     except KernelError as error:
         if error.fault.verdict == "timeout":
             return

@@ -1,0 +1,205 @@
+"""Log a job's accesses, search the log for races when it is full, and keep what later accesses need."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tilefuzz.devices.emulator.clocks import TIME_BITS, Agent, Timeline, publication_keys
+from tilefuzz.devices.emulator.faults import KernelError
+from tilefuzz.devices.emulator.log import Access, Site, Sites, Strength, Table, joined, tabulate
+from tilefuzz.devices.emulator.memory import Region
+from tilefuzz.devices.emulator.operation import Bits
+from tilefuzz.devices.emulator.races import Eras, Order, agent_columns, atomic_conflicts
+from tilefuzz.devices.emulator.shape import Shape
+from tilefuzz.ir.outcomes import Verdict
+
+LOG_BYTES = 1 << 26
+# About what a row of a table and an entry of the log take.
+ROW_BYTES, ENTRY_BYTES = 40, 600
+CURES = {
+    Agent.COPY: "no `cp.async` wait",
+    Agent.BULK_READ: "no wait for the bulk copy",
+    Agent.BULK_WRITE: "no wait for the bulk copy",
+    Agent.PRODUCT: "no `wgmma.wait_group`",
+    Agent.MBARRIER: "no wait on the copy's mbarrier",
+    Agent.ASYNC_FENCE: "no `fence.proxy.async`",
+    Agent.MAP_FENCE: "no `fence.proxy.tensormap`",
+}
+
+
+@dataclass
+class Race:
+    """`reads` holds the `read_keys` of the speculative reads, by time. With none, the race surely counts."""
+
+    error: KernelError
+    reads: dict[int, list[Bits]] = field(default_factory=dict)
+
+
+def read_keys(first_bytes: Bits, size: int, threads: Bits) -> Bits:
+    """Give a number for each byte that each thread read, with a row per thread."""
+    keys: Bits = (first_bytes[:, None] + np.arange(size)) << 32 | threads[:, None]
+    return keys
+
+
+class History(Timeline):
+    """`races` has a race for each pair of sites. Reads in `distrusted` give poison, as in `Race.reads`."""
+
+    def __init__(self, distrusted: Mapping[int, list[Bits]] | None = None) -> None:
+        super().__init__()
+        self.distrusted = distrusted or {}
+        self.races: dict[tuple[Site, Site], Race] = {}
+        self.shape = Shape((1, 1, 1), (1, 1, 1), 1)
+        self._sites = Sites()
+        self._logs: dict[Region, list[Access]] = {}
+        self._kept: dict[Region, dict[int, Table]] = {}
+        self._limit = LOG_BYTES
+        self._is_searching = not distrusted
+
+    def record(self, region: Region, access: Access) -> None:
+        if self._is_searching:
+            self._logs.setdefault(region, []).append(access)
+            self.held_bytes += ENTRY_BYTES + ROW_BYTES * len(access.pieces)
+        if self.held_bytes > self._limit:
+            for each in list(self._logs):
+                self._search(each, is_final=False)
+            kept = sum(table.rows for tables in self._kept.values() for table in tables.values())
+            # What is kept is searched again, so the log has to be the larger part.
+            self.held_bytes, self._limit = 0, max(LOG_BYTES, 2 * ROW_BYTES * kept)
+            self.publications.clear()
+
+    def close(self, regions: Iterable[Region]) -> None:
+        """Search regions that no thread of this launch will access again."""
+        for region in regions:
+            if region in self._logs:
+                self._search(region, is_final=True)
+
+    def close_all(self) -> None:
+        self.close(list(self._logs))
+        self.publications.clear()
+
+    def _search(self, region: Region, *, is_final: bool) -> None:
+        log, kept = self._logs.pop(region), self._kept.pop(region, {})
+        if not self._is_searching or (is_final and (not log or (not kept and is_private(log, region)))):
+            return
+        order, remaining = Order(log, self._sites, self.shape) if log else None, {}
+        for size, table in tabulate(log, kept, self._sites, region.rows.size):
+            self._find_publications(table)
+            cells = region.rows.size // size
+            contested = contested_rows(table, self._sites, cells)
+            rest, parts = ~contested, []
+            if order and contested.any():
+                rows = contested.nonzero()[0]
+                rows = rows[(table.cell[rows] << TIME_BITS | table.time[rows]).argsort()]
+                eras = self._find_races(table.select(rows), order, region, size)
+                rest[rows] = self._sites.field("strength", table.site[rows]) == Strength.ATOMIC
+                parts = [] if is_final else [eras.latest()]
+            elif contested.any():
+                parts = [table.select(contested)]
+            if not is_final:
+                remaining[size] = joined([*parts, extremes(table.select(rest), cells)])
+        if not is_final:
+            self._logs[region], self._kept[region] = [], remaining
+
+    def _find_publications(self, table: Table) -> None:
+        if not self.publications:
+            return
+        keys = np.concatenate([keys for keys, _ in self.publications])
+        times = np.repeat([time for _, time in self.publications], [len(k) for k, _ in self.publications])
+        ranks = keys.argsort()
+        keys, times = np.append(keys[ranks], ~np.uint64(0)), np.append(times[ranks], 0)
+        agents = self._sites.field("agent", table.site)
+        wanted = publication_keys(*agent_columns(self.shape, table.thread, agents, table.column), table.time)
+        found = keys.searchsorted(wanted)
+        is_covered = keys[found] >> TIME_BITS == wanted >> TIME_BITS
+        np.minimum(table.published, times[found], out=table.published, where=is_covered, casting="unsafe")
+
+    def _find_races(self, table: Table, order: Order, region: Region, size: int) -> Eras:
+        is_atomic = self._sites.field("strength", table.site) == Strength.ATOMIC
+        if is_atomic.any():
+            for earlier, later in atomic_conflicts(table, order):
+                self._report(table, earlier, later, region, size)
+            table = table.select(~is_atomic)
+        eras = Eras(table, order)
+        for find in (eras.overtaken, eras.premature):
+            for earlier, later in find():
+                self._report(table, earlier, later, region, size)
+        return eras
+
+    def _report(self, table: Table, earlier: Bits, later: Bits, region: Region, size: int) -> None:
+        if not len(earlier):
+            return
+        sites = list(self._sites.numbers)
+        kinds = table.site[earlier].astype(np.int64) * len(sites) + table.site[later]
+        for kind, example in zip(*np.unique(kinds, return_index=True), strict=True):
+            first, second = sites[kind // len(sites)], sites[kind % len(sites)]
+            if (first, second) not in self.races:
+                threads = [self.shape.name(int(table.thread[rows[example]])) for rows in (earlier, later)]
+                place = region.place(int(table.cell[later[example]]) * size % region.stride)
+                self.races[first, second] = Race(describe(first, second, threads, place))
+            # Nothing lets an optimiser read global memory ahead of need.
+            if region.space != "shared" or not (first.speculative or second.speculative):
+                self._is_searching = False
+                continue
+            reads = table.select((earlier if first.speculative else later)[kinds == kind])
+            keys = read_keys(reads.cell * size, size, reads.thread)
+            for time in np.unique(reads.time).tolist():
+                self.races[first, second].reads.setdefault(time, []).append(keys[reads.time == time])
+
+
+def describe(first: Site, second: Site, threads: list[str], place: str) -> KernelError:
+    missing = CURES.get(first.agent or (second.fence if first.writes else Agent.THREAD))
+    between = f"{missing} or no barrier between" if missing else "nothing to order them"
+    if not first.writes:
+        first, second, threads = second, first, threads[::-1]
+    verb = "writes other bits there" if second.writes else "reads it"
+    message = f"{threads[0]} writes {place}, and {threads[1]} {verb}, with {between}"
+    return KernelError(Verdict.RACE, message, first.instruction, second.instruction)
+
+
+def is_private(log: list[Access], region: Region) -> bool:
+    """Tell quickly whether no piece is written by one thread and touched by another, as in most kernels."""
+    writes = [access for access in log if access.site.writes]
+    if not writes:
+        return True
+    size = log[0].size
+    if any(access.size != size or access.site.agent or access.site.fence for access in log):
+        return False
+    writer = np.zeros(region.rows.size // size, np.int32)
+    writer[np.concatenate([a.pieces for a in writes])] = np.concatenate([a.threads for a in writes]) + 1
+    found = writer.take(np.concatenate([access.pieces for access in log]))
+    return not np.count_nonzero(
+        (found - 1 != np.concatenate([access.threads for access in log])) & (found != 0)
+    )
+
+
+def contested_rows(table: Table, sites: Sites, cells: int) -> Bits:
+    """Flag the cells that one party writes and another touches, unless all do so atomically.
+
+    A party is a thread, or one asynchronous access.
+    """
+    is_apart = (sites.field("agent", table.site) | sites.field("fence", table.site)) != Agent.THREAD
+    party = np.where(is_apart, ~np.arange(table.rows, dtype=np.int32), table.thread + 1)
+    writes = sites.field("writes", table.site)
+    writer, flags = np.zeros(cells, np.int32), np.zeros(cells, bool)
+    writer[table.cell[writes]] = party[writes]
+    found = writer.take(table.cell)
+    flags[table.cell[(found != party) & (found != 0)]] = True
+    if (is_atomic := sites.field("strength", table.site) == Strength.ATOMIC).any():
+        has_plain = np.zeros(cells, bool)
+        has_plain[table.cell[~is_atomic]] = True
+        flags &= has_plain
+    return flags.take(table.cell)
+
+
+def extremes(table: Table, cells: int) -> Table:
+    """Keep for each cell the last access of its lowest and of its highest thread, and its last change."""
+    thread, keep = table.thread.astype(np.int64), np.zeros(table.rows, bool)
+    by_thread = [rank << TIME_BITS | table.time for rank in (thread, thread.max(initial=0) - thread)]
+    for keys in (*by_thread, table.time.astype(np.int64) * table.changed):
+        best, chosen = np.zeros(cells, np.int64), np.zeros(cells, np.int32)
+        np.maximum.at(best, table.cell, keys)
+        rows = ((best.take(table.cell) == keys) & (keys != 0)).nonzero()[0]
+        chosen[table.cell[rows]] = rows
+        keep[chosen.take(table.cell[rows])] = True
+    return table.select(keep)

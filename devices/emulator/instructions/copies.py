@@ -1,0 +1,176 @@
+"""`cp.async` and bulk copies. Their data lands at once, but belongs to their agent until the wait."""
+
+import numpy as np
+
+from tilefuzz.devices.emulator.clocks import Agent
+from tilefuzz.devices.emulator.decoder import Decoder, OperandError, Spec, Specs, immediate, operands_of
+from tilefuzz.devices.emulator.faults import KernelError
+from tilefuzz.devices.emulator.instructions.accesses import HINT
+from tilefuzz.devices.emulator.instructions.atomics import UPDATE, apply_updates, element_type
+from tilefuzz.devices.emulator.instructions.mbarriers import BarrierOperand
+from tilefuzz.devices.emulator.lanes import Lanes
+from tilefuzz.devices.emulator.log import Site, Strength
+from tilefuzz.devices.emulator.memory import PIECES, WIDEST
+from tilefuzz.devices.emulator.operation import Bits
+from tilefuzz.devices.emulator.references import Reference, Span, words
+from tilefuzz.devices.emulator.syntax import Instruction, Not, Operand, Register
+from tilefuzz.ir.outcomes import Verdict
+
+
+def ranges(starts: Bits, counts: Bits, step: int) -> Bits:
+    """Give `counts` numbers from each start, one after the other."""
+    ends = counts.cumsum()
+    numbers: Bits = (starts - (ends - counts) * step).repeat(counts) + np.arange(ends[-1]) * step
+    return numbers
+
+
+def read_into(
+    lanes: Lanes,
+    reference: Reference,
+    parts: list[tuple[Span, Bits]],
+    total: tuple[int, int],
+    column: int = 0,
+) -> tuple[Bits, Bits | None]:
+    """Read spans into the pieces that go with them, among some pieces of some size. The rest is zero."""
+    count, size = total
+    bits, poison = np.zeros(count * size, np.uint8), None
+    for span, places in parts:
+        read, spoilt = reference.read(lanes, span, column)
+        piece = PIECES[span.size]
+        bits.view(piece)[places] = read.view(piece)
+        if spoilt is not None:
+            poison = np.zeros_like(bits) if poison is None else poison
+            poison.view(piece)[places] = spoilt.view(piece)
+    return words(bits, size), None if poison is None else words(poison, size)
+
+
+def build_copy(decoder: Decoder, instruction: Instruction) -> None:
+    text, operands = (
+        instruction.text,
+        instruction.operands[: -1 if "cache_hint" in instruction.opcode else None],
+    )
+    if len(operands) not in (3, 4) or (size := immediate(operands[2])) not in (4, 8, 16):
+        raise OperandError
+    destination, source = map(decoder.pointer, operands[:2])
+    is_ignoring = isinstance(operands[-1], Not) or (
+        isinstance(operands[-1], Register) and operands[-1].width == 1
+    )
+    limit = decoder.source(operands[-1], 1 if is_ignoring else 32)
+    writer = Reference(Site(text, True, Agent.COPY), "shared", size)
+    reader, byte_reader = (Reference(Site(text, False, Agent.COPY), "global", each) for each in (size, 1))
+
+    def step(lanes: Lanes) -> None:
+        span, sizes = writer.at(lanes, destination), lanes.gather(lanes.defined(limit, "a size", text))
+        sizes = (~sizes * size if is_ignoring else sizes).astype(np.int64)
+        if (sizes == size).all():
+            writer.write(lanes, span, *reader.read(lanes, reader.at(lanes, source)))
+            return
+        if sizes.max() > size:
+            message = f"{lanes.who(int(sizes.argmax()))} reads {sizes.max()} bytes for a copy of {size}"
+            raise KernelError(Verdict.OUT_OF_BOUNDS, message, text)
+        addresses, parts = source.addresses(lanes, text), []
+        if len(full := (sizes == size).nonzero()[0]):
+            parts.append((reader.locate(lanes, addresses[full], lanes.active[full]), full))
+        if (counts := sizes % size).any():
+            found = byte_reader.locate(lanes, ranges(addresses, counts, 1), lanes.active.repeat(counts))
+            parts.append((found, ranges(np.arange(len(sizes)) * size, counts, 1)))
+        writer.write(lanes, span, *read_into(lanes, reader, parts, (len(sizes), size)))
+
+    decoder.steps.append(step)
+
+
+class Bulk:
+    """The two ends of a copy through the async proxy, in pieces of one size.
+
+    A copy into shared memory completes on an mbarrier, and one out of it in a bulk group.
+    """
+
+    def __init__(self, instruction: str, size: int, *, loads: bool, reduces: bool = False) -> None:
+        agents = (Agent.MBARRIER,) * 2 if loads else (Agent.BULK_READ, Agent.BULK_WRITE)
+        spaces = ("global", "shared") if loads else ("shared", "global")
+        strength = Strength.ATOMIC if reduces else Strength.PLAIN
+        self.reader = Reference(Site(instruction, False, agents[0], Agent.ASYNC_FENCE), spaces[0], size)
+        self.writer = Reference(
+            Site(instruction, True, agents[1], Agent.ASYNC_FENCE, strength), spaces[1], size
+        )
+
+    def store(self, lanes: Lanes, source: Span, target: Span, reduction: tuple[str, str] | None) -> None:
+        bits, poison = self.reader.read(lanes, source)
+        if reduction is None:
+            self.writer.write(lanes, target, bits, poison)
+            return
+        size = element_type(reduction[1]).itemsize
+        parts, who = target.size // size, lanes.active if target.lanes is None else target.lanes
+        pieces = (target.pieces[:, None] * parts + np.arange(parts)).reshape(-1)
+        elements = Span(target.region, size, pieces, who.repeat(parts))
+        poison = None if poison is None else words(poison, size)
+        apply_updates(lanes, self.writer, elements, reduction, [words(bits, size)], poison)
+
+
+def build_bulk(decoder: Decoder, instruction: Instruction, *groups: str | None) -> None:
+    text, loads = instruction.text, "mbarrier" in instruction.opcode
+    operands: list[Operand] = operands_of(instruction, 3 + loads, optional=1)
+    destination, source = map(decoder.pointer, operands[:2])
+    size, reduction = decoder.source(operands[2], 32), (str(groups[0]), str(groups[1])) if groups else None
+    operand = BarrierOperand(decoder, instruction, operands[3]) if loads else None
+    bulk = Bulk(text, WIDEST, loads=loads, reduces=bool(reduction))
+
+    def step(lanes: Lanes) -> None:
+        barrier = operand.find(lanes) if operand else None
+        sizes = lanes.gather(lanes.defined(size, "a size", text)).astype(np.int64)
+        if len(odd := (sizes % WIDEST).nonzero()[0]):
+            message = (
+                f"{lanes.who(odd[0])} copies {sizes[odd[0]]} bytes in bulk, which is no multiple of {WIDEST}"
+            )
+            raise KernelError(Verdict.MISALIGNED, message, text)
+        # No shared array is so long, so the fault is the same.
+        counts = np.minimum(sizes, 1 << 18) // WIDEST
+        if not counts.any():
+            return
+        read, written = (
+            reference.locate(
+                lanes, ranges(end.addresses(lanes, text), counts, WIDEST), lanes.active.repeat(counts)
+            )
+            for reference, end in ((bulk.reader, source), (bulk.writer, destination))
+        )
+        if barrier:
+            bulk.writer.write(lanes, written, *bulk.reader.read(lanes, read, barrier.column), barrier.column)
+            barrier.complete(lanes, sizes)
+        else:
+            bulk.store(lanes, read, written, reduction)
+
+    decoder.steps.append(step)
+
+
+def group_instruction(*, commits: tuple[Agent, ...] = (), waits: tuple[Agent, ...] = ()) -> Spec:
+    def build(decoder: Decoder, instruction: Instruction) -> None:
+        pending = sum(map(immediate, operands_of(instruction, int(not commits))))
+
+        def step(lanes: Lanes) -> None:
+            for agent in commits:
+                lanes.clocks.commit(agent, lanes.active_warps())
+            for agent in waits:
+                lanes.clocks.wait(agent, lanes.active_warps(), pending)
+
+        decoder.steps.append(step)
+
+    return Spec(build, results=0)
+
+
+HINTS = rf"(?:\.(?:{HINT}))*"
+TO_SHARED, TO_GLOBAL = r"shared::(?:cta|cluster)\.global", r"global\.shared::cta"
+ON_MBARRIER = r"mbarrier::complete_tx::bytes"
+COPY, BULK = (Agent.COPY,), (Agent.BULK_READ, Agent.BULK_WRITE)
+BULK_COPY = Spec(build_bulk, results=0, is_asynchronous=True)
+SPECS: Specs = {
+    rf"cp\.async\.c[ag]\.shared(?:::cta)?\.global{HINTS}": Spec(build_copy, results=0, is_asynchronous=True),
+    r"cp\.async\.commit_group": group_instruction(commits=COPY),
+    r"cp\.async\.wait_group": group_instruction(waits=COPY),
+    r"cp\.async\.wait_all": group_instruction(commits=COPY, waits=COPY),
+    rf"cp\.async\.bulk\.(?:{TO_SHARED}\.{ON_MBARRIER}|{TO_GLOBAL}\.bulk_group){HINTS}": BULK_COPY,
+    rf"cp\.reduce\.async\.bulk\.{TO_GLOBAL}\.bulk_group{HINTS}\.({UPDATE})(?:\.noftz)?"
+    r"\.([bsuf](?:32|64)|b?f16)": BULK_COPY,
+    r"cp\.async\.bulk\.commit_group": group_instruction(commits=BULK),
+    r"cp\.async\.bulk\.wait_group": group_instruction(waits=BULK),
+    r"cp\.async\.bulk\.wait_group\.read": group_instruction(waits=BULK[:1]),
+}
