@@ -4,7 +4,6 @@ The emulator takes shortcuts that depend on the operands and on the number of la
 """
 
 import math
-import re
 from fractions import Fraction
 
 import ml_dtypes
@@ -14,7 +13,6 @@ import pytest
 from tests.devices.emulator.recording import drawn
 from tests.devices.kernels import results
 from tilefuzz.devices.emulator.device import Emulator
-from tilefuzz.devices.emulator.instructions.floats import THREE_SOURCE_FORMS
 from tilefuzz.devices.emulator.instructions.values import operation_for
 
 TYPES = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
@@ -111,23 +109,6 @@ def test_lop3_of_the_three_standard_patterns_gives_its_table():
     patterns = np.array([[0xF0], [0xCC], [0xAA]], np.uint32) * 0x01010101
     got = [computed("lop3.b32", *patterns, np.array([table], np.uint32))[0] for table in range(256)]
     assert got == [table * 0x01010101 for table in range(256)]
-
-
-@pytest.mark.parametrize(
-    ("opcode", "sources", "expected"),
-    [
-        ("max.f32", [1, np.nan, 3], 3),
-        ("min.f32", [1, -2, -3], -3),
-        ("max.abs.f32", [1, -5, 3], 5),
-        ("min.NaN.f32", [1, 2, np.nan], np.nan),
-        ("max.ftz.f32", [-1, 1e-40, -2], 0),
-    ],
-)
-def test_min_and_max_of_three(opcode, sources, expected):
-    ((pattern, build),) = THREE_SOURCE_FORMS.items()
-    operation = build(*re.fullmatch(pattern, opcode).groups())
-    got = operation.compute(*np.array(sources, np.float32).view(np.uint32)[:, None])
-    np.testing.assert_array_equal(got.view(np.float32), [expected])
 
 
 @pytest.mark.parametrize(

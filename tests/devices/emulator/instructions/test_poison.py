@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.devices.emulator.table import OPCODES
-from tilefuzz.devices.emulator.instructions.values import operation_for
+from tilefuzz.devices.emulator.instructions.values import operation_for, three_source_operation_for
 from tilefuzz.devices.emulator.operation import UNSIGNED
 
 
@@ -20,7 +20,7 @@ def test_undefined_bits_never_change_a_bit_that_is_called_defined():
         return (words & 1 if width == 1 else words).astype(UNSIGNED[width])
 
     for opcode in OPCODES:
-        operation = operation_for(opcode)
+        operation = operation_for(opcode) or three_source_operation_for(opcode)
         values = [noise(width) for width in operation.sources]
         poisons = [noise(width, keep=4) for width in operation.sources]
         if opcode.startswith("lop3"):
