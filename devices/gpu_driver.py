@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilefuzz.devices.device import Arguments, Job, Launch, Module
+from tilefuzz.devices.gpu_maps import InvalidValueError, encoded, laid_out
 from tilefuzz.devices.guards import Arena
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
 
@@ -32,6 +33,11 @@ class Progress(NamedTuple):
 
     results: list[list[Observation]]
     spoilt: bool
+
+
+class Loaded(NamedTuple):
+    module: Any
+    image: bytes
 
 
 class SpoiltError(Exception):
@@ -105,10 +111,11 @@ def only_kernels(ptx: str, names: Set[str]) -> str:
     return "".join(kept) + ptx[start:]
 
 
-def load(driver: Any, image: str | bytes) -> Any:
+def load(driver: Any, code: str | bytes) -> Loaded | Fault:
     """A loaded module, or the fault for which the driver's own compiler rejects it."""
+    image = code.encode() + b"\0" if isinstance(code, str) else code
     try:
-        return driver.module_from_buffer(image.encode() + b"\0" if isinstance(image, str) else image)
+        return Loaded(driver.module_from_buffer(image), image)
     except driver.Error as error:
         if "JIT compilation failed" not in str(error):
             raise BrokenEnvironmentError(f"The driver cannot load compiled code: {error}") from None
@@ -144,7 +151,7 @@ def run_jobs(index: int, module: Module, jobs: Sequence[Job], kernel_seconds: fl
 class Runner(NamedTuple):
     driver: Any
     stream: Any
-    module: Any
+    loaded: Loaded
     kernel_seconds: float
 
     def observe(self, job: Job, run: Arguments) -> Observation:
@@ -152,8 +159,14 @@ class Runner(NamedTuple):
         allocation = self.driver.mem_alloc(arena.image.nbytes)
         self.driver.memcpy_htod(allocation, arena.image)
         pointers = {name: np.uint64(int(allocation) + span.start) for name, span in arena.spans.items()}
+        maps = {}
+        for name, tensor_map in job.maps.items():
+            try:
+                maps[name] = encoded(tensor_map, int(pointers[tensor_map.buffer]))
+            except InvalidValueError:
+                return Observation(fault=Fault(Verdict.CRASH, f"the driver rejects {name}: {tensor_map}"))
         for launch in job.launches:
-            if fault := self.start(launch, {**run, **pointers}):
+            if fault := self.start(launch, {**run, **pointers, **maps}):
                 return Observation(fault=fault)
             self.wait(launch)
         after = np.empty_like(arena.image)
@@ -164,7 +177,7 @@ class Runner(NamedTuple):
         if missing := [name for name in launch.parameters if name not in values]:
             return Fault(Verdict.HARNESS_ERROR, f"{launch.entry} is given no value for {missing[0]!r}")
         try:
-            function = self.module.get_function(launch.entry)
+            function = self.loaded.module.get_function(launch.entry)
         except self.driver.Error:
             return Fault(Verdict.HARNESS_ERROR, f"the module has no kernel named {launch.entry!r}")
         try:
@@ -172,18 +185,23 @@ class Runner(NamedTuple):
             if launch.dynamic_shared_bytes:
                 limit = self.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
                 function.set_attribute(limit, launch.dynamic_shared_bytes)
-            # PyCUDA packs a scalar by its NumPy type, and knows no bf16 or fp8.
-            arguments = [values[name].view(f"u{values[name].itemsize}") for name in launch.parameters]
             function(
-                *arguments,
+                *self.arguments(launch, values),
                 grid=launch.grid,
                 block=launch.block,
                 shared=launch.dynamic_shared_bytes,
                 stream=self.stream,
             )
-        except self.driver.Error as error:
+        except (self.driver.Error, InvalidValueError) as error:
             return Fault(Verdict.UNSUPPORTED, f"the GPU cannot launch {launch.entry}: {error}")
         return None
+
+    def arguments(self, launch: Launch, values: Arguments) -> list[Any]:
+        given: list[Any] = [values[name] for name in launch.parameters]
+        if any(isinstance(value, np.void) for value in given):
+            return [laid_out(self.loaded.image, launch.entry, given)]
+        # PyCUDA packs a scalar by its NumPy type, and knows no bf16 or fp8.
+        return [value.view(f"u{value.itemsize}") for value in given]
 
     def wait(self, launch: Launch) -> None:
         """Poll, since nothing interrupts a blocking wait."""

@@ -3,13 +3,14 @@
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from tests.devices.kernels import compiled, cubin, job
-from tilefuzz.devices.device import Job, Launch, Module
+from tilefuzz.devices.device import Job, Launch, Module, TensorMap
 from tilefuzz.devices.gpu import Gpu
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
@@ -116,6 +117,27 @@ def test_a_cubin_is_loaded_in_place_of_the_ptx_and_only_within_its_major_version
     assert outcomes(gpu.run(with_cubin(gpu.capability), [GOOD])) == [RIGHT]
     with pytest.raises(BrokenEnvironmentError, match="no kernel image"):
         gpu.run(with_cubin(75 if gpu.capability >= 80 else 80), [GOOD])
+
+
+def test_a_tensor_map_reaches_the_kernel_between_other_arguments(gpu):
+    if gpu.capability < 90:
+        pytest.skip("tensor maps need sm_90")
+    module = compiled("""
+        struct alignas(64) Map { char bytes[128]; };
+        KERNEL k(int* B, const __grid_constant__ Map map, int row) {
+            __shared__ alignas(128) int S[8];
+            for (int i = 0; i < 8; i++) S[i] = B[0] + i;
+            asm volatile("fence.proxy.async;" ::: "memory");
+            asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {4, %1}], [%2];"
+                :: "l"(&map), "r"(row), "r"((unsigned)__cvta_generic_to_shared(S)) : "memory");
+            asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory"); }""")
+    tensor = TensorMap("A", 32, dtype=3, sizes=(8, 3), strides=(32,), box=(4, 2), element_strides=(1, 1))
+    run = {"A": np.zeros(32, np.int32), "B": np.array([10], np.int32), "row": np.int32(1)}
+    good = Job((Launch("k", ("B", "map", "row")),), [run], maps={"map": tensor})
+    odd_stride = replace(good, maps={"map": replace(tensor, strides=(36,))})
+    wide_row = replace(good, runs=[run | {"row": np.int64(1)}])
+    stored = [0] * 20 + [10, 11, 12, 13, 0, 0, 0, 0, 14, 15, 16, 17]
+    assert outcomes(gpu.run(module, [odd_stride, wide_row, good])) == [["crash"], ["unsupported"], [stored]]
 
 
 def test_only_the_job_that_kills_the_worker_crashes(stand_in_driver):

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from pycuda import libcuda
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.kernel import decode_kernel
 from tilefuzz.devices.emulator.lanes import Lanes
@@ -79,6 +80,7 @@ class Device:
 
     def make_context(self):
         state.context = True
+        libcuda.install(module_from_buffer)
         atexit.register(os.abort)
 
 
@@ -166,7 +168,7 @@ class Function:
 
     def __call__(self, *arguments, grid, block, shared, stream):
         check("cuLaunchKernel")
-        if not all(isinstance(argument, np.number) for argument in arguments):
+        if not all(isinstance(argument, np.number | np.ndarray) for argument in arguments):
             raise TypeError("invalid type on parameter")
         try:
             kernel = decode_kernel(self.module.ptx.entry(self.name))
@@ -184,10 +186,10 @@ class Function:
 
 def unpacked(parameters, arguments):
     """PyCUDA packs arguments by their own types, and the kernel reads those bytes by its own."""
-    packed = struct.pack("".join(a.dtype.char for a in arguments), *(a.item() for a in arguments))
+    codes = [f"{a.nbytes}s" if a.ndim else a.dtype.char for a in arguments]
+    packed = struct.pack("".join(codes), *(a.tobytes() if a.ndim else a.item() for a in arguments))
     rows, end = [], 0
-    for parameter in parameters:
-        start = -(-end // parameter.size) * parameter.size
+    for parameter, start in zip(parameters, libcuda.offsets(parameters), strict=True):
         end = start + parameter.size
         rows.append(np.frombuffer(packed[start:end].ljust(parameter.size, b"\0"), np.uint8)[None])
     if len(packed) > end:
