@@ -5,7 +5,7 @@ holds the time up to which that agent's accesses are ordered before whatever the
 takes warps as a flag for each warp of the wave.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -41,6 +41,17 @@ COLUMN_BITS, TIME_BITS = 12, 31
 
 def column_of(agent: Bits | int, warp: Bits | int, warps: int) -> Bits:
     return np.asarray(FIRST_AGENT + agent * warps + warp)
+
+
+def stack_clocks(snapshots: Sequence[Bits]) -> Bits:
+    """Join clocks block after block. Older ones may lack the columns of later mbarriers."""
+    width = max(known.shape[2] for known in snapshots)
+    return np.concatenate(
+        [
+            known if known.shape[2] == width else np.pad(known, ((0, 0), (0, 0), (0, width - known.shape[2])))
+            for known in snapshots
+        ]
+    )
 
 
 @dataclass

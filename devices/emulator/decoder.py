@@ -1,7 +1,7 @@
 """What the modules of instructions build on: a row of the instruction table, and the decoding of operands."""
 
 from collections.abc import Callable, Sequence, Set
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,8 @@ class Spec(NamedTuple):
 
     `build` takes the decoder, the instruction and the groups of the opcode's pattern, and adds the steps.
     The first `results` operands are written, and with `updates` are read as well. All others are read, and
-    so are the `implicit` registers. The steps run once the wait that `wait` gives is over.
+    so are the `implicit` registers. The steps run once the wait that `wait` gives is over. An asynchronous
+    instruction has the `proxy` through which it reaches memory.
     """
 
     build: Callable[..., None]
@@ -55,7 +56,7 @@ class Spec(NamedTuple):
     wait: Callable[["Decoder", Instruction], Barrier | Rendezvous] | None = None
     implicit_reads: tuple[Register, ...] = ()
     implicit_writes: tuple[Register, ...] = ()
-    is_asynchronous: bool = False
+    proxy: Literal["generic", "async"] | None = None
 
 
 # By a pattern for the whole opcode.

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tilefuzz.devices.emulator.clocks import TIME_BITS, Agent, Timeline, publication_keys
+from tilefuzz.devices.emulator.clocks import TIME_BITS, Agent, Clocks, Timeline, publication_keys
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.log import Access, Site, Sites, Strength, Table, joined, tabulate
 from tilefuzz.devices.emulator.memory import Region
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.races import Eras, Order, agent_columns, atomic_conflicts
 from tilefuzz.devices.emulator.shape import Shape
+from tilefuzz.devices.emulator.sieve import Sieve, is_worthwhile
 from tilefuzz.ir.outcomes import Verdict
 
 LOG_BYTES = 1 << 26
@@ -50,6 +51,10 @@ class History(Timeline):
         self.distrusted = distrusted or {}
         self.races: dict[tuple[Site, Site], Race] = {}
         self.shape = Shape((1, 1, 1), (1, 1, 1), 1)
+        # The clocks of the present wave, and whether its kernel uses the async proxy.
+        self.clocks: Clocks | None = None
+        self.has_proxy = False
+        self._last_search = 0
         self._sites = Sites()
         self._logs: dict[Region, list[Access]] = {}
         self._kept: dict[Region, dict[int, Table]] = {}
@@ -66,7 +71,9 @@ class History(Timeline):
             kept = sum(table.rows for tables in self._kept.values() for table in tables.values())
             # What is kept is searched again, so the log has to be the larger part.
             self.held_bytes, self._limit = 0, max(LOG_BYTES, 2 * ROW_BYTES * kept)
-            self.publications.clear()
+            self._last_search = self.now
+            oldest = min((log[0].time for log in self._logs.values() if log), default=self.now)
+            self.publications = [each for each in self.publications if each[1] > oldest]
 
     def close(self, regions: Iterable[Region]) -> None:
         """Search regions that no thread of this launch will access again."""
@@ -82,6 +89,12 @@ class History(Timeline):
         log, kept = self._logs.pop(region), self._kept.pop(region, {})
         if not self._is_searching or (is_final and (not log or (not kept and is_private(log, region)))):
             return
+        staying: list[Access] = []
+        if region.space == "shared" and self.clocks and is_worthwhile(log, self.shape):
+            sieve = Sieve(log, self.clocks, self.shape, region.rows.size, self.has_proxy)
+            kept = {size: sieve.still_open(table, size, self._sites) for size, table in kept.items()}
+            kept = {size: table for size, table in kept.items() if table.rows}
+            log, staying = sieve.sift(0 if is_final else self._last_search)
         order, remaining = Order(log, self._sites, self.shape) if log else None, {}
         for size, table in tabulate(log, kept, self._sites, region.rows.size):
             self._find_publications(table)
@@ -99,7 +112,7 @@ class History(Timeline):
             if not is_final:
                 remaining[size] = joined([*parts, extremes(table.select(rest), cells)])
         if not is_final:
-            self._logs[region], self._kept[region] = [], remaining
+            self._logs[region], self._kept[region] = staying, remaining
 
     def _find_publications(self, table: Table) -> None:
         if not self.publications:

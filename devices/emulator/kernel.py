@@ -52,7 +52,7 @@ class Kernel:
     addresses: dict[Variable, int]
     widths: dict[str, int]
     liveness: Liveness
-    is_asynchronous: bool
+    proxies: set[str]
 
     @cached_property
     def frugal_steps(self) -> list[list[Step]]:
@@ -109,7 +109,7 @@ def decode_kernel(entry: Entry) -> Kernel:
         decoder.addresses,
         builder.widths,
         builder.liveness,
-        any(item.spec.is_asynchronous for item in instructions),
+        {item.spec.proxy for item in instructions if item.spec.proxy},
     )
 
 

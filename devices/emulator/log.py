@@ -56,6 +56,16 @@ class Access(NamedTuple):
     bits: Bits | None
     flipped: Bits | None
 
+    def select(self, flags: Bits) -> "Access":
+        if flags.all():
+            return self
+        rows = flags.nonzero()[0]
+        bits, flipped = (
+            None if words is None else words.view(PIECES[self.size]).take(rows).view(words.dtype)
+            for words in (self.bits, self.flipped)
+        )
+        return self._replace(pieces=self.pieces[rows], threads=self.threads[rows], bits=bits, flipped=flipped)
+
 
 class Table(NamedTuple):
     """A row for each cell that each thread accessed. Cells have one size.

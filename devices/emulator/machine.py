@@ -49,14 +49,14 @@ class Machine:
         block_bytes = footprint["shared"] + footprint["local"] * shape.threads
         per_wave = max(1, min(WAVE_LANES // shape.threads, WAVE_BYTES // (block_bytes + 1)))
         blocks, constants = range(shape.runs * shape.blocks), dict[str, Bits]()
-        self.history.shape = shape
+        self.history.shape, self.history.has_proxy = shape, "async" in kernel.proxies
         # Once glibc has freed a block so large, it no longer maps and unmaps the memory of each register.
         np.empty(HEAP_BYTES, np.uint8)
         try:
             for start in blocks[::per_wave]:
                 lanes = Lanes(shape, blocks[start : start + per_wave], self.memory, parameters, self.history)
-                lanes.host = self.host
-                lanes.can_race = shape.threads * shape.blocks > 1 or kernel.is_asynchronous
+                lanes.host, self.history.clocks = self.host, lanes.clocks
+                lanes.can_race = shape.threads * shape.blocks > 1 or bool(kernel.proxies)
                 for variable, address in kernel.addresses.items():
                     region = lanes.regions[nearest_base(address)] = self.region(
                         variable, sizes[variable], lanes

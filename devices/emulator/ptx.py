@@ -28,7 +28,7 @@ MODULE_VARIABLE = re.compile(
     r"\n(?:\.(?:visible|extern|weak|common) )*(\.(?:global|const|shared) (?:\.\w+ |\d+ )*([\w$]+)[^;]*);"
 )
 STATEMENT = re.compile(
-    r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s([^\n]*)|(?:@(!?[\w$%]+)\s+)?(\.\w+|[\w.:]+)([^;]*);|;|(\S))"
+    r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s([^\n]*)|(?:@(!?[\w$%]+)\s+)?(\.\w+|[\w.:]+(?:\s+\.[\w.:]+)*)([^;]*);|;|(\S))"
 )
 OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+?\s*(-?\w+)\s*)?(?:,\s*(\{[^}]*\})\s*)?\]")
@@ -187,7 +187,7 @@ class Parser:
             elif opcode:
                 operands = [self.operand(text.strip(), scope) for text in OPERAND.findall(rest)]
                 condition = self.operand(guard, scope) if guard else None
-                instruction = Instruction(opcode, operands, condition, match[0] + line)
+                instruction = Instruction("".join(opcode.split()), operands, condition, match[0] + line)
                 if opcode.startswith("call"):
                     self.inline(instruction, (*callers, head[3]))
                 elif callers and opcode.startswith("ret"):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tilefuzz.devices.emulator.clocks import ACQUIRED, OWN, Agent, column_of
+from tilefuzz.devices.emulator.clocks import ACQUIRED, OWN, Agent, column_of, stack_clocks
 from tilefuzz.devices.emulator.log import Access, Sites, Strength, Table
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.shape import WARP, WARPGROUP, Shape
@@ -17,23 +17,26 @@ from tilefuzz.devices.emulator.shape import WARP, WARPGROUP, Shape
 # The rows of the earlier and of the later access, for some pairs.
 Pairs = tuple[Bits, Bits]
 MOST_PAIRS = 1 << 18
+ABSENT = 1 << 62
 
 
 class Order:
     """Tells which of a table's accesses happen before which. The later one must be in `log`."""
 
     def __init__(self, log: Sequence[Access], sites: Sites, shape: Shape) -> None:
-        self.sites, self.shape, self.since = sites, shape, log[0].time
+        self.sites, self.shape, self.since = sites, shape, log[0].time - 1
         clocks = {id(access.known): access.known for access in log}
         starts = np.cumsum([0] + [len(known) for known in clocks.values()])
-        self.known = np.zeros((starts[-1], *log[-1].known.shape[1:2], width(log)), np.int32)
-        for start, known in zip(starts, clocks.values(), strict=False):
-            self.known[start : start + len(known), :, : known.shape[2]] = known
+        self.known = stack_clocks(list(clocks.values()))
         start_of = dict(zip(clocks, starts.tolist(), strict=False))
         # By time, what to add to the number of a CUDA block to find its clocks.
-        self.shifts = np.zeros(log[-1].time - self.since + 1, np.int64)
+        self.shifts = np.full(log[-1].time - self.since + 2, ABSENT)
         times = [access.time - self.since for access in log]
         self.shifts[times] = [start_of[id(access.known)] - access.first_block for access in log]
+
+    def is_logged(self, times: Bits) -> Bits:
+        flags: Bits = self.shifts.take(times - self.since, mode="clip") != ABSENT
+        return flags
 
     def rows(self, table: Table, later: Bits) -> tuple[Bits, Bits]:
         """Give each access's CUDA block, and where its clock starts in the flat `known`."""
@@ -63,10 +66,6 @@ class Order:
         lowest = self.known[:, :, first : first + self.shape.warps].min(axis=2)
         times: Bits = lowest.take(self.rows(table, later)[1] // self.known.shape[2])
         return times
-
-
-def width(log: Sequence[Access]) -> int:
-    return max(int(access.known.shape[2]) for access in log)
 
 
 def agent_columns(shape: Shape, threads: Bits, agents: Bits, columns: Bits) -> tuple[Bits, Bits]:
@@ -111,7 +110,7 @@ class Eras:
         begins = self.is_first | self.opens
         self.era = begins.cumsum() - 1
         self.bounds = np.append(begins.nonzero()[0], table.rows)
-        self.is_new = table.time >= order.since
+        self.is_new = order.is_logged(table.time)
 
     def overtaken(self) -> Iterator[Pairs]:
         """Find the writes that do not follow some access of the era before."""
@@ -171,7 +170,7 @@ def atomic_conflicts(table: Table, order: Order) -> Iterator[Pairs]:
     ranges = (cells.searchsorted(table.cell[plain], side) for side in ("left", "right"))
     for rank, other in pairs(plain, *ranges):
         earlier, later = np.minimum(atomic[rank], other), np.maximum(atomic[rank], other)
-        conflict = (table.changed[earlier] | table.changed[later]) & (table.time[later] >= order.since)
+        conflict = (table.changed[earlier] | table.changed[later]) & order.is_logged(table.time[later])
         earlier, later = earlier[conflict], later[conflict]
         racy = ~order.holds(table, earlier, later)
         yield earlier[racy], later[racy]

@@ -9,13 +9,13 @@ PRELUDE = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#include <cuda_fp8.h>
 
 
 @cache
-def nvrtc():
-    return Nvrtc("sm_90", prelude=PRELUDE)
+def nvrtc(arch="sm_90"):
+    return Nvrtc(arch, prelude=PRELUDE)
 
 
 @cache
-def compiled(source):
-    (module,) = nvrtc().compile([source.replace("KERNEL", 'extern "C" __global__ void')])
+def compiled(source, arch="sm_90"):
+    (module,) = nvrtc(arch).compile([source.replace("KERNEL", 'extern "C" __global__ void')])
     assert isinstance(module, Module), module
     return module
 

@@ -161,9 +161,9 @@ HINTS = rf"(?:\.(?:{HINT}))*"
 TO_SHARED, TO_GLOBAL = r"shared::(?:cta|cluster)\.global", r"global\.shared::cta"
 ON_MBARRIER = r"mbarrier::complete_tx::bytes"
 COPY, BULK = (Agent.COPY,), (Agent.BULK_READ, Agent.BULK_WRITE)
-BULK_COPY = Spec(build_bulk, results=0, is_asynchronous=True)
+BULK_COPY = Spec(build_bulk, results=0, proxy="async")
 SPECS: Specs = {
-    rf"cp\.async\.c[ag]\.shared(?:::cta)?\.global{HINTS}": Spec(build_copy, results=0, is_asynchronous=True),
+    rf"cp\.async\.c[ag]\.shared(?:::cta)?\.global{HINTS}": Spec(build_copy, results=0, proxy="generic"),
     r"cp\.async\.commit_group": group_instruction(commits=COPY),
     r"cp\.async\.wait_group": group_instruction(waits=COPY),
     r"cp\.async\.wait_all": group_instruction(commits=COPY, waits=COPY),

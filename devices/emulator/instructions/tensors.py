@@ -244,7 +244,7 @@ def build_map_copy(decoder: Decoder, instruction: Instruction) -> None:
 
 TENSOR, TILE = r"async\.bulk\.tensor\.([1-5])d", r"(?:\.tile)?"
 FIELD = "|".join(LAYOUT.names or ())
-COPY = Spec(build_copy, results=0, is_asynchronous=True)
+COPY = Spec(build_copy, results=0, proxy="async")
 SPECS: Specs = {
     rf"cp\.{TENSOR}{TILE}\.(?:{TO_SHARED}{TILE}\.{ON_MBARRIER}|{TO_GLOBAL}{TILE}\.bulk_group){HINTS}": COPY,
     rf"cp\.reduce\.{TENSOR}\.{TO_GLOBAL}\.({UPDATE}){TILE}\.bulk_group{HINTS}": COPY,

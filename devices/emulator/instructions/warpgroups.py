@@ -135,7 +135,7 @@ def whole_warpgroup(*_: object) -> Rendezvous:
 INPUT = r"\.(b?f16|tf32|e4m3|e5m2|[su]8)"
 SPECS: Specs = {
     rf"wgmma\.mma_async\.sync\.aligned\.m64n([1-9]\d{{0,2}})k(8|16|32)(?:\.satfinite)?\.(f16|f32|s32){INPUT}{INPUT}"
-    r"(?:\.satfinite)?": Spec(build_product, updates=True, wait=whole_warpgroup, is_asynchronous=True),
+    r"(?:\.satfinite)?": Spec(build_product, updates=True, wait=whole_warpgroup, proxy="async"),
     # Their steps come from `accumulators.py`, which follows the registers of a whole kernel.
     r"wgmma\.(?:fence|commit_group|wait_group)\.sync\.aligned": Spec(nothing, results=0, wait=whole_warp),
 }
