@@ -110,7 +110,9 @@ class History(Timeline):
             elif contested.any():
                 parts = [table.select(contested)]
             if not is_final:
-                remaining[size] = joined([*parts, extremes(table.select(rest), cells)])
+                remaining[size] = joined(
+                    [*parts, representatives(table if rest.all() else table.select(rest), cells, self.shape)]
+                )
         if not is_final:
             self._logs[region], self._kept[region] = staying, remaining
 
@@ -205,14 +207,23 @@ def contested_rows(table: Table, sites: Sites, cells: int) -> Bits:
     return flags.take(table.cell)
 
 
-def extremes(table: Table, cells: int) -> Table:
-    """Keep for each cell the last access of its lowest and of its highest thread, and its last change."""
-    thread, keep = table.thread.astype(np.int64), np.zeros(table.rows, bool)
-    by_thread = [rank << TIME_BITS | table.time for rank in (thread, thread.max(initial=0) - thread)]
-    for keys in (*by_thread, table.time.astype(np.int64) * table.changed):
-        best, chosen = np.zeros(cells, np.int64), np.zeros(cells, np.int32)
-        np.maximum.at(best, table.cell, keys)
-        rows = ((best.take(table.cell) == keys) & (keys != 0)).nonzero()[0]
-        chosen[table.cell[rows]] = rows
-        keep[chosen.take(table.cell[rows])] = True
-    return table.select(keep)
+def representatives(table: Table, cells: int, shape: Shape) -> Table:
+    """Keep each cell's last change, its last access, and the last by another thread, warp and block."""
+
+    def last_of(rows: Bits) -> Bits:
+        """Give the last of these rows for each cell, or else -1."""
+        keys = np.full(cells, -1)
+        np.maximum.at(keys, table.cell.take(rows), table.time.take(rows).astype(np.int64) << 32 | rows)
+        return keys.astype(np.int32)
+
+    last = last_of(np.arange(table.rows))
+    chosen, threads = [last, last_of(table.changed.nonzero()[0])], table.thread.take(last.take(table.cell))
+    rows = (table.thread != threads).nonzero()[0]
+    (block, warp), (last_block, last_warp) = (shape.block_and_warp(t[rows]) for t in (table.thread, threads))
+    is_near = block == last_block
+    for is_kind in (is_near & (warp == last_warp), is_near & (warp != last_warp), ~is_near):
+        chosen += [last_of(rows[is_kind])] if is_kind.any() else []
+    keep = np.zeros(table.rows + 1, bool)
+    for rows in chosen:
+        keep[rows] = True
+    return table.select(keep[:-1])

@@ -69,7 +69,7 @@ class Sieve:
         self.suspect = np.zeros(size // WIDEST, bool)
 
     def closes(self, access: Access, agent: Agent) -> Bits:
-        """Give the step from which all warps know of an agent's access: one for all, or one for each piece."""
+        """Give the step from which all warps know of an access: one for all its pieces, or one for each."""
         warps: Bits = (access.threads >> WARP_BITS) - self.first_block * self.shape.warps
         present = np.unique(warps[differs_from_previous(warps)])
         blocks, columns = agent_columns(self.shape, present * WARP, np.array(agent), np.array(access.column))
@@ -94,7 +94,7 @@ class Sieve:
         return table
 
     def sift(self, stale: int) -> tuple[list[Access], list[Access]]:
-        """Give the accesses to search, and those that are still open. Those up to time `stale` cannot stay."""
+        """Give the accesses to search, and those that are still open. None up to time `stale` stays."""
         cell, last = min(access.size for access in self.log), len(self.steps)
         touched, written, unfenced = (Shadow(self.size, cell, last) for _ in range(3))
         steps, scratch = [self.steps[id(access.known)] for access in self.log], np.empty(self.size, np.uint8)
@@ -131,4 +131,4 @@ def overwritten(access: Access, bits: Bits, scratch: Bits) -> Bits:
     pieces = scratch.view(PIECES[access.size])
     pieces[access.pieces] = bits.view(pieces.dtype)
     lost = (pieces.take(access.pieces).view(bits.dtype) != bits).nonzero()[0]
-    return access.pieces.take(lost // (access.size // bits.itemsize))
+    return np.asarray(access.pieces[lost // (access.size // bits.itemsize)])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.devices.kernels import compiled, job
+from tilefuzz.devices.device import Module
 from tilefuzz.devices.emulator import machine
 from tilefuzz.devices.emulator.device import Emulator
 
@@ -185,3 +186,17 @@ def test_blocks_in_different_waves_race(monkeypatch):
     monkeypatch.setattr(machine, "WAVE_LANES", 1)
     (observations,) = Emulator().run(compiled(kernel("A[t] = b;")), [job(run(), threads=2, blocks=2)])
     assert verdicts(observations) == ["race"]
+
+
+def test_a_quote_names_the_source_line_that_called_inlined_code():
+    module = Module(""".visible .entry k(.param .u64 A, .param .u32 n) { .reg .b64 a;
+        .loc 1 12 4
+        ld.param.u64 a, [A];
+        .loc 2 90 1, function_name $L, inlined_at 1 12 4
+        st.global.u32 [a+32], 1; }
+        .file 1 "mine.py"
+        .file 2 "library.py"
+    """)
+    ((observation,),) = Emulator().run(module, [job(run())])
+    assert observation.fault.quote == "st.global.u32 [a+32], 1; // mine.py:12"
+    assert observation.fault.message.endswith("of global A (32 bytes), which is element 8")

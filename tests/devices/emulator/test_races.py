@@ -1,13 +1,16 @@
 """The search for races, against their definition applied to every pair of accesses."""
 
 import random
+import tracemalloc
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
-from tests.devices.kernels import job
+from tests.devices.kernels import compiled, job, results
 from tilefuzz.devices.device import Module
+from tilefuzz.devices.emulator import history, machine, sieve
 from tilefuzz.devices.emulator.device import Emulator
 
 
@@ -23,7 +26,7 @@ class Event(NamedTuple):
     warp_barriers: int
 
 
-def random_program(choices):
+def random_program(choices, space="global", values=lambda choices, _: choices.choice([0, 1, 1])):
     lines, events, barriers, warp_barriers = [], [], 0, 0
     for time in range(choices.randint(2, 9)):
         kind = choices.choice(["ld", "ld", "st", "st", "st", "bar.sync 0;", "bar.warp.sync -1;"])
@@ -32,17 +35,21 @@ def random_program(choices):
             barriers += kind == "bar.sync 0;"
             warp_barriers += 1
             continue
-        block, thread = choices.choice([0, 0, 0, 1]), choices.choice([0, 1, 32])
-        element, value = choices.randrange(2), choices.choice([0, 1, 1]) if kind == "st" else None
+        block, thread = choices.choice([0, 0, 0, space == "global"]) * 1, choices.choice([0, 1, 32])
+        element, value = choices.randrange(2), values(choices, time) if kind == "st" else None
         events.append(Event(time, block, thread, element, value, barriers, warp_barriers))
         address = f"[a+{4 * element}]"
         lines.append(f"setp.eq.u32 p, t, {thread}; setp.eq.and.u32 p, b, {block}, p;")
         lines.append(
-            f"@p ld.global.u32 r, {address};" if value is None else f"@p st.global.u32 {address}, {value};"
+            f"@p ld.{space}.u32 r, {address}; @p red.global.add.u32 [out], r;"
+            if value is None
+            else f"@p st.{space}.u32 {address}, {value};"
         )
-    ptx = f""".visible .entry k(.param .u64 A) {{
-        .reg .b64 a; .reg .b32 t, b, r; .reg .pred p;
-        ld.param.u64 a, [A]; mov.u32 t, %tid.x; mov.u32 b, %ctaid.x; {" ".join(lines)} }}"""
+    start = "ld.param.u64 a, [A];" if space == "global" else "mov.u64 a, S; st.shared.u64 [a], 0; bar.sync 0;"
+    ptx = f""".visible .entry k(.param .u64 A, .param .u64 Out) {{
+        .reg .b64 a, out; .reg .b32 t, b, r; .reg .pred p; .shared .align 8 .b32 S[2];
+        mov.u32 t, %tid.x; mov.u32 b, %ctaid.x; mad.lo.u32 r, b, 64, t;
+        ld.param.u64 out, [Out]; mad.wide.u32 out, r, 4, out; {start} {" ".join(lines)} }}"""
     return Module(ptx), events
 
 
@@ -63,12 +70,46 @@ def has_race(events):
     return False
 
 
-def test_random_programs_race_exactly_when_the_definition_says():
-    choices, seen = random.Random(0), Counter()
-    for _ in range(400):
-        module, events = random_program(choices)
-        ((observation,),) = Emulator().run(module, [job({"A": np.zeros(2, np.int32)}, threads=33, blocks=2)])
+def require_agreement(programs, threads):
+    seen, run = Counter(), {"A": np.zeros(2, np.int32), "Out": np.zeros(128, np.int32)}
+    for module, events in programs:
+        ((observation,),) = Emulator().run(module, [job(run, threads=threads, blocks=2)])
         verdict = observation.fault.verdict if observation.fault else "pass"
         assert verdict == ("race" if has_race(events) else "pass"), events
         seen[verdict] += 1
-    assert min(seen["race"], seen["pass"]) > 100
+    assert min(seen["race"], seen["pass"]) > seen.total() / 5
+
+
+def test_random_programs_race_exactly_when_the_definition_says():
+    choices = random.Random(0)
+    require_agreement((random_program(choices) for _ in range(400)), threads=33)
+
+
+@pytest.mark.parametrize(("space", "sifts"), [("global", False), ("shared", False), ("shared", True)])
+@pytest.mark.parametrize("log_bytes", [0, 3000, history.LOG_BYTES])
+def test_a_race_is_found_however_often_the_log_is_searched(monkeypatch, space, sifts, log_bytes):
+    monkeypatch.setattr(history, "LOG_BYTES", log_bytes)
+    monkeypatch.setattr(sieve, "WORTHWHILE", 0 if sifts else 10**9)
+    choices = random.Random(log_bytes)
+    programs = [random_program(choices, space, lambda _, time: time + 1) for _ in range(100)]
+    require_agreement(programs, threads=64)
+
+
+def test_the_log_does_not_grow_with_the_number_of_accesses(monkeypatch):
+    monkeypatch.setattr(history, "LOG_BYTES", 1 << 16)
+    module = compiled("""KERNEL k(volatile int* A, int n) {
+        __shared__ volatile int S[64];
+        int t = threadIdx.x;
+        for (int i = 0; i < n; i++) {
+            S[t] = A[t] + A[64]; __syncthreads(); A[t] = S[63 - t]; __syncthreads(); } }""")
+
+    def peak(trips):
+        run = {"A": np.ones(65, np.int32), "n": np.int32(trips)}
+        tracemalloc.start()
+        assert results(Emulator(), module, run, threads=64) == [[trips + 1] * 64 + [1]]
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    monkeypatch.setattr(machine, "HEAP_BYTES", 0)
+    assert peak(400) < 1.5 * peak(50)

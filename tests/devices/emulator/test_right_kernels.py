@@ -6,7 +6,7 @@ import pytest
 
 from tests.devices.kernels import compiled, results
 from tilefuzz.devices.device import Job, Launch, Module
-from tilefuzz.devices.emulator import machine
+from tilefuzz.devices.emulator import kernel, machine, scheduler
 from tilefuzz.devices.emulator.device import Emulator
 
 
@@ -244,3 +244,53 @@ def test_a_barrier_counts_whole_warps_and_all_of_them_for_0(device, threads, cou
         asm volatile("bar.sync 1, %0;" :: "r"(n) : "memory"); A[t] = S[blockDim.x - 1 - t]; }"""
     run = {"A": zeros(threads), "n": np.int32(count)}
     assert results(device, source, run, threads=threads) == [list(range(threads))[::-1]]
+
+
+def test_carries_and_borrows_pass_along_a_wide_number(device):
+    source = """KERNEL k(unsigned* A) {
+        asm("add.cc.u32 %0, %0, %3; addc.cc.u32 %1, %1, 0; addc.u32 %2, %2, 0;"
+            : "+r"(A[0]), "+r"(A[1]), "+r"(A[2]) : "r"(A[6]));
+        asm("sub.cc.u32 %0, %0, %3; subc.cc.u32 %1, %1, 0; subc.u32 %2, %2, 0;"
+            : "+r"(A[3]), "+r"(A[4]), "+r"(A[5]) : "r"(A[6]));
+        asm("mad.lo.cc.u32 %0, %2, %2, %0; madc.hi.u32 %1, %2, %2, %1;"
+            : "+r"(A[7]), "+r"(A[8]) : "r"(A[9])); }"""
+    top = 2**32 - 1
+    run = {"A": np.array([top, top, 4, 1, 0, 9, 2, top, 0, top], np.uint32)}
+    high, low = divmod(top * top + top, 2**32)
+    assert results(device, source, run) == [[1, 0, 5, top, top, 8, 2, low, high, top]]
+
+
+def test_a_vector_register_is_its_elements(device):
+    module = ptx(""".reg .v2 .b32 v, w; ld.global.v2.b32 v, [%a]; mov.v2.b32 w, {v.y, v.x};
+        add.u32 w.x, w.x, 10; st.global.v2.b32 [%a], w;""")
+    assert results(device, module, {"A": ints(1, 2)}) == [[12, 1]]
+
+
+def test_each_scope_has_its_own_labels(device):
+    count = "{ again: add.u32 %r0, %r0, 1; setp.lt.u32 %q, %r0, LIMIT; @%q bra again; }"
+    body = f"{count.replace('LIMIT', '3')} mul.lo.u32 %r0, %r0, 2; {count.replace('LIMIT', '9')}"
+    assert results(device, ptx(f"mov.u32 %r0, 0; {body} st.global.u32 [%a], %r0;"), {"A": zeros(1)}) == [[9]]
+
+
+def test_a_warp_elects_one_lane_and_matches_equal_values(device):
+    module = ptx("""elect.sync _|%q, -1; and.b32 %r0, %t, 1; match.any.sync.b32 %r1, %r0, -1;
+        mov.u32 %r2, %lanemask_lt; and.b32 %r1, %r1, %r2; selp.b32 %r1, 77, %r1, %q;
+        st.global.u32 [%p], %r1;""")
+    expected = [77] + [(0x55555555 << t % 2) & (1 << t) - 1 for t in range(1, 32)]
+    assert results(device, module, {"A": zeros(32)}, threads=32) == [expected]
+
+
+def test_many_lanes_give_the_same_as_few(monkeypatch):
+    monkeypatch.setattr(scheduler, "MANY_LANES", 1)
+    monkeypatch.setattr(kernel, "SWEEP_EVERY", 1)
+    test_threads_leave_a_loop_at_different_times(Emulator())
+    test_a_tree_reduction_with_barriers_is_no_race(Emulator())
+    test_a_guard_leaves_the_other_threads_registers_alone(Emulator())
+
+
+def test_progress_is_told_wave_by_wave(monkeypatch):
+    monkeypatch.setattr(machine, "WAVE_LANES", 2)
+    told = []
+    emulator = Emulator(progress=lambda *counts: told.append(counts))
+    results(emulator, "KERNEL k(int* A) { A[blockIdx.x] = 1; }", {"A": zeros(5)}, blocks=5)
+    assert told == [(2, 5), (4, 5), (5, 5)]
