@@ -1,8 +1,7 @@
 """Run a sample of the makers' own tests, unedited, under `tilefuzz run`, and class the failures.
 
-A seed splits the tests into a half for debugging and a half for reporting. The sample takes one test of each
-function in turn, until enough have launched a kernel. Given the same file of results, a run goes on where the
-last one stopped.
+A seed splits the tests into a half for debugging and a half for reporting. Tests are drawn from one half until
+enough have launched a kernel. Given the same file of results, a run goes on where the last one stopped.
 """
 
 import argparse
@@ -123,6 +122,7 @@ def main() -> None:
     parser.add_argument("--python", default=sys.executable, help="with that compiler, torch and pytest")
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--half", choices=HALVES, default="debug")
+    parser.add_argument("--by-function", action="store_true", help="draw from each test function in turn")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=100, help="how many tests are to launch a kernel")
     parser.add_argument("--seconds", type=float, default=120, help="the time limit of one test")
@@ -143,9 +143,8 @@ def main() -> None:
     settings = {"suite": suite_of(args.checkout), "arch": args.arch, "half": args.half, "seed": args.seed}
     if not (lines := read_lines(args.results)):
         tests, version = collect(args)
-        lines = [
-            {"settings": settings, "version": version, "order": sampling_order(tests, args.half, args.seed)}
-        ]
+        order = sampling_order(tests, args.half, args.seed, by_function=args.by_function)
+        lines = [{"settings": settings, "version": version, "order": order}]
         args.results.parent.mkdir(parents=True, exist_ok=True)
         append(args.results, lines[0])
     if lines[0]["settings"] != settings:

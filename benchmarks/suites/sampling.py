@@ -17,15 +17,18 @@ def half_of(test: str, seed: int) -> str:
     return HALVES[lot(seed, "half", test) % 2]
 
 
-def sampling_order(tests: Iterable[str], half: str, seed: int) -> list[str]:
-    """Take one test of each function in turn, round after round, with functions and tests shuffled.
+def sampling_order(tests: Iterable[str], half: str, seed: int, *, by_function: bool) -> list[str]:
+    """Shuffle a half. By function, take one test of each function in turn, round after round.
 
-    So in any first part of the order, a function with thousands of parameter sets has at most one test more
-    than any other that has tests left.
+    A function with thousands of parameter sets then weighs little more than one with a few.
     """
+    chosen = [
+        test for test in sorted(tests, key=lambda t: lot(seed, "test", t)) if half_of(test, seed) == half
+    ]
+    if not by_function:
+        return chosen
     functions = defaultdict(list)
-    for test in sorted(tests, key=lambda test: lot(seed, "test", test)):
-        if half_of(test, seed) == half:
-            functions[test.partition("[")[0]].append(test)
+    for test in chosen:
+        functions[test.partition("[")[0]].append(test)
     shuffled = [functions[name] for name in sorted(functions, key=lambda name: lot(seed, "function", name))]
     return [test for turn in zip_longest(*shuffled) for test in turn if test]

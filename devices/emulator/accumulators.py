@@ -79,7 +79,7 @@ class Accumulators:
         return bool(self.products)
 
     def steps_before(self, item: Effects) -> list[Step]:
-        opcode, operands, _, text = item.instruction
+        opcode, operands, _, text, _ = item.instruction
         reads, writes = ([r.name for r in rs if r.name in self.results] for rs in (item.reads, item.writes))
         if opcode.startswith("wgmma.mma"):
             inputs = [each.name for each in registers_in(operands[1:]) if each.name in self.results]

@@ -25,20 +25,36 @@ class OperandError(Exception):
 
 
 class Barrier(NamedTuple):
-    """`bar.sync`, as the names of its operands. With no `threads`, it waits for the whole CUDA block."""
+    """`bar.sync`, as the names of its operands. With no `threads`, it waits for the whole CUDA block.
+
+    An aligned one has the `origin` of the instruction that all its threads have to reach.
+    """
 
     number: str
     threads: str | None
-    aligned: bool
+    origin: int | None
     only_arrives: bool
+
+    @property
+    def operands(self) -> list[str]:
+        return [self.number, self.threads] if self.threads else [self.number]
 
 
 class Rendezvous(NamedTuple):
-    """A wait for the lanes of a warp that `members` names, or else for a whole team of this many threads."""
+    """A wait for the lanes of a warp that `members` names, or else for a whole team of this many threads.
+
+    The lanes of an `exchange` may meet at different instructions of one opcode. Each brings its `offer`.
+    """
 
     members: str | None
     team: int = WARP
     orders: bool = False
+    exchange: Instruction | None = None
+    offer: str | None = None
+
+    @property
+    def operands(self) -> list[str]:
+        return [self.members] if self.members else []
 
 
 class Spec(NamedTuple):
@@ -155,7 +171,7 @@ class Decoder:
                 return self.source(Register(name, 32), width)
             case Not(predicate) if width == 1:
                 return self.temporary(logic.unary(np.invert, "pred"), [predicate.name])
-            case Variable() if self.address_of(operand, width) >> width == 0:
+            case Variable() if self.address_of(operand) >> width == 0:
                 return self.source(self.addresses[operand], width)
             case float() if width >= 16:
                 return self.source(np.array(operand, f"f{width // 8}").view(UNSIGNED[width]).item(), width)
@@ -165,11 +181,11 @@ class Decoder:
         """Decode a vector."""
         return [self.source(item, width) for item in vector(operand, count)]
 
-    def address_of(self, variable: Variable, width: int) -> int:
-        """Place a variable. A compiler may keep any address but a global one in 32 bits."""
+    def address_of(self, variable: Variable, *, escapes: bool = True) -> int:
+        """Place a variable. A compiler may keep any address but a global one in 32 bits, if it takes it."""
         if variable not in self.addresses:
             number = 1 + sum(address < SPACING for address in self.addresses.values())
-            if variable.space == "global" or (variable.space == "local" and width == 64):
+            if variable.space == "global" or (variable.space == "local" and not escapes):
                 address = FIRST_VARIABLE + len(self.addresses) * SPACING
             elif variable.space != "shared":
                 address = number * SHARED_SPACING
@@ -185,6 +201,8 @@ class Decoder:
     def pointer(self, operand: Operand) -> Pointer:
         if not isinstance(operand, Address):
             raise OperandError
+        if isinstance(operand.base, Variable):
+            self.address_of(operand.base, escapes=False)
         is_narrow = isinstance(operand.base, Register) and operand.base.width == 32
         return Pointer(self.source(operand.base, 32 if is_narrow else 64), operand.offset)
 

@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
 from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability
 from tilefuzz.devices.device import Arguments, Job, Module
-from tilefuzz.devices.emulator.faults import DeadlockError, KernelError
-from tilefuzz.devices.emulator.history import History, Race
+from tilefuzz.devices.emulator.faults import KernelError
+from tilefuzz.devices.emulator.harm import Buffers, harmful_race, with_cause
+from tilefuzz.devices.emulator.history import History
 from tilefuzz.devices.emulator.kernel import Kernel, decode_kernel
 from tilefuzz.devices.emulator.lanes import Host, Progress
 from tilefuzz.devices.emulator.machine import Machine
@@ -19,7 +19,7 @@ from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.ptx import PtxModule
 from tilefuzz.devices.emulator.shape import Shape
 from tilefuzz.devices.emulator.tensor_maps import encode
-from tilefuzz.ir.outcomes import Fault, Observation, Verdict
+from tilefuzz.ir.outcomes import Observation, Verdict
 
 Kernels = Callable[[str], Kernel]
 KEPT_KERNELS = 16
@@ -83,41 +83,11 @@ def run_alone(job: Job, run: Arguments, kernels: Kernels, host: Host) -> Observa
     except KernelError as error:
         return Observation(fault=with_cause(error, list(history.races.values())))
 
-    def matters(races: Sequence[Race]) -> bool:
-        distrusted: dict[int, list[Bits]] = {}
-        for race in races:
-            for time, keys in race.reads.items():
-                distrusted.setdefault(time, []).extend(keys)
-        try:
-            execute(job, [run], kernels, History(distrusted), Host(host.progress))
-        except KernelError:
-            return True
-        return False
+    def rerun(changed: History) -> Buffers:
+        return execute(job, [run], kernels, changed, Host(host.progress))[0].buffers
 
-    return Observation(observation.buffers, harmful_race(list(history.races.values()), matters))
-
-
-def with_cause(error: KernelError, races: Sequence[Race]) -> Fault:
-    """A missing wait may first show as an undefined value or a deadlock, and the race then tells why."""
-    if not races or not (
-        isinstance(error, DeadlockError) or error.fault.verdict is Verdict.UNINITIALIZED_READ
-    ):
-        return error.fault
-    race = min(races, key=lambda race: bool(race.reads)).error.fault
-    first, second = (race, error.fault) if isinstance(error, DeadlockError) else (error.fault, race)
-    quotes = dict.fromkeys([*first.quote.splitlines(), *second.quote.splitlines()])
-    return replace(first, message=f"{first.message}; also, {second.message}", quote="\n".join(quotes))
-
-
-def harmful_race(races: Sequence[Race], matters: Callable[[Sequence[Race]], bool]) -> Fault | None:
-    """An optimiser may read shared memory ahead of need, so such a read races only if its value is used."""
-    if certain := [race for race in races if not race.reads]:
-        return certain[0].error.fault
-    if not races or not matters(races):
-        return None
-    while (half := len(races) // 2) > 0:
-        races = races[:half] if matters(races[:half]) else races[half:]
-    return races[0].error.fault
+    races = list(history.races.values())
+    return Observation(observation.buffers, harmful_race(races, observation.buffers, rerun))
 
 
 def execute(

@@ -64,7 +64,7 @@ def spec_for(opcode: str) -> tuple[Spec, tuple[str | None, ...]] | None:
 
 
 def effects_of(instruction: Instruction) -> Effects:
-    opcode, operands, guard, text = instruction
+    opcode, operands, guard, text, _ = instruction
     if not (found := spec_for(opcode)):
         raise unsupported(opcode, text)
     spec, groups = found

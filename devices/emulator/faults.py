@@ -18,5 +18,13 @@ class DeadlockError(KernelError):
         super().__init__(Verdict.TIMEOUT, message, *instructions)
 
 
+class UndefinedUseError(KernelError):
+    """An undefined value would steer a thread."""
+
+    def __init__(self, use: str, thread: str, instruction: str) -> None:
+        message = f"{use} depends on an undefined value, in {thread}"
+        super().__init__(Verdict.UNINITIALIZED_READ, message, instruction)
+
+
 def unsupported(what: str, *instructions: str) -> KernelError:
     return KernelError(Verdict.UNSUPPORTED, f"the emulator does not support {what}", *instructions)

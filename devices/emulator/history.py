@@ -18,6 +18,7 @@ from tilefuzz.ir.outcomes import Verdict
 LOG_BYTES = 1 << 26
 # About what a row of a table and an entry of the log take.
 ROW_BYTES, ENTRY_BYTES = 40, 600
+MOST_SUBSTITUTES = 1 << 16
 CURES = {
     Agent.COPY: "no `cp.async` wait",
     Agent.BULK_READ: "no wait for the bulk copy",
@@ -31,10 +32,14 @@ CURES = {
 
 @dataclass
 class Race:
-    """`reads` holds the `read_keys` of the speculative reads, by time. With none, the race surely counts."""
+    """`reads` holds the `read_keys` of the speculative reads, by time. With none, the race surely counts.
+
+    Where a few reads of global memory come before their write, `overtaking` has its bytes, by those keys.
+    """
 
     error: KernelError
     reads: dict[int, list[Bits]] = field(default_factory=dict)
+    overtaking: dict[int, int] = field(default_factory=dict)
 
 
 def read_keys(first_bytes: Bits, size: int, threads: Bits) -> Bits:
@@ -44,11 +49,16 @@ def read_keys(first_bytes: Bits, size: int, threads: Bits) -> Bits:
 
 
 class History(Timeline):
-    """`races` has a race for each pair of sites. Reads in `distrusted` give poison, as in `Race.reads`."""
+    """`races` has a race for each pair of sites.
 
-    def __init__(self, distrusted: Mapping[int, list[Bits]] | None = None) -> None:
+    The reads in `distrusted` give poison, or else the bytes of `substitutes`. Both are as in a `Race`.
+    """
+
+    def __init__(
+        self, distrusted: Mapping[int, list[Bits]] | None = None, substitutes: Mapping[int, int] | None = None
+    ) -> None:
         super().__init__()
-        self.distrusted = distrusted or {}
+        self.distrusted, self.substitutes = distrusted or {}, substitutes
         self.races: dict[tuple[Site, Site], Race] = {}
         self.shape = Shape((1, 1, 1), (1, 1, 1), 1)
         # The clocks of the present wave, and whether its kernel uses the async proxy.
@@ -152,12 +162,14 @@ class History(Timeline):
                 threads = [self.shape.name(int(table.thread[rows[example]])) for rows in (earlier, later)]
                 place = region.place(int(table.cell[later[example]]) * size % region.stride)
                 self.races[first, second] = Race(describe(first, second, threads, place))
-            # Nothing lets an optimiser read global memory ahead of need.
-            if region.space != "shared" or not (first.speculative or second.speculative):
+            if not (first.speculative or second.speculative):
                 self._is_searching = False
                 continue
             reads = table.select((earlier if first.speculative else later)[kinds == kind])
             keys = read_keys(reads.cell * size, size, reads.thread)
+            if first.speculative and region.space == "global" and size <= 8 and keys.size <= MOST_SUBSTITUTES:
+                written = table.digest[later[kinds == kind]].view(np.uint8).reshape(-1, 8)[:, :size]
+                self.races[first, second].overtaking.update(zip(keys.flat, written.flat, strict=True))
             for time in np.unique(reads.time).tolist():
                 self.races[first, second].reads.setdefault(time, []).append(keys[reads.time == time])
 

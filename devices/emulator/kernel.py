@@ -37,7 +37,7 @@ class Block:
 
     @property
     def wait_operands(self) -> list[str]:
-        return [name for name in self.wait or () if isinstance(name, str)]
+        return self.wait.operands if self.wait else []
 
 
 @dataclass
@@ -184,7 +184,7 @@ class Builder:
         self.blocks[-1].uses.append((len(self.decoder.steps), reads, writes))
 
     def add_wait(self, wait: Barrier | Rendezvous, instruction: Instruction, reads: list[str]) -> None:
-        team = wait.team if isinstance(wait, Rendezvous) and wait.members is None else 0
+        team = wait.team if isinstance(wait, Rendezvous) and not wait.exchange else 0
         if not 0 < team <= self.converged or (isinstance(wait, Rendezvous) and wait.orders):
             self.blocks[-1].wait, self.blocks[-1].last = wait, instruction.text
             self.note(reads, [])

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
 from tilefuzz.devices.emulator.clocks import Clocks
-from tilefuzz.devices.emulator.faults import KernelError, unsupported
+from tilefuzz.devices.emulator.faults import UndefinedUseError, unsupported
 from tilefuzz.devices.emulator.history import History
 from tilefuzz.devices.emulator.memory import Memory, Region
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.shape import WARP, Shape
-from tilefuzz.ir.outcomes import Verdict
 
 Unit = TypeVar("Unit")
 
@@ -28,6 +27,14 @@ class Host:
 
     progress: Progress | None = None
     output: Callable[[str], object] | None = None
+
+
+class Offers(NamedTuple):
+    """The lanes that take part in an exchange, and their values."""
+
+    present: Bits
+    values: Bits
+    poison: Bits | None
 
 
 class Everything:
@@ -64,6 +71,8 @@ class Lanes:
         # An instruction that may be waiting for another thread, and a function that tells for what.
         self.stall: tuple[str, Callable[[int], str]] | None = None
         self.polls_global_memory = False
+        # For an exchange whose lanes have met others elsewhere, by its identity, what they all brought.
+        self.meetings: dict[int, Offers] = {}
         self.cycles = 0
         self._units: dict[Callable[[Lanes], Any], Any] = {}
         self.activate(np.ones(self.size, bool))
@@ -180,11 +189,10 @@ class Lanes:
     def poison_of(self, name: str) -> Bits:
         return self.poison[name] if name in self.poison else np.zeros(self.size, self.values[name].dtype)
 
-    def defined(self, name: str, use: str, instruction: str) -> Bits:
-        """Give a register's value, for a use that no poison may reach."""
-        if name in self.poison and len(spoilt := self.gather(self.poison[name]).nonzero()[0]):
-            message = f"{use} depends on an undefined value, in {self.who(spoilt[0])}"
-            raise KernelError(Verdict.UNINITIALIZED_READ, message, instruction)
+    def defined(self, name: str, use: str, instruction: str, among: Bits | bool = True) -> Bits:
+        """Give a register's value, for a use that no poison may reach in the active lanes, or some."""
+        if name in self.poison and len(spoilt := (self.gather(self.poison[name]) * among).nonzero()[0]):
+            raise UndefinedUseError(use, self.who(spoilt[0]), instruction)
         return self.values[name]
 
     def who(self, position: int) -> str:

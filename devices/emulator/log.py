@@ -28,7 +28,7 @@ class Strength(IntEnum):
 class Site:
     """One access of one instruction.
 
-    It sees a thread's write only after `fence`. A read that an optimiser may make early is `speculative`.
+    It sees a thread's write only after `fence`. A `speculative` read may be one whose value goes unused.
     """
 
     instruction: str

@@ -187,7 +187,9 @@ class Parser:
             elif opcode:
                 operands = [self.operand(text.strip(), scope) for text in OPERAND.findall(rest)]
                 condition = self.operand(guard, scope) if guard else None
-                instruction = Instruction("".join(opcode.split()), operands, condition, match[0] + line)
+                instruction = Instruction(
+                    "".join(opcode.split()), operands, condition, match[0] + line, match.end()
+                )
                 if opcode.startswith("call"):
                     self.inline(instruction, (*callers, head[3]))
                 elif callers and opcode.startswith("ret"):

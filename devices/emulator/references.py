@@ -141,11 +141,7 @@ class Reference:
         if span.region.can_race and lanes.can_race:
             time = self.log(lanes, span, column, None, None)
             if time in lanes.history.distrusted:
-                keys = read_keys(span.pieces * span.size, span.size, lanes.threads_of(span.lanes))
-                racy = np.isin(keys, np.concatenate(lanes.history.distrusted[time], axis=None))
-                poison = (-racy.astype(np.uint8)).reshape(-1).view(bits.dtype) | (
-                    0 if poison is None else poison
-                )
+                return distrust(lanes, span, time, bits, poison)
         return bits, poison
 
     def write(self, lanes: Lanes, span: Span, bits: Bits, poison: Bits | None, column: int = 0) -> None:
@@ -184,6 +180,19 @@ def peek(span: Span) -> tuple[Bits, Bits | None]:
     if size == WIDEST:
         bits, poison = bits.view(np.uint64), None if poison is None else poison.view(np.uint64)
     return bits, poison if poison is not None and np.count_nonzero(poison) else None
+
+
+def distrust(
+    lanes: Lanes, span: Span, time: int, bits: Bits, poison: Bits | None
+) -> tuple[Bits, Bits | None]:
+    """Change the bytes of a read that were found to race."""
+    keys = read_keys(span.pieces * span.size, span.size, lanes.threads_of(span.lanes)).reshape(-1)
+    racy = np.isin(keys, np.concatenate(lanes.history.distrusted[time], axis=None))
+    if substitutes := lanes.history.substitutes:
+        seen = bits.view(np.uint8)
+        seen[racy] = [substitutes.get(key, byte) for key, byte in zip(keys[racy], seen[racy], strict=True)]
+        return bits, poison
+    return bits, (-racy.astype(np.uint8)).view(bits.dtype) | (0 if poison is None else poison)
 
 
 def words(array: Bits, size: int) -> Bits:

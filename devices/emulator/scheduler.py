@@ -191,7 +191,7 @@ class Scheduler:
         lanes, waits = self.lanes, {position: self.blocks[position] for position in sorted(self.waiting)}
         if not self.parked and sum(not isinstance(block.wait, Barrier) for block in waits.values()) > 1:
             quotes = (block.last for block in waits.values())
-            return unsupported("lanes of a warp that meet at different instructions", *quotes)
+            return unsupported("lanes of a warp that wait for each other at different instructions", *quotes)
         stuck = int(lanes.block[self.waits.live.argmax()])
         causes: list[tuple[Bits, str, Callable[[int], str] | None]]
         causes = [(self.waiting[at], block.last, self.describe(block)) for at, block in waits.items()]

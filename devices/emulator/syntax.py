@@ -44,12 +44,16 @@ Operand = Register | Special | Not | Variable | Address | list["Operand"] | int 
 
 
 class Instruction(NamedTuple):
-    """`text` is for quoting. It ends in a comment with the source line, where the PTX has that."""
+    """`text` is for quoting. It ends in a comment with the source line, where the PTX has that.
+
+    `origin` is the place in the module's text, which all inlined copies of an instruction share.
+    """
 
     opcode: str
     operands: list[Operand]
     guard: Operand | None
     text: str
+    origin: int = 0
 
 
 class Entry(NamedTuple):

@@ -8,7 +8,7 @@ from tilefuzz.devices.emulator.decoder import Barrier, Rendezvous
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.instructions.warps import ballot
 from tilefuzz.devices.emulator.kernel import Block
-from tilefuzz.devices.emulator.lanes import Lanes
+from tilefuzz.devices.emulator.lanes import Lanes, Offers
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.shape import WARP
 from tilefuzz.ir.outcomes import Verdict
@@ -55,22 +55,28 @@ class Waits:
         """No lane can run, so give those whose wait is over."""
         passing: dict[int, Bits] = {}
         by_number: dict[int, dict[int, Bits]] = {}
+        by_opcode: dict[str, dict[int, tuple[Bits, Rendezvous]]] = {}
         for position, mask in waiting.items():
             match self.blocks[position].wait:
                 case Barrier(number):
                     numbers = self.lanes.values[number]
                     for each in np.unique(numbers[mask]).tolist():
                         by_number.setdefault(each, {})[position] = mask & (numbers == each)
-                case Rendezvous() as rendezvous:
-                    passing[position] = self.meet(mask, rendezvous)
+                case Rendezvous(exchange=exchange) as rendezvous:
+                    passing[position] = self.meet(mask, rendezvous, mask)
+                    if exchange:
+                        by_opcode.setdefault(exchange.opcode, {})[position] = mask, rendezvous
+        for exchanges in by_opcode.values():
+            if len(exchanges) > 1 and not any(passing[position].any() for position in exchanges):
+                passing |= self.cross(exchanges)
         for each, groups in by_number.items():
             passed = self.pass_barrier(each, groups)
             passing |= {at: passing.get(at, False) | mask & passed for at, mask in groups.items()}
         return {position: mask for position, mask in passing.items() if mask.any()}
 
-    def meet(self, mask: Bits, rendezvous: Rendezvous) -> Bits:
+    def meet(self, mask: Bits, rendezvous: Rendezvous, arrived: Bits) -> Bits:
         """Give the lanes whose live partners have all arrived."""
-        lanes, absent = self.lanes, self.live & ~mask
+        lanes, absent = self.lanes, self.live & ~arrived
         if rendezvous.members:
             passing: Bits = mask & (ballot(lanes, absent) & lanes.values[rendezvous.members] == 0)
         else:
@@ -81,6 +87,25 @@ class Waits:
         if rendezvous.orders:
             lanes.clocks.meet_within(lanes.warps_with(passing))
         return passing
+
+    def cross(self, groups: dict[int, tuple[Bits, Rendezvous]]) -> dict[int, Bits]:
+        """Let the lanes of one exchange meet, though they wait at different instructions."""
+        lanes, together = self.lanes, np.logical_or.reduce([mask for mask, _ in groups.values()])
+        passing = {at: self.meet(mask, wait, together) for at, (mask, wait) in groups.items()}
+        offers = [(mask, wait.offer) for mask, wait in groups.values() if wait.offer]
+        values, poison = (
+            np.bitwise_or.reduce([mask * read(name) for mask, name in offers] or [together])
+            for read in (lanes.values.__getitem__, lanes.poison_of)
+        )
+        for position, (_, wait) in groups.items():
+            if passing[position].any():
+                lanes.meetings[id(wait.exchange)] = Offers(together, values, poison)
+        return passing
+
+    def barrier_at(self, position: int) -> Barrier:
+        barrier = self.blocks[position].wait
+        assert isinstance(barrier, Barrier)
+        return barrier
 
     def by_block(self, array: Bits) -> Bits:
         return array.reshape(len(self.lanes.blocks), -1)
@@ -95,13 +120,12 @@ class Waits:
         here, leaving = np.zeros((2, lanes.size), bool)
         wanted = np.zeros(len(lanes.blocks), np.uint32)
         for position, mask in groups.items():
-            barrier = self.blocks[position].wait
-            assert isinstance(barrier, Barrier)
+            barrier = self.barrier_at(position)
             here |= mask
             leaving |= mask & barrier.only_arrives
             if barrier.threads:
                 wanted = np.maximum(wanted, self.by_block(lanes.values[barrier.threads] * mask).max(axis=1))
-            elif barrier.aligned:
+            elif barrier.origin is not None:
                 self.require_together(position, groups)
         missing = lanes.warps_with(self.live & ~here)
         warps, arrivers = lanes.warps_with(here) & ~missing, lanes.warps_with(leaving) & ~missing
@@ -124,7 +148,10 @@ class Waits:
         lanes = self.lanes
         has_some = self.by_block(groups[position]).max(axis=1)[lanes.block]
         for other, mask in groups.items():
-            if other != position and (astray := mask & has_some).any():
+            if (
+                self.barrier_at(other).origin != self.barrier_at(position).origin
+                and (astray := mask & has_some).any()
+            ):
                 stray = lanes.shape.name(lanes.first + int(astray.argmax()))
                 message = f"only some threads reach a barrier: {stray} is at another"
                 raise KernelError(Verdict.RACE, message, self.blocks[position].last, self.blocks[other].last)

@@ -27,7 +27,9 @@ def barrier_of(decoder: Decoder, instruction: Instruction) -> Barrier:
     if not only_arrives < len(names) <= 2:
         raise OperandError
     aligned = opcode.startswith("bar.") or ".aligned" in opcode
-    return Barrier(names[0], names[1] if names[1:] else None, aligned, only_arrives)
+    return Barrier(
+        names[0], names[1] if names[1:] else None, instruction.origin if aligned else None, only_arrives
+    )
 
 
 def warp_barrier_of(decoder: Decoder, instruction: Instruction) -> Rendezvous:

@@ -101,7 +101,8 @@ def build_assert(decoder: Decoder, instruction: Instruction) -> None:
         next(reader.each_lane())
         condition, file, line = (int(pointer.addresses(lanes, instruction.text)[0]) for pointer in pointers)
         place = f"{reader.string(reader.number(file))}:{reader.number(line, 4)}"
-        message = f"{lanes.who(0)} fails the assertion `{reader.string(reader.number(condition))}` at {place}"
+        claim = reader.string(reader.number(condition))
+        message = f"{lanes.who(0)} fails the device-side assertion `{claim}` at {place}"
         raise KernelError(Verdict.CRASH, message, instruction.text)
 
     decoder.steps.append(step)

@@ -68,7 +68,9 @@ def build_copy(decoder: Decoder, instruction: Instruction) -> None:
         if sizes.max() > size:
             message = f"{lanes.who(int(sizes.argmax()))} reads {sizes.max()} bytes for a copy of {size}"
             raise KernelError(Verdict.OUT_OF_BOUNDS, message, text)
-        addresses, parts = source.addresses(lanes, text), []
+        # A thread that reads nothing may have no address.
+        lanes.defined(source.base, "an address", text, among=sizes != 0)
+        addresses, parts = lanes.gather(lanes.values[source.base]).view(np.int64) + source.offset, []
         if len(full := (sizes == size).nonzero()[0]):
             parts.append((reader.locate(lanes, addresses[full], lanes.active[full]), full))
         if (counts := sizes % size).any():

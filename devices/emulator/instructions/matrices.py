@@ -7,7 +7,7 @@ lanes hold a row, or a column if the matrix is transposed.
 import numpy as np
 
 from tilefuzz.devices.emulator.decoder import Decoder, Spec, Specs, operands_of, result_names, whole_warp
-from tilefuzz.devices.emulator.faults import KernelError
+from tilefuzz.devices.emulator.faults import UndefinedUseError
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site
 from tilefuzz.devices.emulator.memory import WIDEST
@@ -15,7 +15,6 @@ from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.references import Pointer, Reference, Span, words
 from tilefuzz.devices.emulator.shape import WARP
 from tilefuzz.devices.emulator.syntax import Instruction
-from tilefuzz.ir.outcomes import Verdict
 
 ROWS = 8
 
@@ -30,9 +29,7 @@ def locate_rows(lanes: Lanes, reference: Reference, pointer: Pointer, count: int
     who = lanes.teams(WARP, text).reshape(-1, WARP // ROWS, ROWS)[:, :count].transpose(1, 0, 2).reshape(-1)
     if pointer.base in lanes.poison and len(spoilt := lanes.poison[pointer.base][who].nonzero()[0]):
         name = lanes.shape.name(lanes.first + int(who[spoilt[0]]))
-        raise KernelError(
-            Verdict.UNINITIALIZED_READ, f"an address depends on an undefined value, in {name}", text
-        )
+        raise UndefinedUseError("an address", name, text)
     return reference.locate(lanes, lanes.values[pointer.base].take(who).astype(np.int64), who, pointer.offset)
 
 

@@ -12,7 +12,7 @@ from tilefuzz.devices.emulator.decoder import (
     operands_of,
     result_names,
 )
-from tilefuzz.devices.emulator.lanes import Lanes
+from tilefuzz.devices.emulator.lanes import Lanes, Offers
 from tilefuzz.devices.emulator.operation import Bits, Compute, spread
 from tilefuzz.devices.emulator.shape import WARP
 from tilefuzz.devices.emulator.syntax import Instruction, Operand
@@ -53,8 +53,18 @@ def is_every_lane(members: Operand) -> bool:
 def members_of(decoder: Decoder, instruction: Instruction) -> Rendezvous:
     if not instruction.operands:
         raise OperandError
-    members = instruction.operands[-1]
-    return Rendezvous(None if is_every_lane(members) else decoder.source(members, 32))
+    members, offer = instruction.operands[-1], None
+    if len(instruction.operands) > 2:
+        width = 1 if instruction.opcode.startswith("vote") else int(instruction.opcode[-2:])
+        offer = decoder.source(instruction.operands[1], width)
+    named = None if is_every_lane(members) else decoder.source(members, 32)
+    return Rendezvous(named, exchange=instruction, offer=offer)
+
+
+def offers_of(lanes: Lanes, instruction: Instruction, name: str) -> Offers:
+    return lanes.meetings.pop(id(instruction), None) or Offers(
+        lanes.mask, lanes.values[name], lanes.poison.get(name)
+    )
 
 
 def value_and_flag(operand: Operand) -> list[str]:
@@ -79,6 +89,7 @@ def build_shuffle(decoder: Decoder, instruction: Instruction, mode: str) -> None
     is_fixed = is_full and all(isinstance(each, int) for each in operands[1:])
 
     def step(lanes: Lanes) -> None:
+        present, values, poison = offers_of(lanes, instruction, value)
         is_whole = is_full and lanes.shape.threads % WARP == 0 and lanes.is_whole(WARP)
         # With constant operands, one warp stands for all.
         some = slice(WARP if is_fixed and is_whole else None)
@@ -88,12 +99,12 @@ def build_shuffle(decoder: Decoder, instruction: Instruction, mode: str) -> None
         source, in_range = source_lane(mode, lanes.lane[some].astype(np.int32), b, c)
         if is_whole:
             partner = (lanes.all[::WARP, None] + source.reshape(-1, WARP)).reshape(-1)
-            poison = lanes.poison[value].take(partner, mode="clip") if value in lanes.poison else None
+            poison = None if poison is None else poison.take(partner, mode="clip")
         else:
-            absent = (ballot(lanes, lanes.mask).view(np.int32) & members) >> source & 1 == 0
+            absent = (ballot(lanes, present).view(np.int32) & members) >> source & 1 == 0
             partner = np.where(absent, lanes.all, lanes.all + source - lanes.lane)
-            poison = lanes.poison_of(value)[partner] | spread(absent, 32)
-        lanes.assign(results[0], lanes.values[value].take(partner, mode="clip"), poison)
+            poison = spread(absent, 32) | (0 if poison is None else poison[partner])
+        lanes.assign(results[0], values.take(partner, mode="clip"), poison)
         if results[1:]:
             lanes.assign(results[1], np.tile(in_range, lanes.size // len(in_range)))
 
@@ -106,9 +117,11 @@ def build_vote(decoder: Decoder, instruction: Instruction, test: str | None) -> 
     predicate, members = decoder.source(operands[1], 1), decoder.source(operands[2], 32)
 
     def step(lanes: Lanes) -> None:
-        voters = ballot(lanes, lanes.mask) & lanes.values[members]
+        present, flags, poison = offers_of(lanes, instruction, predicate)
+        voters = ballot(lanes, present) & lanes.values[members]
         yes, unknown = (
-            ballot(lanes, flags) & voters for flags in (lanes.values[predicate], lanes.poison_of(predicate))
+            ballot(lanes, flags) & voters,
+            voters & (0 if poison is None else ballot(lanes, poison)),
         )
         low, high = (
             VOTES[test or "ballot"](votes, voters & ~votes) for votes in (yes & ~unknown, yes | unknown)
@@ -118,12 +131,12 @@ def build_vote(decoder: Decoder, instruction: Instruction, test: str | None) -> 
     decoder.steps.append(step)
 
 
-def partners_of(lanes: Lanes, members: str) -> tuple[Bits, Bits, Bits | slice]:
+def partners_of(lanes: Lanes, present: Bits, members: str) -> tuple[Bits, Bits, Bits | slice]:
     """Give a row of 32 lanes for each set of members, which of them take part, and each lane's row.
 
     In place of the lanes that take no part stands one that does.
     """
-    words = ballot(lanes, lanes.mask) & lanes.values[members]
+    words = ballot(lanes, present) & lanes.values[members]
     if lanes.shape.threads % WARP == 0 and (lanes.gather(words) == ALL_LANES).all():
         rows = lanes.all.reshape(-1, WARP)
         return rows, np.ones(rows.shape, bool), lanes.warp
@@ -145,8 +158,9 @@ def build_redux(decoder: Decoder, instruction: Instruction, op: str, modifiers: 
         raise OperandError
 
     def step(lanes: Lanes) -> None:
-        partners, is_member, row = partners_of(lanes, members)
-        values = lanes.values[source][partners].view(np.int32 if name == "s32" else np.uint32)
+        present, offered, poison = offers_of(lanes, instruction, source)
+        partners, is_member, row = partners_of(lanes, present, members)
+        values = offered[partners].view(np.int32 if name == "s32" else np.uint32)
         if op in ("add", "xor"):
             values *= is_member
         if name == "f32":
@@ -155,11 +169,7 @@ def build_redux(decoder: Decoder, instruction: Instruction, op: str, modifiers: 
             )
         else:
             total = REDUCTIONS[op].reduce(values, axis=1, dtype=values.dtype).view(np.uint32)
-        poison = (
-            spread(lanes.poison[source][partners].max(axis=1) != 0, 32)[row]
-            if source in lanes.poison
-            else None
-        )
+        poison = None if poison is None else spread(poison[partners].max(axis=1) != 0, 32)[row]
         lanes.assign(result, total[row], poison)
 
     decoder.steps.append(step)
@@ -180,8 +190,9 @@ def build_match(decoder: Decoder, instruction: Instruction, mode: str, width: st
     source = decoder.source(operands[1], int(width))
 
     def step(lanes: Lanes) -> None:
-        partners, is_member, row = partners_of(lanes, members)
-        values = lanes.defined(source, "a match", instruction.text)
+        lanes.defined(source, "a match", instruction.text)
+        present, values, _ = offers_of(lanes, instruction, source)
+        partners, is_member, row = partners_of(lanes, present, members)
         is_equal = values[partners][row] == values[:, None]
         matches = np.packbits(is_equal & is_member[row], axis=1, bitorder="little").view(np.uint32)[:, 0]
         lanes.assign(results[0], matches if mode == "any" else matches * is_equal.all(axis=1))
@@ -199,7 +210,7 @@ def build_elect(decoder: Decoder, instruction: Instruction) -> None:
         raise OperandError
 
     def step(lanes: Lanes) -> None:
-        voters = ballot(lanes, lanes.mask) & lanes.values[members]
+        voters = ballot(lanes, offers_of(lanes, instruction, members).present) & lanes.values[members]
         leader = np.bitwise_count(~voters & voters - 1).astype(np.uint32)
         lanes.assign(results[0], leader)
         lanes.assign(results[1], leader == lanes.lane)

@@ -116,6 +116,9 @@ def launch(
         for position in reply.get("changed", ()):
             receive_into(connection, memory[position])
     if "error" in reply:
+        if "device-side assertion" in reply["error"]:
+            # The driver writes a failed assertion to the program's own descriptor, where tests look for it.
+            os.write(2, reply["error"].partition("\n")[0].encode() + b"\n")
         raise KernelError(reply["error"])
 
 

@@ -57,6 +57,12 @@ FAULTS = {
         ("A[0] = t;", {"threads": 2}, "writes other bits there", "st.global"),
         ("A[t] = b;", {"threads": 2, "blocks": 2}, "of block 1", "st.global"),
         ("A[0] += 1;", {"threads": 2}, "reads it", "ld.global"),
+        (
+            "volatile int* V = A; if (V[0]) { V[t] = 0; }",
+            {"threads": 2},
+            "thread 1 of block 0 reads it",
+            "ld.",
+        ),
         ("A[t] = A[t + 1];", {"threads": 4}, "writes byte 4 of global A", "ld.global"),
         ("A[b] = n; __syncthreads(); A[b + 2] = A[1 - b];", {"blocks": 2}, "reads it", "ld.global"),
         ("if (t) ((char*)A)[5] = 1; else A[1] = 0;", {"threads": 2}, "byte 5 of global A", "u8"),

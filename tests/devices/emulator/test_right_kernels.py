@@ -214,6 +214,32 @@ def test_a_racy_read_of_shared_memory_that_is_discarded_is_no_race(device):
     assert results(device, module, {"A": zeros(2)}, threads=2) == [[5, 1]]
 
 
+def test_all_threads_may_read_what_one_of_them_goes_on_to_update(device):
+    module = ptx("""ld.global.u32 %r0, [%a]; add.u32 %r0, %r0, 1;
+        setp.eq.u32 %q, %t, 0; @%q st.global.u32 [%a], %r0;""")
+    assert results(device, module, {"A": ints(4)}, threads=64) == [[5]]
+
+
+def test_idle_threads_may_branch_on_a_value_that_another_is_about_to_change(device):
+    module = ptx("""ld.global.u32 %r0, [%a]; setp.lt.u32 %q, %r0, 43; @%q ret;
+        setp.eq.u32 %q, %t, 0; @%q st.global.u32 [%a], 42;""")
+    assert results(device, module, {"A": ints(99)}, threads=64) == [[42]]
+
+
+def test_the_lanes_of_a_warp_may_shuffle_at_different_instructions(device):
+    module = ptx("""and.b32 %r0, %t, 1; setp.eq.u32 %q, %r0, 0; @%q bra even;
+        add.u32 %r1, %t, 100; shfl.sync.bfly.b32 %r2, %r1, 1, 31, -1; st.global.u32 [%p], %r2; exit;
+        even: shfl.sync.bfly.b32 %r3, %t, 1, 31, -1; st.global.u32 [%p], %r3;""")
+    expected = [t - 1 if t % 2 else t + 101 for t in range(32)]
+    assert results(device, module, {"A": zeros(32)}, threads=32) == [expected]
+
+
+def test_a_local_address_fits_in_32_bits():
+    module = ptx(""".local .align 4 .b32 L; mov.b64 %p, L; cvt.u32.u64 %r0, %p;
+        st.local.u32 [%r0], 6; ld.local.u32 %r1, [L]; st.global.u32 [%a], %r1;""")
+    assert results(Emulator(), module, {"A": zeros(1)}) == [[6]]
+
+
 def test_a_load_may_be_widened_over_elements_that_nothing_uses(device):
     module = ptx(
         "ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%a]; add.u32 %r0, %r0, %r2; st.global.u32 [%a], %r0;"

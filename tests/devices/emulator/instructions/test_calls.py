@@ -21,4 +21,6 @@ def test_a_failed_assertion_is_a_crash_with_its_condition_and_line():
     assert run(Emulator(), source, OUT, threads=3).fault is None
     found = run(Emulator(), source, OUT, threads=4).fault
     assert found.verdict == "crash"
-    assert found.message == "thread 3 of block 0 fails the assertion `threadIdx.x < 3` at sum.cu:7"
+    assert (
+        found.message == "thread 3 of block 0 fails the device-side assertion `threadIdx.x < 3` at sum.cu:7"
+    )
