@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilefuzz.devices.architectures import compute_capability
-from tilefuzz.devices.device import Job, Launch
+from tilefuzz.devices.device import Job, Launch, TensorMap
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.inputs import arguments_of
@@ -19,7 +19,7 @@ _SHARED_BYTES = {90: 232448, 100: 232448, 120: 101376}
 _LEAST_SHARED_BYTES = 48 * 1024
 
 
-def compiler_for(arch: str, prelude: str, directories: Sequence[str]) -> Nvrtc:
+def compiler_for(arch: str, prelude: str, directories: Sequence[str], flags: Sequence[str] = ()) -> Nvrtc:
     """Open NVRTC with the flags and the first header of TileLang's own NVRTC path."""
     cccl = header_directory() / "cccl"
     if not cccl.is_dir():
@@ -28,7 +28,7 @@ def compiler_for(arch: str, prelude: str, directories: Sequence[str]) -> Nvrtc:
     return Nvrtc(
         arch,
         prelude=f"#include <tl_templates/cuda/nvrtc_std.h>\n{prelude}",
-        options=["-std=c++20", "-default-device", "-D__CUDACC_VER_MAJOR__=13", *includes],
+        options=["-std=c++20", "-default-device", "-D__CUDACC_VER_MAJOR__=13", *includes, *flags],
     )
 
 
@@ -44,17 +44,26 @@ def batched(case: Case, code: str, launches: Sequence[Mapping[str, Any]], tag: i
     header, first, rest = code.partition('extern "C"')
     lines = [header, *(f"#define {name} {name}_case{tag}" for name in linked), first + rest]
     lines += [f"#undef {name}" for name in linked]
-    job = Job(
-        tuple(
-            Launch(
-                f"{launch['entry']}_case{tag}",
-                tuple(case.kernel.params[position].name for position in launch["parameters"]),
-                tuple(launch["grid"]),
-                tuple(launch["block"]),
-                launch["shared_bytes"],
-            )
-            for launch in launches
-        ),
-        [arguments_of(case.kernel, run) for run in case.inputs],
+    names = [parameter.name for parameter in case.kernel.params]
+    maps: dict[str, TensorMap] = {}
+
+    def argument(given: int | Mapping[str, Any]) -> str:
+        if isinstance(given, int):
+            return names[given]
+        fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in given.items()}
+        buffer = names[fields.pop("buffer")]
+        name = f"tensor map {len(maps)}, of {buffer}"
+        maps[name] = TensorMap(buffer, 0, **fields)
+        return name
+
+    steps = tuple(
+        Launch(
+            f"{launch['entry']}_case{tag}",
+            tuple(map(argument, launch["parameters"])),
+            tuple(launch["grid"]),
+            tuple(launch["block"]),
+            launch["shared_bytes"],
+        )
+        for launch in launches
     )
-    return "\n".join(lines), job
+    return "\n".join(lines), Job(steps, [arguments_of(case.kernel, run) for run in case.inputs], maps=maps)

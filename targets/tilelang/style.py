@@ -16,3 +16,4 @@ class Style:
     no_restrict: bool = False
     bind_bounds: bool = False
     zero_minus: bool = False
+    disable_tma: bool = False

@@ -45,6 +45,7 @@ class TileLangTarget(OutsideTarget):
         "simple_vectors": (False, True),
         "no_restrict": (False, True),
         **SPELLINGS,
+        "disable_tma": (False, False, True),
     }
 
     def open_nvrtc(self) -> Nvrtc:

@@ -116,9 +116,10 @@ class TileLangWriter(TirWriter):
         return [f"for {variables} in T.Parallel({extents}):", *self.suite(nest[-1].body)]
 
     def _copy(self, source: Region, target: Region) -> str:
-        # Such a copy may become a TMA store, or a bulk copy, and the emulator runs neither.
+        # From Hopper on, such a copy may become a TMA store or a bulk copy.
         stores_tile = self.mapped.buffers.get(source.buffer) == "shared" and target.buffer.scope == "param"
-        return f"T.copy({self._region(source)}, {self._region(target)}{', disable_tma=True' * stores_tile})"
+        keyword = ", disable_tma=True" if stores_tile and self.style.disable_tma else ""
+        return f"T.copy({self._region(source)}, {self._region(target)}{keyword})"
 
     def _region(self, region: Region) -> str:
         name = self.name(region.buffer.name)

@@ -19,6 +19,7 @@ from ...outside.runner.channel import isolated, overhead, send
 from ...tir.runner.passes import pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import identity
+from .launches import launches_of
 
 # In a checkout, the headers lie outside the package.
 FOLDERS = [os.path.join(tilelang.env.TILELANG_TEMPLATE_PATH, "tl_templates"), *tvm_ffi.__path__]
@@ -101,22 +102,6 @@ def lower(function: Any, arch: str, instruments: list[Any]) -> Any:
         return tilelang.lower(function, target=target)
 
 
-def launch_of(kernel: Any, source: Any) -> dict[str, Any]:
-    """Describe how a kernel is launched.
-
-    `parameters` holds positions in the source's signature: TileLang sorts them, and drops unused ones.
-    """
-    names = [str((source.buffer_map[p].data if p in source.buffer_map else p).name) for p in source.params]
-    extents = {str(tag): int(extent) for tag, extent in kernel.attrs["thread_extent"].items()}
-    return {
-        "entry": str(kernel.attrs["global_symbol"]),
-        "parameters": [names.index(str(parameter.name)) for parameter in kernel.params],
-        "grid": [extents.get(f"blockIdx.{axis}", 1) for axis in "xyz"],
-        "block": [extents.get(f"threadIdx.{axis}", 1) for axis in "xyz"],
-        "shared_bytes": int(kernel.attrs.get("dyn_shared_memory_buf", 0)),
-    }
-
-
 def build(source: str, parameters: list[Any], arch: str, every_stage: bool) -> None:
     with suppress(CompilerError):
         with reporting_errors("frontend"):
@@ -128,8 +113,7 @@ def build(source: str, parameters: list[Any], arch: str, every_stage: bool) -> N
             with overhead():
                 stages.send()
         if arch != "c":
-            launches = [launch_of(kernel, function) for kernel in artifact.device_mod.functions.values()]
-            send(cuda=str(artifact.kernel_source), launches=launches)
+            send(cuda=str(artifact.kernel_source), launches=launches_of(artifact, function))
 
 
 def try_script(script: str) -> None:

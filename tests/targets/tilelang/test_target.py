@@ -93,6 +93,25 @@ def kernel(A: f16[16], B: f32[16]):
             if i >= 4:
                 B[i] = f32(A[i])
 """)
+TILE_STORES = parse("""
+def kernel(X: f32[4, 8], Y: f32[12, 16], n: i32):
+    S = alloc(f32[4, 8], "shared")
+    R = alloc(f32[2, 4], "shared")
+    for i in parallel(4):
+        for j in parallel(8):
+            S[i, j] = X[3 - i, j]
+    for k in parallel(2):
+        for l in parallel(4):
+            R[k, l] = X[k, 7 - l]
+    for a in parallel(4):
+        for b in parallel(8):
+            Y[a + n, b + 4] = S[a, b]
+    for c in parallel(2):
+        for d in parallel(4):
+            Y[c + 10, d] = R[c, d]
+inputs = [{"n": 0}, {"n": 3}]
+options = {"tilelang": {"copies": True}}
+""")
 
 
 def case_of(name, style="plain"):
@@ -210,6 +229,20 @@ def test_the_plain_spelling_shows_a_bug_that_an_option_sees_past(target, option,
     case = parse(f"def kernel(A: i32[8], U: u8[1]):\n    {body}")
     assert check(target, case).verdict == verdict
     assert check(target, replace(case, options={"tilelang": {option: True}})).verdict == "pass"
+
+
+def test_tiles_are_stored_through_the_tensor_maps_that_the_host_would_make(target):
+    (result,) = target.run([TILE_STORES])
+    maps = result.cuda.job.maps.values()
+    assert [(each.buffer, each.sizes, each.strides, each.box) for each in maps] == [
+        ("Y", (16, 12), (64,), (8, 4)),
+        ("Y", (16, 12), (64,), (4, 2)),
+    ]
+    assert judge_runs(expect(TILE_STORES), result.observations) is None
+    (without,) = target.run(
+        [replace(TILE_STORES, options={"tilelang": {"copies": True, "disable_tma": True}})]
+    )
+    assert (without.cuda.job.maps, fault_of(TILE_STORES, without)) == ({}, None)
 
 
 def test_hopper_gets_its_specific_architecture(target):

@@ -104,6 +104,21 @@ def test_copy_nests_become_copies_and_elementwise_tiles_become_fragments():
     ]
 
 
+@pytest.mark.parametrize(("style", "store"), [({}, ""), ({"disable_tma": True}, ", disable_tma=True")])
+def test_a_tile_is_stored_by_a_plain_copy_unless_an_option_disables_tma(style, store):
+    body = """
+        S = alloc(i32[8], "shared")
+        for i in parallel(8):
+            S[i] = A[i]
+        for j in parallel(8):
+            B[j] = S[j]
+    """
+    assert written(body, copies=True, **style).splitlines()[2:] == [
+        "    T.copy(A, S)",
+        f"    T.copy(S, B{store})",
+    ]
+
+
 def test_a_transposing_nest_is_no_copy():
     body = "for i in parallel(2):\n    for j in parallel(2):\n        B[i, j] = A[j, i]"
     assert "T.copy" not in written(body, "A: i32[2, 2], B: i32[2, 2]", copies=True)
