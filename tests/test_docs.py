@@ -24,6 +24,8 @@ def kernel(A: i32[8], C: i32[8]):
 def kind_of(example):
     if not re.search(r"^(import|from) ", example, re.MULTILINE):
         return "case"
+    if "import triton" in example:
+        return "program"  # Triton's own tests give it to `tilefuzz run`.
     return "test" if "def test_" in example else "script"
 
 

@@ -1,7 +1,7 @@
 """Run a sample of the makers' own tests, unedited, under `tilefuzz run`, and class the failures.
 
-A seed splits the tests into a half for debugging and a half for reporting. Tests are drawn from one half until
-enough have launched a kernel. Given the same file of results, a run goes on where the last one stopped.
+A seed splits the tests into a half for debugging and a half for reporting. Tests are drawn from one half
+until enough have launched a kernel. Given the same file of results, a run goes on where the last one stopped.
 """
 
 import argparse
@@ -18,13 +18,13 @@ from benchmarks.running import TILEFUZZ
 from benchmarks.suites.results import Result, has_failed, is_counted, print_summary, read_lines, read_results
 from benchmarks.suites.sampling import HALVES, sampling_order
 from tilefuzz.harness.running.state import LOG, STARTED
+from tilefuzz.targets.outside.process import ONE_THREAD
 
 # For each compiler, the folders of its tests.
 SUITES = {
     "triton": ("python/test/unit/language", "python/test/gluon"),
     "tilelang": ("testing/python/language", "testing/python/kernel", "testing/python/issue"),
 }
-ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 def suite_of(checkout: Path) -> str:
@@ -64,7 +64,7 @@ def run_pytest(args: argparse.Namespace, tests: list[str] | None, count: int, ou
             # Its two folders have files of the same names, which import each other and are pickled by name.
             roots = shlex.join(map(str, (checkout, checkout / SUITES[suite][0])))
             command += ["--import-mode=importlib", "-o", f"pythonpath={roots}"]
-        variables = ONE_CORE | {
+        variables = ONE_THREAD | {
             "TILEFUZZ_SUITE_PLAN": f"{folder}/plan.json",
             "PYTHONPATH": str(Path(__file__).resolve().with_name("runner")),
             # Some tests take their parameters from sets.

@@ -13,12 +13,12 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import FrameType
 
-from tilefuzz.devices.architectures import compute_capability
+from tilefuzz.devices.architectures import compute_capability, specific
 from tilefuzz.harness.running.service import serve
 from tilefuzz.harness.running.state import Run
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.emulated.runner import startup
-from tilefuzz.targets.emulated.runner.wire import VARIABLE, socket_path
+from tilefuzz.targets.emulated.runner.wire import VARIABLE, file_identity, socket_path
 from tilefuzz.targets.outside.process import GREETING_SECONDS, cannot_start, describe_exit, require_python
 
 POLL_SECONDS = 0.05
@@ -47,7 +47,12 @@ def check_python(python: str) -> None:
 
 
 def environment(run: Run) -> dict[str, str]:
-    settings = {"folder": str(run.folder), "capability": compute_capability(run.arch)}
+    settings = {
+        "folder": str(run.folder),
+        "capability": compute_capability(run.arch),
+        "arch": specific(run.arch),
+        "stderr": file_identity(2),
+    }
     paths = [str(Path(startup.__file__).resolve().parent), os.environ.get("PYTHONPATH")]
     return os.environ | {VARIABLE: json.dumps(settings), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from tilefuzz.devices.device import Module
 from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.devices.orphans import die_with_parent
+from tilefuzz.harness.running.compiling import compile_cuda
 from tilefuzz.harness.running.dumps import dump
 from tilefuzz.harness.running.jobs import Buffer, empty_buffers, job_for, moved
 from tilefuzz.harness.running.messages import Progress, describe_fault
@@ -31,13 +32,25 @@ class Service:
     def __init__(self, run: Run, connection: socket.socket) -> None:
         self._run, self._connection = run, connection
         self._progress = Progress(run.tell)
-        self._emulator = Emulator(run.arch)
+        self._emulator = Emulator(run.arch, progress=self._progress, output=self._print)
         self._modules: dict[int, Module] = {}
 
     def answer(self) -> None:
         match receive(self._connection):
             case {"launch": request}:
                 self._launch(request)
+            case {"compile": request}:
+                self._compile(request)
+
+    def _print(self, text: str) -> None:
+        send(self._connection, {"output": text})
+
+    def _compile(self, request: Message) -> None:
+        match compile_cuda(request, self._run.arch):
+            case Module(ptx):
+                send(self._connection, {"ptx": ptx})
+            case Fault(_, message, quote):
+                send(self._connection, {"error": f"{message}\n{quote}".strip()})
 
     def _launch(self, request: Message) -> None:
         if "ptx" in request:

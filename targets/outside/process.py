@@ -23,7 +23,7 @@ OLDEST_PYTHON = (3, 10)
 GREETING_SECONDS = 60
 _LOG_TAIL_BYTES = 2000
 # Numerical libraries start a thread per core, which a campaign needs itself and a fork would lose.
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 Message = dict[str, Any]
 
@@ -119,7 +119,7 @@ class Runner:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=tuple(theirs.values()),
-                env=os.environ | _ONE_THREAD | self.compiler.environment,
+                env=os.environ | ONE_THREAD | self.compiler.environment,
                 start_new_session=True,
             )
         except OSError as error:

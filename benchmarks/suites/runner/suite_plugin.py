@@ -6,6 +6,7 @@ It runs in the compiler's Python, under `tilefuzz run`.
 import faulthandler
 import importlib
 import json
+import multiprocessing
 import os
 import re
 import signal
@@ -26,6 +27,8 @@ results = {}
 # A checkout may put its own unbuilt sources first on the path.
 compiler = importlib.import_module(PLAN["module"])
 if PLAN["module"] == "triton":
+    # Some tests start a process each, which would spend most of its time on imports.
+    multiprocessing.set_forkserver_preload(["torch", "triton", "pytest"])
     # The tests of Triton's CPU fork import this helper, which no wheel has.
     vars(importlib.import_module("triton._internal_testing")).setdefault("is_cpu", lambda: False)
     # Its Gluon tests import this module, which Triton 3.8 has dropped. Only tests for Blackwell use it.
@@ -39,6 +42,8 @@ class TimeLimitError(BaseException):
 
 
 def stop(*_):
+    for child in multiprocessing.active_children():
+        child.kill()
     raise TimeLimitError(f"the test took over {PLAN['seconds']:g} s")
 
 

@@ -81,3 +81,8 @@ def floating(value: float, size: int) -> Scalar:
     except OverflowError:
         packed = struct.pack(code, math.copysign(math.inf, value))
     return Scalar(int.from_bytes(packed, "little"), size)
+
+
+def bfloat16(value: float) -> Scalar:
+    """Truncate, as Triton's launcher does."""
+    return Scalar(floating(value, 4).bits >> 16, 2)

@@ -7,6 +7,7 @@ from .wire import VARIABLE
 
 SETTINGS = json.loads(os.environ[VARIABLE])
 CAPABILITY: int = SETTINGS["capability"]
+ARCH: str = SETTINGS["arch"]
 MAJOR, MINOR = divmod(CAPABILITY, 10)
 NAME = f"NVIDIA sm_{CAPABILITY} (tilefuzz emulator)"
 # Persistent kernels start a block for each, and the emulator keeps only so many threads resident.

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from . import card
 from .arguments import Argument, Scalar, TensorMap
 from .storages import Storage, holder, live_storages, pointed_to
-from .wire import Message, receive, receive_into, send, socket_path
+from .wire import Message, file_identity, receive, receive_into, send, socket_path
 
 # Each launch is saved in the folder that this names.
 DUMP_VARIABLE = "TILEFUZZ_RUN_DUMP"
@@ -112,13 +112,16 @@ def launch(
             session.loaded.add(code.number)
         send(connection, {"launch": request}, *memory)
         while "output" in (reply := receive(connection)):
-            print_as_driver(reply["output"])
+            print_as_driver(1, reply["output"])
         for position in reply.get("changed", ()):
             receive_into(connection, memory[position])
     if "error" in reply:
         if "device-side assertion" in reply["error"]:
             # The driver writes a failed assertion to the program's own descriptor, where tests look for it.
             os.write(2, reply["error"].partition("\n")[0].encode() + b"\n")
+        # `tilefuzz run` has told its own standard error. A test may be capturing this process's.
+        if file_identity(2) != card.SETTINGS["stderr"]:
+            print_as_driver(2, f"tilefuzz: {reply['error']}\n")
         raise KernelError(reply["error"])
 
 
@@ -139,8 +142,8 @@ def reachable(arguments: Sequence[tuple[str, Argument]]) -> dict[Storage, str]:
     return names
 
 
-def print_as_driver(text: str) -> None:
+def print_as_driver(descriptor: int, text: str) -> None:
     """The driver writes to the file descriptor, whatever `sys.stdout` has become."""
     sys.stdout.flush()
-    with open(1, "wb", closefd=False) as stream:
+    with open(descriptor, "wb", closefd=False) as stream:
         stream.write(text.encode())

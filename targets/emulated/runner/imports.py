@@ -12,6 +12,8 @@ _ROOT = __name__.partition(".")[0]
 ADAPTERS = {
     "torch": "emulated.runner.torch_tensors:install",
     "triton": "triton.runner.driver:install",
+    "tilelang": "tilelang.runner.driver:install",
+    "tvm": "tvm.runner.driver:install",
 }
 
 

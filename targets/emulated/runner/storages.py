@@ -2,8 +2,9 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -28,6 +29,19 @@ def remember(owner: Any, locate: Callable[[Any], Storage]) -> None:
     """Let kernels reach the memory for as long as its owner lives. It may move, so it is located late."""
     key, known = id(owner), _known
     known[key] = weakref.ref(owner, lambda _: known.pop(key, None)), locate
+
+
+@contextmanager
+def remembering(storages: Iterable[Storage]) -> Iterator[None]:
+    """Let kernels reach memory that no Python object owns, for a while."""
+    owners = [replace(storage) for storage in storages]
+    for owner in owners:
+        remember(owner, lambda storage: storage)
+    try:
+        yield
+    finally:
+        for owner in owners:
+            del _known[id(owner)]
 
 
 def live_storages() -> list[Storage]:

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 Message = dict[str, Any]
-# It holds, as JSON, the `folder` of the socket and the card's `capability`.
+# It holds, as JSON, the `folder` of the socket, the card's `capability`, the `arch` to compile for, and the
+# identity of the file that is `stderr` to `tilefuzz run`.
 VARIABLE = "TILEFUZZ_RUN"
 _LENGTH_BYTES = 8
 
@@ -21,6 +22,11 @@ def socket_path(folder: str) -> Iterator[str]:
         yield f"/proc/self/fd/{descriptor}/socket"
     finally:
         os.close(descriptor)
+
+
+def file_identity(descriptor: int) -> list[int]:
+    status = os.fstat(descriptor)
+    return [status.st_dev, status.st_ino]
 
 
 def send(connection: socket.socket, message: Message, *memory: memoryview) -> None:

@@ -16,10 +16,10 @@ from triton.runtime.autotuner import Autotuner
 from ...emulated.runner import card
 from ...emulated.runner.arguments import (
     Argument,
-    Scalar,
     Scratch,
     TensorMap,
     Unsupported,
+    bfloat16,
     floating,
     integer,
     pointer,
@@ -96,8 +96,7 @@ def encoded(kind: str, value: Any) -> Argument:
     if kind.startswith("*"):
         return pointer(value if isinstance(value, int) else 0 if value is None else value.data_ptr())
     if kind == "bf16":
-        # Triton's launcher truncates.
-        return Scalar(floating(value, 4).bits >> 16, 2)
+        return bfloat16(value)
     if kind in _FLOAT_BYTES:
         return floating(value, _FLOAT_BYTES[kind])
     if re.fullmatch(r"[iu]\d+", kind):

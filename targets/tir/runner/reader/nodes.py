@@ -46,7 +46,7 @@ def identity(node: Node) -> int:
     return int(node.__chandle__())
 
 
-def _spelling(node: Node) -> str:
+def spelling(node: Node) -> str:
     """Give TVM's name for a node's dtype.
 
     From TVM 0.27 on, a node has a type that holds its dtype, and a pointer has no dtype.
@@ -55,15 +55,15 @@ def _spelling(node: Node) -> str:
 
 
 def is_pointer(node: Node) -> bool:
-    return _spelling(node) == "handle"
+    return spelling(node) == "handle"
 
 
 def type_of(node: Node) -> tuple[str, int]:
     """The element type, by our name for it, and the lanes of an expression or a buffer."""
-    spelling = _spelling(node)
-    element, _, lanes = spelling.partition("x")
+    spelt = spelling(node)
+    element, _, lanes = spelt.partition("x")
     if element not in _ELEMENTS or not (lanes or "1").isdigit():
-        raise UnreadableError(f"it uses the type {spelling}")
+        raise UnreadableError(f"it uses the type {spelt}")
     return _ELEMENTS[element].name, int(lanes or 1)
 
 

@@ -1,0 +1,1 @@
+"""How fast `tilefuzz run` is beside Triton's interpreter."""
