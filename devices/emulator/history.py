@@ -175,7 +175,7 @@ class History(Timeline):
 
 
 def describe(first: Site, second: Site, threads: list[str], place: str) -> KernelError:
-    missing = CURES.get(first.agent or (second.fence if first.writes else Agent.THREAD))
+    missing = CURES.get(first.agent or (second.fence if first.needs_fence else Agent.THREAD))
     between = f"{missing} or no barrier between" if missing else "nothing to order them"
     if not first.writes:
         first, second, threads = second, first, threads[::-1]

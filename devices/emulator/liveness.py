@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 
 class Liveness:
     """Sets are integers, with a bit for each name in `_bits`."""
@@ -25,6 +27,7 @@ class Liveness:
         written.update(writes)
 
     def solve(self, successors: Sequence[Sequence[int]]) -> None:
+        self._names = np.array(list(self._bits), object)
         spared = [~sum(self._bits.get(name, 0) for name in names) for names in self._written]
         live, before = self._live, None
         while live != before:
@@ -39,8 +42,6 @@ class Liveness:
         for block in blocks:
             live |= self._live[block]
         if live not in self._named:
-            digits = reversed(f"{live:b}")
-            self._named[live] = frozenset(
-                name for name, digit in zip(self._bits, digits, strict=False) if digit == "1"
-            )
+            digits = np.frombuffer(f"{live:b}".encode(), np.uint8)[::-1]
+            self._named[live] = frozenset(self._names[(digits == ord("1")).nonzero()[0]].tolist())
         return self._named[live]

@@ -37,6 +37,12 @@ class Site:
     fence: Agent = Agent.THREAD
     strength: Strength = Strength.PLAIN
     speculative: bool = False
+    is_mbarrier: bool = False
+
+    @property
+    def needs_fence(self) -> bool:
+        """A thread's write of data reaches another proxy only through a fence."""
+        return self.writes and self.agent is Agent.THREAD and not self.is_mbarrier
 
 
 class Access(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tilefuzz.devices.emulator.arrays import differs_from_previous, ranges
 from tilefuzz.devices.emulator.clocks import ACQUIRED, OWN, Agent, column_of, stack_clocks
 from tilefuzz.devices.emulator.log import Access, Sites, Strength, Table
 from tilefuzz.devices.emulator.operation import Bits
@@ -49,8 +50,9 @@ class Order:
         later_block, row = self.rows(table, later)
         site = table.site.take(earlier)
         agent = sites.field("agent", site)
-        needs_fence = (agent == Agent.THREAD) & sites.field("writes", site)
-        agent = np.where(needs_fence, sites.field("fence", table.site.take(later)), agent)
+        agent = np.where(
+            sites.field("needs_fence", site), sites.field("fence", table.site.take(later)), agent
+        )
         block, column = agent_columns(self.shape, thread, agent, table.column.take(earlier))
         ordered: Bits = (block == later_block) & (self.known.take(row + column) >= time)
         if len(rest := (~ordered).nonzero()[0]):
@@ -84,15 +86,8 @@ def pairs(rows: Bits, starts: Bits, ends: Bits) -> Iterator[Pairs]:
         before = totals[done - 1] if done else 0
         stop = max(done + 1, int(totals.searchsorted(before + MOST_PAIRS)))
         counts = ends[done:stop] - starts[done:stop]
-        shifts = (ends[done:stop] - (totals[done:stop] - before)).repeat(counts)
-        yield np.arange(len(shifts)) + shifts, rows[done:stop].repeat(counts)
+        yield ranges(starts[done:stop], counts, 1), rows[done:stop].repeat(counts)
         done = stop
-
-
-def differs_from_previous(column: Bits) -> Bits:
-    flags = np.ones(len(column), bool)
-    np.not_equal(column[1:], column[:-1], out=flags[1:])
-    return flags
 
 
 class Eras:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tilefuzz.devices.emulator.arrays import differs_from_previous
 from tilefuzz.devices.emulator.clocks import Agent, Clocks, stack_clocks
 from tilefuzz.devices.emulator.log import Access, Sites, Table
 from tilefuzz.devices.emulator.memory import PIECES, WIDEST
 from tilefuzz.devices.emulator.operation import Bits
-from tilefuzz.devices.emulator.races import agent_columns, differs_from_previous
+from tilefuzz.devices.emulator.races import agent_columns
 from tilefuzz.devices.emulator.shape import WARP, Shape
 
 # Below this many pieces for each access, the search itself is quicker.
@@ -67,18 +68,26 @@ class Sieve:
         floors = stack_clocks([known.min(axis=1, keepdims=True) for known in snapshots.values()])
         self.floors = floors.reshape(len(snapshots), len(clocks.known), -1)
         self.suspect = np.zeros(size // WIDEST, bool)
+        # Many accesses share their array of threads.
+        self._agents: dict[tuple[int, Agent, int], tuple[Bits, Bits]] = {}
 
     def closes(self, access: Access, agent: Agent) -> Bits:
         """Give the step from which all warps know of an access: one for all its pieces, or one for each."""
-        warps: Bits = (access.threads >> WARP_BITS) - self.first_block * self.shape.warps
-        present = np.unique(warps[differs_from_previous(warps)])
-        blocks, columns = agent_columns(self.shape, present * WARP, np.array(agent), np.array(access.column))
-        steps: Bits = (self.floors[:, blocks, columns] < access.time).sum(axis=0)
+        if (key := (id(access.threads), agent, access.column)) not in self._agents:
+            present = np.unique((warps := self.warps_of(access))[differs_from_previous(warps)])
+            columns = agent_columns(self.shape, present * WARP, np.array(agent), np.array(access.column))
+            self._agents[key] = present, self.floors[:, *columns]
+        present, floors = self._agents[key]
+        steps: Bits = (floors < access.time).sum(axis=0)
         if steps.min() == steps.max():
             return steps[:1]
         by_warp = np.zeros(present[-1] + 1, np.int64)
         by_warp[present] = steps
-        return by_warp.take(warps)
+        return by_warp.take(self.warps_of(access))
+
+    def warps_of(self, access: Access) -> Bits:
+        warps: Bits = (access.threads >> WARP_BITS) - self.first_block * self.shape.warps
+        return warps
 
     def accuse(self, pieces: Bits, size: int) -> None:
         self.suspect[pieces >> (WIDEST // size).bit_length() - 1] = True
@@ -87,7 +96,7 @@ class Sieve:
         """Drop from a kept table what was closed before the log began, and suspect the cells of the rest."""
         agents = sites.field("agent", table.site)
         if self.has_proxy:
-            agents[(agents == Agent.THREAD) & sites.field("writes", table.site)] = Agent.ASYNC_FENCE
+            agents[sites.field("needs_fence", table.site)] = Agent.ASYNC_FENCE
         blocks, columns = agent_columns(self.shape, table.thread, agents, table.column)
         table = table.select(self.floors[0, blocks - self.first_block, columns] < table.time)
         self.accuse(table.cell, size)
@@ -110,7 +119,7 @@ class Sieve:
             if access.bits is not None:
                 self.accuse(overwritten(access, access.bits, scratch), access.size)
                 written.mark(access, until)
-                if self.has_proxy and site.agent is Agent.THREAD:
+                if self.has_proxy and site.needs_fence:
                     until = np.maximum(until, self.closes(access, Agent.ASYNC_FENCE))
                     unfenced.mark(access, until)
             is_open.append(until.max() == last)

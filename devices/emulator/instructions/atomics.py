@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tilefuzz.devices.emulator.arrays import differs_from_previous, ranges
 from tilefuzz.devices.emulator.decoder import Decoder, OperandError, Spec, Specs, operands_of, result_names
 from tilefuzz.devices.emulator.instructions.accesses import HINT, SCOPE, SPACE, note_poll, space_among
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site, Strength
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, integer_type, spread
-from tilefuzz.devices.emulator.races import differs_from_previous
 from tilefuzz.devices.emulator.references import Reference, Span, peek
 from tilefuzz.devices.emulator.rounding import FLOAT_TYPES, format_of
 from tilefuzz.devices.emulator.syntax import Instruction
@@ -44,10 +44,16 @@ def in_turn(update: Compute, old: Bits, operands: list[Bits], starts: Bits) -> B
             terms = np.concatenate([old[start : start + 1], operands[0][start:end]])
             after[start:end] = update.accumulate(terms, dtype=old.dtype)[1:]
         return after
-    rows, values = starts, old[starts]
+    rows, values, turns = starts, old[starts], 0
     while len(rows):
         after[rows] = values = update(values, *(operand[rows] for operand in operands)).astype(old.dtype)
-        counts = counts - 1
+        counts, turns = counts - 1, turns + 1
+        # Threads that spin on a lock soon change nothing more.
+        if turns == 2 and counts.max() > turns:
+            rest = ranges(rows + 1, counts, 1)
+            after[rest] = held = values.repeat(counts)
+            if update(held, *(operand[rest] for operand in operands)).tobytes() == held.tobytes():
+                break
         rows, values, counts = rows[counts > 0] + 1, values[counts > 0], counts[counts > 0]
     return after
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tilefuzz.devices.emulator.arrays import ranges
 from tilefuzz.devices.emulator.clocks import Agent
 from tilefuzz.devices.emulator.decoder import Decoder, OperandError, Spec, Specs, immediate, operands_of
 from tilefuzz.devices.emulator.faults import KernelError
@@ -15,13 +16,6 @@ from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.references import Reference, Span, words
 from tilefuzz.devices.emulator.syntax import Instruction, Not, Operand, Register
 from tilefuzz.ir.outcomes import Verdict
-
-
-def ranges(starts: Bits, counts: Bits, step: int) -> Bits:
-    """Give `counts` numbers from each start, one after the other."""
-    ends = counts.cumsum()
-    numbers: Bits = (starts - (ends - counts) * step).repeat(counts) + np.arange(ends[-1]) * step
-    return numbers
 
 
 def read_into(

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from tilefuzz.devices.emulator.arrays import differs_from_previous
 from tilefuzz.devices.emulator.clocks import Agent, column_of
 from tilefuzz.devices.emulator.decoder import Decoder, Spec, Specs, operands_of, result_names
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.lanes import Lanes, uniform
 from tilefuzz.devices.emulator.log import Site, Strength
 from tilefuzz.devices.emulator.operation import Bits
-from tilefuzz.devices.emulator.races import differs_from_previous
 from tilefuzz.devices.emulator.references import Reference, Span
 from tilefuzz.devices.emulator.syntax import Instruction, Operand
 from tilefuzz.ir.outcomes import Verdict
@@ -91,7 +91,7 @@ class BarrierOperand:
     ) -> None:
         self.pointer, self.text = decoder.pointer(operand), instruction.text
         strength = Strength.PLAIN if writes else Strength.ATOMIC
-        self.reference = Reference(Site(self.text, writes, strength=strength), "shared", 8)
+        self.reference = Reference(Site(self.text, writes, strength=strength, is_mbarrier=True), "shared", 8)
 
     def locate(self, lanes: Lanes) -> tuple[int, Span]:
         """Give the address, and one access for each warp."""
