@@ -24,7 +24,7 @@ from tilefuzz.devices.emulator.device import Emulator
 
 HARMLESS = Path(__file__).with_name("harmless_hazards.toml")
 # Larger launches only take longer.
-MOST_THREADS = 1 << 13
+MOST_THREADS, MOST_BYTES = 1 << 13, 1 << 22
 BARRIER = r"\bbar(?:rier)?(?:\.cta)?\.sync[^;]*;"
 GROUP_WAIT = r"(\b(?:{})\.wait_group[\w.]*\s+)(\w+)\s*;"
 COPY_WAIT, BULK_WAIT, PRODUCT_WAIT = map(GROUP_WAIT.format, (r"cp\.async", r"cp\.async\.bulk", "wgmma"))
@@ -116,7 +116,8 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    found = [path for folder in args.dumps for path in sorted(folder.rglob("*.job"))]
+    found = [ptx.with_suffix(".job") for folder in args.dumps for ptx in sorted(folder.rglob("*.ptx"))]
+    found = [path for path in found if path.stat().st_size <= MOST_BYTES]
     launches = list({ptx_of(path): path for path in reversed(found)}.values())
     harmless, fates = tomllib.loads(HARMLESS.read_text(encoding="utf-8")), Counter[tuple[str, str]]()
     for mutant in draw(launches, args.count, args.seed):

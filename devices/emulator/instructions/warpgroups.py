@@ -17,10 +17,11 @@ from tilefuzz.devices.emulator.decoder import (
     result_names,
     whole_warp,
 )
-from tilefuzz.devices.emulator.instructions.products import (
+from tilefuzz.devices.emulator.instructions.fragments import (
     WIDTHS,
     Accumulator,
     Matrices,
+    Sparsity,
     elements,
     fraction_bits,
     from_registers,
@@ -43,17 +44,16 @@ SPANS = (16, 128, 64, 32)
 
 
 @lru_cache(maxsize=4096)
-def pieces_of(descriptor: int, rows: int, is_transposed: bool) -> Bits:
-    """Give the low address bits of a matrix's 16-byte pieces: by row, or by depth if it is transposed."""
+def pieces_of(descriptor: int, rows: int, depth: int, is_transposed: bool) -> Bits:
+    """Give the low address bits of the pieces of a matrix `depth` bytes deep: by row, or by depth."""
     start, leading, stride = ((descriptor >> shift & 0x3FFF) * WIDEST for shift in (0, 16, 32))
     span = SPANS[descriptor >> 62]
-    line, piece = np.ogrid[: DEPTH_BYTES // 2, : rows // 8] if is_transposed else np.ogrid[:rows, :2]
+    line, piece = np.ogrid[: depth // 2, : rows // 8] if is_transposed else np.ogrid[:rows, : depth // WIDEST]
     if is_transposed and span == WIDEST:
         leading, stride = stride, leading
     along = piece * WIDEST % span + piece * WIDEST // span * leading
-    return swizzled(start + line % 8 * span + line // 8 * stride + along, span, descriptor >> 49 & 7).reshape(
-        -1
-    )
+    addresses = start + line % 8 * span + line // 8 * stride + along
+    return swizzled(addresses.reshape(-1), span, descriptor >> 49 & 7)
 
 
 def shared_base(lanes: Lanes, low_bits: int) -> int:
@@ -65,19 +65,24 @@ def shared_base(lanes: Lanes, low_bits: int) -> int:
 class SharedMatrix:
     """An operand in shared memory. Each warp stands for its own rows of A, and for a share of all of B."""
 
-    def __init__(self, descriptor: str, name: str, rows: int, is_transposed: bool, instruction: str) -> None:
-        self.descriptor, self.name, self.rows, self.is_transposed = descriptor, name, rows, is_transposed
+    def __init__(
+        self, descriptor: str, name: str, shape: tuple[int, int], is_transposed: bool, instruction: str
+    ) -> None:
+        self.descriptor, self.name, self.is_transposed = descriptor, name, is_transposed
+        self.rows, self.depth = rows, depth = shape
         self.reference = Reference(
             Site(instruction, False, Agent.PRODUCT, Agent.ASYNC_FENCE), "shared", WIDEST
         )
-        position = np.arange(2 * rows)
-        row = position % (rows // 8) * 8 if is_transposed else position // 2
+        position = np.arange(rows * depth // WIDEST)
+        row = position % (rows // 8) * 8 if is_transposed else position * WIDEST // depth
         self.readers = row * 4 // rows * WARP
 
     def read(self, lanes: Lanes, leaders: Bits) -> Matrices:
         held = lanes.defined(self.descriptor, "a matrix descriptor", self.reference.site.instruction)
         descriptors = held.take(leaders).tolist()
-        found = {each: pieces_of(each, self.rows, self.is_transposed) for each in set(descriptors)}
+        found = {
+            each: pieces_of(each, self.rows, self.depth, self.is_transposed) for each in set(descriptors)
+        }
         found = {each: low + shared_base(lanes, (each & 0x3FFF) * WIDEST) for each, low in found.items()}
         addresses = np.concatenate([found[each] for each in descriptors])
         span = self.reference.locate(lanes, addresses, (leaders[:, None] + self.readers).reshape(-1))
@@ -93,20 +98,28 @@ class SharedMatrix:
         return flat.reshape(groups, self.rows, -1)
 
 
-def build_product(decoder: Decoder, instruction: Instruction, size: str, depth: str, *types: str) -> None:
+def build_product(
+    decoder: Decoder, instruction: Instruction, sparse: str | None, size: str, depth: str, *types: str
+) -> None:
     text, columns, width = instruction.text, int(size), WIDTHS[types[1]]
-    if columns % 8 or WIDTHS[types[2]] != width or int(depth) * width != 8 * DEPTH_BYTES:
+    depth_bytes, extra = (2 * DEPTH_BYTES, 2) if sparse else (DEPTH_BYTES, 0)
+    if columns % 8 or WIDTHS[types[2]] != width or int(depth) * width != 8 * depth_bytes:
         raise OperandError
-    d, a, b, keeps = operands_of(instruction, 4, optional=4)
-    is_held, flags = isinstance(a, list), list(map(immediate, instruction.operands[4:]))
+    d, a, b, *metadata, keeps = operands_of(instruction, 4 + extra, optional=4)
+    sparsity = Sparsity(decoder, metadata, types[1], int(depth)) if sparse else None
+    is_held, flags = isinstance(a, list), list(map(immediate, instruction.operands[4 + extra :]))
     if len(flags) != (0 if types[0] == "s32" else 2 if width != 16 else 4 - is_held):
         raise OperandError
     negates, turns = (flags[0] != flags[1]) if flags else False, [False, False, *map(bool, flags[2:])]
     accumulator = Accumulator(types[0], 2)
     results, adds = result_names(d, 32, accumulator.registers(columns)), decoder.source(keeps, 1)
     fragment = decoder.sources(a, 32, 4) if is_held else []
-    left = None if is_held else SharedMatrix(decoder.source(a, 64), types[1], ROWS, turns[-2], text)
-    right = SharedMatrix(decoder.source(b, 64), types[2], columns, turns[-1], text)
+    left = (
+        None
+        if is_held
+        else SharedMatrix(decoder.source(a, 64), types[1], (ROWS, DEPTH_BYTES), turns[-2], text)
+    )
+    right = SharedMatrix(decoder.source(b, 64), types[2], (columns, depth_bytes), turns[-1], text)
     saturates = "satfinite" in instruction.opcode
 
     def step(lanes: Lanes) -> None:
@@ -118,6 +131,7 @@ def build_product(decoder: Decoder, instruction: Instruction, size: str, depth: 
             values, undefined = from_registers(lanes, fragment, types[1], 2)
             shape = len(leaders), ROWS, -1
             first = Matrices(values.reshape(shape), None if undefined is None else undefined.reshape(shape))
+        first = sparsity.expand(lanes, first) if sparsity else first
         total = multiply(
             first._replace(values=-first.values) if negates else first, right.read(lanes, leaders)
         )
@@ -134,8 +148,10 @@ def whole_warpgroup(*_: object) -> Rendezvous:
 
 INPUT = r"\.(b?f16|tf32|e4m3|e5m2|[su]8)"
 SPECS: Specs = {
-    rf"wgmma\.mma_async\.sync\.aligned\.m64n([1-9]\d{{0,2}})k(8|16|32)(?:\.satfinite)?\.(f16|f32|s32){INPUT}{INPUT}"
-    r"(?:\.satfinite)?": Spec(build_product, updates=True, wait=whole_warpgroup, proxy="async"),
+    r"wgmma\.mma_async(\.sp)?\.sync\.aligned\.m64n([1-9]\d{0,2})k(8|16|32|64)(?:\.satfinite)?"
+    rf"\.(f16|f32|s32){INPUT}{INPUT}(?:\.satfinite)?": Spec(
+        build_product, updates=True, wait=whole_warpgroup, proxy="async"
+    ),
     # Their steps come from `accumulators.py`, which follows the registers of a whole kernel.
     r"wgmma\.(?:fence|commit_group|wait_group)\.sync\.aligned": Spec(nothing, results=0, wait=whole_warp),
 }

@@ -98,6 +98,25 @@ def test_an_integer_sum_wraps_unless_it_saturates(device, suffix, expected):
     assert set(mma(device, "s32.s8.s8", a, b, c, suffix).tolist()) == {expected}
 
 
+def test_a_sparse_matrix_has_its_elements_where_its_metadata_says(device):
+    source = """KERNEL k(float* Out, const unsigned* A, const unsigned* B, const unsigned short* E) {
+        int g = threadIdx.x / 4, t = threadIdx.x % 4;
+        float *top = Out + 8 * g + 2 * t, *low = top + 64;
+        asm("mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, "
+            "{%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, 1;"
+            : "+f"(top[0]), "+f"(top[1]), "+f"(low[0]), "+f"(low[1])
+            : "r"(A[8 * g + t]), "r"(A[8 * g + 64 + t]), "r"(A[8 * g + t + 4]), "r"(A[8 * g + 68 + t]),
+              "r"(B[16 * g + t]), "r"(B[16 * g + t + 4]), "r"(B[16 * g + t + 8]), "r"(B[16 * g + t + 12]),
+              "r"(t < 2 ? 0 : E[2 * g + t - 2] | E[2 * g + 14 + t] << 16)); }"""
+    kept, b = matrix(0, 16, "f16"), np.hstack([matrix(1, 8, "f16"), matrix(2, 8, "f16")])
+    places = np.sort(np.random.default_rng(0).random((16, 8, 4)).argsort()[:, :, :2])
+    dense = np.zeros((16, 8, 4))
+    np.put_along_axis(dense, places, kept.reshape(16, 8, 2), axis=2)
+    metadata = (places.reshape(32, 8) << np.arange(0, 16, 2)).sum(axis=1).astype(np.uint16)
+    buffers = {"Out": np.zeros(128, np.float32), "A": kept.ravel(), "B": b.ravel(), "E": metadata}
+    assert result(device, source, buffers, threads=32).tolist() == exact(dense.reshape(16, 32), b, 0)
+
+
 def canonical(values, span, is_transposed):
     """Give an image of a matrix in one of the ISA's canonical layouts, and its descriptor."""
     (rows, depth), size, image = values.shape, values.itemsize, np.zeros(8192, np.uint8)
