@@ -16,12 +16,14 @@ from tilefuzz.targets.tvm import cuda as tvm
 PCH_HEAP_BYTES = 1 << 30
 # The flags of nvcc that NVRTC has too, and that can change the PTX.
 _SHARED_FLAG = re.compile(r"-[DUI].+|--?(use_fast_math|fmad=.*|ftz=.*|prec-div=.*|prec-sqrt=.*)")
-# What TileLang's CUDA takes from nvcc's standard library, and its own header for NVRTC lacks. A program that
+# What TileLang's CUDA takes from nvcc's own headers, and its own header for NVRTC lacks. A program that
 # asks for NVRTC gets the macro, and so the errors that it would get on a GPU. The inner
 # namespace yields to a release that has these itself.
 _BEFORE_INCLUDES = """
 #ifndef TILEFUZZ_PLAIN_NVRTC
 #include <cuda/std/type_traits>
+inline void cudaTriggerProgrammaticLaunchCompletion() { asm volatile("griddepcontrol.launch_dependents;"); }
+inline void cudaGridDependencySynchronize() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 namespace std { namespace nvcc { using ::cuda::std::is_integral_v; } using namespace nvcc; }
 #endif
 """

@@ -19,7 +19,7 @@ from ...emulated.runner import card
 from ...emulated.runner.client import compile_cuda
 from ...emulated.runner.timing import run_once
 from ...tir.runner.host_code import adapt_host_code
-from ...tir.runner.launching import adapt_runtime, register, register_kernels
+from ...tir.runner.launching import adapt_runtime, register, register_kernels, with_original_errors
 
 # By the numbers of `cudaDeviceAttr`.
 _ATTRIBUTES = {
@@ -112,7 +112,8 @@ def adapt_calls() -> None:
             if isinstance(argument, torch.Tensor):
                 # It makes the tensor's memory known, and TVM takes the address by another way.
                 argument.data_ptr()
-        return call(executable, *arguments)
+        with with_original_errors():
+            return call(executable, *arguments)
 
     tvm.runtime.Executable.__call__ = call_with_known_tensors
 

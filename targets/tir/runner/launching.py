@@ -3,7 +3,8 @@
 import ctypes
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -41,6 +42,7 @@ class HostCall(threading.local):
     def begin(self) -> None:
         self.buffers: dict[int, Storage] = {}
         self.maps: dict[int, Argument] = {}
+        self.error: BaseException | None = None
 
 
 current = HostCall()
@@ -97,9 +99,26 @@ class Launcher:
         numbers = dict(zip(self.tags, values[count:], strict=False))
         # TVM's runtime takes an extent of 0 for 1.
         extents = [numbers.get(axis) or 1 for axis in _AXES]
-        with remembering(current.buffers.values()):
-            shared = numbers.get(_SHARED_BYTES, 0)
-            launch(self.code, self.entry, arguments, extents[:3], extents[3:], shared, self.cluster_size)
+        shared = numbers.get(_SHARED_BYTES, 0)
+        try:
+            with remembering(current.buffers.values()):
+                launch(self.code, self.entry, arguments, extents[:3], extents[3:], shared, self.cluster_size)
+        except BaseException as error:
+            current.error = error
+            raise
+
+
+@contextmanager
+def with_original_errors() -> Iterator[None]:
+    """On its way through the host code, a launch's exception becomes another, even that of Ctrl-C."""
+    current.begin()
+    try:
+        yield
+    except Exception:
+        if error := current.error:
+            current.begin()
+            raise error from None
+        raise
 
 
 def launcher_name(build: int, entry: str) -> str:

@@ -120,6 +120,7 @@ def test_a_fault_names_the_argument_and_the_line_of_python(run):
     """
     errors = run(SHIFT, text, status=1).stderr
     assert re.search("tilefuzz: out-of-bounds in main_kernel: thread 31 .*global Out.*element 64", errors)
+    assert "KernelError: out-of-bounds" in errors
     assert re.search(r"program.py:\d+: for i in T.Parallel", errors)
 
 
