@@ -115,4 +115,5 @@ def install() -> None:
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(cuda.nvtx, name, always(0))
     cuda.profiler.start = cuda.profiler.stop = always(None)
+    torch.accelerator.synchronize = always(None)
     torch.version.cuda = torch.version.cuda or CUDA_VERSION

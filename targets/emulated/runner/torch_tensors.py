@@ -51,6 +51,9 @@ def on_cpu(factory: Callable[..., Any]) -> Callable[..., Any]:
             cuda(made) if factory.__name__ in ("as_tensor", "asarray", "from_dlpack") else placed_on_gpu(made)
         )
 
+    # TorchScript knows its built-in functions by their identity.
+    if operator := torch.jit._builtins._find_builtin(factory):
+        torch.jit._builtins._register_builtin(make, operator)
     return make
 
 
@@ -117,6 +120,10 @@ def install() -> None:
     torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()
     torch.Tensor.record_stream = lambda tensor, stream: None
     torch.Tensor.is_cuda = property(lambda tensor: tensor.is_cpu)
+    # Torch asks the lowest priority first where a saved storage goes, and its own for CUDA is 20.
+    torch.serialization.register_package(
+        0, lambda _: None, lambda data, place: data if means_cuda(place) else None
+    )
     adapt_generators()
     adapt_default_device()
     torch_cuda.install()

@@ -118,6 +118,15 @@ def adapt_calls() -> None:
     tvm.runtime.Executable.__call__ = call_with_known_tensors
 
 
+def adapt_detection() -> None:
+    """Have TileLang and its test markers find the card, with no toolkit and no runtime library."""
+    vars(import_module("tilelang.cuda.target"))["check_cuda_availability"] = lambda: True
+    driver = import_module("tilelang.carver.arch.driver.cuda_driver")
+    vars(driver)["get_device_attribute"] = lambda attribute, device_id=0: _ATTRIBUTES[attribute]
+    device = tvm.device
+    tvm.device = lambda kind, *index: tvm.cuda() if str(kind).startswith("cuda") else device(kind, *index)
+
+
 def adapt_tuning() -> None:
     profiler, bench = import_module("tilelang.profiler"), import_module("tilelang.profiler.bench")
     vars(profiler)["do_bench"] = vars(bench)["do_bench"] = run_once(bench.do_bench)
@@ -130,10 +139,8 @@ def install() -> None:
     # What is built or timed here must never be loaded for a real card, nor the other way round.
     os.environ["TILELANG_DISABLE_CACHE"] = os.environ["TILELANG_AUTO_TUNING_DISABLE_CACHE"] = "1"
     os.environ["TILELANG_CACHE_DIR"] = os.path.join(card.SETTINGS["folder"], "tilelang")
-    vars(import_module("tilelang.cuda.target"))["check_cuda_availability"] = lambda: True
-    driver = import_module("tilelang.carver.arch.driver.cuda_driver")
-    vars(driver)["get_device_attribute"] = lambda attribute, device_id=0: _ATTRIBUTES[attribute]
     adapt_runtime()
+    adapt_detection()
     adapt_host_code(tilelang.transform, outputs)
     register("target.build.tilelang_cuda", build)
     for name in _CACHE_HINTS:

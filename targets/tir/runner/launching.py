@@ -165,10 +165,4 @@ def adapt_devices() -> None:
         "l2_cache_size_bytes": card.L2_BYTES,
     }
     emulated = type("EmulatedDevice", (type(tvm.cpu()),), properties)("cpu", 0)
-    device = tvm.device
-
-    def any_device(kind: Any, *index: Any) -> Any:
-        return emulated if str(kind).partition(":")[0] == "cuda" else device(kind, *index)
-
-    for module in (tvm, tvm.runtime):
-        module.cuda, module.device = lambda dev_id=0: emulated, any_device
+    tvm.cuda = tvm.runtime.cuda = lambda dev_id=0: emulated

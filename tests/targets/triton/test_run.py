@@ -64,6 +64,18 @@ def test_cuda_tensors_are_cpu_tensors_that_copy_as_they_would_between_devices(ru
     assert run(ADD, text, arch="sm_80").stdout == "cpu 1.0 1.0 3.5\nTrue (8, 0)\n{'cpu'}\n"
 
 
+def test_torchscript_and_checkpoints_for_cuda_still_work(run):
+    text = """
+    @torch.jit.script
+    def plus_one(value):
+        return value + torch.ones(64)
+
+    torch.save(x, "saved.pt")
+    print(plus_one(torch.load("saved.pt", map_location="cuda"))[3].item())
+    """
+    assert run(ADD, text).stdout == "4.0\n"
+
+
 def test_a_kernel_runs_in_a_backward_pass(run):
     text = """
     class Shift(torch.autograd.Function):
