@@ -2,7 +2,7 @@
 
 import json
 import math
-import textwrap
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import assert_never
 
@@ -131,16 +131,20 @@ def values(given: Number | tuple[Number, ...]) -> str:
     return f"[{', '.join(texts)}]"
 
 
+def wrapped(words: str, indent: str) -> str:
+    """Fill lines, and indent all but the first further. `textwrap` takes 2% of a campaign to do the same."""
+    line, further = r"(.{{1,{}}}|\S+)(?: |$)", indent + INDENT
+    _, first, rest = re.split(line.format(WIDTH - len(indent)), words, maxsplit=1)
+    return f"\n{further}".join([indent + first, *re.findall(line.format(WIDTH - len(further)), rest)])
+
+
 def run(given: Run, indent: str) -> str:
     texts = {name: values(value) for name, value in given.items()}
     if len(indent + "inputs = " + mapping(texts)) <= WIDTH:
         return mapping(texts)
     inner = indent + INDENT
-    wrapper = textwrap.TextWrapper(
-        WIDTH, inner, inner + INDENT, break_long_words=False, break_on_hyphens=False
-    )
     return "\n".join(
-        ["{", *(wrapper.fill(f"{quoted(name)}: {text},") for name, text in texts.items()), indent + "}"]
+        ["{", *(wrapped(f"{quoted(name)}: {text},", inner) for name, text in texts.items()), indent + "}"]
     )
 
 

@@ -64,25 +64,22 @@ class Accumulators:
         if not self.products:
             return
         moves = [
-            (source.name, result.name)
+            (source, result)
             for item in filter(is_move, instructions)
             for source in item.reads
             for result in item.writes
         ]
-        self.results = reachable({write.name for item in self.products for write in item.writes}, moves)
+        self.results = reachable({write for item in self.products for write in item.writes}, moves)
         moves = [(result, source) for source, result in moves]
         for item in self.products:
-            for name in reachable({each.name for each in item.reads if each.width == 32}, moves):
+            for name in reachable({each for each, width in item.reads.items() if width == 32}, moves):
                 self.feeds.setdefault(name, set()).add(id(item.instruction))
-
-    def __bool__(self) -> bool:
-        return bool(self.products)
 
     def steps_before(self, item: Effects) -> list[Step]:
         opcode, operands, _, text, _ = item.instruction
-        reads, writes = ([r.name for r in rs if r.name in self.results] for rs in (item.reads, item.writes))
+        reads, writes = ([r for r in rs if r in self.results] for rs in (item.reads, item.writes))
         if opcode.startswith("wgmma.mma"):
-            inputs = [each.name for each in registers_in(operands[1:]) if each.name in self.results]
+            inputs = [each for each in registers_in(operands[1:]) if each in self.results]
             return [issue_step(id(item.instruction), text, inputs, writes)]
         if opcode.startswith("wgmma.wait_group"):
             return [wait_step(immediate(operands_of(item.instruction, 1)[0]))]
@@ -90,7 +87,7 @@ class Accumulators:
             return [fence_step if "fence" in opcode else commit_step]
         if is_move(item):
             return [move_step(reads, writes)] if writes else []
-        fed = {product for write in item.writes for product in self.feeds.get(write.name, ())}
+        fed = {product for write in item.writes for product in self.feeds.get(write, ())}
         return [access_step(text, reads, writes, fed)] if reads or writes or fed else []
 
 

@@ -157,6 +157,11 @@ class Clocks:
         self._advance(warps, leaders if agent is Agent.PRODUCT else OWN + agent, times)
         return times
 
+    def awaited(self, agent: Agent) -> Bits:
+        """Give for each warp the time up to which it has itself waited for an agent."""
+        warp = np.arange(self.warps)
+        return np.ravel(self._with_own()[:, warp, column_of(agent, warp, self.warps)])
+
     def fence_proxy(self, fence: Agent, warps: Bits) -> None:
         """Show a proxy the writes that are ordered before these warps."""
         self._advance(warps, OWN + fence, self.timeline.now)

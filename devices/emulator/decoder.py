@@ -156,9 +156,9 @@ class Decoder:
 
     def source(self, operand: Operand, width: int) -> str:
         """Give the name under which the lanes hold an operand's low `width` bits."""
+        if type(operand) is Register and operand.width == width:
+            return operand.name
         match operand:
-            case Register(name, held) if held == width:
-                return name
             case int():
                 value = int(operand != 0) if width == 1 else operand % (1 << width)
                 name = f"{value}:{width}"

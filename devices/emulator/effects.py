@@ -21,11 +21,11 @@ from tilefuzz.devices.emulator.instructions import (
     warpgroups,
     warps,
 )
-from tilefuzz.devices.emulator.syntax import Instruction, Register, registers_in
+from tilefuzz.devices.emulator.syntax import Instruction, registers_in
 
 BRANCHES = {"bra", "bra.uni"}
 JUMP = Spec(nothing, results=0)
-SPECS: Specs = {r"(?:bra|brx\.idx|ret)(?:\.uni)?|exit|trap": JUMP}
+SPECS: Specs = {r"(?:bra|brx\.idx|ret)(?:\.uni)?|exit|trap|brkpt": JUMP}
 for group in (
     accesses,
     atomics,
@@ -44,13 +44,13 @@ for group in (
 
 
 class Effects(NamedTuple):
-    """An instruction with its row of the table. A guarded one also reads the registers that it writes."""
+    """An instruction with its row of the table. Registers are widths by name."""
 
     instruction: Instruction
     spec: Spec
     groups: tuple[str | None, ...]
-    reads: list[Register]
-    writes: list[Register]
+    reads: dict[str, int]
+    writes: dict[str, int]
 
 
 @cache
@@ -70,11 +70,11 @@ def effects_of(instruction: Instruction) -> Effects:
     spec, groups = found
     reads = registers_in(operands if spec.updates else operands[spec.results :])
     writes = registers_in(operands[: spec.results])
-    reads += spec.implicit_reads
-    writes += spec.implicit_writes
+    if spec.implicit_reads or spec.implicit_writes:
+        reads, writes = reads | dict(spec.implicit_reads), writes | dict(spec.implicit_writes)
     if guard is not None:
-        reads += registers_in([guard])
-    return Effects(instruction, spec, groups, reads, writes)
+        reads |= registers_in([guard])
+    return Effects._make((instruction, spec, groups, reads, writes))
 
 
 def with_polls(body: Sequence[Effects | str]) -> Iterator[Effects | str]:

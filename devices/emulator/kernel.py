@@ -1,6 +1,6 @@
 """Decode a kernel into basic blocks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,7 +33,7 @@ class Block:
     selector: str | None = None
     wait: Barrier | Rendezvous | None = None
     last: str = ""
-    uses: list[tuple[int, list[str], list[str]]] = field(default_factory=list)
+    uses: list[tuple[int, Collection[str], Collection[str]]] = field(default_factory=list)
 
     @property
     def wait_operands(self) -> list[str]:
@@ -68,7 +68,7 @@ def with_sweeps(block: Block, live_after: frozenset[str]) -> list[Step]:
     for start in reversed(range(0, len(block.uses), SWEEP_EVERY)):
         uses = block.uses[start : start + SWEEP_EVERY]
         steps.insert(
-            uses[-1][0], sweep({name for _, reads, writes in uses for name in reads + writes} - live)
+            uses[-1][0], sweep({name for _, reads, writes in uses for name in (*reads, *writes)} - live)
         )
         for _, reads, writes in reversed(uses):
             live.difference_update(writes)
@@ -136,7 +136,7 @@ class Builder:
     """`converged` is the size of the teams that are known to run the present block together."""
 
     def __init__(self, parameters: Sequence[Variable], instructions: Sequence[Effects]) -> None:
-        self.widths = {name: width for item in instructions for name, width in item.reads}
+        self.widths = {name: width for item in instructions for name, width in item.reads.items()}
         self.decoder = Decoder(parameters, set(self.widths))
         self.accumulators = Accumulators(instructions)
         self.liveness = Liveness()
@@ -158,32 +158,32 @@ class Builder:
         self.labels[label] = len(self.blocks) - 1
 
     def add(self, item: Effects) -> None:
-        instruction, spec, decoder = item.instruction, item.spec, self.decoder
-        reads, writes = [read.name for read in item.reads], [write.name for write in item.writes]
+        (instruction, spec, groups, reads, writes), decoder = item, self.decoder
         decoder.temporaries = 0
         try:
             if spec.wait:
                 self.add_wait(spec.wait(decoder, instruction), instruction, reads)
             start = len(decoder.steps)
-            if self.accumulators:
+            if self.accumulators.products:
                 decoder.steps += self.accumulators.steps_before(item)
-            spec.build(decoder, instruction, *item.groups)
+            spec.build(decoder, instruction, *groups)
             if spec is JUMP:
                 self.add_jump(instruction)
             elif instruction.guard is not None:
                 decoder.steps[start:] = [guarded(instruction, decoder.steps[start:])]
-                reads += [name for name in writes if name in decoder.used]
+                # The other lanes keep their values.
+                reads = reads | {name: width for name, width in writes.items() if name in decoder.used}
         except OperandError:
             raise unsupported(f"these operands of {instruction.opcode}", instruction.text) from None
         self.note(reads, writes)
         if spec is JUMP:
             self.begin_block()
 
-    def note(self, reads: list[str], writes: list[str]) -> None:
+    def note(self, reads: Collection[str], writes: Collection[str]) -> None:
         self.liveness.note(reads, writes)
         self.blocks[-1].uses.append((len(self.decoder.steps), reads, writes))
 
-    def add_wait(self, wait: Barrier | Rendezvous, instruction: Instruction, reads: list[str]) -> None:
+    def add_wait(self, wait: Barrier | Rendezvous, instruction: Instruction, reads: Collection[str]) -> None:
         team = wait.team if isinstance(wait, Rendezvous) and not wait.exchange else 0
         if not 0 < team <= self.converged or (isinstance(wait, Rendezvous) and wait.orders):
             self.blocks[-1].wait, self.blocks[-1].last = wait, instruction.text
@@ -201,7 +201,7 @@ class Builder:
                 self.jumps.append((block, jump))
             case "ret" | "exit", [], None:
                 block.targets = [EXIT]
-            case "trap", [], None:
+            case "trap" | "brkpt", [], None:
                 block.targets = []
             case _:
                 raise OperandError

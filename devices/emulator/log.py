@@ -24,7 +24,7 @@ class Strength(IntEnum):
     ATOMIC = 2
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Site:
     """One access of one instruction.
 

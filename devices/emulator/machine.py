@@ -7,12 +7,13 @@ import numpy as np
 
 from tilefuzz.devices.emulator.faults import DeadlockError, KernelError, unsupported
 from tilefuzz.devices.emulator.history import History
+from tilefuzz.devices.emulator.instructions.copies import Stores
 from tilefuzz.devices.emulator.instructions.specials import special
 from tilefuzz.devices.emulator.kernel import Kernel
 from tilefuzz.devices.emulator.lanes import Host, Lanes
 from tilefuzz.devices.emulator.memory import Memory, Region, nearest_base
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits
-from tilefuzz.devices.emulator.scheduler import Scheduler
+from tilefuzz.devices.emulator.scheduler import MANY_LANES, Scheduler
 from tilefuzz.devices.emulator.shape import Shape
 from tilefuzz.devices.emulator.syntax import Variable
 from tilefuzz.ir.outcomes import Verdict
@@ -50,8 +51,9 @@ class Machine:
         per_wave = max(1, min(WAVE_LANES // shape.threads, WAVE_BYTES // (block_bytes + 1)))
         blocks, constants = range(shape.runs * shape.blocks), dict[str, Bits]()
         self.history.shape, self.history.has_proxy = shape, "async" in kernel.proxies
-        # Once glibc has freed a block so large, it no longer maps and unmaps the memory of each register.
-        np.empty(HEAP_BYTES, np.uint8)
+        if len(blocks) * shape.threads >= MANY_LANES:
+            # Once glibc has freed so large a block, it stops mapping and unmapping each register's memory.
+            np.empty(HEAP_BYTES, np.uint8)
         try:
             for start in blocks[::per_wave]:
                 lanes = Lanes(shape, blocks[start : start + per_wave], self.memory, parameters, self.history)
@@ -100,6 +102,7 @@ class Machine:
                 what = f"blocks that may wait for later ones, when only {len(lanes.blocks)} run at once"
                 raise unsupported(what, *error.fault.quote.splitlines()) from None
             raise
+        lanes.unit(Stores).require_read(lanes)
         self.history.close(region for region in lanes.regions.values() if region.space == "shared")
         if self.host.progress:
             self.host.progress(lanes.blocks.stop, blocks)

@@ -28,7 +28,7 @@ MODULE_VARIABLE = re.compile(
     r"\n(?:\.(?:visible|extern|weak|common) )*(\.(?:global|const|shared) (?:\.\w+ |\d+ )*([\w$]+)[^;]*);"
 )
 STATEMENT = re.compile(
-    r"\s*(?:([{}])|([\w$]+)\s*:|\.loc\s([^\n]*)|(?:@(!?[\w$%]+)\s+)?(\.\w+|[\w.:]+(?:\s+\.[\w.:]+)*)([^;]*);|;|(\S))"
+    r"\s*+(?:([{}])|([\w$]++)\s*+:|\.loc\s([^\n]*)|(?:@(!?[\w$%]+)\s+)?(\.\w+|[\w.:]++(?:\s++\.[\w.:]++)*+)([^;]*+);|;|(\S))"
 )
 OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+?\s*(-?\w+)\s*)?(?:,\s*(\{[^}]*\})\s*)?\]")
@@ -121,19 +121,19 @@ class Scope:
         if name in self.names:
             return self.names[name]
         if kind := self.families.get(name.rstrip("0123456789")):
-            self.declare(name, *kind)
-            return self.names[name]
+            return self.declare(name, *kind)
         return self.parent.find(name) if self.parent else None
 
     def label(self, name: str) -> str:
         return self.parent.label(name) if self.parent and name not in self.labels else name + self.suffix
 
-    def declare(self, name: str, width: int, elements: int) -> None:
+    def declare(self, name: str, width: int, elements: int) -> Operand:
         """Declare a register. A vector is a list of registers."""
         if elements == 1:
             self.names[name] = Register(name + self.suffix, width)
         else:
             self.names[name] = [Register(f"{name}.{n}{self.suffix}", width) for n in range(elements)]
+        return self.names[name]
 
     def declare_registers(self, declaration: str) -> None:
         match = REGISTERS.fullmatch(declaration)
@@ -185,7 +185,10 @@ class Parser:
             if opcode and opcode[0] == ".":
                 self.directive(opcode, rest, scope)
             elif opcode:
-                operands = [self.operand(text.strip(), scope) for text in OPERAND.findall(rest)]
+                known = scope.names.get
+                operands = [
+                    known(text) or self.operand(text.strip(), scope) for text in OPERAND.findall(rest)
+                ]
                 condition = self.operand(guard, scope) if guard else None
                 instruction = Instruction(
                     "".join(opcode.split()), operands, condition, match[0] + line, match.end()
@@ -246,12 +249,14 @@ class Parser:
         self.function(self.module.functions[name], arguments, callers)
 
     def operand(self, text: str, scope: Scope) -> Operand:
-        if (found := scope.find(text)) is not None or (found := number(text)) is not None:
+        if text[0] != "[" and (found := number(text) if text[0].isdigit() else scope.find(text)) is not None:
             return found
         if address := ADDRESS.fullmatch(text):
             offset = number(address[2] or "0")
             coordinates = self.operands(address[3], scope) if address[3] else None
             return text if offset is None else Address(self.operand(address[1], scope), offset, coordinates)
+        if (value := number(text)) is not None:
+            return value
         if text[0] in "{(" or "|" in text:
             return self.operands(text, scope)
         if text[0] == "!" and isinstance(predicate := scope.find(text[1:]), Register):

@@ -1,5 +1,6 @@
 """The one way to memory, with its checks of bounds and alignment, its poison, and its log."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from tilefuzz.devices.emulator.memory import PIECES, WIDEST, Region, nearest_bas
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.ir.outcomes import Verdict
 
-SIGN = -(1 << 63)
 # Up to here, a Python loop is quicker than a few calls of NumPy. Most accesses have two or three lanes.
 FEW_LANES = 12
 ANY_SPACE = ("global", "shared", "local", "const", "param")
@@ -25,9 +25,9 @@ SPACES: dict[str | None, tuple[str, ...]] = {space: (space,) for space in ANY_SP
 
 
 @lru_cache(maxsize=4096)
-def scalar(value: int) -> Bits:
+def scalar(value: int, kind: type = np.int64) -> Bits:
     """NumPy takes longer to convert a Python integer than to add it to a short array."""
-    return np.array(value, np.int64)
+    return np.array(value, kind)
 
 
 class Pointer(NamedTuple):
@@ -46,7 +46,8 @@ class Pointer(NamedTuple):
         return addresses
 
 
-class Span(NamedTuple):
+@dataclass(slots=True)
+class Span:
     """Aligned pieces of a region. `lanes` has the lane that accesses each, if not the active ones."""
 
     region: Region
@@ -56,8 +57,6 @@ class Span(NamedTuple):
 
     def part(self, size: int, index: int) -> "Span":
         """Give one smaller piece of each piece."""
-        if size == self.size:
-            return self
         return Span(self.region, size, self.pieces * (self.size // size) + index, self.lanes)
 
 
@@ -66,47 +65,45 @@ class Reference:
 
     def __init__(self, site: Site, space: str | None, size: int, reach: int = 0) -> None:
         self.site, self.spaces, self.size, self.reach = site, SPACES[space], size, reach or size
-        self.bad_bits, self.shift = scalar(SIGN | size - 1), scalar(size.bit_length() - 1)
+        self.low_bits, self.shift = scalar(size - 1), scalar(size.bit_length() - 1)
 
     def last_offset(self, region: Region) -> int:
         """A load that the variable's alignment keeps safe need only start inside it. The rest is poison."""
         return region.size - (1 if self.site.speculative and self.size <= region.alignment else self.reach)
 
     def at(self, lanes: Lanes, pointer: Pointer) -> Span:
-        return self.locate(lanes, pointer.bases(lanes, self.site.instruction), None, pointer.offset)
+        """Find a piece for each active lane. A fuzzer's kernels spend much of their time in this loop."""
+        name, offset = pointer
+        if len(lanes.active) <= FEW_LANES and name not in lanes.poison:
+            addresses = (lanes.values[name] if lanes.everyone else lanes.values[name][lanes.active]).tolist()
+            region = lanes.regions.get(base := nearest_base(addresses[0] + offset))
+            if region is not None and region.space in self.spaces:
+                pieces, size, last = lanes.row_starts(region).tolist(), self.size, self.last_offset(region)
+                for lane, address in enumerate(addresses):
+                    place = address + offset - base - region.skew
+                    if not 0 <= place <= last or place % size:
+                        break
+                    pieces[lane] = (pieces[lane] + place) // size
+                else:
+                    return Span(region, size, np.array(pieces))
+        return self.locate(lanes, pointer.bases(lanes, self.site.instruction), None, offset)
 
     def locate(self, lanes: Lanes, addresses: Bits, who: Bits | None = None, offset: int = 0) -> Span:
         """Find the pieces at some addresses, each of which belongs to a lane of `who`, or an active one."""
-        base = nearest_base(addresses.item(0) + offset)
-        region = lanes.regions.get(base)
+        region = lanes.regions.get(base := nearest_base(addresses.item(0) + offset))
         if region is not None and region.space in self.spaces:
-            if who is None:
-                starts = lanes.row_starts(region)
-            else:
-                starts = lanes.owners[region.space].take(who) * region.stride
-            find = self.few_pieces if len(addresses) <= FEW_LANES else self.many_pieces
-            pieces = find(addresses, offset - base - region.skew, starts, self.last_offset(region))
-            if pieces is not None:
-                return Span(region, self.size, pieces, who)
+            places = addresses + scalar(offset - base - region.skew)
+            # Seen as unsigned, a negative place is too large.
+            is_bad = places.view(np.uint64) >= scalar(max(self.last_offset(region) + 1, 0), np.uint64)
+            if not (np.count_nonzero(is_bad) or np.count_nonzero(places & self.low_bits)):
+                places += (
+                    lanes.row_starts(region)
+                    if who is None
+                    else lanes.owners[region.space][who] * region.stride
+                )
+                places >>= self.shift
+                return Span(region, self.size, places, who)
         raise self.diagnose(lanes, addresses + offset, lanes.active if who is None else who)
-
-    def few_pieces(self, addresses: Bits, delta: int, starts: Bits, last: int) -> Bits | None:
-        """Give None if an offset, which is an address plus `delta`, is misaligned or not from 0 to `last`."""
-        pieces, size = starts.tolist(), self.size
-        for lane, address in enumerate(addresses.tolist()):
-            offset = address + delta
-            if not 0 <= offset <= last or offset % size:
-                return None
-            pieces[lane] = (pieces[lane] + offset) // size
-        return np.array(pieces, np.int64)
-
-    def many_pieces(self, addresses: Bits, delta: int, starts: Bits, last: int) -> Bits | None:
-        offsets = addresses + scalar(delta)
-        if np.bitwise_or.reduce(offsets) & self.bad_bits or offsets.max() > last:
-            return None
-        offsets += starts
-        offsets >>= self.shift
-        return offsets
 
     def diagnose(self, lanes: Lanes, addresses: Bits, who: Bits) -> Exception:
         """Give the fault of the lowest rank. With none, the lanes only differ in their regions."""
@@ -146,7 +143,7 @@ class Reference:
 
     def write(self, lanes: Lanes, span: Span, bits: Bits, poison: Bits | None, column: int = 0) -> None:
         """Store the pieces, which are given as flat unsigned words, as `read` gives them."""
-        region, size, pieces, _ = span
+        region, size, pieces = span.region, span.size, span.pieces
         if region.can_race and lanes.can_race:
             old, was_poison = peek(span)
             self.log(lanes, span, column, bits, old ^ bits if was_poison is None else old ^ bits | was_poison)
@@ -161,11 +158,9 @@ class Reference:
     def log(self, lanes: Lanes, span: Span, column: int, bits: Bits | None, flipped: Bits | None) -> int:
         history, clocks = lanes.history, lanes.clocks
         history.now += 1
-        where = span.size, span.pieces, lanes.threads_of(span.lanes)
-        history.record(
-            span.region,
-            Access(history.now, self.site, *where, clocks.known, clocks.first_block, column, bits, flipped),
-        )
+        threads = lanes.threads_of(span.lanes)
+        fields = span.size, span.pieces, threads, clocks.known, clocks.first_block, column, bits, flipped
+        history.record(span.region, Access._make((history.now, self.site, *fields)))
         return history.now
 
 
@@ -174,9 +169,9 @@ CLEAN = {size: np.zeros((), dtype) for size, dtype in PIECES.items()}
 
 def peek(span: Span) -> tuple[Bits, Bits | None]:
     """Read with no trace in the log."""
-    region, size, pieces, _ = span
-    bits = region.data[size].take(pieces)
-    poison = region.poison[size].take(pieces) if region.poison else None
+    region, size, pieces = span.region, span.size, span.pieces
+    bits = region.data[size][pieces]
+    poison = region.poison[size][pieces] if region.poison else None
     if size == WIDEST:
         bits, poison = bits.view(np.uint64), None if poison is None else poison.view(np.uint64)
     return bits, poison if poison is not None and np.count_nonzero(poison) else None

@@ -48,7 +48,8 @@ class Scheduler:
         lanes, ready, position = self.lanes, self.ready, 0
         while position != EXIT:
             block = self.blocks[position]
-            run_steps(lanes, self.steps[position])
+            if steps := self.steps[position]:
+                run_steps(lanes, steps)
             target = self.wait(block, position) if block.wait else self.branch(block, position)
             if target is not None and target != EXIT and not (ready and target >= min(ready)):
                 position = target
@@ -73,11 +74,13 @@ class Scheduler:
         if block.selector is None:
             target = targets[0]
         else:
-            selector = lanes.defined(block.selector, "a branch", block.last)
+            if block.selector in lanes.poison:
+                lanes.defined(block.selector, "a branch", block.last)
+            selector = lanes.values[block.selector]
             # For a few lanes, bytes are searched in a fraction of the time that NumPy takes.
-            flags = lanes.gather(selector).tobytes()
-            taken = flags.count(0) < len(flags)
-            if taken and (0 in flags or selector.dtype.kind != "b"):
+            flags = (selector if lanes.everyone else selector[lanes.active]).tobytes()
+            taken = 1 in flags
+            if (taken and 0 in flags) or selector.itemsize > 1:
                 self.part(block, position, selector)
                 return None
             target = targets[1 if taken else 0]

@@ -64,11 +64,12 @@ class Entry(NamedTuple):
     max_threads: int | None
 
 
-def registers_in(operands: Iterable[Operand | None]) -> list[Register]:
-    found = []
+def registers_in(operands: Iterable[Operand | None]) -> dict[str, int]:
+    """Give the width of each register, by name."""
+    found = {}
     for operand in operands:
         if type(operand) is Register:
-            found.append(operand)
-        elif isinstance(operand, (Address, Not, list)):
-            found += registers_in(operand)
+            found[operand.name] = operand.width
+        elif type(operand) is not int and isinstance(operand, (Address, Not, list)):
+            found |= registers_in(operand)
     return found

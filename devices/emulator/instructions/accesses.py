@@ -1,6 +1,7 @@
 """Loads and stores."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -48,6 +49,19 @@ def note_poll(lanes: Lanes, span: Span, instruction: str) -> None:
     lanes.stall = instruction, awaited
 
 
+@cache
+def qualities_of(opcode: str) -> tuple[bool, Strength, bool, str | None]:
+    """Tell whether an access stores, how strong it is, whether it acquires or releases, and its space."""
+    mnemonic, *qualifiers = opcode.split(".")
+    strength = next((STRENGTHS[each] for each in qualifiers if each in STRENGTHS), Strength.PLAIN)
+    return (
+        mnemonic == "st",
+        strength,
+        "acquire" in qualifiers or "release" in qualifiers,
+        space_among(qualifiers),
+    )
+
+
 class Transfer:
     """One `ld` or `st` of `count` elements of `width` bits.
 
@@ -63,17 +77,15 @@ class Transfer:
         count: int,
         registers: Sequence[tuple[int, str]],
     ) -> None:
-        mnemonic, *qualifiers = instruction.opcode.split(".")
-        self.strength = next((STRENGTHS[each] for each in qualifiers if each in STRENGTHS), Strength.PLAIN)
-        self.is_ordered = "acquire" in qualifiers or "release" in qualifiers
-        is_speculative = mnemonic != "st" and self.strength is not Strength.ATOMIC
-        site = Site(instruction.text, mnemonic == "st", strength=self.strength, speculative=is_speculative)
-        self.pointer, self.dtype, element = pointer, UNSIGNED[width], width // 8
-        self.reference = Reference(
-            site, space_among(qualifiers), count * element, (registers[-1][0] + 1) * element
+        stores, self.strength, self.is_ordered, space = qualities_of(instruction.opcode)
+        self.is_atomic = self.strength is Strength.ATOMIC
+        site = Site(
+            instruction.text, stores, strength=self.strength, speculative=not (stores or self.is_atomic)
         )
+        self.pointer, self.dtype, element = pointer, UNSIGNED[width], width // 8
+        self.reference = Reference(site, space, count * element, (registers[-1][0] + 1) * element)
         self.piece = min(count * element, WIDEST) if len(registers) == count else element
-        each = self.piece // element
+        each, self.is_whole = self.piece // element, self.piece == count * element
         self.parts = [
             (registers[start][0] // each, [name for _, name in registers[start : start + each]])
             for start in range(0, len(registers), each)
@@ -82,15 +94,19 @@ class Transfer:
     def load(self, lanes: Lanes) -> None:
         span = self.reference.at(lanes, self.pointer)
         for index, names in self.parts:
-            bits, poison = self.reference.read(lanes, span.part(self.piece, index))
-            if len(names) == 1:
-                lanes.assign(names[0], lanes.scatter(bits), None if poison is None else lanes.scatter(poison))
-            else:
-                poison = None if poison is None else poison.view(self.dtype).reshape(-1, len(names)).T
-                lanes.assign_rows(names, bits.view(self.dtype).reshape(-1, len(names)).T, poison)
-        if self.strength is Strength.ATOMIC:
+            bits, poison = self.reference.read(lanes, span if self.is_whole else span.part(self.piece, index))
+            poison = None if poison is None else poison.view(self.dtype).reshape(-1, len(names)).T
+            lanes.assign_rows(names, bits.view(self.dtype).reshape(-1, len(names)).T, poison)
+        if self.is_atomic:
             lanes.clocks.observe(lanes.active_warps(), acquires=self.is_ordered)
             note_poll(lanes, span, self.reference.site.instruction)
+
+    def load_plainly(self, lanes: Lanes) -> None:
+        """Load one element that is not atomic, as most loads do."""
+        bits, poison = self.reference.read(lanes, self.reference.at(lanes, self.pointer))
+        if not lanes.everyone:
+            bits, poison = lanes.scatter(bits), None if poison is None else lanes.scatter(poison)
+        lanes.assign(self.parts[0][1][0], bits, poison)
 
     def store(self, lanes: Lanes) -> None:
         span = self.reference.at(lanes, self.pointer)
@@ -102,7 +118,7 @@ class Transfer:
             else:
                 bits, poison = lanes.stacked(names, axis=1)
                 bits, poison = words(bits, self.piece), None if poison is None else words(poison, self.piece)
-            self.reference.write(lanes, span.part(self.piece, index), bits, poison)
+            self.reference.write(lanes, span if self.is_whole else span.part(self.piece, index), bits, poison)
 
 
 def shape_of(length: str | None, name: str) -> tuple[int, int]:
@@ -127,9 +143,8 @@ def build_load(decoder: Decoder, instruction: Instruction, length: str | None, n
                 parameter_step(base, offset + at * width // 8, width, to) for at, to in registers
             ]
         case _:
-            decoder.steps.append(
-                Transfer(instruction, decoder.pointer(address), width, count, registers).load
-            )
+            transfer = Transfer(instruction, decoder.pointer(address), width, count, registers)
+            decoder.steps.append(transfer.load if count > 1 or transfer.is_atomic else transfer.load_plainly)
     for (_, result), (_, held) in zip(results, registers, strict=True):
         if result.width not in (width, 0):
             decoder.extend(held, width, result, name[0] == "s")

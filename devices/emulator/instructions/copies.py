@@ -75,6 +75,28 @@ def build_copy(decoder: Decoder, instruction: Instruction) -> None:
     decoder.steps.append(step)
 
 
+class Stores:
+    """For each bulk store, the time at which each warp last issued it."""
+
+    def __init__(self, _: Lanes) -> None:
+        self.issued: dict[str, Bits] = {}
+
+    def note(self, lanes: Lanes, instruction: str) -> None:
+        before = self.issued.get(instruction, 0)
+        self.issued[instruction] = np.where(lanes.active_warps(), lanes.history.now, before)
+
+    def require_read(self, lanes: Lanes) -> None:
+        """Shared memory goes to another block when this one ends, so no copy may still be reading it."""
+        for instruction, times in self.issued.items():
+            if len(late := (times > lanes.clocks.awaited(Agent.BULK_READ)).nonzero()[0]):
+                block, warp = divmod(int(late[0]), lanes.shape.warps)
+                who = f"block {(lanes.blocks.start + block) % lanes.shape.blocks}"
+                message = (
+                    f"{who} ends with no wait for a bulk copy of warp {warp}, which reads its shared memory"
+                )
+                raise KernelError(Verdict.RACE, message, instruction, "ret;")
+
+
 class Bulk:
     """The two ends of a copy through the async proxy, in pieces of one size.
 
@@ -92,6 +114,7 @@ class Bulk:
 
     def store(self, lanes: Lanes, source: Span, target: Span, reduction: tuple[str, str] | None) -> None:
         bits, poison = self.reader.read(lanes, source)
+        lanes.unit(Stores).note(lanes, self.reader.site.instruction)
         if reduction is None:
             self.writer.write(lanes, target, bits, poison)
             return

@@ -53,7 +53,8 @@ def multiply(half: str, name: str) -> Operation:
     double = UNSIGNED[2 * width]
 
     def product(a: Bits, b: Bits) -> Bits:
-        wide: Bits = a.view(dtype).astype(double) * b.view(dtype).astype(double)
+        wide: Bits = a.view(dtype).astype(double)
+        wide *= b.view(dtype).astype(double)
         return wide
 
     if half == "wide":

@@ -37,6 +37,10 @@ def build_operation(decoder: Decoder, instruction: Instruction) -> None:
     opcode, operation = instruction.opcode, operation_for(instruction.opcode)
     operation = operation or three_source_operation_for(opcode)
     assert operation
+    first, *rest = instruction.operands or [0]
+    if type(first) is Register and len(rest) == len(operation.sources) and type(rest[0]) in (Register, int):
+        decoder.apply(operation, first, rest)
+        return
     match instruction.operands:
         case [Register() as result, list(parts)] if is_packing(opcode, operation, parts):
             decoder.apply(logic.pack(operation.result, len(parts)), result, parts)

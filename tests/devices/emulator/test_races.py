@@ -10,7 +10,7 @@ import pytest
 
 from tests.devices.kernels import compiled, job, results
 from tilefuzz.devices.device import Module
-from tilefuzz.devices.emulator import history, machine, sieve
+from tilefuzz.devices.emulator import history, sieve
 from tilefuzz.devices.emulator.device import Emulator
 
 
@@ -111,5 +111,4 @@ def test_the_log_does_not_grow_with_the_number_of_accesses(monkeypatch):
         tracemalloc.stop()
         return size
 
-    monkeypatch.setattr(machine, "HEAP_BYTES", 0)
     assert peak(400) < 1.5 * peak(50)

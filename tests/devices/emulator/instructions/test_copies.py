@@ -117,7 +117,15 @@ BROKEN = [
         "no `fence.proxy.async`",
         "st.shared.* cp.reduce",
     ),
-    (REDUCING_STORE, "read 0", "read 1", "race", "no wait for the bulk copy", "st.shared.* cp.reduce"),
+    (REDUCING_STORE, "read 0", "read 1", "race", "ends with no wait for a bulk copy", "cp.reduce.* ret"),
+    (
+        REDUCING_STORE,
+        'PTX("cp.async.bulk.wait',
+        'if (i == 3) PTX("cp.async.bulk.wait',
+        "race",
+        "no wait for the bulk",
+        "st.* cp.reduce",
+    ),
     (REDUCING_STORE, "/* read */ __syncthreads();", "", "race", "reads it", "st.shared.* cp.reduce"),
     (REDUCING_STORE, "/* read */", "if (t == 0) Out[0] += 1;", "race", "of global Out", "cp.reduce"),
 ]
