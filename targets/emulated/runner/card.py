@@ -19,7 +19,8 @@ REGISTERS = 65536
 STATIC_SHARED_BYTES = 48 * 1024
 # The most for one block, from the table of compute capabilities in CUDA's programming guide.
 SHARED_BYTES = 1024 * {75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}.get(CAPABILITY, 99)
-MEMORY_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+# Some programs fill their card, and a launch holds several copies of its tensors.
+MEMORY_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 16
 L2_BYTES = 1 << 20
 # Programs divide by these to print a utilisation, which means nothing here.
 CLOCK_KHZ = 1_000_000
