@@ -22,14 +22,14 @@ _SHARED_FLAG = re.compile(r"-[DUI].+|--?(use_fast_math|fmad=.*|ftz=.*|prec-div=.
 _BEFORE_INCLUDES = """
 #ifndef TILEFUZZ_PLAIN_NVRTC
 #include <cuda/std/type_traits>
-inline void cudaTriggerProgrammaticLaunchCompletion() { asm volatile("griddepcontrol.launch_dependents;"); }
-inline void cudaGridDependencySynchronize() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 namespace std { namespace nvcc { using ::cuda::std::is_integral_v; } using namespace nvcc; }
 #endif
 """
 _AFTER_INCLUDES = """
 #ifndef TILEFUZZ_PLAIN_NVRTC
 #include <cutlass/numeric_types.h>
+#define cudaTriggerProgrammaticLaunchCompletion() asm volatile("griddepcontrol.launch_dependents;")
+#define cudaGridDependencySynchronize() asm volatile("griddepcontrol.wait;" ::: "memory")
 namespace std { namespace nvcc { using ::cutlass::platform::numeric_limits; } }
 #endif
 """

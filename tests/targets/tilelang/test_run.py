@@ -124,6 +124,22 @@ def test_a_fault_names_the_argument_and_the_line_of_python(run):
     assert re.search(r"program.py:\d+: for i in T.Parallel", errors)
 
 
+def test_a_kernel_may_use_what_only_nvcc_declares(run):
+    text = """
+    @T.prim_func
+    def main(A: T.Tensor((32,), "int32")):
+        with T.Kernel(1, threads=32):
+            T.pdl_sync()
+            A[T.get_thread_binding()] = T.warp_reduce_bitor(A[T.get_thread_binding()])
+            T.pdl_trigger()
+
+    numbers = torch.arange(32, dtype=torch.int32, device="cuda")
+    tilelang.compile(main)(numbers)
+    print(numbers.unique().tolist())
+    """
+    assert run(SHIFT, text).stdout.endswith("[31]\n")
+
+
 def test_the_profiler_and_the_autotuner_run_each_configuration_once(run):
     text = """
     tuned = tilelang.autotune(configs=[{"threads": 32}, {"threads": 64}])(tilelang.jit(out_idx=[1])(shift))()
