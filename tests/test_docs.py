@@ -1,4 +1,7 @@
-"""Every Python example of the docs runs as it stands. One that imports nothing is a case, or part of one."""
+"""Every link of the docs leads somewhere, and every Python example runs as it stands.
+
+An example that imports nothing is a case, or part of one.
+"""
 
 import re
 import runpy
@@ -60,3 +63,15 @@ def test_a_test_passes_in_a_users_project(example, tmp_path):
     (tmp_path / "test_example.py").write_text(example, encoding="utf-8")
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == pytest.ExitCode.OK, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!\w+:)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / path if path else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
