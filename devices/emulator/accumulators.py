@@ -4,7 +4,7 @@ The emulator computes a product at once, so these checks are all that is asynchr
 A move does not count as an access, since `ptxas` gives both ends one register.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ class Issue(NamedTuple):
     times: Bits
 
 
-class Flight:
+class PendingProducts:
     """`changed` has, by product, the warps that have changed its registers and the instruction that did."""
 
     def __init__(self, lanes: Lanes) -> None:
@@ -50,7 +50,7 @@ class Flight:
         for name in names:
             if (issue := self.pending.get(name)) and (early := lanes.gather(issue.times[lanes.warp])).any():
                 who, register = lanes.who(int(early.argmax())), name.partition("#")[0]
-                message = f"{who} reads the accumulator {register} with no `wgmma.wait_group` before"
+                message = f"{who} touches a product's register {register} with no `wgmma.wait_group` before"
                 raise KernelError(Verdict.RACE, message, issue.instruction, instruction)
 
 
@@ -61,14 +61,10 @@ class Accumulators:
         self.products = [item for item in instructions if item.instruction.opcode.startswith("wgmma.mma")]
         self.feeds: dict[str, set[int]] = {}
         self.results: set[str] = set()
+        self.fragments = {name for item in self.products for name in fragment_of(item)}
         if not self.products:
             return
-        moves = [
-            (source, result)
-            for item in filter(is_move, instructions)
-            for source in item.reads
-            for result in item.writes
-        ]
+        moves = moves_among(instructions)
         self.results = reachable({write for item in self.products for write in item.writes}, moves)
         moves = [(result, source) for source, result in moves]
         for item in self.products:
@@ -80,7 +76,9 @@ class Accumulators:
         reads, writes = ([r for r in rs if r in self.results] for rs in (item.reads, item.writes))
         if opcode.startswith("wgmma.mma"):
             inputs = [each for each in registers_in(operands[1:]) if each in self.results]
-            return [issue_step(id(item.instruction), text, inputs, writes)]
+            return [
+                issue_step(id(item.instruction), text, inputs, writes + self.as_sources(fragment_of(item)))
+            ]
         if opcode.startswith("wgmma.wait_group"):
             return [wait_step(immediate(operands_of(item.instruction, 1)[0]))]
         if opcode.startswith(("wgmma.fence", "wgmma.commit_group")):
@@ -88,11 +86,30 @@ class Accumulators:
         if is_move(item):
             return [move_step(reads, writes)] if writes else []
         fed = {product for write in item.writes for product in self.feeds.get(write, ())}
+        writes += self.as_sources(item.writes)
         return [access_step(text, reads, writes, fed)] if reads or writes or fed else []
+
+    def as_sources(self, names: Iterable[str]) -> list[str]:
+        """A register of A may be read in flight but not written, so it is pending under another name."""
+        return [f"{name}#source" for name in names if name in self.fragments]
+
+
+def fragment_of(product: Effects) -> dict[str, int]:
+    return registers_in(each for each in product.instruction.operands[1:2] if isinstance(each, list))
 
 
 def is_move(item: Effects) -> bool:
     return item.instruction.opcode.startswith("mov.") and bool(registers_in(item.instruction.operands[1:]))
+
+
+def moves_among(instructions: Sequence[Effects]) -> list[tuple[str, str]]:
+    """Give the source and the result of each move between registers."""
+    return [
+        (source, result)
+        for item in filter(is_move, instructions)
+        for source in item.reads
+        for result in item.writes
+    ]
 
 
 def reachable(names: set[str], edges: list[tuple[str, str]]) -> set[str]:
@@ -103,63 +120,64 @@ def reachable(names: set[str], edges: list[tuple[str, str]]) -> set[str]:
 
 def issue_step(product: int, instruction: str, inputs: list[str], results: list[str]) -> Step:
     def step(lanes: Lanes) -> None:
-        flight, warps = lanes.unit(Flight), lanes.active_warps()
-        flight.require_landed(lanes, inputs, instruction)
-        if (warps & ~flight.has_fenced).any():
+        products, warps = lanes.unit(PendingProducts), lanes.active_warps()
+        products.require_landed(lanes, inputs, instruction)
+        if (warps & ~products.has_fenced).any():
             raise KernelError(
                 Verdict.RACE, f"{lanes.who(0)} issues a product before any `wgmma.fence`", instruction
             )
-        if product in flight.changed and (warps & ~flight.is_fenced & flight.changed[product][0]).any():
+        if product in products.changed and (warps & ~products.is_fenced & products.changed[product][0]).any():
             message = (
                 f"{lanes.who(0)} changes a product's registers, and issues it with no `wgmma.fence` between"
             )
-            raise KernelError(Verdict.RACE, message, flight.changed[product][1], instruction)
-        flight.set(lanes, results, Issue(instruction, np.full(len(warps), lanes.history.tick())))
+            raise KernelError(Verdict.RACE, message, products.changed[product][1], instruction)
+        products.set(lanes, results, Issue(instruction, np.full(len(warps), lanes.history.tick())))
 
     return step
 
 
 def fence_step(lanes: Lanes) -> None:
     """An optimiser may sink arithmetic past a fence, so a fence holds for its whole group of products."""
-    flight, warps = lanes.unit(Flight), lanes.active_warps()
-    flight.has_fenced, flight.is_fenced = flight.has_fenced | warps, flight.is_fenced | warps
+    products, warps = lanes.unit(PendingProducts), lanes.active_warps()
+    products.has_fenced, products.is_fenced = products.has_fenced | warps, products.is_fenced | warps
 
 
 def commit_step(lanes: Lanes) -> None:
-    flight, others = lanes.unit(Flight), ~lanes.active_warps()
-    flight.is_fenced = flight.is_fenced & others
-    flight.changed = {product: (warps & others, text) for product, (warps, text) in flight.changed.items()}
+    products, others = lanes.unit(PendingProducts), ~lanes.active_warps()
+    products.is_fenced = products.is_fenced & others
+    products.changed = {
+        product: (warps & others, text) for product, (warps, text) in products.changed.items()
+    }
     lanes.clocks.commit(Agent.PRODUCT, lanes.active_warps())
 
 
 def wait_step(groups: int) -> Step:
     def step(lanes: Lanes) -> None:
-        flight, warps = lanes.unit(Flight), lanes.active_warps()
+        products, warps = lanes.unit(PendingProducts), lanes.active_warps()
         done = lanes.clocks.wait(Agent.PRODUCT, warps, groups) * warps
-        issues = {id(issue): issue for issue in flight.pending.values()}
+        issues = {id(issue): issue for issue in products.pending.values()}
         left = {
             key: issue._replace(times=issue.times * (issue.times > done)) for key, issue in issues.items()
         }
         left = {key: issue for key, issue in left.items() if issue.times.any()}
-        flight.pending = {name: left[id(old)] for name, old in flight.pending.items() if id(old) in left}
+        products.pending = {name: left[id(old)] for name, old in products.pending.items() if id(old) in left}
 
     return step
 
 
 def move_step(sources: list[str], results: list[str]) -> Step:
     def step(lanes: Lanes) -> None:
-        if (flight := lanes.unit(Flight)).pending:
-            flight.set(lanes, results, next(filter(None, map(flight.pending.get, sources)), None))
+        if (products := lanes.unit(PendingProducts)).pending:
+            products.set(lanes, results, next(filter(None, map(products.pending.get, sources)), None))
 
     return step
 
 
 def access_step(instruction: str, reads: list[str], writes: list[str], fed: set[int]) -> Step:
     def step(lanes: Lanes) -> None:
-        flight, warps = lanes.unit(Flight), lanes.active_warps()
-        if flight.pending:
-            flight.require_landed(lanes, reads, instruction)
-            flight.set(lanes, writes, None)
-        flight.changed.update(dict.fromkeys(fed, (warps, instruction)))
+        products, warps = lanes.unit(PendingProducts), lanes.active_warps()
+        if products.pending:
+            products.require_landed(lanes, reads + writes, instruction)
+        products.changed.update(dict.fromkeys(fed, (warps, instruction)))
 
     return step

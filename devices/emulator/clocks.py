@@ -12,10 +12,11 @@ from enum import IntEnum
 import numpy as np
 
 from tilefuzz.devices.emulator.operation import Bits
+from tilefuzz.devices.emulator.releases import CHANNELS, Releases
 
 
 class Agent(IntEnum):
-    """Who makes an access on a warp's behalf. The fences are what the warp's threads have shown a proxy."""
+    """Who makes an access on a warp's behalf. A fence stands for the accesses that it has covered."""
 
     THREAD = 0
     COPY = 1
@@ -24,23 +25,28 @@ class Agent(IntEnum):
     PRODUCT = 4
     ASYNC_FENCE = 5
     MAP_FENCE = 6
+    MEMORY_FENCE = 7
     # A copy that completes on an mbarrier is that barrier's agent, which has one column for all warps.
-    MBARRIER = 7
+    MBARRIER = 8
 
 
-# The time of the last acquire, and whether a memory fence has come before.
-ACQUIRED, FENCED = 0, 1
+# The scope of the widest memory fence that has come before.
+FENCED = 0
 # What a thread has itself waited for. The rest of its warp learns that only at the next release.
-OWN = 2
+OWN = 1
 FIRST_AGENT = OWN + Agent.MBARRIER
 # A wait for more groups than this leaves only this many pending.
 MOST_GROUPS = 63
 SPARE_COLUMNS = 8
-COLUMN_BITS, TIME_BITS = 12, 31
 
 
 def column_of(agent: Bits | int, warp: Bits | int, warps: int) -> Bits:
     return np.asarray(FIRST_AGENT + agent * warps + warp)
+
+
+def first_channel(warps: int) -> int:
+    """The columns of the channels come after those of the warps' agents, and before those of mbarriers."""
+    return FIRST_AGENT + Agent.MBARRIER * warps
 
 
 def stack_clocks(snapshots: Sequence[Bits]) -> Bits:
@@ -56,14 +62,10 @@ def stack_clocks(snapshots: Sequence[Bits]) -> Bits:
 
 @dataclass
 class Timeline:
-    """The time, and what releases have published, for acquires in any CUDA block to learn.
-
-    A publication has keys, each a block, a column and a time, and is made at a later time. `held_bytes`
-    counts what has piled up for the search for races.
-    """
+    """The time, and the releases so far. `held_bytes` counts what has piled up for the search for races."""
 
     now: int = 0
-    publications: list[tuple[Bits, int]] = field(default_factory=list)
+    releases: Releases = field(default_factory=Releases)
     held_bytes: int = 0
 
     def tick(self) -> int:
@@ -71,27 +73,28 @@ class Timeline:
         return self.now
 
 
-def publication_keys(blocks: Bits, columns: Bits, times: Bits) -> Bits:
-    keys: Bits = (blocks.astype(np.uint64) << COLUMN_BITS | columns.astype(np.uint64)) << TIME_BITS
-    return keys | times.astype(np.uint64)
-
-
 class Clocks:
     """`known` is indexed by block, warp and column. It is never changed in place, since logs refer to it."""
 
     def __init__(self, blocks: range, warps: int, timeline: Timeline) -> None:
         self.first_block, self.warps, self.timeline = blocks.start, warps, timeline
-        self.columns = FIRST_AGENT + Agent.MBARRIER * warps
-        self.known = np.zeros((len(blocks), warps, self.columns), np.int32)
+        self.channels = slice(first_channel(warps), first_channel(warps) + CHANNELS)
+        self.columns = self.channels.stop
+        self.known = np.zeros((len(blocks), warps, self.channels.start), np.int32)
         self._held: dict[Hashable, Bits] = {}
         self._groups: dict[Agent, Bits] = {}
-        self._observed: Bits | int = 0
+
+    def _widen(self, width: int) -> None:
+        if (more := width - self.known.shape[2]) > 0:
+            self.known = np.pad(self.known, ((0, 0), (0, 0), (0, more)))
+            self._held = {key: np.pad(rows, ((0, 0), (0, more))) for key, rows in self._held.items()}
+
+    def reserve_channels(self) -> None:
+        self._widen(self.channels.stop)
 
     def new_column(self) -> int:
-        if self.columns == self.known.shape[2]:
-            self.known = np.pad(self.known, ((0, 0), (0, 0), (0, SPARE_COLUMNS)))
-            self._held = {key: np.pad(rows, ((0, 0), (0, SPARE_COLUMNS))) for key, rows in self._held.items()}
         self.columns += 1
+        self._widen(self.columns + -self.columns % SPARE_COLUMNS)
         return self.columns - 1
 
     def held(self, key: Hashable) -> Bits:
@@ -133,7 +136,7 @@ class Clocks:
         """Order the threads of each warp among themselves."""
         self._replace(np.maximum(self.known, self._with_own() * self._flags(warps)[:, :, None]))
 
-    def _advance(self, warps: Bits, column: Bits | int, times: Bits | int) -> None:
+    def advance(self, warps: Bits, column: Bits | int, times: Bits | int) -> None:
         known = self.known.copy()
         place = slice(None), np.arange(self.warps), column
         known[place] = np.maximum(known[place], self._flags(warps * times))
@@ -154,7 +157,7 @@ class Clocks:
         times = self._groups[agent][:, min(pending, MOST_GROUPS)]
         # A product belongs to the whole warpgroup, under the name of its first warp.
         leaders = column_of(agent, np.arange(self.warps) & ~3, self.warps)
-        self._advance(warps, leaders if agent is Agent.PRODUCT else OWN + agent, times)
+        self.advance(warps, leaders if agent is Agent.PRODUCT else OWN + agent, times)
         return times
 
     def awaited(self, agent: Agent) -> Bits:
@@ -162,35 +165,17 @@ class Clocks:
         warp = np.arange(self.warps)
         return np.ravel(self._with_own()[:, warp, column_of(agent, warp, self.warps)])
 
-    def fence_proxy(self, fence: Agent, warps: Bits) -> None:
-        """Show a proxy the writes that are ordered before these warps."""
-        self._advance(warps, OWN + fence, self.timeline.now)
+    def fence(self, fence: Agent, warps: Bits) -> None:
+        """Cover the threads' accesses that are ordered before these warps."""
+        self.advance(warps, OWN + fence, self.timeline.now)
         written, shown = (column_of(a, np.arange(self.warps), self.warps) for a in (Agent.THREAD, fence))
         newly = self.known[:, :, written] * self._flags(warps)[:, :, None]
         self.known[:, :, shown] = np.maximum(self.known[:, :, shown], newly)
 
-    def fence_memory(self, warps: Bits) -> None:
-        """Make an acquire of the warps' earlier atomic reads, and make all their later ones synchronise."""
-        self._advance(warps, FENCED, 1)
-        self._advance(warps, ACQUIRED, self._observed)
-
-    def _synchronising(self, warps: Bits, is_ordered: bool) -> Bits:
-        flags: Bits = warps if is_ordered else warps & (self.known[:, :, FENCED].reshape(-1) != 0)
-        return flags
-
-    def observe(self, warps: Bits, *, acquires: bool) -> None:
-        """Note an atomic read. An acquire learns all that has been published, at whatever address."""
-        self._observed = np.where(warps, self.timeline.now, self._observed)
-        if (warps := self._synchronising(warps, acquires)).any():
-            self._advance(warps, ACQUIRED, self.timeline.now)
-
-    def publish(self, warps: Bits, *, releases: bool) -> None:
-        """Note an atomic write."""
-        if not (warps := self._synchronising(warps, releases)).any():
-            return
-        clocks, published = self.release(warps), self.held("published")
-        blocks, columns = (clocks > published).nonzero()
-        keys = publication_keys(blocks + self.first_block, columns, clocks[blocks, columns])
-        np.maximum(published, clocks, out=published)
-        self.timeline.publications.append((keys, self.timeline.tick()))
-        self.timeline.held_bytes += keys.nbytes
+    def acquire_turns(self, turns: Bits) -> None:
+        """Order each warp after some turns of each channel."""
+        self.reserve_channels()
+        known = self.known.copy()
+        acquired = known[:, :, self.channels]
+        np.maximum(acquired, turns.reshape(acquired.shape), out=acquired)
+        self._replace(known)

@@ -10,19 +10,24 @@ from dataclasses import replace
 from tilefuzz.devices.emulator.faults import DeadlockError, KernelError, UndefinedUseError
 from tilefuzz.devices.emulator.history import History, Race
 from tilefuzz.devices.emulator.operation import Bits
-from tilefuzz.ir.outcomes import Fault, Verdict
+from tilefuzz.ir.outcomes import Fault
 
 Buffers = Mapping[str, Bits]
 Rerun = Callable[[History], Buffers]
 
 
 def with_cause(error: KernelError, races: Sequence[Race]) -> Fault:
-    """A missing wait may first show as an undefined value or a deadlock, and the race then tells why."""
-    is_deadlock = isinstance(error, DeadlockError)
-    if not races or not (is_deadlock or error.fault.verdict is Verdict.UNINITIALIZED_READ):
+    """Add a race to the fault that ended a run, since a missing wait may first show in another way."""
+    if not races:
         return error.fault
-    race = min(races, key=lambda race: bool(race.reads))
-    first, second = (race.error.fault, error.fault) if is_deadlock else (error.fault, race.error.fault)
+    race = min(races, key=lambda race: (bool(race.reads), not race.is_asynchronous))
+    explains = isinstance(error, DeadlockError) and race.is_asynchronous
+    outranks = not race.reads and (isinstance(error, DeadlockError) or not error.fault.verdict.is_finding)
+    if not (explains or outranks or error.fault.verdict.kind == "wrong code"):
+        return error.fault
+    first, second = (
+        (race.error.fault, error.fault) if explains or outranks else (error.fault, race.error.fault)
+    )
     quotes = dict.fromkeys([*first.quote.splitlines(), *second.quote.splitlines()])
     return replace(first, message=f"{first.message}; also, {second.message}", quote="\n".join(quotes))
 
@@ -30,14 +35,14 @@ def with_cause(error: KernelError, races: Sequence[Race]) -> Fault:
 def harmful_race(races: Sequence[Race], buffers: Buffers, rerun: Rerun) -> Fault | None:
     if certain := [race for race in races if not race.reads]:
         return certain[0].error.fault
-    if not races or not matter(races, buffers, rerun):
+    if not races or not reads_matter(races, buffers, rerun):
         return None
     while half := len(races) // 2:
-        races = races[:half] if matter(races[:half], buffers, rerun) else races[half:]
+        races = races[:half] if reads_matter(races[:half], buffers, rerun) else races[half:]
     return races[0].error.fault
 
 
-def matter(races: Sequence[Race], buffers: Buffers, rerun: Rerun) -> bool:
+def reads_matter(races: Sequence[Race], buffers: Buffers, rerun: Rerun) -> bool:
     distrusted: dict[int, list[Bits]] = {}
     for race in races:
         for time, keys in race.reads.items():

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
-from tilefuzz.devices.emulator.clocks import TIME_BITS, Agent, Clocks, Timeline, publication_keys
+from tilefuzz.devices.emulator.clocks import Agent, Clocks, Timeline
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.log import Access, Site, Sites, Strength, Table, joined, tabulate
 from tilefuzz.devices.emulator.memory import Region
 from tilefuzz.devices.emulator.operation import Bits
-from tilefuzz.devices.emulator.races import Eras, Order, agent_columns, atomic_conflicts
+from tilefuzz.devices.emulator.races import Eras, Order, access_keys, atomic_conflicts
+from tilefuzz.devices.emulator.releases import TIME_BITS, Releases
 from tilefuzz.devices.emulator.shape import Shape
 from tilefuzz.devices.emulator.sieve import Sieve, is_worthwhile
 from tilefuzz.ir.outcomes import Verdict
@@ -19,6 +21,8 @@ LOG_BYTES = 1 << 26
 # About what a row of a table and an entry of the log take.
 ROW_BYTES, ENTRY_BYTES = 40, 600
 MOST_SUBSTITUTES = 1 << 16
+# Once reads of so many bytes have raced, they alone are tested for harm.
+MOST_RACY_BYTES = 1 << 22
 CURES = {
     Agent.COPY: "no `cp.async` wait",
     Agent.BULK_READ: "no wait for the bulk copy",
@@ -38,6 +42,7 @@ class Race:
     """
 
     error: KernelError
+    is_asynchronous: bool
     reads: dict[int, list[Bits]] = field(default_factory=dict)
     overtaking: dict[int, int] = field(default_factory=dict)
 
@@ -64,7 +69,7 @@ class History(Timeline):
         # The clocks of the present wave, and whether its kernel uses the async proxy.
         self.clocks: Clocks | None = None
         self.has_proxy = False
-        self._last_search = 0
+        self._last_search = self._racy_bytes = 0
         self._sites = Sites()
         self._logs: dict[Region, list[Access]] = {}
         self._kept: dict[Region, dict[int, Table]] = {}
@@ -82,8 +87,11 @@ class History(Timeline):
             # What is kept is searched again, so the log has to be the larger part.
             self.held_bytes, self._limit = 0, max(LOG_BYTES, 2 * ROW_BYTES * kept)
             self._last_search = self.now
-            oldest = min((log[0].time for log in self._logs.values() if log), default=self.now)
-            self.publications = [each for each in self.publications if each[1] > oldest]
+            if self.releases.by_channel:
+                tables = [table for tables in self._kept.values() for table in tables.values()]
+                accesses = [np.unique(access_keys(table, self._sites, self.shape)) for table in tables]
+                oldest = min((log[0].time for log in self._logs.values() if log), default=self.now + 1)
+                self.releases.retain(np.concatenate([np.zeros(0, np.uint64), *accesses]), oldest)
 
     def close(self, regions: Iterable[Region]) -> None:
         """Search regions that no thread of this launch will access again."""
@@ -93,7 +101,7 @@ class History(Timeline):
 
     def close_all(self) -> None:
         self.close(list(self._logs))
-        self.publications.clear()
+        self.releases = Releases()
 
     def _search(self, region: Region, *, is_final: bool) -> None:
         log, kept = self._logs.pop(region), self._kept.pop(region, {})
@@ -105,9 +113,8 @@ class History(Timeline):
             kept = {size: sieve.still_open(table, size, self._sites) for size, table in kept.items()}
             kept = {size: table for size, table in kept.items() if table.rows}
             log, staying = sieve.sift(0 if is_final else self._last_search)
-        order, remaining = Order(log, self._sites, self.shape) if log else None, {}
+        order, remaining = Order(log, self._sites, self.shape, self.releases) if log else None, {}
         for size, table in tabulate(log, kept, self._sites, region.rows.size):
-            self._find_publications(table)
             cells = region.rows.size // size
             contested = contested_rows(table, self._sites, cells)
             rest, parts = ~contested, []
@@ -126,23 +133,10 @@ class History(Timeline):
         if not is_final:
             self._logs[region], self._kept[region] = staying, remaining
 
-    def _find_publications(self, table: Table) -> None:
-        if not self.publications:
-            return
-        keys = np.concatenate([keys for keys, _ in self.publications])
-        times = np.repeat([time for _, time in self.publications], [len(k) for k, _ in self.publications])
-        ranks = keys.argsort()
-        keys, times = np.append(keys[ranks], ~np.uint64(0)), np.append(times[ranks], 0)
-        agents = self._sites.field("agent", table.site)
-        wanted = publication_keys(*agent_columns(self.shape, table.thread, agents, table.column), table.time)
-        found = keys.searchsorted(wanted)
-        is_covered = keys[found] >> TIME_BITS == wanted >> TIME_BITS
-        np.minimum(table.published, times[found], out=table.published, where=is_covered, casting="unsafe")
-
     def _find_races(self, table: Table, order: Order, region: Region, size: int) -> Eras:
         is_atomic = self._sites.field("strength", table.site) == Strength.ATOMIC
         if is_atomic.any():
-            for earlier, later in atomic_conflicts(table, order):
+            for earlier, later in takewhile(lambda _: self._is_searching, atomic_conflicts(table, order)):
                 self._report(table, earlier, later, region, size)
             table = table.select(~is_atomic)
         eras = Eras(table, order)
@@ -161,12 +155,16 @@ class History(Timeline):
             if (first, second) not in self.races:
                 threads = [self.shape.name(int(table.thread[rows[example]])) for rows in (earlier, later)]
                 place = region.place(int(table.cell[later[example]]) * size % region.stride)
-                self.races[first, second] = Race(describe(first, second, threads, place))
+                self.races[first, second] = Race(
+                    describe(first, second, threads, place), bool(first.agent or second.agent)
+                )
             if not (first.speculative or second.speculative):
                 self._is_searching = False
                 continue
             reads = table.select((earlier if first.speculative else later)[kinds == kind])
             keys = read_keys(reads.cell * size, size, reads.thread)
+            self._racy_bytes += keys.size + ENTRY_BYTES
+            self._is_searching &= self._racy_bytes < MOST_RACY_BYTES
             if first.speculative and region.space == "global" and size <= 8 and keys.size <= MOST_SUBSTITUTES:
                 written = table.digest[later[kinds == kind]].view(np.uint8).reshape(-1, 8)[:, :size]
                 self.races[first, second].overtaking.update(zip(keys.flat, written.flat, strict=True))

@@ -8,10 +8,11 @@ import numpy as np
 
 from tilefuzz.devices.emulator.accumulators import Accumulators
 from tilefuzz.devices.emulator.decoder import Barrier, Decoder, OperandError, Rendezvous, listed
-from tilefuzz.devices.emulator.effects import BRANCHES, JUMP, Effects, effects_of, with_polls
+from tilefuzz.devices.emulator.effects import BRANCHES, JUMP, Effects, effects_of
 from tilefuzz.devices.emulator.faults import unsupported
 from tilefuzz.devices.emulator.lanes import Lanes, Step, run_masked, run_steps
 from tilefuzz.devices.emulator.liveness import Liveness
+from tilefuzz.devices.emulator.polls import with_polls
 from tilefuzz.devices.emulator.syntax import Entry, Instruction, Not, Operand, Register, Variable
 
 # The position after `ret`. It is the lowest, so that lanes leave before anything waits for them.
@@ -55,7 +56,7 @@ class Kernel:
     proxies: set[str]
 
     @cached_property
-    def frugal_steps(self) -> list[list[Step]]:
+    def steps_with_sweeps(self) -> list[list[Step]]:
         """Each block's steps, with others among them that drop dead registers, for a wave of many lanes."""
         return [
             with_sweeps(block, self.liveness.at(target for target in block.targets if target != EXIT))
@@ -91,10 +92,8 @@ def decode_kernel(entry: Entry) -> Kernel:
         guards_as_branches(item if isinstance(item, str) else effects_of(item) for item in entry.body)
     )
     instructions = [item for item in body if not isinstance(item, str)]
-    if any(item.instruction.opcode.startswith("ld.volatile") for item in instructions):
-        body = list(with_polls(body))
     builder = Builder(entry.parameters, instructions)
-    for item in body:
+    for item in with_polls(body, instructions):
         if isinstance(item, str):
             builder.add_label(item)
         else:

@@ -11,7 +11,6 @@ from tilefuzz.devices.emulator.clocks import Agent
 from tilefuzz.devices.emulator.memory import PIECES, WIDEST
 from tilefuzz.devices.emulator.operation import Bits
 
-NEVER = np.iinfo(np.int32).max
 # An odd number, with which the two halves of a 16-byte piece become one word.
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -76,8 +75,7 @@ class Access(NamedTuple):
 class Table(NamedTuple):
     """A row for each cell that each thread accessed. Cells have one size.
 
-    `site` numbers a site, `digest` stands for the bits written, and `published` is the time at which a
-    release made the access known to other blocks.
+    `site` numbers a site, and `digest` stands for the bits written.
     """
 
     cell: Bits
@@ -87,7 +85,6 @@ class Table(NamedTuple):
     column: Bits
     digest: Bits
     changed: Bits
-    published: Bits
 
     @property
     def rows(self) -> int:
@@ -139,7 +136,6 @@ class Batch:
             columns,
             np.zeros(len(pieces), np.uint64),
             np.zeros(len(pieces), bool),
-            np.full(len(pieces), NEVER, np.int32),
         )
         written = [(a.bits, a.flipped) for a in log if a.bits is not None and a.flipped is not None]
         self.written = [np.concatenate(words).view(PIECES[self.size]) for words in zip(*written, strict=True)]

@@ -7,7 +7,8 @@ import numpy as np
 
 from tilefuzz.devices.emulator.faults import DeadlockError, KernelError, unsupported
 from tilefuzz.devices.emulator.history import History
-from tilefuzz.devices.emulator.instructions.copies import Stores
+from tilefuzz.devices.emulator.instructions.copies import PendingStores
+from tilefuzz.devices.emulator.instructions.mbarriers import Mbarriers
 from tilefuzz.devices.emulator.instructions.specials import special
 from tilefuzz.devices.emulator.kernel import Kernel
 from tilefuzz.devices.emulator.lanes import Host, Lanes
@@ -102,7 +103,9 @@ class Machine:
                 what = f"blocks that may wait for later ones, when only {len(lanes.blocks)} run at once"
                 raise unsupported(what, *error.fault.quote.splitlines()) from None
             raise
-        lanes.unit(Stores).require_read(lanes)
+        if "async" in kernel.proxies:
+            lanes.unit(PendingStores).require_read(lanes)
+            lanes.unit(Mbarriers).require_landed(lanes)
         self.history.close(region for region in lanes.regions.values() if region.space == "shared")
         if self.host.progress:
             self.host.progress(lanes.blocks.stop, blocks)

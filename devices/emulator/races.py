@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tilefuzz.devices.emulator.arrays import differs_from_previous, ranges
-from tilefuzz.devices.emulator.clocks import ACQUIRED, OWN, Agent, column_of, stack_clocks
+from tilefuzz.devices.emulator.clocks import OWN, Agent, column_of, first_channel, stack_clocks
 from tilefuzz.devices.emulator.log import Access, Sites, Strength, Table
 from tilefuzz.devices.emulator.operation import Bits
+from tilefuzz.devices.emulator.releases import WIDE_CHANNELS, Releases, release_keys
 from tilefuzz.devices.emulator.shape import WARP, WARPGROUP, Shape
 
 # The rows of the earlier and of the later access, for some pairs.
@@ -24,7 +25,8 @@ ABSENT = 1 << 62
 class Order:
     """Tells which of a table's accesses happen before which. The later one must be in `log`."""
 
-    def __init__(self, log: Sequence[Access], sites: Sites, shape: Shape) -> None:
+    def __init__(self, log: Sequence[Access], sites: Sites, shape: Shape, releases: Releases) -> None:
+        self.releases = releases
         self.sites, self.shape, self.since = sites, shape, log[0].time - 1
         clocks = {id(access.known): access.known for access in log}
         starts = np.cumsum([0] + [len(known) for known in clocks.values()])
@@ -59,8 +61,19 @@ class Order:
             row, agent = row[rest], agent[rest]
             waited = (agent < Agent.MBARRIER) & (self.known.take(row + OWN + agent) >= time[rest])
             is_own = (thread[rest] == table.thread[later[rest]]) & (waited | (agent == Agent.THREAD))
-            ordered[rest] = is_own | (table.published[earlier[rest]] <= self.known.take(row + ACQUIRED))
+            ordered[rest] = is_own
+            if self.releases.by_channel:
+                keys = access_keys(table.select(earlier[rest]), sites, self.shape)
+                ordered[rest] |= self.is_acquired(keys, row, block[rest] == later_block[rest])
         return ordered
+
+    def is_acquired(self, accesses: Bits, rows: Bits, is_near: Bits) -> Bits:
+        """Tell which accesses were released to the clocks at these rows. Some are in the same block."""
+        first, acquired = first_channel(self.shape.warps), np.zeros(len(rows), bool)
+        for channel in self.releases.by_channel if self.known.shape[2] > first else ():
+            is_known = self.releases.first_turns(channel, accesses) <= self.known.take(rows + first + channel)
+            acquired |= is_known & (is_near | (channel < WIDE_CHANNELS))
+        return acquired
 
     def horizon(self, table: Table, later: Bits) -> Bits:
         """Give the time up to which all threads of its block are ordered before each access."""
@@ -77,6 +90,11 @@ def agent_columns(shape: Shape, threads: Bits, agents: Bits, columns: Bits) -> t
     return block, np.where(
         agents == Agent.MBARRIER, columns, column_of(agents.astype(np.int32), warp, shape.warps)
     )
+
+
+def access_keys(table: Table, sites: Sites, shape: Shape) -> Bits:
+    agents = sites.field("agent", table.site)
+    return release_keys(*agent_columns(shape, table.thread, agents, table.column), table.time)
 
 
 def pairs(rows: Bits, starts: Bits, ends: Bits) -> Iterator[Pairs]:
@@ -161,9 +179,13 @@ def atomic_conflicts(table: Table, order: Order) -> Iterator[Pairs]:
     """Find the races between atomic and plain accesses, in a table sorted by cell and then by time."""
     strength = order.sites.field("strength", table.site)
     atomic, plain = ((strength == kind).nonzero()[0] for kind in (Strength.ATOMIC, Strength.PLAIN))
-    cells = table.cell[atomic]
-    ranges = (cells.searchsorted(table.cell[plain], side) for side in ("left", "right"))
-    for rank, other in pairs(plain, *ranges):
+    # The first and the last of a warp's atomics at one cell and time stand for them all.
+    atomic = atomic[np.lexsort((table.thread[atomic], table.time[atomic], table.cell[atomic]))]
+    columns = (table.cell[atomic], table.time[atomic], *order.shape.block_and_warp(table.thread[atomic]))
+    begins = np.logical_or.reduce(list(map(differs_from_previous, columns)))
+    atomic = atomic[begins | np.roll(begins, -1)]
+    starts, ends = (table.cell[atomic].searchsorted(table.cell[plain], side) for side in ("left", "right"))
+    for rank, other in pairs(plain, starts, ends):
         earlier, later = np.minimum(atomic[rank], other), np.maximum(atomic[rank], other)
         conflict = (table.changed[earlier] | table.changed[later]) & order.is_logged(table.time[later])
         earlier, later = earlier[conflict], later[conflict]

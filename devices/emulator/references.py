@@ -9,7 +9,7 @@ import numpy as np
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.history import read_keys
 from tilefuzz.devices.emulator.lanes import Lanes, ScatteredError
-from tilefuzz.devices.emulator.log import Access, Site
+from tilefuzz.devices.emulator.log import Access, Site, Strength
 from tilefuzz.devices.emulator.memory import PIECES, WIDEST, Region, nearest_base, nearest_bases
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.ir.outcomes import Verdict
@@ -59,12 +59,22 @@ class Span:
         """Give one smaller piece of each piece."""
         return Span(self.region, size, self.pieces * (self.size // size) + index, self.lanes)
 
+    def split(self, size: int, lanes: Lanes) -> "Span":
+        """Give all the smaller pieces of each piece."""
+        parts, who = self.size // size, lanes.active if self.lanes is None else self.lanes
+        return Span(
+            self.region, size, np.ravel(self.pieces[:, None] * parts + np.arange(parts)), who.repeat(parts)
+        )
+
 
 class Reference:
     """An access of `size` bytes. Only the first `reach` of them have to lie inside the region."""
 
     def __init__(self, site: Site, space: str | None, size: int, reach: int = 0) -> None:
         self.site, self.spaces, self.size, self.reach = site, SPACES[space], size, reach or size
+        if site.strength is Strength.ATOMIC and size == 4:
+            # A compiler makes an atomic on 16 bits from one on their word, which may pass the buffer's end.
+            self.reach = 1
         self.low_bits, self.shift = scalar(size - 1), scalar(size.bit_length() - 1)
 
     def last_offset(self, region: Region) -> int:

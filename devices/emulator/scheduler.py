@@ -31,7 +31,9 @@ class Scheduler:
 
     def __init__(self, kernel: Kernel, lanes: Lanes, max_trips: int) -> None:
         self.blocks, self.liveness = kernel.blocks, kernel.liveness
-        self.steps = kernel.frugal_steps if lanes.size >= MANY_LANES else [each.steps for each in self.blocks]
+        self.steps = (
+            kernel.steps_with_sweeps if lanes.size >= MANY_LANES else [each.steps for each in self.blocks]
+        )
         self.lanes, self.max_trips = lanes, max_trips
         self.waits = Waits(lanes, kernel.blocks)
         self.ready: dict[int, Bits] = {}
@@ -121,15 +123,15 @@ class Scheduler:
                 break
             if not self.waiting and not self.parked:
                 return EXIT
-            self.release()
+            self.resume()
         position = min(self.ready)
         self.lanes.activate(self.ready.pop(position))
         self.lanes.kept = self.needed_by_others()
         return position
 
-    def release(self) -> None:
+    def resume(self) -> None:
         """No lane can run, so let those go on whose wait is over, and give the parked ones another turn."""
-        for position, mask in self.waits.release(self.waiting).items():
+        for position, mask in self.waits.passing(self.waiting).items():
             join(self.ready, self.blocks[position].targets[0], mask)
             if (rest := self.waiting.pop(position) & ~mask).any():
                 self.waiting[position] = rest

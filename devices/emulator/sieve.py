@@ -89,7 +89,7 @@ class Sieve:
         warps: Bits = (access.threads >> WARP_BITS) - self.first_block * self.shape.warps
         return warps
 
-    def accuse(self, pieces: Bits, size: int) -> None:
+    def mark_suspect(self, pieces: Bits, size: int) -> None:
         self.suspect[pieces >> (WIDEST // size).bit_length() - 1] = True
 
     def still_open(self, table: Table, size: int, sites: Sites) -> Table:
@@ -99,7 +99,7 @@ class Sieve:
             agents[sites.field("needs_fence", table.site)] = Agent.ASYNC_FENCE
         blocks, columns = agent_columns(self.shape, table.thread, agents, table.column)
         table = table.select(self.floors[0, blocks - self.first_block, columns] < table.time)
-        self.accuse(table.cell, size)
+        self.mark_suspect(table.cell, size)
         return table
 
     def sift(self, stale: int) -> tuple[list[Access], list[Access]]:
@@ -112,19 +112,19 @@ class Sieve:
         for position, (access, step) in enumerate(zip(self.log, steps, strict=True)):
             site, until = access.site, self.closes(access, access.site.agent)
             for shadow in [touched if site.writes else written] + [unfenced] * (site.fence != Agent.THREAD):
-                self.accuse(shadow.open_pieces(access, step), access.size)
+                self.mark_suspect(shadow.open_pieces(access, step), access.size)
             next_writes = writes[writes.searchsorted(position, "right") :]
             if len(next_writes) and steps[next_writes[0]] < until.max():
                 touched.mark(access, until)
             if access.bits is not None:
-                self.accuse(overwritten(access, access.bits, scratch), access.size)
+                self.mark_suspect(overwritten(access, access.bits, scratch), access.size)
                 written.mark(access, until)
                 if self.has_proxy and site.needs_fence:
                     until = np.maximum(until, self.closes(access, Agent.ASYNC_FENCE))
                     unfenced.mark(access, until)
             is_open.append(until.max() == last)
             if is_open[-1] and access.time <= stale:
-                self.accuse(access.pieces, access.size)
+                self.mark_suspect(access.pieces, access.size)
         staying = [access for access, stays in zip(self.log, is_open, strict=True) if stays]
         if not self.suspect.any():
             return [], staying

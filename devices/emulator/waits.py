@@ -15,6 +15,7 @@ from tilefuzz.ir.outcomes import Verdict
 
 # Lanes, by the position of their block.
 Groups = Mapping[int, Bits]
+BARRIERS = 16
 
 
 class Waits:
@@ -40,18 +41,22 @@ class Waits:
             if wait.orders:
                 lanes.clocks.meet_within(lanes.active_warps())
             return True
+        if (number := lanes.gather(operands[0]).max()) >= BARRIERS:
+            raise KernelError(
+                Verdict.CRASH, f"a block has {BARRIERS} barriers, and so no barrier {number}", block.last
+            )
         if len(operands) > 1:
             counts = lanes.gather(operands[1])
             if (odd := counts[counts % WARP != 0]).size:
                 message = f"a barrier waits for {odd[0]} threads, which is no multiple of {WARP}"
                 raise KernelError(Verdict.CRASH, message, block.last)
             return False
-        if not is_everyone or np.ptp(lanes.gather(operands[0])):
+        if not is_everyone or (number and lanes.gather(operands[0]).min() < number):
             return False
         lanes.clocks.meet_all()
         return True
 
-    def release(self, waiting: Groups) -> dict[int, Bits]:
+    def passing(self, waiting: Groups) -> dict[int, Bits]:
         """No lane can run, so give those whose wait is over."""
         passing: dict[int, Bits] = {}
         by_number: dict[int, dict[int, Bits]] = {}
@@ -129,7 +134,12 @@ class Waits:
                 self.require_together(position, groups)
         missing = lanes.warps_with(self.live & ~here)
         warps, arrivers = lanes.warps_with(here) & ~missing, lanes.warps_with(leaving) & ~missing
-        count = self.arrivals.get(number, 0) + WARP * self.by_block(warps).sum(axis=1)
+        counts = np.reshape(self.arrivals.get(number, 0), (-1, 1)) + WARP * self.by_block(warps).cumsum(
+            axis=1
+        )
+        # Warps beyond the count are left for the barrier's next use.
+        warps &= ((counts <= wanted[:, None]) | (wanted == 0)[:, None]).reshape(-1)
+        count, arrivers = counts[:, -1], arrivers & warps
         everyone = self.by_block(warps).any(axis=1) & ~self.by_block(missing).any(axis=1)
         complete = np.where(wanted == 0, everyone, count >= wanted)
         in_complete = complete.repeat(lanes.shape.warps)

@@ -16,6 +16,7 @@ from tilefuzz.devices.emulator.decoder import (
     result_names,
     vector,
 )
+from tilefuzz.devices.emulator.instructions.ordering import Ordering, Semantics
 from tilefuzz.devices.emulator.lanes import Lanes, Step
 from tilefuzz.devices.emulator.log import Site, Strength
 from tilefuzz.devices.emulator.memory import WIDEST, nearest_bases
@@ -50,16 +51,12 @@ def note_poll(lanes: Lanes, span: Span, instruction: str) -> None:
 
 
 @cache
-def qualities_of(opcode: str) -> tuple[bool, Strength, bool, str | None]:
-    """Tell whether an access stores, how strong it is, whether it acquires or releases, and its space."""
+def qualities_of(opcode: str) -> tuple[Semantics, Strength, str | None]:
+    """Give what an access would order if it were atomic, how strong it is, and its space."""
     mnemonic, *qualifiers = opcode.split(".")
     strength = next((STRENGTHS[each] for each in qualifiers if each in STRENGTHS), Strength.PLAIN)
-    return (
-        mnemonic == "st",
-        strength,
-        "acquire" in qualifiers or "release" in qualifiers,
-        space_among(qualifiers),
-    )
+    semantics = Semantics.of(qualifiers, reads=mnemonic != "st", writes=mnemonic == "st")
+    return semantics, strength, space_among(qualifiers)
 
 
 class Transfer:
@@ -77,7 +74,8 @@ class Transfer:
         count: int,
         registers: Sequence[tuple[int, str]],
     ) -> None:
-        stores, self.strength, self.is_ordered, space = qualities_of(instruction.opcode)
+        self.semantics, self.strength, space = qualities_of(instruction.opcode)
+        stores = self.semantics.writes
         self.is_atomic = self.strength is Strength.ATOMIC
         site = Site(
             instruction.text, stores, strength=self.strength, speculative=not (stores or self.is_atomic)
@@ -98,7 +96,7 @@ class Transfer:
             poison = None if poison is None else poison.view(self.dtype).reshape(-1, len(names)).T
             lanes.assign_rows(names, bits.view(self.dtype).reshape(-1, len(names)).T, poison)
         if self.is_atomic:
-            lanes.clocks.observe(lanes.active_warps(), acquires=self.is_ordered)
+            lanes.unit(Ordering).access(lanes, span, self.semantics)
             note_poll(lanes, span, self.reference.site.instruction)
 
     def load_plainly(self, lanes: Lanes) -> None:
@@ -111,7 +109,7 @@ class Transfer:
     def store(self, lanes: Lanes) -> None:
         span = self.reference.at(lanes, self.pointer)
         if self.strength:
-            lanes.clocks.publish(lanes.active_warps(), releases=self.is_ordered)
+            lanes.unit(Ordering).access(lanes, span, self.semantics)
         for index, names in self.parts:
             if len(names) == 1 and names[0] not in lanes.poison:
                 bits, poison = lanes.gather(lanes.values[names[0]]), None

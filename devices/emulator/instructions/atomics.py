@@ -8,6 +8,7 @@ import numpy as np
 from tilefuzz.devices.emulator.arrays import differs_from_previous, ranges
 from tilefuzz.devices.emulator.decoder import Decoder, OperandError, Spec, Specs, operands_of, result_names
 from tilefuzz.devices.emulator.instructions.accesses import HINT, SCOPE, SPACE, note_poll, space_among
+from tilefuzz.devices.emulator.instructions.ordering import Ordering, Semantics
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site, Strength
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, integer_type, spread
@@ -113,26 +114,24 @@ def build_atomic(decoder: Decoder, instruction: Instruction, mnemonic: str) -> N
     pointer = decoder.pointer(operands[returns])
     sources = [decoder.sources(operand, width, count) for operand in operands[returns + 1 :]]
     reference = Reference(Site(text, True, strength=Strength.ATOMIC), space_among(qualifiers), size)
-    releases, acquires = (each in qualifiers or "acq_rel" in qualifiers for each in ("release", "acquire"))
+    semantics = Semantics.of(qualifiers, reads=is_used, writes=True)
 
     def elements(rows: Bits) -> Bits:
         return rows.reshape(-1).view(UNSIGNED[8 * element])
 
     def step(lanes: Lanes) -> None:
-        whole, parts = reference.at(lanes, pointer), size // element
-        pieces = (whole.pieces[:, None] * parts + np.arange(parts)).reshape(-1)
-        span = Span(whole.region, element, pieces, lanes.active.repeat(parts))
+        whole = reference.at(lanes, pointer)
+        span = whole.split(element, lanes)
         given = [lanes.stacked(names, axis=1) for names in sources]
         poisons = [elements(poison) for _, poison in given if poison is not None]
         poison = np.bitwise_or.reduce(poisons) if poisons else None
         old, poison, changed = apply_updates(
             lanes, reference, span, kind, [elements(v) for v, _ in given], poison
         )
-        lanes.clocks.publish(lanes.active_warps(), releases=releases)
+        lanes.unit(Ordering).access(lanes, whole, semantics)
         if is_used:
             poison = None if poison is None else poison.view(UNSIGNED[width]).reshape(-1, count).T
             lanes.assign_rows(results, old.view(UNSIGNED[width]).reshape(-1, count).T, poison)
-            lanes.clocks.observe(lanes.active_warps(), acquires=acquires)
             if not changed:
                 note_poll(lanes, span, text)
 

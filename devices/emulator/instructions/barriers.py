@@ -15,8 +15,9 @@ from tilefuzz.devices.emulator.decoder import (
     result_names,
 )
 from tilefuzz.devices.emulator.instructions.accesses import SCOPE
+from tilefuzz.devices.emulator.instructions.ordering import Ordering, scope_among
 from tilefuzz.devices.emulator.instructions.warps import members_of
-from tilefuzz.devices.emulator.lanes import Lanes
+from tilefuzz.devices.emulator.lanes import Lanes, uniform
 from tilefuzz.devices.emulator.syntax import Instruction
 
 
@@ -40,9 +41,13 @@ def warp_barrier_of(decoder: Decoder, instruction: Instruction) -> Rendezvous:
 def build_reduction(decoder: Decoder, instruction: Instruction, connective: str | None) -> None:
     """The threads that have just left the barrier together are the active ones."""
     (result,) = result_names(instruction.operands[0], 1 if connective else 32)
-    predicate = decoder.source(instruction.operands[-1], 1)
+    number, predicate = (
+        decoder.source(instruction.operands[1], 32),
+        decoder.source(instruction.operands[-1], 1),
+    )
 
     def step(lanes: Lanes) -> None:
+        uniform(lanes.gather(lanes.values[number]))
         votes = lanes.defined(predicate, "a barrier", instruction.text) != (connective == "and")
         counts = (votes & lanes.mask).reshape(len(lanes.blocks), -1).sum(axis=1, dtype=np.uint32)[lanes.block]
         lanes.assign(result, (counts == 0) == (connective == "and") if connective else counts)
@@ -52,13 +57,14 @@ def build_reduction(decoder: Decoder, instruction: Instruction, connective: str 
 
 def fence_of(agent: Agent) -> Spec:
     def step(lanes: Lanes) -> None:
-        lanes.clocks.fence_proxy(agent, lanes.active_warps())
+        lanes.clocks.fence(agent, lanes.active_warps())
 
     return Spec(lambda decoder, _: decoder.steps.append(step), results=0)
 
 
-def memory_fence(lanes: Lanes) -> None:
-    lanes.clocks.fence_memory(lanes.active_warps())
+def build_memory_fence(decoder: Decoder, instruction: Instruction) -> None:
+    scope = scope_among(instruction.opcode.split("."))
+    decoder.steps.append(lambda lanes: lanes.unit(Ordering).fence(lanes.active_warps(), scope))
 
 
 BARRIER = r"bar(?:rier)?(?:\.cta)?"
@@ -69,7 +75,7 @@ SPECS: Specs = {
     ),
     r"bar\.warp\.sync": Spec(nothing, results=0, wait=warp_barrier_of),
     rf"membar\.(?:cta|gl|sys)|fence(?:\.sc|\.acq_rel|\.acquire|\.release)?\.(?:{SCOPE})": Spec(
-        lambda decoder, _: decoder.steps.append(memory_fence), results=0
+        build_memory_fence, results=0
     ),
     r"fence\.proxy\.async(?:\.global|\.shared::cta|\.shared::cluster)?": fence_of(Agent.ASYNC_FENCE),
     rf"fence\.proxy\.tensormap::generic\.acquire\.(?:{SCOPE})": fence_of(Agent.MAP_FENCE),

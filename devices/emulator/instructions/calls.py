@@ -7,14 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from tilefuzz.devices.emulator.decoder import Decoder, Spec, Specs, operands_of
-from tilefuzz.devices.emulator.faults import KernelError
+from tilefuzz.devices.emulator.faults import KernelError, unsupported
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site
 from tilefuzz.devices.emulator.references import Reference, peek
 from tilefuzz.devices.emulator.syntax import Address, Instruction
 from tilefuzz.ir.outcomes import Verdict
 
-CONVERSION = re.compile(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)(hh|h|ll|l|z)?([diuoxXcpsfFeEgG%])")
+CONVERSION = re.compile(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)(hh|h|ll|l|z)?(.)")
 INTEGER_BITS = {"hh": 8, "h": 16, None: 32, "l": 64, "ll": 64, "z": 64}
 
 
@@ -34,7 +34,7 @@ class Reader:
     def number(self, address: int, size: int = 8) -> int:
         reference = self.references[size]
         bits, poison = peek(
-            reference.locate(self.lanes, np.array([address], np.uint64).view(np.int64), self.lane)
+            reference.locate(self.lanes, np.array([address % 2**64], np.uint64).view(np.int64), self.lane)
         )
         if poison is not None:
             message = (
@@ -59,6 +59,8 @@ class Reader:
             flags, length, letter = match.groups()
             if letter == "%":
                 return "%"
+            if letter not in "diuoxXcpsfFeEgG":
+                raise unsupported(f"{match[0]} in printf", self.references[1].site.instruction)
             bits = INTEGER_BITS[length] if letter in "diuoxXc" else 64
             size = max(bits // 8, 4)
             arguments += -arguments % size + size

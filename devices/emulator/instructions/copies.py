@@ -7,7 +7,7 @@ from tilefuzz.devices.emulator.clocks import Agent
 from tilefuzz.devices.emulator.decoder import Decoder, OperandError, Spec, Specs, immediate, operands_of
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.instructions.accesses import HINT
-from tilefuzz.devices.emulator.instructions.atomics import UPDATE, apply_updates, element_type
+from tilefuzz.devices.emulator.instructions.atomics import apply_updates, element_type
 from tilefuzz.devices.emulator.instructions.mbarriers import BarrierOperand
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site, Strength
@@ -75,7 +75,7 @@ def build_copy(decoder: Decoder, instruction: Instruction) -> None:
     decoder.steps.append(step)
 
 
-class Stores:
+class PendingStores:
     """For each bulk store, the time at which each warp last issued it."""
 
     def __init__(self, _: Lanes) -> None:
@@ -114,16 +114,13 @@ class Bulk:
 
     def store(self, lanes: Lanes, source: Span, target: Span, reduction: tuple[str, str] | None) -> None:
         bits, poison = self.reader.read(lanes, source)
-        lanes.unit(Stores).note(lanes, self.reader.site.instruction)
+        lanes.unit(PendingStores).note(lanes, self.reader.site.instruction)
         if reduction is None:
             self.writer.write(lanes, target, bits, poison)
             return
         size = element_type(reduction[1]).itemsize
-        parts, who = target.size // size, lanes.active if target.lanes is None else target.lanes
-        pieces = (target.pieces[:, None] * parts + np.arange(parts)).reshape(-1)
-        elements = Span(target.region, size, pieces, who.repeat(parts))
         poison = None if poison is None else words(poison, size)
-        apply_updates(lanes, self.writer, elements, reduction, [words(bits, size)], poison)
+        apply_updates(lanes, self.writer, target.split(size, lanes), reduction, [words(bits, size)], poison)
 
 
 def build_bulk(decoder: Decoder, instruction: Instruction, *groups: str | None) -> None:
@@ -154,7 +151,7 @@ def build_bulk(decoder: Decoder, instruction: Instruction, *groups: str | None) 
         )
         if barrier:
             bulk.writer.write(lanes, written, *bulk.reader.read(lanes, read, barrier.column), barrier.column)
-            barrier.complete(lanes, sizes)
+            barrier.complete(lanes, sizes, text)
         else:
             bulk.store(lanes, read, written, reduction)
 
@@ -178,16 +175,17 @@ def group_instruction(*, commits: tuple[Agent, ...] = (), waits: tuple[Agent, ..
 
 HINTS = rf"(?:\.(?:{HINT}))*"
 TO_SHARED, TO_GLOBAL = r"shared::(?:cta|cluster)\.global", r"global\.shared::cta"
+REDUCTION = "add|min|max|inc|dec|and|or|xor"
 ON_MBARRIER = r"mbarrier::complete_tx::bytes"
-COPY, BULK = (Agent.COPY,), (Agent.BULK_READ, Agent.BULK_WRITE)
+PLAIN, BULK = (Agent.COPY,), (Agent.BULK_READ, Agent.BULK_WRITE)
 BULK_COPY = Spec(build_bulk, results=0, proxy="async")
 SPECS: Specs = {
     rf"cp\.async\.c[ag]\.shared(?:::cta)?\.global{HINTS}": Spec(build_copy, results=0, proxy="generic"),
-    r"cp\.async\.commit_group": group_instruction(commits=COPY),
-    r"cp\.async\.wait_group": group_instruction(waits=COPY),
-    r"cp\.async\.wait_all": group_instruction(commits=COPY, waits=COPY),
+    r"cp\.async\.commit_group": group_instruction(commits=PLAIN),
+    r"cp\.async\.wait_group": group_instruction(waits=PLAIN),
+    r"cp\.async\.wait_all": group_instruction(commits=PLAIN, waits=PLAIN),
     rf"cp\.async\.bulk\.(?:{TO_SHARED}\.{ON_MBARRIER}|{TO_GLOBAL}\.bulk_group){HINTS}": BULK_COPY,
-    rf"cp\.reduce\.async\.bulk\.{TO_GLOBAL}\.bulk_group{HINTS}\.({UPDATE})(?:\.noftz)?"
+    rf"cp\.reduce\.async\.bulk\.{TO_GLOBAL}\.bulk_group{HINTS}\.({REDUCTION})(?:\.noftz)?"
     r"\.([bsuf](?:32|64)|b?f16)": BULK_COPY,
     r"cp\.async\.bulk\.commit_group": group_instruction(commits=BULK),
     r"cp\.async\.bulk\.wait_group": group_instruction(waits=BULK),

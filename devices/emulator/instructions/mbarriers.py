@@ -9,12 +9,13 @@ from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.lanes import Lanes, uniform
 from tilefuzz.devices.emulator.log import Site, Strength
 from tilefuzz.devices.emulator.operation import Bits
-from tilefuzz.devices.emulator.references import Reference, Span
+from tilefuzz.devices.emulator.references import Reference, Span, peek
 from tilefuzz.devices.emulator.syntax import Instruction, Operand
 from tilefuzz.ir.outcomes import Verdict
 
-# What `mbarrier.init` leaves in shared memory. Anything else there is no mbarrier.
-SIGNATURE = np.uint64(0x6D62617272696572)
+# What `mbarrier.init` leaves in shared memory. Anything else there is no mbarrier. Its low byte
+# counts, so that setting one up again is a change.
+SIGNATURE = 0x6D62617272696500
 MOST_ARRIVALS = (1 << 20) - 1
 
 
@@ -25,7 +26,8 @@ class Mbarrier:
         self.clocks, self.place, self.column = lanes.clocks, place, lanes.clocks.new_column()
         self.counts = np.zeros((4, len(lanes.blocks)), np.int64)
         self.phase, self.expected, self.pending, self.bytes = self.counts
-        self.last_arrival = ""
+        self.last_arrival = self.last_copy = ""
+        self.copied = np.zeros(len(lanes.blocks), np.int32)
 
     def gathering(self) -> Bits:
         return self.clocks.held((self, "gathering"))
@@ -62,8 +64,9 @@ class Mbarrier:
             self.last_arrival = instruction
             self.advance()
 
-    def complete(self, lanes: Lanes, sizes: Bits | int) -> None:
+    def complete(self, lanes: Lanes, sizes: Bits | int, instruction: str) -> None:
         """Count the bytes of the copies that the active lanes have just made."""
+        self.last_copy, self.copied[lanes.gather(lanes.block)] = instruction, lanes.history.now
         self.gathering()[lanes.gather(lanes.block), self.column] = lanes.history.now
         self.bytes -= self.per_block(lanes, sizes)
         self.advance()
@@ -78,6 +81,14 @@ class Mbarriers(dict[int, Mbarrier]):
 
     def __init__(self, _: Lanes) -> None:
         super().__init__()
+
+    def require_landed(self, lanes: Lanes) -> None:
+        """Shared memory goes to another block when this one ends, so no copy may still be writing it."""
+        for barrier in self.values():
+            if (late := barrier.copied > lanes.clocks.known[:, :, barrier.column].max(axis=1)).any():
+                block = (lanes.blocks.start + late.argmax()) % lanes.shape.blocks
+                message = f"block {block} ends with no wait for a copy on the mbarrier at {barrier.place}"
+                raise KernelError(Verdict.RACE, message, barrier.last_copy, "ret;")
 
     def counts(self) -> list[Bits]:
         return [barrier.counts for barrier in self.values()]
@@ -102,7 +113,7 @@ class BarrierOperand:
     def find(self, lanes: Lanes) -> Mbarrier:
         address, span = self.locate(lanes)
         bits, poison = self.reference.read(lanes, span)
-        invalid = (bits != SIGNATURE) | (False if poison is None else poison != 0)
+        invalid = (bits >> 8 != SIGNATURE >> 8) | (False if poison is None else poison != 0)
         if invalid.any() or address not in lanes.unit(Mbarriers):
             who = lanes.shape.name(int(lanes.threads_of(span.lanes)[invalid.argmax()]))
             message = f"{who} uses {place_of(span)} as an mbarrier, but none is initialised there"
@@ -126,7 +137,7 @@ def build_init(decoder: Decoder, instruction: Instruction) -> None:
         (key, span), counts = operand.locate(lanes), amounts(lanes, source, instruction)
         if (odd := counts[(counts < 1) | (counts > MOST_ARRIVALS)]).size:
             raise KernelError(Verdict.CRASH, f"an mbarrier cannot expect {odd[0]} arrivals", instruction.text)
-        operand.reference.write(lanes, span, np.full(len(span.pieces), SIGNATURE), None)
+        operand.reference.write(lanes, span, (peek(span)[0] + 1) & 0xFF | SIGNATURE, None)
         barriers = lanes.unit(Mbarriers)
         if key not in barriers:
             barriers[key] = Mbarrier(lanes, place_of(span))

@@ -17,10 +17,11 @@ from tilefuzz.devices.emulator.decoder import (
 )
 from tilefuzz.devices.emulator.faults import KernelError, unsupported
 from tilefuzz.devices.emulator.instructions.accesses import SCOPE, space_among
-from tilefuzz.devices.emulator.instructions.atomics import UPDATE, element_type
+from tilefuzz.devices.emulator.instructions.atomics import element_type
 from tilefuzz.devices.emulator.instructions.copies import (
     HINTS,
     ON_MBARRIER,
+    REDUCTION,
     TO_GLOBAL,
     TO_SHARED,
     Bulk,
@@ -145,7 +146,9 @@ def read_box(lanes: Lanes, reference: Reference, addresses: Bits) -> Box:
     return box_of(maps[0].tobytes(), text)
 
 
-def build_copy(decoder: Decoder, instruction: Instruction, rank: str, update: str | None = None) -> None:
+def build_tensor_copy(
+    decoder: Decoder, instruction: Instruction, rank: str, update: str | None = None
+) -> None:
     text, loads = instruction.text, "mbarrier" in instruction.opcode
     operands = operands_of(instruction, 2 + loads, optional=1)
     tensor, shared = operands[loads], decoder.pointer(operands[not loads])
@@ -178,7 +181,7 @@ def build_copy(decoder: Decoder, instruction: Instruction, rank: str, update: st
                 parts = [(span, inside) for span in spans]
                 bits, poison = read_into(lanes, bulk.reader, parts, (len(who), box.piece), barrier.column)
             bulk.writer.write(lanes, written, box.filled(bits, inside), poison, barrier.column)
-            barrier.complete(lanes, len(box.dense) * box.piece)
+            barrier.complete(lanes, len(box.dense) * box.piece, text)
         elif who[chosen].size:
             read = bulk.reader.locate(lanes, places[chosen], who[chosen])
             written = bulk.writer.locate(lanes, addresses[chosen], who[chosen])
@@ -244,10 +247,11 @@ def build_map_copy(decoder: Decoder, instruction: Instruction) -> None:
 
 TENSOR, TILE = r"async\.bulk\.tensor\.([1-5])d", r"(?:\.tile)?"
 FIELD = "|".join(LAYOUT.names or ())
-COPY = Spec(build_copy, results=0, proxy="async")
+TENSOR_COPY = Spec(build_tensor_copy, results=0, proxy="async")
 SPECS: Specs = {
-    rf"cp\.{TENSOR}{TILE}\.(?:{TO_SHARED}{TILE}\.{ON_MBARRIER}|{TO_GLOBAL}{TILE}\.bulk_group){HINTS}": COPY,
-    rf"cp\.reduce\.{TENSOR}\.{TO_GLOBAL}\.({UPDATE}){TILE}\.bulk_group{HINTS}": COPY,
+    rf"cp\.{TENSOR}{TILE}\.{TO_SHARED}{TILE}\.{ON_MBARRIER}{HINTS}": TENSOR_COPY,
+    rf"cp\.{TENSOR}{TILE}\.{TO_GLOBAL}{TILE}\.bulk_group{HINTS}": TENSOR_COPY,
+    rf"cp\.reduce\.{TENSOR}\.{TO_GLOBAL}\.({REDUCTION}){TILE}\.bulk_group{HINTS}": TENSOR_COPY,
     rf"tensormap\.replace\.tile\.({FIELD})(?:\.(global|shared::cta))?\.b1024\.b(32|64)": Spec(
         build_replace, results=0
     ),

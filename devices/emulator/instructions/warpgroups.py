@@ -40,14 +40,14 @@ from tilefuzz.devices.emulator.syntax import Instruction
 ROWS = 64
 DEPTH_BYTES = 32
 # By the top two bits of a descriptor, the bytes within which pieces change places.
-SPANS = (16, 128, 64, 32)
+DESCRIPTOR_SPANS = (16, 128, 64, 32)
 
 
 @lru_cache(maxsize=4096)
 def pieces_of(descriptor: int, rows: int, depth: int, is_transposed: bool) -> Bits:
     """Give the low address bits of the pieces of a matrix `depth` bytes deep: by row, or by depth."""
     start, leading, stride = ((descriptor >> shift & 0x3FFF) * WIDEST for shift in (0, 16, 32))
-    span = SPANS[descriptor >> 62]
+    span = DESCRIPTOR_SPANS[descriptor >> 62]
     line, piece = np.ogrid[: depth // 2, : rows // 8] if is_transposed else np.ogrid[:rows, : depth // WIDEST]
     if is_transposed and span == WIDEST:
         leading, stride = stride, leading

@@ -21,6 +21,7 @@ _FURTHER_FACTORIES = (
     *("normal", "from_dlpack"),
 )
 _FACTORY_METHODS = ("new_empty", "new_empty_strided", "new_full", "new_ones", "new_tensor", "new_zeros")
+_COPYING_METHODS = ("clone", "contiguous", "half", "bfloat16", "float", "double", "int", "long")
 _to, _data_ptr = torch.Tensor.to, torch.Tensor.data_ptr
 # The storages that were asked for on the GPU, which `cuda()` has no reason to copy.
 _on_gpu: "weakref.WeakSet[Any]" = weakref.WeakSet()
@@ -30,14 +31,25 @@ def means_cuda(device: Any) -> bool:
     return type(device) is int or (isinstance(device, str | torch.device) and str(device).startswith("cuda"))
 
 
+def has_storage(tensor: Any) -> bool:
+    if torch.compiler.is_compiling() or tensor.layout != torch.strided:
+        return False
+    return not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 def is_on_gpu(tensor: Any) -> bool:
-    return tensor.layout == torch.strided and tensor.untyped_storage() in _on_gpu
+    return has_storage(tensor) and tensor.untyped_storage() in _on_gpu
 
 
 def placed_on_gpu(tensor: Any) -> Any:
-    if tensor.layout == torch.strided and not torch.compiler.is_compiling():
+    if has_storage(tensor):
         _on_gpu.add(tensor.untyped_storage())
     return tensor
+
+
+def beside(source: Any, made: Any) -> Any:
+    """A tensor that is made from one on the GPU is there too."""
+    return placed_on_gpu(made) if isinstance(source, torch.Tensor) and is_on_gpu(source) else made
 
 
 def on_cpu(factory: Callable[..., Any]) -> Callable[..., Any]:
@@ -45,7 +57,11 @@ def on_cpu(factory: Callable[..., Any]) -> Callable[..., Any]:
     def make(*arguments: Any, **keywords: Any) -> Any:
         keywords.pop("pin_memory", None)
         if not means_cuda(keywords.get("device")):
-            return factory(*arguments, **keywords)
+            made = factory(*arguments, **keywords)
+            inherits = (
+                factory.__name__.endswith("_like") or factory.__name__ in _FACTORY_METHODS + _COPYING_METHODS
+            )
+            return beside(arguments[0], made) if inherits and arguments and "device" not in keywords else made
         made = factory(*arguments, **keywords | {"device": CPU})
         return (
             cuda(made) if factory.__name__ in ("as_tensor", "asarray", "from_dlpack") else placed_on_gpu(made)
@@ -63,7 +79,7 @@ def to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
     # A `torch.device` of the CPU may well be another tensor's, and so mean the GPU.
     to_host = isinstance(device, str) and device == "cpu"
     if not means_cuda(device) and not to_host:
-        return _to(tensor, *arguments, **keywords)
+        return beside(tensor, _to(tensor, *arguments, **keywords))
     keywords.pop("device", None)
     moved = _to(tensor, CPU, *arguments[1:], **keywords)
     if moved is tensor and (to_host or not is_on_gpu(tensor)):
@@ -109,11 +125,22 @@ def adapt_default_device() -> None:
     context.__init__ = lambda self, device: start(self, CPU if means_cuda(device) else device)
 
 
+def adapt_autocast() -> None:
+    start = torch.autocast.__init__
+
+    def start_on_cpu(self: Any, device_type: str, dtype: Any = None, *rest: Any, **keywords: Any) -> None:
+        if means_cuda(device_type):
+            device_type, dtype = "cpu", dtype or torch.float16
+        start(self, device_type, dtype, *rest, **keywords)
+
+    torch.autocast.__init__ = start_on_cpu
+
+
 def install() -> None:
     factories = {factory.__name__ for factory in torch.utils._device._device_constructors()}
     for name in factories.union(_FURTHER_FACTORIES) & set(vars(torch)):
         setattr(torch, name, on_cpu(getattr(torch, name)))
-    for name in _FACTORY_METHODS:
+    for name in _FACTORY_METHODS + _COPYING_METHODS:
         setattr(torch.Tensor, name, on_cpu(getattr(torch.Tensor, name)))
     for method in (to, cuda, cpu, data_ptr):
         setattr(torch.Tensor, method.__name__, method)
@@ -126,4 +153,5 @@ def install() -> None:
     )
     adapt_generators()
     adapt_default_device()
+    adapt_autocast()
     torch_cuda.install()

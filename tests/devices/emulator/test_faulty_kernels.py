@@ -55,6 +55,12 @@ FAULTS = {
     ],
     "race": [
         ("A[0] = t;", {"threads": 2}, "writes other bits there", "st.global"),
+        (
+            'A[0] = t; if (t) asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(t));',
+            {"threads": 32},
+            "other bits there, with nothing to order them; also, the emulator does not support",
+            "st.global",
+        ),
         ("A[t] = b;", {"threads": 2, "blocks": 2}, "of block 1", "st.global"),
         ("A[0] += 1;", {"threads": 2}, "reads it", "ld.global"),
         (
@@ -115,6 +121,7 @@ FAULTS = {
     ],
     "unsupported": [
         ('if (n == 0) asm volatile("pmevent 1;");', {}, "does not support pmevent", "pmevent"),
+        ('printf("%*d", n, n);', {}, "%* in printf", "vprintf"),
         ("A[0] = *(int*)malloc(n);", {}, "calls", "malloc"),
         ("A[0] = 1;", {"threads": 1025}, "1024 threads", ""),
         ("extern __shared__ int D[]; D[n] = 1;", {"shared": 1 << 20}, "bytes of shared memory", ""),

@@ -134,3 +134,48 @@ def test_a_flag_with_no_fence_orders_nothing():
         FLAG, "/* written */ __threadfence_block();", "", {"Out": np.zeros(32, np.int32)}, threads=64
     )
     assert found.verdict == "race"
+
+
+PUBLISH = "A[8 + b] = b + 1; __threadfence();"
+GATHER = "__threadfence(); Out[b] = A[8] + A[9] + A[10] + A[11];"
+
+
+def protocol(body):
+    return f"KERNEL k(int* Out, int* A) {{ int b = blockIdx.x; {body} }}"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{PUBLISH} if (atomicAdd(A, 1) == 3) {{ {GATHER} }}",
+        f"{PUBLISH} atomicAdd(A, 1); while (*(volatile int*)A < 4) __nanosleep(20); {GATHER}",
+        f"{PUBLISH} if (atomicAdd(A + 1 + b / 2, 1)) "
+        f"{{ __threadfence(); if (atomicAdd(A, 1)) {{ {GATHER} }} }}",
+        "int old = *Out, guess; "
+        "do { guess = old; old = atomicCAS(Out, guess, guess + b + 1); } while (old != guess);",
+    ],
+    ids=["last-block", "grid-barrier", "two-levels", "cas-loop"],
+)
+def test_blocks_may_combine_their_results_through_a_counter(device, body):
+    buffers = {"Out": np.zeros(4, np.int32), "A": np.zeros(12, np.int32)}
+    assert result(device, protocol(body), buffers, threads=1, blocks=4).max() == 10
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{PUBLISH} if (atomicAdd(A, 1) == 2) {{ {GATHER} }}",
+        f"{PUBLISH} atomicExch(A + b, 1); while (!atomicAdd(A + b, 0)) {{}} {GATHER}",
+        f"__threadfence(); A[8 + b] = b + 1; if (atomicAdd(A, 1) == 3) {{ {GATHER} }}",
+        f"A[8 + b] = b + 1; __threadfence_block(); if (atomicAdd(A, 1) == 3) {{ {GATHER} }}",
+    ],
+    ids=["wrong-ticket", "wrong-flag", "early-fence", "narrow-fence"],
+)
+def test_a_counter_orders_only_what_was_released_to_it_before(body):
+    buffers = {"Out": np.zeros(4, np.int32), "A": np.zeros(12, np.int32)}
+    assert run(Emulator(), protocol(body), buffers, threads=1, blocks=4).fault.verdict == "race"
+
+
+def test_an_atomic_may_take_the_whole_word_of_a_last_element(device):
+    source = "KERNEL k(unsigned* Out) { atomicCAS(Out + 1, atomicOr(Out + 1, 0), 7); }"
+    assert result(device, source, {"Out": np.zeros(3, np.uint16)}, threads=1).tolist() == [0, 0, 7]

@@ -30,3 +30,20 @@ def test_a_barrier_with_a_count_orders_only_its_threads():
 def test_a_barrier_may_reduce_a_predicate(device, call, expected):
     source = f"KERNEL k(int* Out) {{ int t = threadIdx.x; Out[t] = __syncthreads_{call}; }}"
     assert set(result(device, source, OUT, threads=64).tolist()) == {expected}
+
+
+@pytest.mark.parametrize(
+    ("threads", "old", "new", "verdict"),
+    [(128, "128", "64", "race"), (96, "128", "64", "timeout"), (128, "c 1", "c 16", "crash")],
+)
+def test_a_barrier_passes_only_as_many_threads_as_it_counts(threads, old, new, verdict):
+    source = """KERNEL k(int* Out) { __shared__ int S[96]; int t = threadIdx.x;
+        if (t >= 64 && t < 96) S[t] = t; PTX("bar.sync 1, 128;"); if (t < 32) Out[t] = S[t + 64]; }"""
+    assert fault(source, old, new, OUT, threads=threads).verdict == verdict
+
+
+def test_two_barriers_reduce_apart(device):
+    source = """KERNEL k(int* Out) { int t = threadIdx.x;
+        asm volatile("{ .reg .pred p; setp.lt.u32 p, %2, 40; bar.red.popc.u32 %0, %1, 32, p; }"
+                     : "=r"(Out[t]) : "r"(1 + t / 32), "r"(t)); }"""
+    assert result(device, source, OUT, threads=64).tolist() == [32] * 32 + [8] * 32

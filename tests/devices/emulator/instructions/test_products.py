@@ -176,7 +176,7 @@ def test_a_warpgroup_takes_each_type_and_scale_and_registers_for_a(device, types
         (
             "wait_group.sync.aligned 0",
             "wait_group.sync.aligned 1",
-            "reads the accumulator",
+            "touches a product's register",
             "wgmma.* st.global",
         ),
         (
@@ -184,6 +184,12 @@ def test_a_warpgroup_takes_each_type_and_scale_and_registers_for_a(device, types
             "__syncthreads(); ((volatile int*)S)[0] = -1;",
             "no `wgmma.wait_group`",
             "st.* wgmma",
+        ),
+        (
+            "/* in flight */",
+            'asm volatile("add.u32 %0, 1, 2;" : "+r"(d[0]));',
+            "touches a product",
+            "wgmma.* add",
         ),
         ("wgmma.fence.sync.aligned;", "", "before any `wgmma.fence`", "wgmma"),
         ("/* landed */", "d[0] *= 3; PRODUCT", "no `wgmma.fence` between", "mul.* wgmma"),
@@ -194,6 +200,12 @@ def test_a_product_needs_its_fences_and_its_wait(old, new, message, quote):
     found = fault(source, old, new, buffers, threads=128)
     assert (found.verdict, message in found.message) == ("race", True), found
     assert re.search(quote, quoted(found)), found
+
+
+def test_a_product_keeps_the_registers_of_a_until_its_wait():
+    source, buffers, _ = wgmma("f32.f16.f16", operands="{%10, %11, %12, %13}, %9, 1, 1, 1, 0")
+    found = fault(source, "%9, 1, 1, 1, 0;", "%9, 1, 1, 1, 0; add.u32 %10, %10, 1;", buffers, threads=128)
+    assert (found.verdict, quoted(found).endswith("add.u32")) == ("race", True)
 
 
 def test_an_undefined_element_spoils_the_products_that_take_it():
