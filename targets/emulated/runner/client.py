@@ -116,9 +116,6 @@ def launch(
         for position in reply.get("changed", ()):
             receive_into(connection, memory[position])
     if "error" in reply:
-        if "device-side assertion" in reply["error"]:
-            # The driver writes a failed assertion to the program's own descriptor, where tests look for it.
-            os.write(2, reply["error"].partition("\n")[0].encode() + b"\n")
         # `tilefuzz run` has told its own standard error. A test may be capturing this process's.
         if file_identity(2) != card.SETTINGS["stderr"]:
             print_as_driver(2, f"tilefuzz: {reply['error']}\n")
