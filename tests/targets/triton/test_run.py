@@ -64,6 +64,16 @@ def test_cuda_tensors_are_cpu_tensors_that_copy_as_they_would_between_devices(ru
     assert run(ADD, text, arch="sm_80").stdout == "cpu 1.0 1.0 3.5\nTrue (8, 0)\n{'cpu'}\n"
 
 
+def test_a_tensor_made_from_one_on_the_card_is_there_too_and_autocast_applies(run):
+    text = """
+    tensors = out, x.half(), x.to(torch.int32), x.new_ones(2), torch.ones(2).half()
+    print([made.cuda() is made for made in tensors])
+    with torch.autocast("cuda"):
+        print((x[None] @ x[:, None]).dtype, torch.vmap(lambda row: row.cuda() + 1)(x[:2]).tolist())
+    """
+    assert run(ADD, text).stdout == "[True, True, True, True, False]\ntorch.float16 [1.0, 2.0]\n"
+
+
 def test_torchscript_and_checkpoints_for_cuda_still_work(run):
     text = """
     @torch.jit.script
