@@ -3,9 +3,11 @@
 import os
 import shlex
 from collections.abc import Callable
+from ctypes import c_char
 from functools import wraps
 from importlib import import_module
 from inspect import signature
+from math import prod
 from typing import Any
 
 import tilelang
@@ -118,6 +120,34 @@ def adapt_calls() -> None:
     tvm.runtime.Executable.__call__ = call_with_known_tensors
 
 
+def tensor_at(address: int, buffer: Any, scalars: dict[Any, int]) -> Any:
+    """Describe memory as a buffer whose extents depend on the kernel's scalars. It is no new storage."""
+    analyzer = tvm.arith.Analyzer()
+    for variable, value in scalars.items():
+        analyzer.bind(variable, tilelang.language.cast(value, variable.dtype))
+    shape = [int(analyzer.simplify(extent)) for extent in buffer.shape]
+    dtype = tilelang.language.dtype(buffer.dtype).as_torch()
+    memory = (c_char * (prod(shape) * dtype.itemsize)).from_address(address)
+    return tvm_ffi.from_dlpack(torch.frombuffer(memory, dtype=dtype).view(shape))
+
+
+def adapt_pointers() -> None:
+    """The backend `cython` takes a number for a `T.ptr`, where `tvm_ffi` wants a tensor."""
+    call = tilelang.JITKernel.__call__
+
+    def call_with_tensors(kernel: Any, *arguments: Any, **keywords: Any) -> Any:
+        function, passed = kernel.prim_func, list(arguments)
+        given = [each for n, each in enumerate(function.params) if n not in kernel.adapter.result_idx]
+        numbers = {n: value for n, value in enumerate(arguments[: len(given)]) if type(value) is int}
+        scalars = {given[n]: value for n, value in numbers.items() if "int" in str(given[n].dtype)}
+        for n, value in numbers.items():
+            if given[n] in function.buffer_map:
+                passed[n] = tensor_at(value, function.buffer_map[given[n]], scalars)
+        return call(kernel, *passed, **keywords)
+
+    tilelang.JITKernel.__call__ = call_with_tensors
+
+
 def adapt_detection() -> None:
     """Have TileLang and its test markers find the card, with no toolkit and no runtime library."""
     vars(import_module("tilelang.cuda.target"))["check_cuda_availability"] = lambda: True
@@ -147,4 +177,5 @@ def install() -> None:
         register(name, lambda *arguments: 0)
     adapt_backends()
     adapt_calls()
+    adapt_pointers()
     adapt_tuning()

@@ -57,6 +57,20 @@ def test_each_way_to_compile_runs_its_own_kernel_and_leaves_the_cache_alone(run,
     assert not [path for path in tmp_path.glob("cache/**/*") if path.is_file()]
 
 
+def test_a_pointer_may_be_passed_as_a_number(run):
+    text = """
+    @T.prim_func
+    def main(pointer: T.ptr, n: T.int32):
+        A = T.make_tensor(pointer, (n,), "float32")
+        with T.Kernel(1, threads=1):
+            A[n - 1] = -1
+
+    tilelang.compile(main, execution_backend="cython")(x.data_ptr(), 3)
+    print(x[:4].tolist())
+    """
+    assert run(SHIFT, text).stdout.endswith("[0.0, 1.0, -1.0, 3.0]\n")
+
+
 def test_the_host_code_computes_grids_allocates_and_checks_the_arguments(run):
     text = """
     n = T.dynamic("n")
