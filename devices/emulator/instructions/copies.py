@@ -11,7 +11,7 @@ from tilefuzz.devices.emulator.instructions.atomics import apply_updates, elemen
 from tilefuzz.devices.emulator.instructions.mbarriers import BarrierOperand
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site, Strength
-from tilefuzz.devices.emulator.memory import PIECES, WIDEST
+from tilefuzz.devices.emulator.memory import PIECES, SHARED_WINDOW, WIDEST
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.references import Reference, Span, words
 from tilefuzz.devices.emulator.syntax import Instruction, Not, Operand, Register
@@ -123,6 +123,31 @@ class Bulk:
         apply_updates(lanes, self.writer, target.split(size, lanes), reduction, [words(bits, size)], poison)
 
 
+def pieces_in(lanes: Lanes, size: str, piece: int, instruction: str) -> Bits:
+    """Count the pieces in the bytes that each lane moves."""
+    sizes = lanes.gather(lanes.defined(size, "a size", instruction))
+    if len(odd := (sizes % piece).nonzero()[0]):
+        message = f"{lanes.who(odd[0])} copies {sizes[odd[0]]} bytes in bulk, which is no multiple of {piece}"
+        raise KernelError(Verdict.MISALIGNED, message, instruction)
+    # No shared array is so long, so the fault is the same.
+    return np.minimum(sizes, SHARED_WINDOW).astype(np.int64) // piece
+
+
+def build_clear(decoder: Decoder, instruction: Instruction) -> None:
+    address, length, _ = operands_of(instruction, 3)
+    text, pointer, size = instruction.text, decoder.pointer(address), decoder.source(length, 32)
+    writer = Reference(Site(text, True), "shared", 8)
+
+    def step(lanes: Lanes) -> None:
+        if (counts := pieces_in(lanes, size, 8, text)).any():
+            span = writer.locate(
+                lanes, ranges(pointer.addresses(lanes, text), counts, 8), lanes.active.repeat(counts)
+            )
+            writer.write(lanes, span, np.zeros(len(span.pieces), np.uint64), None)
+
+    decoder.steps.append(step)
+
+
 def build_bulk(decoder: Decoder, instruction: Instruction, *groups: str | None) -> None:
     text, loads = instruction.text, "mbarrier" in instruction.opcode
     operands: list[Operand] = operands_of(instruction, 3 + loads, optional=1)
@@ -133,14 +158,7 @@ def build_bulk(decoder: Decoder, instruction: Instruction, *groups: str | None) 
 
     def step(lanes: Lanes) -> None:
         barrier = operand.find(lanes) if operand else None
-        sizes = lanes.gather(lanes.defined(size, "a size", text)).astype(np.int64)
-        if len(odd := (sizes % WIDEST).nonzero()[0]):
-            message = (
-                f"{lanes.who(odd[0])} copies {sizes[odd[0]]} bytes in bulk, which is no multiple of {WIDEST}"
-            )
-            raise KernelError(Verdict.MISALIGNED, message, text)
-        # No shared array is so long, so the fault is the same.
-        counts = np.minimum(sizes, 1 << 18) // WIDEST
+        counts = pieces_in(lanes, size, WIDEST, text)
         if not counts.any():
             return
         read, written = (
@@ -151,7 +169,7 @@ def build_bulk(decoder: Decoder, instruction: Instruction, *groups: str | None) 
         )
         if barrier:
             bulk.writer.write(lanes, written, *bulk.reader.read(lanes, read, barrier.column), barrier.column)
-            barrier.complete(lanes, sizes, text)
+            barrier.complete(lanes, counts * WIDEST, text)
         else:
             bulk.store(lanes, read, written, reduction)
 
@@ -181,6 +199,7 @@ PLAIN, BULK = (Agent.COPY,), (Agent.BULK_READ, Agent.BULK_WRITE)
 BULK_COPY = Spec(build_bulk, results=0, proxy="async")
 SPECS: Specs = {
     rf"cp\.async\.c[ag]\.shared(?:::cta)?\.global{HINTS}": Spec(build_copy, results=0, proxy="generic"),
+    r"st\.bulk(?:\.weak)?(?:\.shared::cta)?": Spec(build_clear, results=0),
     r"cp\.async\.commit_group": group_instruction(commits=PLAIN),
     r"cp\.async\.wait_group": group_instruction(waits=PLAIN),
     r"cp\.async\.wait_all": group_instruction(commits=PLAIN, waits=PLAIN),

@@ -320,3 +320,10 @@ def test_progress_is_told_wave_by_wave(monkeypatch):
     emulator = Emulator(progress=lambda *counts: told.append(counts))
     results(emulator, "KERNEL k(int* A) { A[blockIdx.x] = 1; }", {"A": zeros(5)}, blocks=5)
     assert told == [(2, 5), (4, 5), (5, 5)]
+
+
+def test_a_bulk_store_clears_shared_memory():
+    module = ptx(""".shared .align 8 .b32 S[6]; st.shared.u32 [S+20], 9; st.shared.u32 [S+4], 7;
+        st.bulk.weak.shared::cta [S+8], 16, 0; ld.shared.u32 %r0, [S+4]; ld.shared.u32 %r1, [S+20];
+        st.global.v2.u32 [%a], {%r0, %r1};""")
+    assert results(Emulator(), module, {"A": ints(1, 1)}) == [[7, 0]]
