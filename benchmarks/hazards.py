@@ -7,7 +7,6 @@ A mutant that survives counts as missed, unless `harmless_hazards.toml` says why
 
 import argparse
 import pickle
-import random
 import re
 import tomllib
 from collections import Counter
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.running import print_table
+from benchmarks.suites.sampling import lot
 from tilefuzz.devices.device import Job, Module
 from tilefuzz.devices.emulator.device import Emulator
 
@@ -65,6 +65,14 @@ def ptx_of(launch: Path) -> str:
     return launch.with_suffix(".ptx").read_text(encoding="utf-8")
 
 
+def name_of(launch: Path) -> str:
+    return "/".join(launch.with_suffix("").parts[-3:])
+
+
+def line_of(place: re.Match[str]) -> int:
+    return place.string.count("\n", 0, place.start()) + 1
+
+
 def job_of(launch: Path) -> Job:
     return pickle.loads(launch.read_bytes())
 
@@ -80,26 +88,26 @@ def original_verdict(launch: Path) -> str:
     return "large" if prod(step.grid + step.block) > MOST_THREADS else verdict_of(ptx_of(launch), launch)
 
 
-def mutants_of(kind: str, launches: list[Path], choices: random.Random) -> Iterator[Mutant]:
-    """Give at most one mutant of this kind for each kernel."""
+def mutants_of(kind: str, launches: list[Path], seed: int) -> Iterator[Mutant]:
+    """Give at most one mutant of this kind for each kernel. A further kernel leaves the others' alone."""
     pattern, change = CHANGES[kind]
-    for launch in choices.sample(launches, len(launches)):
+    for launch in sorted(launches, key=lambda launch: lot(seed, kind, name_of(launch))):
         ptx = ptx_of(launch)
         places = [m for m in re.finditer(pattern, ptx) if "//" not in ptx[: m.start()].rpartition("\n")[2]]
         if not places or original_verdict(launch) != "pass":
             continue
-        for place in choices.sample(places, len(places)):
+        for place in sorted(places, key=lambda place: lot(seed, kind, f"{name_of(launch)} {line_of(place)}")):
             before, after = ptx[: place.start()], ptx[place.end() :]
             if verdict_of(f"{before}trap;{after}", launch) == "crash":
                 new = place.expand(change) if isinstance(change, str) else change(place)
-                line = before.count("\n") + 1
-                name = f"{'/'.join(launch.with_suffix('').parts[-3:])}:{line}: {kind}"
-                yield Mutant(name, kind, launch, before + new + after)
+                yield Mutant(
+                    f"{name_of(launch)}:{line_of(place)}: {kind}", kind, launch, before + new + after
+                )
                 break
 
 
 def draw(launches: list[Path], count: int, seed: int) -> Iterator[Mutant]:
-    sources = {kind: mutants_of(kind, launches, random.Random(f"{seed} {kind}")) for kind in CHANGES}
+    sources = {kind: mutants_of(kind, launches, seed) for kind in CHANGES}
     for kind in cycle(CHANGES):
         if not count or not sources:
             return
