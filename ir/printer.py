@@ -122,13 +122,15 @@ def known(entry: KnownFailure) -> str:
 def values(given: Number | tuple[Number, ...]) -> str:
     if not isinstance(given, tuple):
         return literal(given)
-    texts = [literal(value).removesuffix(".0") if value else literal(value) for value in given]
+    text = str(list(given))
     if len(given) > 3 and all(math.isfinite(v) and not isinstance(v, bool) for v in given[:2]):
         start, step = int(given[0]), int(given[1]) - int(given[0])
         counted = range(start, start + step * len(given), step or 1)
-        if step and [text.removesuffix(".0") for text in texts] == list(map(str, counted)):
+        if step and given[-1] == counted[-1] and re.sub(r"\.0\b", "", text) == str(list(counted)):
             return repr(counted)
-    return f"[{', '.join(texts)}]"
+    # A zero keeps its point, and so its sign. Only `inf` and `nan` have an n.
+    text = re.sub(r"\.0\b(?<![-[ ]0\.0)", "", text)
+    return re.sub("-?inf|nan", r'"\g<0>"', text) if "n" in text else text
 
 
 def wrapped(words: str, indent: str) -> str:
