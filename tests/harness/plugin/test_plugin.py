@@ -79,7 +79,7 @@ def test_a_shard_may_be_empty_but_a_corpus_may_not(write_case, tmp_path, workers
 def test_a_session_that_checked_no_case_fails(run_pytest, write_case, workers):
     write_case(MIN, "X.TILE")
     write_case("def test_other(): assert 1 + 1 == 2", "test_other.py")
-    _, output = run_pytest("-n", workers, "--tilefuzz-target=faulty", "--tilefuzz-option=defect=atomic")
+    _, output = run_pytest("-n", workers, "--tilefuzz-target=faulty", "--tilefuzz-option=defect=profiled")
     assert run_pytest.status == pytest.ExitCode.TESTS_FAILED
     assert "nothing was checked" in output
     assert "1 passed, 1 skipped" in output
@@ -102,7 +102,7 @@ def test_cases_for_an_outside_compiler_need_a_target(run_pytest, write_case, wor
 def test_a_shard_may_hold_only_cases_that_are_known_to_go_unchecked(run_pytest, write_case):
     write_case(MIN + 'known = [{"target": "faulty", "verdicts": ["unsupported"]}]')
     for shard, status in [([], pytest.ExitCode.TESTS_FAILED), (["--tilefuzz-shard=1/1"], pytest.ExitCode.OK)]:
-        run_pytest("--tilefuzz-target=faulty", "--tilefuzz-option=defect=atomic", *shard)
+        run_pytest("--tilefuzz-target=faulty", "--tilefuzz-option=defect=profiled", *shard)
         assert run_pytest.status == status
 
 
