@@ -58,7 +58,7 @@ def build(module: Any, target: Any) -> Any:
         directories=[tilelang.env.TILELANG_TEMPLATE_PATH, tilelang.env.CUTLASS_INCLUDE_DIR],
         flags=flags + ["--use_fast_math"] * bool(config.get("tl.enable_fast_math", False)),
     )
-    register_kernels(module, code)
+    register_kernels(module, code, least_extent=0)
     return generate(module, target)
 
 

@@ -90,6 +90,7 @@ class Launcher:
     parameters: Sequence[tuple[str, Callable[[Any], Argument]]]
     tags: Sequence[str]
     cluster_size: int
+    least_extent: int
 
     def __call__(self, *values: Any) -> None:
         count = len(self.parameters)
@@ -97,8 +98,7 @@ class Launcher:
             (name, encode(v)) for (name, encode), v in zip(self.parameters, values[:count], strict=True)
         ]
         numbers = dict(zip(self.tags, values[count:], strict=False))
-        # TVM's runtime takes an extent of 0 for 1.
-        extents = [numbers.get(axis) or 1 for axis in _AXES]
+        extents = [max(numbers.get(axis, 1), self.least_extent) for axis in _AXES]
         shared = numbers.get(_SHARED_BYTES, 0)
         try:
             with remembering(current.buffers.values()):
@@ -125,8 +125,11 @@ def launcher_name(build: int, entry: str) -> str:
     return f"tilefuzz_{build}_{entry}"
 
 
-def register_kernels(module: Any, code: Code) -> None:
-    """Let the host code launch the kernels of a device module, which `code` is compiled from."""
+def register_kernels(module: Any, code: Code, *, least_extent: int) -> None:
+    """Let the host code launch the kernels of a device module, which `code` is compiled from.
+
+    TVM's runtime takes an extent of 0 for 1. TileLang's keeps it, and so refuses the launch.
+    """
     for function in module.functions.values():
         attributes = function.attrs
         if BUILD in attributes and "tirx.kernel_launch_params" in attributes:
@@ -137,7 +140,7 @@ def register_kernels(module: Any, code: Code) -> None:
                 str(tag) for tag in attributes["tirx.kernel_launch_params"] if tag in (*_AXES, _SHARED_BYTES)
             ]
             cluster_size = math.prod(map(int, attributes.get("cluster_dims", ())))
-            launcher = Launcher(code, entry, parameters, tags, cluster_size)
+            launcher = Launcher(code, entry, parameters, tags, cluster_size, least_extent)
             register(launcher_name(int(attributes[BUILD]), entry), launcher)
 
 

@@ -16,7 +16,7 @@ from ...tir.runner.reader.nodes import Node
 
 def build(generate: Any, module: Any, target: Any) -> Any:
     source = str(generate(module, target).inspect_source("cuda"))
-    register_kernels(module, compile_cuda("tvm", source))
+    register_kernels(module, compile_cuda("tvm", source), least_extent=1)
     # With no driver, a CUDA module raises whenever the host code looks for any function.
     return tvm_ffi.get_global_func("runtime.CSourceModuleCreate")(source, "cu", [], [])
 

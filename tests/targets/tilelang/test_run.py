@@ -71,6 +71,23 @@ def test_a_pointer_may_be_passed_as_a_number(run):
     assert run(SHIFT, text).stdout.endswith("[0.0, 1.0, -1.0, 3.0]\n")
 
 
+def test_an_empty_grid_is_refused_and_is_no_fault_of_the_kernel(run):
+    text = """
+    n = T.dynamic("n")
+
+    @T.prim_func
+    def main(A: T.Tensor((n,), "float32")):
+        with T.Kernel(n, threads=1) as block:
+            A[block] = 1
+
+    try:
+        tilelang.compile(main)(x[:0])
+    except RuntimeError as error:
+        print(error)
+    """
+    assert run(SHIFT, text).stdout.endswith("on the grid (0, 1, 1)\n")
+
+
 def test_the_host_code_computes_grids_allocates_and_checks_the_arguments(run):
     text = """
     n = T.dynamic("n")
