@@ -12,7 +12,10 @@ def ranges(starts: Bits, counts: Bits, step: int) -> Bits:
     return numbers
 
 
-def differs_from_previous(column: Bits) -> Bits:
+def differs_from_previous(column: Bits, *others: Bits) -> Bits:
+    """Flag the first row, and each that differs from the one before in any of the columns."""
     flags = np.ones(len(column), bool)
     np.not_equal(column[1:], column[:-1], out=flags[1:])
+    for other in others:
+        flags[1:] |= other[1:] != other[:-1]
     return flags

@@ -154,7 +154,7 @@ class History(Timeline):
             first, second = sites[kind // len(sites)], sites[kind % len(sites)]
             if (first, second) not in self.races:
                 threads = [self.shape.name(int(table.thread[rows[example]])) for rows in (earlier, later)]
-                place = region.place(int(table.cell[later[example]]) * size % region.stride)
+                place = region.place_of(int(table.cell[later[example]]), size)
                 self.races[first, second] = Race(
                     describe(first, second, threads, place), bool(first.agent or second.agent)
                 )

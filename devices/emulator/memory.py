@@ -78,6 +78,10 @@ class Region:
         element = f", which is element {offset // self.element_size}" if self.element_size else ""
         return f"byte {offset} of {self.space} {self.name} ({self.size} bytes){element}"
 
+    def place_of(self, piece: int, size: int) -> str:
+        """Name a piece, which is numbered across the copies of all owners."""
+        return self.place(piece * size % self.stride)
+
     def note_poison(self, first_bytes: Bits, size: int, threads: Bits, store: tuple[str, Shape]) -> None:
         """Remember who stores poison here, in case it is still there in the end."""
         if self._spoilt_by is None:

@@ -169,9 +169,7 @@ class Eras:
         rows = is_last.take(self.era).nonzero()[0]
         table = self.table._replace(changed=self.opens).select(rows)
         ranked = np.lexsort((table.site, table.thread, table.cell))
-        begins = np.logical_or.reduce(
-            [differs_from_previous(c[ranked]) for c in (table.site, table.thread, table.cell)]
-        )
+        begins = differs_from_previous(table.site[ranked], table.thread[ranked], table.cell[ranked])
         return table.select(ranked[np.roll(begins, -1) | begins & self.writes[rows[ranked]]])
 
 
@@ -182,7 +180,7 @@ def atomic_conflicts(table: Table, order: Order) -> Iterator[Pairs]:
     # The first and the last of a warp's atomics at one cell and time stand for them all.
     atomic = atomic[np.lexsort((table.thread[atomic], table.time[atomic], table.cell[atomic]))]
     columns = (table.cell[atomic], table.time[atomic], *order.shape.block_and_warp(table.thread[atomic]))
-    begins = np.logical_or.reduce(list(map(differs_from_previous, columns)))
+    begins = differs_from_previous(*columns)
     atomic = atomic[begins | np.roll(begins, -1)]
     starts, ends = (table.cell[atomic].searchsorted(table.cell[plain], side) for side in ("left", "right"))
     for rank, other in pairs(plain, starts, ends):

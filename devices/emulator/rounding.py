@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, Operation, paired
+from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, Operation, integer_type, paired
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, F64, DType
 
 TO_INTEGER: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
@@ -108,3 +108,7 @@ def saturated(values: Bits) -> Bits:
 def rectified(values: Bits) -> Bits:
     """Make negative values zero and keep NaN, as `.relu` does."""
     return zero_unless(~(values <= 0), values)
+
+
+def element_type(name: str) -> np.dtype[Any]:
+    return format_of(name).dtype if name in FLOAT_TYPES else integer_type(name)

@@ -45,7 +45,7 @@ def note_poll(lanes: Lanes, span: Span, instruction: str) -> None:
 
     def awaited(lane: int) -> str:
         piece = pieces[min(int(active.searchsorted(lane)), len(active) - 1) * len(pieces) // len(active)]
-        return f"a change at {region.place(int(piece) * span.size % region.stride)}"
+        return f"a change at {region.place_of(int(piece), span.size)}"
 
     lanes.stall = instruction, awaited
 

@@ -1,7 +1,6 @@
 """`atom` and `red`. Lanes that meet at one address take their turns in order."""
 
 import re
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from tilefuzz.devices.emulator.instructions.accesses import HINT, SCOPE, SPACE, 
 from tilefuzz.devices.emulator.instructions.ordering import Ordering, Semantics
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site, Strength
-from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, integer_type, spread
+from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, spread
 from tilefuzz.devices.emulator.references import Reference, Span, peek
-from tilefuzz.devices.emulator.rounding import FLOAT_TYPES, format_of
+from tilefuzz.devices.emulator.rounding import FLOAT_TYPES, element_type, format_of
 from tilefuzz.devices.emulator.syntax import Instruction
 
 # From the old value and the operands, the new value.
@@ -31,10 +30,6 @@ UPDATES: dict[str, Compute] = {
 }
 UPDATE = "|".join(UPDATES)
 TYPE = r"[bsu](?:16|32|64)|f32|f64|b?f16(?:x2)?"
-
-
-def element_type(name: str) -> np.dtype[Any]:
-    return format_of(name).dtype if name in FLOAT_TYPES else integer_type(name)
 
 
 def in_turn(update: Compute, old: Bits, operands: list[Bits], starts: Bits) -> Bits:

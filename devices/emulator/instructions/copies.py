@@ -7,13 +7,14 @@ from tilefuzz.devices.emulator.clocks import Agent
 from tilefuzz.devices.emulator.decoder import Decoder, OperandError, Spec, Specs, immediate, operands_of
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.instructions.accesses import HINT
-from tilefuzz.devices.emulator.instructions.atomics import apply_updates, element_type
+from tilefuzz.devices.emulator.instructions.atomics import apply_updates
 from tilefuzz.devices.emulator.instructions.mbarriers import BarrierOperand
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site, Strength
 from tilefuzz.devices.emulator.memory import PIECES, SHARED_WINDOW, WIDEST
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.references import Reference, Span, words
+from tilefuzz.devices.emulator.rounding import element_type
 from tilefuzz.devices.emulator.syntax import Instruction, Not, Operand, Register
 from tilefuzz.ir.outcomes import Verdict
 

@@ -17,7 +17,7 @@ from tilefuzz.devices.emulator.decoder import (
 )
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, integer_type
-from tilefuzz.devices.emulator.rounding import FLOAT_TYPES, format_of
+from tilefuzz.devices.emulator.rounding import element_type
 from tilefuzz.devices.emulator.shape import WARP
 from tilefuzz.devices.emulator.syntax import Operand
 
@@ -41,9 +41,7 @@ def value_table(name: str) -> Bits:
     if WIDTHS[name] == 4:
         nibbles = np.stack([patterns << 4, patterns], axis=1)
         return np.array(nibbles.view(integer_type(name[0] + "8")) >> 4, np.float64)
-    return (
-        format_of(name).values(patterns) if name in FLOAT_TYPES else patterns.view(integer_type(name)) * 1.0
-    )
+    return patterns.view(element_type(name)).astype(np.float64)
 
 
 def elements(bits: Bits, name: str) -> Bits:
@@ -56,7 +54,7 @@ def numbers(patterns: Bits, name: str) -> Bits:
         return value_table(name).take(patterns, axis=0).reshape(*patterns.shape[:-1], -1)
     if name == "tf32":
         patterns, name = patterns & np.uint32(0xFFFFE000), "f32"
-    return patterns.view(np.int32 if name == "s32" else format_of(name).dtype).astype(np.float64)
+    return patterns.view(element_type(name)).astype(np.float64)
 
 
 def from_registers(lanes: Lanes, names: Sequence[str], name: str, down: int) -> Matrices:
@@ -97,11 +95,7 @@ class Accumulator(NamedTuple):
     def add(self, lanes: Lanes, names: Sequence[str], total: Matrices) -> Matrices:
         bits, poison = lanes.stacked(names)
         old = self.like(bits)
-        typed = (
-            numbers(old, "f16")
-            if self.name == "f16"
-            else old.view(np.dtype(f"{self.name[0].replace('s', 'i')}{old.itemsize}"))
-        )
+        typed = numbers(old, "f16") if self.name == "f16" else old.view(element_type(self.name))
         sums = total.values.reshape(old.shape)
         sums += typed
         if poison is None:
@@ -122,7 +116,7 @@ class Accumulator(NamedTuple):
             if self.name == "f32":
                 whole = values.view(np.int64)
                 whole &= -1 << 52 - fraction
-            np.copyto(places.view(format_of(self.name).dtype), values.reshape(places.shape), casting="unsafe")
+            np.copyto(places.view(element_type(self.name)), values.reshape(places.shape), casting="unsafe")
         poison = None
         if total.undefined is not None:
             poison = np.empty_like(bits)

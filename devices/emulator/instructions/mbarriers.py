@@ -122,7 +122,7 @@ class BarrierOperand:
 
 
 def place_of(span: Span) -> str:
-    return span.region.place(int(span.pieces[0]) * span.size % span.region.stride)
+    return span.region.place_of(int(span.pieces[0]), span.size)
 
 
 def amounts(lanes: Lanes, name: str, instruction: Instruction) -> Bits:

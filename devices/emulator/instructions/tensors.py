@@ -17,7 +17,6 @@ from tilefuzz.devices.emulator.decoder import (
 )
 from tilefuzz.devices.emulator.faults import KernelError, unsupported
 from tilefuzz.devices.emulator.instructions.accesses import SCOPE, space_among
-from tilefuzz.devices.emulator.instructions.atomics import element_type
 from tilefuzz.devices.emulator.instructions.copies import (
     HINTS,
     ON_MBARRIER,
@@ -33,6 +32,7 @@ from tilefuzz.devices.emulator.log import Site
 from tilefuzz.devices.emulator.memory import PIECES, WIDEST
 from tilefuzz.devices.emulator.operation import Bits, resize
 from tilefuzz.devices.emulator.references import Reference, Span
+from tilefuzz.devices.emulator.rounding import element_type
 from tilefuzz.devices.emulator.shape import WARP
 from tilefuzz.devices.emulator.syntax import Address, Instruction
 from tilefuzz.devices.emulator.tensor_maps import ELEMENT_TYPES, LAYOUT, MOST_DIMENSIONS

@@ -113,6 +113,17 @@ def build_carry(
     decoder.apply(logic.copy(name), register(result), [Register(total, width)])
 
 
+def build_policy(decoder: Decoder, instruction: Instruction) -> None:
+    """A cache policy changes no value, so any number will do."""
+    result, *_ = instruction.operands or [0]
+    decoder.apply(logic.copy("b64"), register(result), [0])
+
+
+def build_address_copy(decoder: Decoder, instruction: Instruction) -> None:
+    result, address = operands_of(instruction, 2)
+    decoder.apply(logic.copy("b64"), register(result), [address])
+
+
 OPERATION = Spec(build_operation)
 HALF_AND_TYPE = r"(?:\.(lo|hi))?{}\.([su](?:32|64))"
 SPECS: Specs = {
@@ -122,12 +133,6 @@ SPECS: Specs = {
     "(add|sub|mad)c" + HALF_AND_TYPE.format(r"\.cc"): Spec(
         build_carry, implicit_reads=(CARRY,), implicit_writes=(CARRY,)
     ),
-    # A policy changes no value.
-    r"createpolicy\..*\.b64|cvta(?:\.to)?\.(?:param|shared::cluster)\.u64": Spec(
-        lambda decoder, instruction: decoder.apply(
-            logic.copy("b64"),
-            register(instruction.operands[0] if instruction.operands else 0),
-            instruction.operands[1:] if instruction.opcode.startswith("cvta") else [0],
-        )
-    ),
+    r"createpolicy\..*\.b64": Spec(build_policy),
+    r"cvta(?:\.to)?\.(?:param|shared::cluster)\.u64": Spec(build_address_copy),
 }
