@@ -26,6 +26,10 @@ from tilefuzz.ir.outcomes import CODEGEN
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.ir.typecheck import verify
 from tilefuzz.transforms.lower_blocks import lower_blocks
+from tilefuzz.transforms.lower_tiles import lower_tiles
+
+# It comes before the schedule, which knows only loops.
+LOWER_TILES = "lower-tiles"
 
 
 def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Kernel]]:
@@ -81,6 +85,12 @@ class Compilation:
         return write_program(self.kernel, name)
 
     def _run(self, schedule: Sequence[Step], threads: int, skip_refused: bool) -> Iterator[bool]:
+        self.running = LOWER_TILES
+        if (loops := lower_tiles(self.kernel)) is not self.kernel:
+            self._adopt(replace(loops, level="lowered"))
+            yield True
+            # A schedule starts from a source kernel.
+            self.kernel = loops
         if schedule:
             yield from self._schedule(schedule, skip_refused)
         self.kernel = replace(self.kernel, level="lowered")

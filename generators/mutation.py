@@ -25,6 +25,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
     const,
@@ -32,8 +33,10 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -79,7 +82,7 @@ def _has_expression_mutations(node: Node) -> bool:
     match node:
         case Const() | Binary() | Compare() | Select():
             return True
-        case Var() | Load() | Unary() | Cast() | Bitcast() | Ramp() | Pack() | Extract():
+        case Var() | Load() | Unary() | Cast() | Bitcast() | Ramp() | Pack() | Extract() | TileOp():
             return False
     assert_never(node)
 
@@ -88,7 +91,7 @@ def _has_statement_mutations(node: Node) -> bool:
     if not isinstance(node, StmtBase):
         return False
     match node:
-        case Store() | For() | If() | Block():
+        case Store() | For() | If() | Block() | ClippedStore() | Atomic():
             return True
         case Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
             return False

@@ -7,35 +7,57 @@ from typing import Literal, assert_never, get_args
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, I32, SOURCE_TYPES, DType
 from tilefuzz.ir.expressions import (
+    Arange,
     Binary,
     BinaryOp,
     Bitcast,
+    Broadcast,
     Buffer,
     Cast,
     Compare,
     CompareOp,
     Const,
+    Dot,
+    ExpandDims,
     Expr,
     ExprBase,
     Extract,
+    Flip,
+    Gather,
     Load,
     Pack,
+    PaddedLoad,
     Ramp,
+    Rearrangement,
+    Reduce,
+    Reshape,
+    Scan,
     Select,
+    Slice,
+    Sort,
+    Split,
+    Stack,
+    TileOp,
+    Transpose,
     Unary,
     Var,
 )
+from tilefuzz.ir.shapes import has_tiles, shape_of
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
+    AtomicOp,
     Axis,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
     Kernel,
     Let,
+    Stmt,
     Store,
     Strided,
     TiledCopy,
@@ -43,7 +65,8 @@ from tilefuzz.ir.statements import (
     View,
     Window,
 )
-from tilefuzz.ir.walk import Node, expressions, walk
+from tilefuzz.ir.tile_names import REDUCTIONS, SCANS
+from tilefuzz.ir.walk import Node, expressions, find, statements, walk
 
 
 class Construct(StrEnum):
@@ -70,7 +93,50 @@ NEEDS = {
 }
 
 
-Operation = Literal[BinaryOp, CompareOp, "negate", "not", "select", "cast"]
+ScalarOperation = Literal[BinaryOp, CompareOp, "negate", "not", "select", "cast"]
+# A tile operation or an atomic goes by the name of its function in a case, such as `cumsum` or `atomic_max`.
+TILE_OPERATIONS: dict[type, str] = {
+    PaddedLoad: "load",
+    Arange: "arange",
+    Broadcast: "broadcast_to",
+    Reshape: "reshape",
+    ExpandDims: "expand_dims",
+    Transpose: "transpose",
+    Split: "split",
+    Flip: "flip",
+    Gather: "take_along_axis",
+    Sort: "sort",
+    Stack: "stack",
+}
+OPERATIONS = (
+    *get_args(ScalarOperation),
+    *TILE_OPERATIONS.values(),
+    "dot",
+    "matmul",
+    *REDUCTIONS.values(),
+    *SCANS.values(),
+    *(f"atomic_{op}" for op in get_args(AtomicOp)),
+)
+
+
+@dataclass(frozen=True)
+class TileSizes:
+    """The tiles that a campaign draws for a target."""
+
+    # Those of an axis.
+    extents: tuple[int, ...]
+    # The most in one tile.
+    elements: int
+    # Those of a product's rows and columns.
+    product_extents: tuple[int, ...]
+    # Those of the axis that a product sums over, in bytes.
+    product_depths: tuple[int, ...]
+    # The most multiplications and other operations on elements in one run, roughly.
+    work: int
+
+
+# For a compiler that takes tiles as loops, each trip of which the interpreter has to take too.
+LOOP_TILES = TileSizes((1, 2, 3, 4, 5, 7, 8, 9, 16), 64, (1, 2, 3, 4, 5, 8), (4, 8, 12, 16), 1500)
 
 
 @dataclass(frozen=True)
@@ -80,14 +146,14 @@ class Exclusion:
     With `results`, it is lacking only where it gives one of those types, as a cast may be.
     """
 
-    operation: Operation
+    operation: str
     dtypes: tuple[DType, ...]
     reason: str
     results: tuple[DType, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.operation not in get_args(Operation):
-            known = " ".join(get_args(Operation))
+        if self.operation not in OPERATIONS:
+            known = " ".join(OPERATIONS)
             raise ValueError(f"unknown operation {self.operation!r}; the operations are {known}")
         if not (self.dtypes and self.reason):
             raise ValueError(f"the exclusion of `{self.operation}` needs at least one type, and a reason")
@@ -96,10 +162,11 @@ class Exclusion:
         results = f" to {', '.join(map(str, self.results))}" if self.results else ""
         return f"`{self.operation}` of {', '.join(map(str, self.dtypes))}{results} ({self.reason})"
 
-    def covers(self, expr: Expr) -> bool:
-        """Tell whether the outermost operation of an expression is the excluded one."""
-        operation, operand = _operation(expr)
-        gives_result = not self.results or expr.dtype in self.results
+    def covers(self, node: Expr | Atomic) -> bool:
+        """Tell whether an atomic, or the outermost operation of an expression, is the excluded one."""
+        operation, operand = _operation(node)
+        result = operand if isinstance(node, Atomic) else node.dtype
+        gives_result = not self.results or result in self.results
         return operation == self.operation and operand in self.dtypes and gives_result
 
 
@@ -108,13 +175,22 @@ class Profile:
     dtypes: tuple[DType, ...] = SOURCE_TYPES
     without: frozenset[Construct] = frozenset()
     exclusions: tuple[Exclusion, ...] = ()
+    # A target gets no case that has tiles, or atomics, unless it asks for them.
+    tiles: TileSizes | None = None
+    atomics: bool = False
+
+    def lacks(self, kernel: Kernel) -> str:
+        """Name what the kernel has and the target has not asked for: "tiles", "atomics" or nothing."""
+        if self.tiles is None and has_tiles(kernel):
+            return "tiles"
+        return "atomics" if not self.atomics and any(map(_is_atomic, statements(kernel.body))) else ""
 
     def allows(self, *constructs: Construct) -> bool:
         return self.without.isdisjoint(constructs)
 
     def exclusion_in(self, kernel: Kernel) -> Exclusion | None:
         """Give the first exclusion that the kernel runs into, or None if there is none."""
-        exprs = expressions(kernel) if self.exclusions else []
+        exprs = [*expressions(kernel), *find(kernel, Atomic)] if self.exclusions else []
         return next((each for each in self.exclusions if any(map(each.covers, exprs))), None)
 
     def admits(self, case: Case) -> bool:
@@ -127,12 +203,17 @@ class Profile:
         return (
             dtypes <= {BOOL, I32, *self.dtypes}
             and self.allows(*needed)
+            and not self.lacks(case.kernel)
             and not self.exclusion_in(case.kernel)
         )
 
 
-def _operation(expr: Expr) -> tuple[Operation | None, DType]:
-    """Give the name under which an expression can be excluded, if it has one, and the type it works on."""
+def _is_atomic(stmt: Stmt) -> bool:
+    return isinstance(stmt, Atomic)
+
+
+def _operation(expr: Expr | Atomic) -> tuple[str | None, DType]:
+    """Give the name under which a node can be excluded, if it has one, and the type it works on."""
     match expr:
         case Binary() | Compare():
             return expr.op, expr.right.dtype
@@ -142,8 +223,18 @@ def _operation(expr: Expr) -> tuple[Operation | None, DType]:
             return "select", expr.dtype
         case Cast():
             return "cast", expr.value.dtype
-        case Var() | Const() | Load() | Bitcast() | Ramp() | Pack() | Extract():
+        case Var() | Const() | Load() | Bitcast() | Ramp() | Pack() | Extract() | Slice():
             return None, expr.dtype
+        case Atomic():
+            return f"atomic_{expr.op}", expr.buffer.dtype
+        case Reduce():
+            return REDUCTIONS[expr.op], expr.value.dtype
+        case Scan():
+            return SCANS[expr.op], expr.dtype
+        case Dot():
+            return "matmul" if len(shape_of(expr)) > 2 else "dot", expr.left.dtype
+        case PaddedLoad() | Arange() | Rearrangement() | Stack():
+            return TILE_OPERATIONS[type(expr)], expr.dtype
     assert_never(expr)
 
 
@@ -163,6 +254,6 @@ def _construct(node: Node) -> Construct | None:
             return None
         case Unary() | Compare() | Select() | Cast() | Bitcast() | Ramp() | Pack() | Extract():
             return None
-        case Axis() | View() | Strided() | Window() | Kernel():
+        case Axis() | View() | Strided() | Window() | Kernel() | TileOp() | ClippedStore() | Atomic():
             return None
     assert_never(node)

@@ -1,11 +1,12 @@
 """Shorthands for building IR."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from tilefuzz.ir.dtypes import DType
-from tilefuzz.ir.expressions import TRUE, Binary, Cast, Expr, Load, Operand, Var
-from tilefuzz.ir.statements import For, LoopKind, Stmt, Store
+from tilefuzz.ir.expressions import TRUE, Binary, Buffer, Cast, Expr, Load, Operand, Slice, Var, as_expr
+from tilefuzz.ir.shapes import shape_of
+from tilefuzz.ir.statements import For, Let, LoopKind, Stmt, Store
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
@@ -37,6 +38,22 @@ def convert(value: Expr, dtype: DType) -> Expr:
 def store(element: Load, value: Operand) -> Store:
     """Build the statement `B[i] = e`, as `store(B[i], e)`."""
     return Store(element.buffer, element.indices, element.like(value))
+
+
+def whole(buffer: Buffer) -> Load:
+    """Build the tile `B[:, :]`."""
+    return window(buffer, [0] * len(buffer.shape), buffer.shape)
+
+
+def window(buffer: Buffer, starts: Sequence[Expr | int], extents: Sequence[int | None]) -> Load:
+    """Build the tile `B[start : start + extent, ...]`. An axis whose extent is None gets a plain index."""
+    pairs = zip(map(as_expr, starts), extents, strict=True)
+    return Load(buffer, tuple(start if extent is None else Slice(start, extent) for start, extent in pairs))
+
+
+def bind(name: str, value: Expr) -> Let:
+    """Build the statement `name = value`, for a scalar or a tile."""
+    return Let(Var(name, value.dtype, shape=shape_of(value)), value)
 
 
 def loop(var: Var, extent: Operand, body: Iterable[Stmt], kind: LoopKind = "range") -> For:

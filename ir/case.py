@@ -1,15 +1,33 @@
 """A case: a kernel with its schedule, its inputs, and what is expected of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from tilefuzz.ir.dtypes import Number
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Kernel
 
-FORMAT = 1
+# The newest format. A case that has none of its additions is written in format 1.
+FORMAT = 2
+
+
+class Cycle(tuple[Number, ...]):
+    """A buffer's values, which repeat a short `pattern`. It is the whole tuple, and prints as the pattern."""
+
+    pattern: tuple[Number, ...]
+
+    def __new__(cls, pattern: Sequence[Number], size: int) -> Self:
+        whole, rest = divmod(size, len(pattern))
+        cycle = super().__new__(cls, tuple(pattern) * whole + tuple(pattern[:rest]))
+        cycle.pattern = tuple(pattern[:size])
+        return cycle
+
+    def __reduce__(self) -> tuple[type[Self], tuple[tuple[Number, ...], int]]:
+        return type(self), (self.pattern, len(self))
+
 
 # One run's values by parameter name. A buffer's are flat, and exact in its type.
 Run = Mapping[str, Number | tuple[Number, ...]]

@@ -10,13 +10,17 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NoReturn, cast
 
-from tilefuzz.ir.dtypes import BOOL, I32, DType, Number
+from tilefuzz.ir.dtypes import BOOL, F32, I32, DType, Number
 
-Scope = Literal["param", "global", "shared", "local"]
+Scope = Literal["param", "global", "shared", "local", "tile"]
 BinaryOp = Literal[
     "+", "-", "*", "min", "max", "//", "%", "truncdiv", "truncmod", "&", "|", "^", "<<", ">>", "and", "or"
 ]
 CompareOp = Literal["<", "<=", ">", ">=", "==", "!="]
+ScanOp = Literal["+", "min", "max", "&", "|", "^"]
+ReduceOp = Literal[ScanOp, "argmin", "argmax"]
+# A scalar has the shape ().
+Shape = tuple[int, ...]
 
 
 class ExprBase:
@@ -129,10 +133,13 @@ class Var(ExprBase):
     name: str
     dtype: DType = I32
     lanes: int = 1
+    shape: Shape = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Load(ExprBase):
+    """An element, or a tile of them. Its indices are scalars and slices, or scalars and integer tiles."""
+
     buffer: Buffer
     indices: tuple[Expr, ...]
 
@@ -195,6 +202,170 @@ class Cast(ExprBase):
     value: Expr
 
 
+# These occur only in source cases, and mean what NumPy's functions mean. An axis counts from 0. The nodes
+# above work on tiles element by element, and broadcast. `shapes.py` gives each node's shape.
+
+
+class TileOp(ExprBase):
+    """The base of all members of `TileExpr`, so that what sees no tiles can turn them away in one case."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Slice(TileOp):
+    """The index `start : start + extent`. It is no value, and stands only among the indices of an access."""
+
+    start: Expr
+    extent: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.start.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class PaddedLoad(TileOp):
+    """Gives the scalar `pad` for each element that lies outside the buffer, or that `where` disables."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    pad: Expr
+    where: Expr
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Arange(TileOp):
+    extent: int
+
+    @property
+    def dtype(self) -> DType:
+        return I32
+
+
+@dataclass(frozen=True, slots=True)
+class Rearrangement(TileOp):
+    """The base of the operations that only move the elements of one tile."""
+
+    value: Expr
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Broadcast(Rearrangement):
+    """`broadcast_to`, which is written `full` where the value is a scalar."""
+
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Reshape(Rearrangement):
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class ExpandDims(Rearrangement):
+    """Gives the result a new axis of extent 1, as `x[:, None]` does."""
+
+    axis: int
+
+
+@dataclass(frozen=True, slots=True)
+class Transpose(Rearrangement):
+    """Axis `n` of the result is axis `axes[n]` of the value."""
+
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Split(Rearrangement):
+    """`split(value, sections, axis)[part]`, which keeps the axis."""
+
+    sections: int
+    axis: int
+    part: int
+
+
+@dataclass(frozen=True, slots=True)
+class Flip(Rearrangement):
+    axis: int
+
+
+@dataclass(frozen=True, slots=True)
+class Gather(Rearrangement):
+    """`take_along_axis`. The `positions` have the value's extents on all other axes."""
+
+    positions: Expr
+    axis: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sort(Rearrangement):
+    axis: int
+    descending: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Stack(TileOp):
+    """Joins tiles of one shape along a new axis of the result."""
+
+    values: tuple[Expr, ...]
+    axis: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.values[0].dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(TileOp):
+    """Takes one axis away, or all if `axis` is None. `argmin` and `argmax` give the first such position."""
+
+    op: ReduceOp
+    value: Expr
+    axis: int | None
+
+    @property
+    def dtype(self) -> DType:
+        return I32 if self.op in ("argmin", "argmax") else self.value.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Scan(TileOp):
+    """Each element combines itself with those before it on the axis, or with those after it in `reverse`."""
+
+    op: ScanOp
+    value: Expr
+    axis: int
+    reverse: bool = False
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Dot(TileOp):
+    """`left @ right + addend`. With three axes, the first counts a batch."""
+
+    left: Expr
+    right: Expr
+    addend: Expr | None = None
+
+    @property
+    def dtype(self) -> DType:
+        if self.addend is not None:
+            return self.addend.dtype
+        return F32 if self.left.dtype.is_float else I32
+
+
 # The rest occur only in lowered stages. Every operation works lane by lane on vectors, and a scalar
 # operand stands for itself in each lane. A load or a store is as wide as its indices.
 
@@ -244,7 +415,10 @@ class Extract(ExprBase):
 
 
 # Closed, so that mypy names every dispatch that a new member has to join.
-Expr = Const | Var | Load | Unary | Binary | Compare | Select | Cast | Bitcast | Ramp | Pack | Extract
+Rearranged = Broadcast | Reshape | ExpandDims | Transpose | Split | Flip | Gather | Sort
+TileExpr = Slice | PaddedLoad | Arange | Rearranged | Stack | Reduce | Scan | Dot
+StageExpr = Bitcast | Ramp | Pack | Extract
+Expr = Const | Var | Load | Unary | Binary | Compare | Select | Cast | TileExpr | StageExpr
 Operand = Expr | int | float
 
 TRUE = Const(True, BOOL)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefuzz.ir.case import Run
+from tilefuzz.ir.case import Cycle, Run
 from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.statements import Kernel
@@ -31,8 +31,12 @@ def arguments_of(kernel: Kernel, run: Run) -> Arguments:
         scalar.name: scalar.dtype.numpy.type(run[scalar.name]) for scalar in kernel.scalars
     }
     for position, buffer in enumerate(kernel.buffers):
-        if buffer.name in run:
-            arguments[buffer.name] = np.array(run[buffer.name], buffer.dtype.numpy)
+        given = run.get(buffer.name)
+        if isinstance(given, Cycle):
+            pattern = np.array(given.pattern, buffer.dtype.numpy)
+            arguments[buffer.name] = pattern[np.arange(buffer.size) % len(pattern)]
+        elif given is not None:
+            arguments[buffer.name] = np.array(given, buffer.dtype.numpy)
         else:
             arguments[buffer.name] = default_values(buffer, position)
     return arguments

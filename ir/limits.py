@@ -8,6 +8,9 @@ KERNEL_NODES = 1_000_000
 BUFFER_ELEMENTS = 2**20
 TOTAL_ELEMENTS = 2**24
 BUFFER_AXES = 32
+TILE_ELEMENTS = 2**20
+TILE_AXES = 8
+STAGES = 16
 RUNS = 64
 # Each holds its own variables while it waits for the others.
 THREADS_AT_A_BARRIER = 2**18

@@ -119,9 +119,9 @@ def sections(tree: ast.Module) -> tuple[dict[str, ast.FunctionDef], dict[str, as
                 functions[name] = node
             case ast.Assign([ast.Name(name)], value) if name in VALUES:
                 values[name] = value
-                if name == "format" and integer(value, "format") != FORMAT:
+                if name == "format" and not 1 <= integer(value, "format") <= FORMAT:
                     raise error(
-                        node, f"this tilefuzz reads format {FORMAT}, not {excerpt(value)}; upgrade it"
+                        node, f"this tilefuzz reads formats 1 to {FORMAT}, not {excerpt(value)}; upgrade it"
                     )
             case _ if not statements.is_filler(node):
                 raise error(node, f"{excerpt(node)} is not one of: {', '.join(FUNCTIONS + VALUES)}")

@@ -1,38 +1,28 @@
 """Write cases and stages as text that parses back to the same thing."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import assert_never
 
-from tilefuzz.ir.case import FORMAT, Case, KnownFailure, Ref, Run, Step
-from tilefuzz.ir.dtypes import BOOL, F32, I32, DType, Number
+from tilefuzz.ir.case import FORMAT, Case, Cycle, KnownFailure, Ref, Run, Step
+from tilefuzz.ir.dtypes import I32, Number
+from tilefuzz.ir.expression_text import access, flagged, listed, literal, masked, print_expr, quoted, tupled
 from tilefuzz.ir.expressions import (
-    TRUE,
     Binary,
-    Bitcast,
     Buffer,
-    Cast,
-    Compare,
-    Const,
-    Expr,
-    Extract,
     Load,
-    Pack,
-    Ramp,
-    Select,
-    Unary,
-    Var,
 )
 from tilefuzz.ir.layouts import Layout
-from tilefuzz.ir.precedence import PRECEDENCE
+from tilefuzz.ir.shapes import is_tile_node
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -44,16 +34,19 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
     View,
+    Write,
 )
+from tilefuzz.ir.walk import walk
 
 WIDTH = 110
 INDENT = "    "
-ATOM = PRECEDENCE["atom"]
 
 
 def print_case(case: Case) -> str:
     header = [docstring(case.doc)] if case.doc else []
-    header.append(f"format = {FORMAT}" + (f"\norigin = {quoted(case.origin)}" if case.origin else ""))
+    header.append(
+        f"format = {format_of(case)}" + (f"\norigin = {quoted(case.origin)}" if case.origin else "")
+    )
     parts = ["\n\n".join(header), print_kernel(case.kernel).rstrip()]
     if case.schedule:
         parts.append("\n".join(["def schedule():", *(INDENT + print_step(step) for step in case.schedule)]))
@@ -69,6 +62,13 @@ def print_case(case: Case) -> str:
     return "\n\n\n".join([*parts, *(["\n".join(data)] if data else [])]) + "\n"
 
 
+def format_of(case: Case) -> int:
+    """Give the oldest format that can hold the case, so that as many releases as possible read it."""
+    has_cycles = any(isinstance(given, Cycle) for run in case.inputs for given in run.values())
+    is_new = has_cycles or any(is_tile_node(node) or isinstance(node, Atomic) for node in walk(case.kernel))
+    return FORMAT if is_new else 1
+
+
 def print_kernel(kernel: Kernel) -> str:
     params = [f"{p.name}: {buffer_type(p) if isinstance(p, Buffer) else p.dtype}" for p in kernel.params]
     lines = [] if kernel.level == "source" else [f'level = "{kernel.level}"']
@@ -79,29 +79,14 @@ def print_statement(stmt: Stmt) -> str:
     return "\n".join(statement(stmt, ""))
 
 
-def print_expr(expr: Expr, hint: DType | None = None) -> str:
-    """Write an expression as text. `hint` is the type that the parser gives a literal in this place."""
-    return expression(expr, hint)[0]
-
-
 def print_step(step: Step) -> str:
     args = (arg.name if isinstance(arg, Ref) else literal(arg) for arg in step.args)
     return (f"{', '.join(step.results)} = " if step.results else "") + f"{step.op}({', '.join(args)})"
 
 
-def quoted(text: str) -> str:
-    return '"' + "".join(json.dumps(c)[1:-1] if c in '"\\' else repr(c)[1:-1] for c in text) + '"'
-
-
 def docstring(text: str) -> str:
     escaped = "\n".join(quoted(line)[1:-1] for line in text.split("\n"))
     return f'"""{escaped}"""'
-
-
-def literal(value: Number | str) -> str:
-    if isinstance(value, str):
-        return quoted(value)
-    return repr(value) if math.isfinite(value) else f'"{value}"'
 
 
 def literals(values: Mapping[str, Number | str]) -> dict[str, str]:
@@ -122,14 +107,19 @@ def known(entry: KnownFailure) -> str:
 def values(given: Number | tuple[Number, ...]) -> str:
     if not isinstance(given, tuple):
         return literal(given)
-    text = str(list(given))
+    if isinstance(given, Cycle) and len(given.pattern) < len(given):
+        return f"cycle({numbers(given.pattern)})"
     if len(given) > 3 and all(math.isfinite(v) and not isinstance(v, bool) for v in given[:2]):
         start, step = int(given[0]), int(given[1]) - int(given[0])
         counted = range(start, start + step * len(given), step or 1)
-        if step and given[-1] == counted[-1] and re.sub(r"\.0\b", "", text) == str(list(counted)):
+        if step and given[-1] == counted[-1] and re.sub(r"\.0\b", "", str(list(given))) == str(list(counted)):
             return repr(counted)
+    return numbers(given)
+
+
+def numbers(given: tuple[Number, ...]) -> str:
     # A zero keeps its point, and so its sign. Only `inf` and `nan` have an n.
-    text = re.sub(r"\.0\b(?<![-[ ]0\.0)", "", text)
+    text = re.sub(r"\.0\b(?<![-[ ]0\.0)", "", str(list(given)))
     return re.sub("-?inf|nan", r'"\g<0>"', text) if "n" in text else text
 
 
@@ -180,13 +170,13 @@ def statement(stmt: Stmt, indent: str) -> Iterator[str]:
             if otherwise:
                 yield f"{indent}else:"
                 yield from body(otherwise, inner)
-        case For(var, start, stop, step, kind, statements):
+        case For(var, start, stop, step, kind, statements, stages):
             bounds = [start, stop, step] if step != var.like(1) else [start, stop][start == var.like(0) :]
-            yield f"{indent}for {var.name} in {kind}({listed(bounds)}):"
+            hint = "" if stages is None else f", stages={stages}"
+            yield f"{indent}for {var.name} in {kind}({listed(bounds)}{hint}):"
             yield from body(statements, inner)
         case Block(name, axes, statements, where, init):
-            predicate = "" if where == TRUE else f", where={print_expr(where)}"
-            yield f"{indent}with block({quoted(name)}{predicate}):"
+            yield f"{indent}with block({quoted(name)}{masked(where)}):"
             for axis in axes:
                 extent = axis.extent if axis.extent <= I32.max else f"i64({axis.extent})"
                 yield f"{inner}{axis.var.name} = {axis.kind}({extent}, {print_expr(axis.value)})"
@@ -194,18 +184,32 @@ def statement(stmt: Stmt, indent: str) -> Iterator[str]:
                 yield f"{inner}with init():"
                 yield from body(init, inner + INDENT)
             yield from body(statements, inner)
-        case Store() | Let() | Alloc() | Alias() | Barrier() | Copy() | TiledCopy() | Transfer():
+        case Store() | ClippedStore() | Atomic():
+            yield indent + write(stmt)
+        case Let() | Alloc() | Alias() | Barrier() | Copy() | TiledCopy() | Transfer():
             yield indent + simple_statement(stmt)
         case _:
             assert_never(stmt)
 
 
-def simple_statement(stmt: Store | Let | Alloc | Alias | Barrier | Copy | TiledCopy | Transfer) -> str:
+def write(stmt: Write) -> str:
+    target, dtype = access(stmt.buffer, stmt.indices), stmt.buffer.dtype
     match stmt:
         case Store(buffer, indices, Binary("+", left, right)) if left == Load(buffer, indices):
-            return f"{print_expr(left)} += {print_expr(right, buffer.dtype)}"
-        case Store(buffer, indices, value):
-            return f"{print_expr(Load(buffer, indices))} = {print_expr(value, buffer.dtype)}"
+            return f"{target} += {print_expr(right, dtype)}"
+        case Store():
+            return f"{target} = {print_expr(stmt.value, dtype)}"
+        case ClippedStore():
+            return f"store({target}, {print_expr(stmt.value, dtype)}{masked(stmt.where)})"
+        case Atomic(op, _, _, value, expected, where, clips, old):
+            operands = ", ".join(print_expr(each, dtype) for each in (expected, value) if each is not None)
+            call = f"atomic_{op}({target}, {operands}{masked(where)}{flagged('clip', clips)})"
+            return call if old is None else f"{old.name} = {call}"
+    assert_never(stmt)
+
+
+def simple_statement(stmt: Let | Alloc | Alias | Barrier | Copy | TiledCopy | Transfer) -> str:
+    match stmt:
         case Let(var, value):
             return f"{var.name} = {print_expr(value)}"
         case Alloc(buffer):
@@ -239,85 +243,3 @@ def layout(laid: Layout) -> str:
 def strided(access: Strided) -> str:
     strides = tupled(list(map(print_expr, access.strides)))
     return f"strided({access.buffer.name}, {print_expr(access.offset)}, {strides})"
-
-
-def tupled(texts: Sequence[str]) -> str:
-    return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
-
-
-def listed(exprs: Sequence[Expr]) -> str:
-    return ", ".join(map(print_expr, exprs))
-
-
-def is_literal(expr: Expr) -> bool:
-    """Whether the expression, printed bare, would leave its type to its surroundings."""
-    match expr:
-        case Const():
-            return True
-        case Unary(_, value):
-            return is_literal(value)
-        case Binary(_, left, right) | Select(_, left, right):
-            return is_literal(right) and is_literal(left)
-    return False
-
-
-def operand(expr: Expr, hint: DType | None, level: int) -> str:
-    text, own = expression(expr, hint)
-    return text if own >= level else f"({text})"
-
-
-def shared_hint(left: Expr, right: Expr, hint: DType | None) -> DType | None:
-    return hint if is_literal(right) and is_literal(left) else right.dtype
-
-
-def typed(expr: Expr, level: int = 0) -> str:
-    """Write a constant with its type spelt out, where a bare one would merge with a sign or a cast."""
-    if isinstance(expr, Const) and expr.dtype is not BOOL:
-        return f"{expr.dtype}({literal(expr.value)})"
-    return operand(expr, None, level)
-
-
-def expression(expr: Expr, hint: DType | None) -> tuple[str, int]:
-    """Give an expression's text, and the precedence of its outermost operator."""
-    match expr:
-        case Var(name):
-            return name, ATOM
-        case Const(value, dtype):
-            is_bare = (dtype is hint if hint else dtype in (I32, F32)) and math.isfinite(value)
-            return literal(value) if is_bare or dtype is BOOL else typed(expr), ATOM
-        case Load(buffer, indices):
-            return f"{buffer.name}[{listed(indices)}]", ATOM
-        case Binary(op, left, right) if op in PRECEDENCE:
-            level, hint = PRECEDENCE[op], shared_hint(left, right, hint)
-            return f"{operand(left, hint, level)} {op} {operand(right, hint, level + 1)}", level
-        case Binary(op, left, right):
-            hint = shared_hint(left, right, hint)
-            return f"{op}({print_expr(left, hint)}, {print_expr(right, hint)})", ATOM
-        case Compare(op, left, right):
-            level, hint = PRECEDENCE["compare"], shared_hint(left, right, None)
-            return f"{operand(left, hint, level + 1)} {op} {operand(right, hint, level + 1)}", level
-        case Unary("not", value):
-            return f"not {operand(value, None, PRECEDENCE['not'])}", PRECEDENCE["not"]
-        case Unary(_, value):
-            text = typed(value) if isinstance(value, Const) else operand(value, hint, ATOM)
-            return f"-{text}", PRECEDENCE["negate"]
-        case Select(condition, then, otherwise, lazy):
-            hint = shared_hint(then, otherwise, hint)
-            if lazy:
-                chosen = f"{operand(then, hint, 1)} if {operand(condition, None, 1)}"
-                return f"{chosen} else {print_expr(otherwise, hint)}", 0
-            return (
-                f"select({print_expr(condition)}, {print_expr(then, hint)}, {print_expr(otherwise, hint)})",
-                ATOM,
-            )
-        case Cast(dtype, value):
-            return f"{dtype}({typed(value)})", ATOM
-        case Bitcast(dtype, value):
-            return f"bitcast({dtype}, {print_expr(value)})", ATOM
-        case Ramp(base, stride, lanes):
-            return f"ramp({listed([base, stride])}, {lanes})", ATOM
-        case Pack(packed):
-            return f"pack({listed(packed)})", ATOM
-        case Extract(vector, lane):
-            return f"extract({print_expr(vector)}, {lane})", ATOM
-    assert_never(expr)

@@ -5,10 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Var
+from tilefuzz.ir.expressions import TRUE, BinaryOp, Buffer, Expr, Var
 from tilefuzz.ir.layouts import Layout, Tiling
 
 LoopKind = Literal["range", "unrolled", "vectorized", "parallel", "grid", "threads"]
+AtomicOp = Literal["add", "min", "max", "and", "or", "xor", "exchange", "cas"]
+# The operator of each atomic whose updates commute.
+ATOMIC_OPERATORS: dict[AtomicOp, BinaryOp] = {
+    "add": "+",
+    "min": "min",
+    "max": "max",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+}
 ORDERED_LOOPS = ("range", "unrolled")
 # Source cases obey the validity rules. Lowered stages may round and wrap anywhere, and their races
 # count once they are synchronized: that is, once the compiler has placed its barriers.
@@ -24,11 +34,39 @@ class StmtBase:
 
 @dataclass(frozen=True, slots=True)
 class Store(StmtBase):
-    """`B[i] += e` is a store of `B[i] + e`. A vector store evaluates all lanes before it writes one."""
+    """`B[i] += e` is a store of `B[i] + e`. All of a tile or a vector is evaluated before any is written."""
 
     buffer: Buffer
     indices: tuple[Expr, ...]
     value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class ClippedStore(StmtBase):
+    """Leaves out each element that lies outside the buffer, or that `where` disables. No stage has it."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr
+    where: Expr = TRUE
+
+
+@dataclass(frozen=True, slots=True)
+class Atomic(StmtBase):
+    """Updates an element, or each of a tile, in one step. `old` is bound to what was there, or to 0.
+
+    It leaves out each element that `where` disables and, if it `clips`, each that lies outside the buffer.
+    A stage's atomic has neither. `cas` stores the value where it finds `expected`.
+    """
+
+    op: AtomicOp
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr
+    expected: Expr | None = None
+    where: Expr = TRUE
+    clips: bool = False
+    old: Var | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +93,10 @@ class If(StmtBase):
 
 @dataclass(frozen=True, slots=True)
 class For(StmtBase):
-    """The bounds have the variable's type, and are evaluated once. `grid` and `threads` count up from 0."""
+    """The bounds have the variable's type, and are evaluated once. `grid` and `threads` count up from 0.
+
+    `stages` asks a compiler to pipeline a `range` loop, and does not change what the loop means.
+    """
 
     var: Var
     start: Expr
@@ -63,6 +104,7 @@ class For(StmtBase):
     step: Expr
     kind: LoopKind
     body: Body
+    stages: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +198,8 @@ class Transfer(StmtBase):
 
 
 # Closed, so that mypy names every dispatch that a new member has to join.
-Stmt = Store | Let | Alloc | If | For | Barrier | Block | Copy | TiledCopy | Alias | Transfer
+Write = Store | ClippedStore | Atomic
+Stmt = Write | Let | Alloc | If | For | Barrier | Block | Copy | TiledCopy | Alias | Transfer
 Body = tuple[Stmt, ...]
 # What lies between a statement and some of its expressions.
 Part = Axis | View | Strided | Window

@@ -16,17 +16,21 @@ from tilefuzz.ir.expressions import (
     Extract,
     Load,
     Pack,
+    PaddedLoad,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -50,7 +54,7 @@ def body_fields(stmt: Stmt) -> tuple[str, ...]:
             return "then", "otherwise"
         case Block():
             return "init", "body"
-        case Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+        case Barrier() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore() | Atomic():
             return ()
     assert_never(stmt)
 
@@ -63,7 +67,7 @@ def bodies(stmt: Stmt) -> tuple[Body, ...]:
 def declarations(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     """Give the variables and buffers that a statement brings into scope."""
     match stmt:
-        case Store() | If() | Barrier() | Copy() | TiledCopy() | Transfer():
+        case Store() | If() | Barrier() | Copy() | TiledCopy() | Transfer() | ClippedStore():
             return ()
         case For() | Let():
             return (stmt.var,)
@@ -71,6 +75,8 @@ def declarations(stmt: Stmt) -> tuple[Var | Buffer, ...]:
             return (stmt.buffer,)
         case Block():
             return tuple(axis.var for axis in stmt.axes)
+        case Atomic():
+            return () if stmt.old is None else (stmt.old,)
     assert_never(stmt)
 
 
@@ -84,11 +90,11 @@ def reads(node: Stmt | Expr) -> tuple[Buffer, ...]:
     match node:
         case Var() | Const() | Binary():
             return ()
-        case Load():
+        case Load() | PaddedLoad() | Atomic():
             return (node.buffer,)
-        case Unary() | Compare() | Select() | Cast() | Bitcast() | Ramp() | Pack() | Extract():
+        case Unary() | Compare() | Select() | Cast() | Bitcast() | Ramp() | Pack() | Extract() | TileOp():
             return ()
-        case Store() | Let() | Alloc() | If() | For() | Barrier() | Block() | Alias():
+        case Store() | Let() | Alloc() | If() | For() | Barrier() | Block() | Alias() | ClippedStore():
             return ()
         case Copy():
             return (node.src.buffer, node.pred.buffer) if node.pred else (node.src.buffer,)
@@ -100,7 +106,7 @@ def reads(node: Stmt | Expr) -> tuple[Buffer, ...]:
 def writes(stmt: Stmt) -> tuple[Buffer, ...]:
     """Give the buffers that a statement writes, aliases by their own name. No expression writes any."""
     match stmt:
-        case Store():
+        case Store() | ClippedStore() | Atomic():
             return (stmt.buffer,)
         case Let() | Alloc() | If() | For() | Barrier() | Block() | Alias():
             return ()

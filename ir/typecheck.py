@@ -6,8 +6,9 @@ from typing import assert_never
 
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import CaseError
-from tilefuzz.ir.dtypes import BOOL, I32, I64, STAGE_TYPES, DType
+from tilefuzz.ir.dtypes import BF16, BOOL, F16, F32, I32, I64, STAGE_TYPES, DType
 from tilefuzz.ir.expressions import (
+    TRUE,
     Binary,
     Bitcast,
     Buffer,
@@ -15,11 +16,15 @@ from tilefuzz.ir.expressions import (
     Compare,
     Const,
     Expr,
+    ExprBase,
     Extract,
     Load,
     Pack,
+    PaddedLoad,
     Ramp,
     Select,
+    TileExpr,
+    TileOp,
     Unary,
     Var,
 )
@@ -28,9 +33,11 @@ from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -42,10 +49,15 @@ from tilefuzz.ir.statements import (
     Transfer,
     View,
 )
+from tilefuzz.ir.tile_rules import check_tiles, mistyped, require_mask
 from tilefuzz.ir.tilings import check_shapes
+from tilefuzz.ir.walk import children
 
 ARITHMETIC = ("+", "-", "*", "min", "max")
 LOGIC = ("and", "or", "not")
+# What a GPU has atomics for. The bitwise ones and `cas` take the integers alone.
+ATOMIC_TYPES = (I32, I64, F16, BF16, F32)
+FLOAT_ATOMICS = ("add", "min", "max", "exchange")
 
 
 def verify(kernel: Kernel) -> None:
@@ -56,10 +68,8 @@ def verify(kernel: Kernel) -> None:
     if sum(buffer.size for buffer in kernel.buffers) > limits.TOTAL_ELEMENTS:
         raise CaseError(f"the parameters have more than the limit of {limits.TOTAL_ELEMENTS} elements")
     checker.body(kernel.body)
-
-
-def mistyped(message: str) -> CaseError:
-    return CaseError(f"type error: {message}")
+    if checker.has_tiles:
+        check_tiles(kernel.body)
 
 
 def same_type(what: str, first: Expr, second: Expr) -> None:
@@ -89,6 +99,7 @@ class Checker:
         self.names: dict[str, Var | Buffer] = {}
         # The kind of the nearest independent loop around the statement.
         self.independent = ""
+        self.has_tiles = False
 
     def forget(self, count: int) -> None:
         """End a scope, before which there were `count` names."""
@@ -108,6 +119,8 @@ class Checker:
                 raise CaseError(f"{named.name} needs from 1 to {limits.BUFFER_AXES} extents, each at least 1")
             if self.is_source and named.size > limits.BUFFER_ELEMENTS:
                 raise CaseError(f"{named.name} has more than the limit of {limits.BUFFER_ELEMENTS} elements")
+        if named.shape if isinstance(named, Var) else named.scope == "tile":
+            self.note_tile()
         self.names[named.name] = named
 
     def use(self, named: Var | Buffer) -> None:
@@ -125,6 +138,11 @@ class Checker:
         if self.is_source:
             raise CaseError(f"{what} occurs only in lowered stages, not in a source case")
 
+    def note_tile(self) -> None:
+        if not self.is_source:
+            raise CaseError("tiles occur only in a source case, not in a lowered stage")
+        self.has_tiles = True
+
     def body(self, body: Body) -> None:
         count = len(self.names)
         for stmt in body:
@@ -136,12 +154,8 @@ class Checker:
 
     def statement(self, stmt: Stmt) -> None:
         match stmt:
-            case Store(buffer, indices, value):
-                lanes = self.access(buffer, indices)
-                if self.lanes(value) not in (1, lanes):
-                    raise mistyped(f"the value stored to {buffer.name} must have {lanes} lanes")
-                if value.dtype is not buffer.dtype:
-                    raise mistyped(f"{buffer.name} holds {buffer.dtype}, not {value.dtype}; cast the value")
+            case Store():
+                self.store(stmt, stmt.value)
             case For():
                 self.loop(stmt)
             case If(condition, then, otherwise):
@@ -172,10 +186,50 @@ class Checker:
                 self.alias(stmt)
             case Transfer():
                 self.transfer(stmt)
+            case ClippedStore():
+                self.note_tile()
+                self.store(stmt, stmt.value)
+                self.mask(stmt.where)
+            case Atomic():
+                self.atomic(stmt)
             case _:
                 assert_never(stmt)
 
+    def store(self, stmt: Store | ClippedStore | Atomic, value: Expr) -> int:
+        buffer, lanes = stmt.buffer, self.access(stmt.buffer, stmt.indices)
+        if self.lanes(value) not in (1, lanes):
+            raise mistyped(f"the value stored to {buffer.name} must have {lanes} lanes")
+        if value.dtype is not buffer.dtype:
+            raise mistyped(f"{buffer.name} holds {buffer.dtype}, not {value.dtype}; cast the value")
+        return lanes
+
+    def mask(self, where: Expr) -> None:
+        self.lanes(where)
+        require_mask(where)
+
+    def atomic(self, stmt: Atomic) -> None:
+        name, buffer = f"atomic_{stmt.op}", stmt.buffer
+        if (stmt.expected is None) == (stmt.op == "cas"):
+            raise CaseError("atomic_cas, and no other atomic, has an expected value")
+        for value in (stmt.value,) if stmt.expected is None else (stmt.value, stmt.expected):
+            if self.store(stmt, value) > 1:
+                raise mistyped(f"{name} cannot have a vector as an index")
+        allowed = [dtype for dtype in ATOMIC_TYPES if dtype.is_integer or stmt.op in FLOAT_ATOMICS]
+        if buffer.dtype not in allowed:
+            raise mistyped(f"{name} needs one of {' '.join(map(str, allowed))}, not {buffer.dtype}")
+        if self.is_source and buffer.scope in ("local", "tile"):
+            raise CaseError(f"{name} needs shared or global memory, but {buffer.name} is {buffer.scope}")
+        self.mask(stmt.where)
+        if not self.is_source and (stmt.clips or stmt.where != TRUE):
+            raise CaseError(f"in a lowered stage, {name} has no `where` and no `clip`")
+        if stmt.old is not None:
+            if stmt.old.dtype is not buffer.dtype:
+                raise mistyped(f"{stmt.old.name} must have the type {buffer.dtype}")
+            self.declare(stmt.old)
+
     def loop(self, loop: For) -> None:
+        if loop.stages is not None and (loop.kind != "range" or not 0 <= loop.stages <= limits.STAGES):
+            raise CaseError(f"only a range loop has stages, and from 0 to the limit of {limits.STAGES}")
         self.counter(loop.var, loop.start, loop.stop, loop.step)
         if isinstance(loop.step, Const) and not loop.step.value:
             raise CaseError(f"the loop over {loop.var.name} has the step 0")
@@ -335,7 +389,19 @@ class Checker:
             case Bitcast() | Ramp() | Pack() | Extract():
                 self.stage_only(type(expr).__name__.lower())
                 return self.stage_lanes(expr)
+            case TileOp():
+                return self.tile_operation(expr)
         assert_never(expr)
+
+    def tile_operation(self, expr: TileExpr) -> int:
+        """Check the operands. The operation itself is left to `check_tiles`."""
+        self.note_tile()
+        if isinstance(expr, PaddedLoad):
+            self.access(expr.buffer, expr.indices)
+        for operand in (expr.pad, expr.where) if isinstance(expr, PaddedLoad) else children(expr):
+            assert isinstance(operand, ExprBase)
+            self.lanes(operand)
+        return 1
 
     def stage_lanes(self, expr: Bitcast | Ramp | Pack | Extract) -> int:
         match expr:

@@ -18,6 +18,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
@@ -51,6 +52,11 @@ def children(node: Node | tuple[Node, ...]) -> list[Node]:
         elif value is not None:
             found.append(value)
     return found
+
+
+def header(stmt: Stmt) -> tuple[Node, ...]:
+    """Give the nodes directly inside a statement, but for those of its bodies."""
+    return tuple(child for child in children(stmt) if not isinstance(child, StmtBase))
 
 
 def walk(node: Node | tuple[Node, ...]) -> Iterator[Node]:
@@ -179,7 +185,7 @@ def lanes_of(expr: Expr) -> int:
     match expr:
         case Var() | Ramp():
             return expr.lanes
-        case Const() | Extract():
+        case Const() | Extract() | TileOp():
             return 1
         case Binary():
             return max(lanes_of(expr.left), lanes_of(expr.right))

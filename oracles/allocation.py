@@ -25,9 +25,11 @@ from tilefuzz.ir.schedules import ROOT
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -104,6 +106,8 @@ def own_accesses(body: Body, buffer: str) -> Iterator[Load | Store]:
                 parts = (stmt.condition,)
                 yield from own_accesses(stmt.then + stmt.otherwise, buffer)
             case Store() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+                parts = (stmt,)
+            case Atomic() | ClippedStore():
                 parts = (stmt,)
             case _:
                 assert_never(stmt)

@@ -21,6 +21,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
@@ -84,6 +85,13 @@ class Evaluator:
     def note_subnormal(self) -> None:
         """Record that a cast or arithmetic met a subnormal, if this is part of a run."""
 
+    def spend(self, steps: int) -> None:
+        """Count loop steps, if this is part of a run."""
+
+    def tile_number(self, expr: Expr) -> Value:
+        """Evaluate a tile operation that gives a scalar, which only a run can do."""
+        raise ViolationError("a tile has no value outside a run")
+
     def in_lane(self, lane: int, value: Meaning) -> Value:
         outer, self.lane = self.lane, lane
         result = value(self)
@@ -117,6 +125,8 @@ def meaning(expr: Expr) -> Meaning:
             return pack(expr)
         case Extract():
             return extract(expr)
+        case TileOp():
+            return lambda thread: thread.tile_number(expr)
     assert_never(expr)
 
 

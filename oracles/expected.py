@@ -1,7 +1,7 @@
 """The right answer of a case, or the reason that it has none."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, assert_never
 
@@ -22,9 +22,11 @@ from tilefuzz.ir.layouts import size
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -34,14 +36,13 @@ from tilefuzz.ir.statements import (
     Transfer,
 )
 from tilefuzz.ir.walk import buffers_read, find
-from tilefuzz.oracles.arithmetic import ANY_ZERO, ViolationError
+from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.oracles.interpreter import Interpreter
 from tilefuzz.oracles.machine import Machine, OutOfStepsError
-from tilefuzz.oracles.memory import Storage
+from tilefuzz.oracles.memory import Mask as Mask
 from tilefuzz.oracles.tiled_copies import tiled_copy_steps
 
-Mask = NDArray[np.bool_]
 TOO_LONG = f"its runs take more than the limit of {limits.LOOP_STEPS} loop steps"
 
 
@@ -86,13 +87,14 @@ def expect(case: Case) -> list[Expected]:
 
 
 def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
-    parameters = machine.parameters.items()
+    masks = {name: storage.masks() for name, storage in machine.parameters.items()}
+    read, written, any_zero = ({name: own[kind] for name, own in masks.items()} for kind in range(3))
     return Expected(
         arguments,
         final_buffers(machine, arguments),
-        {name: mask(storage, storage.read) for name, storage in parameters},
-        {name: mask(storage, storage.written) for name, storage in parameters},
-        {name: mask(s, [i for i, value in s.written.items() if value is ANY_ZERO]) for name, s in parameters},
+        read,
+        written,
+        any_zero,
         machine.saturated,
         machine.needs_subnormals,
         machine.counter_may_overflow,
@@ -101,21 +103,8 @@ def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
 
 
 def final_buffers(machine: Machine, arguments: Arguments) -> dict[str, NDArray[Any]]:
-    buffers = {}
-    for name, storage in machine.parameters.items():
-        values = buffers[name] = np.array(arguments[name])
-        if storage.written:
-            values[np.fromiter(storage.written, np.intp)] = np.array(
-                list(storage.written.values()), values.dtype
-            )
-    return buffers
-
-
-def mask(storage: Storage, indices: Collection[int]) -> Mask:
-    flags = np.zeros(storage.buffer.size, np.bool_)
-    if indices:
-        flags[np.fromiter(indices, np.intp)] = True
-    return flags
+    parameters = machine.parameters.items()
+    return {name: storage.final_values(np.asarray(arguments[name])) for name, storage in parameters}
 
 
 def refuse_long_loops(case: Case) -> None:
@@ -141,7 +130,8 @@ def minimum_steps(body: Body, known: Evaluator) -> int:
                         total += max(0, (end - first) // stride) * (1 + minimum_steps(stmt.body, known))
             case Let(var, value):
                 known.variables.pop(var.name, None)
-                known.variables.update(zip([var.name], static_values((value,), known), strict=False))
+                values = () if var.shape else static_values((value,), known)
+                known.variables.update(zip([var.name], values, strict=False))
             case If(condition, then, otherwise):
                 for holds in static_values((condition,), known):
                     total += minimum_steps(then if holds else otherwise, known)
@@ -153,7 +143,9 @@ def minimum_steps(body: Body, known: Evaluator) -> int:
                 total += size(src.layout.shape)
             case TiledCopy():
                 total += tiled_copy_steps(stmt)
-            case Store() | Alloc() | Barrier() | Block() | Alias() | Transfer():
+            case Atomic(old=Var(name)):
+                known.variables.pop(name, None)
+            case Store() | Alloc() | Barrier() | Block() | Alias() | Transfer() | ClippedStore() | Atomic():
                 pass
             case _:
                 assert_never(stmt)

@@ -2,6 +2,9 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any
+
+from tilefuzz.ir.statements import ATOMIC_OPERATORS, Atomic
 
 # How an iteration touches an element. Any other mode is the operator of an accumulation.
 READ = "read"
@@ -10,6 +13,13 @@ WRITE = "write"
 REWRITE = "rewrite"
 # A write by a block's `init`: nothing may come before it, and anything after.
 INIT = "init"
+# Atomic updates. Those of one mode commute, so any number of iterations may share an element for them.
+ATOMIC_MODES = tuple(f"atomic_{op}" for op in ATOMIC_OPERATORS)
+
+
+def atomic_mode(atomic: Atomic) -> str:
+    """Give the mode of an atomic. One that tells the old value, or does not commute, is a plain write."""
+    return f"atomic_{atomic.op}" if atomic.op in ATOMIC_OPERATORS and atomic.old is None else WRITE
 
 
 @dataclass(slots=True)
@@ -32,6 +42,8 @@ class Iterations:
     variables: str
     is_checked: bool = True
     uses: dict[int, Use] = field(default_factory=dict)
+    # What takes the place of `uses` for each buffer that holds tiles, by its address.
+    tile_uses: dict[int, Any] = field(default_factory=dict)
     seen: set[Hashable] = field(default_factory=set)
 
     def conflict(self, address: int, who: Hashable, mode: str) -> Hashable | None:
@@ -51,7 +63,8 @@ class Iterations:
             use.operator = None
         if mode == READ:
             return other if use.changed and who not in use.writers else None
-        commutes = self.kind == "reduce" and use.operator not in (None, WRITE, INIT)
+        accumulates = self.kind == "reduce" and use.operator not in (None, WRITE, INIT)
+        commutes = accumulates or use.operator in ATOMIC_MODES
         if who not in use.writers and not commutes:
             use.writers += (who,)
         if mode == REWRITE:
@@ -63,7 +76,7 @@ class Iterations:
 # The independent iterations that a statement runs in, outermost first.
 IterationVector = tuple[tuple[Iterations, Hashable], ...]
 Owner = tuple[tuple[str, Hashable], ...]
-PRIVATE_TO = {"local": ("grid", "threads"), "shared": ("grid",)}
+PRIVATE_TO = {"local": ("grid", "threads"), "shared": ("grid",), "tile": ("grid",)}
 
 
 def owner(iteration: IterationVector, scope: str) -> Owner:

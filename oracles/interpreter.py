@@ -11,17 +11,21 @@ from typing import assert_never
 import numpy as np
 
 from tilefuzz.ir.expressions import (
+    Buffer,
     Const,
 )
 from tilefuzz.ir.inputs import Arguments
 from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.shapes import has_tiles, region_shape, works_on_tiles
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -33,15 +37,17 @@ from tilefuzz.ir.statements import (
     Transfer,
 )
 from tilefuzz.ir.traits import writes
-from tilefuzz.ir.walk import statements
+from tilefuzz.ir.walk import find, header, statements
 from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.copies import run_copy, run_transfer
 from tilefuzz.oracles.evaluator import Meaning, Traps, defined, meaning
 from tilefuzz.oracles.independence import INIT, Iterations
 from tilefuzz.oracles.machine import Machine, OutOfStepsError, Thread
 from tilefuzz.oracles.memory import Aliased, ReadOnly, Storage
-from tilefuzz.oracles.stores import source_store, stage_store
+from tilefuzz.oracles.stores import scalar_atomic, source_store, stage_store
 from tilefuzz.oracles.tiled_copies import run_tiled_copy
+from tilefuzz.oracles.tiles.evaluator import tile_meaning
+from tilefuzz.oracles.tiles.writes import tile_atomic, tile_store
 
 # A pause names the barrier, and in a source case the iterations of the ordered loops around it.
 Pauses = Iterator[Hashable]
@@ -55,15 +61,18 @@ class Interpreter:
         self.kernel = kernel
         self.meanings: dict[int, Meaning] = {}
         self.written = written_names(kernel.body)
+        self.tiled = (
+            tiled_names(kernel.body) if kernel.level == "source" and has_tiles(kernel.body) else set()
+        )
         self.action = sequence(kernel.body, kernel.level == "source")
 
     def run(self, arguments: Arguments, steps: int, traps: Traps = "nothing") -> Machine:
         """Run once, within so many loop steps. Raises `ViolationError`."""
-        machine = Machine(self.kernel.level, steps, traps)
+        machine = Machine(self.kernel.level, steps, traps, self.tiled)
         thread = Thread(machine, self.meanings)
         for buffer in self.kernel.buffers:
             storage = machine.allocate(buffer, 0, Storage if buffer.name in self.written else ReadOnly)
-            storage.initial = arguments[buffer.name].tolist()
+            storage.fill(np.asarray(arguments[buffer.name]))
             machine.parameters[buffer.name] = thread.buffers[buffer.name] = storage
         for scalar in self.kernel.scalars:
             thread.variables[scalar.name] = arguments[scalar.name].item()
@@ -83,6 +92,12 @@ def written_names(body: Body) -> set[str]:
         if isinstance(stmt, Alias) and stmt.buffer.name in written:
             written.add(stmt.base.name)
     return written
+
+
+def tiled_names(body: Body) -> set[str]:
+    """Name the buffers that a statement on tiles touches."""
+    nodes = (node for stmt in statements(body) if works_on_tiles(stmt) for node in header(stmt))
+    return {buffer.name for buffer in find(tuple(nodes), Buffer)}
 
 
 def can_pause(body: Body) -> bool:
@@ -114,8 +129,10 @@ def sequence(body: Body, is_source: bool) -> Action:
 
 def action(stmt: Stmt, is_source: bool) -> Action:
     match stmt:
+        case Store() if not is_source:
+            return stage_store(stmt)
         case Store():
-            return source_store(stmt) if is_source else stage_store(stmt)
+            return tile_store(stmt) if region_shape(stmt.indices) else source_store(stmt)
         case If():
             return branch(stmt, is_source)
         case For():
@@ -137,6 +154,10 @@ def action(stmt: Stmt, is_source: bool) -> Action:
             return lambda thread: run_tiled_copy(thread, stmt, thread.machine.spend)
         case Transfer():
             return lambda thread: run_transfer(thread, stmt, thread.machine.spend)
+        case ClippedStore():
+            return tile_store(stmt)
+        case Atomic():
+            return tile_atomic(stmt) if is_source and region_shape(stmt.indices) else scalar_atomic(stmt)
     assert_never(stmt)
 
 
@@ -148,6 +169,9 @@ def declare(thread: Thread, stmt: Alloc | Alias) -> None:
 
 
 def binding(let: Let) -> Action:
+    if let.var.shape:
+        tile = tile_meaning(let.value)
+        return lambda thread: thread.variables.update({let.var.name: tile(thread)})
     name, lanes, value = let.var.name, let.var.lanes, meaning(let.value)
 
     def run(thread: Thread) -> None:

@@ -1,16 +1,18 @@
 """The state of one run: what all threads share, and what each has for itself."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
-from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.expressions import Buffer, Expr
 from tilefuzz.ir.limits import THREADS_AT_A_BARRIER
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Block, Store
-from tilefuzz.oracles.arithmetic import Poison, ViolationError
+from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator, Meaning, Traps
 from tilefuzz.oracles.independence import WRITE, Iterations
 from tilefuzz.oracles.memory import Storage
+from tilefuzz.oracles.tiles.evaluator import tile_meaning
+from tilefuzz.oracles.tiles.memory import ArrayStorage
 
 
 class OutOfStepsError(ViolationError):
@@ -24,6 +26,8 @@ class Machine:
     level: str
     steps_left: int
     traps: Traps = "nothing"
+    # The names of the buffers that tile operations touch.
+    tiled: Collection[str] = ()
     next_address: int = 0
     held_threads: int = 0
     saturated: bool = False
@@ -58,6 +62,7 @@ class Machine:
 
     def allocate(self, buffer: Buffer, depth: int, kind: type[Storage] = Storage) -> Storage:
         self.next_address += buffer.size
+        kind = ArrayStorage if buffer.name in self.tiled else kind
         return kind(buffer, self.next_address - buffer.size, depth, self.level)
 
 
@@ -71,6 +76,15 @@ class Thread(Evaluator):
 
     def note_subnormal(self) -> None:
         self.machine.needs_subnormals = True
+
+    def spend(self, steps: int) -> None:
+        self.machine.spend(steps)
+
+    def tile_number(self, expr: Expr) -> Value:
+        if id(expr) not in self.meanings:
+            tile = tile_meaning(expr)
+            self.meanings[id(expr)] = lambda thread: tile(thread).number
+        return self.meanings[id(expr)](self)
 
     def fork(self, iterations: Iterations, value: int) -> "Thread":
         thread = Thread(self.machine, self.meanings)

@@ -1,16 +1,31 @@
 """Buffers while a kernel runs: their values, and the rules of each access."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tilefuzz.ir.dtypes import U8, Number
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.outcomes import Verdict
-from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError, reinterpreted
-from tilefuzz.oracles.independence import PRIVATE_TO, READ, REWRITE, IterationVector, Owner, can_see, owner
+from tilefuzz.oracles.arithmetic import ANY_ZERO, Poison, Value, ViolationError, reinterpreted
+from tilefuzz.oracles.independence import (
+    PRIVATE_TO,
+    READ,
+    REWRITE,
+    WRITE,
+    Iterations,
+    IterationVector,
+    Owner,
+    can_see,
+    owner,
+)
 from tilefuzz.oracles.reductions import Chain
 
+Mask = NDArray[np.bool_]
 CONFLICTS = {
     "spatial": "spatial instances of a block depend on each other",
     "reduce": "a reduction depends on its order",
@@ -46,6 +61,27 @@ class Storage:
     def __post_init__(self) -> None:
         # In a stage, each thread has its own local buffers, and each CUDA block its own shared ones.
         self.private_to = () if self.level == "source" else PRIVATE_TO.get(self.buffer.scope, ())
+
+    def fill(self, values: NDArray[Any]) -> None:
+        self.initial = values.tolist()
+
+    def final_values(self, initial: NDArray[Any]) -> NDArray[Any]:
+        values = np.array(initial)
+        if self.written:
+            changed = np.array(list(self.written.values()), values.dtype)
+            values[np.fromiter(self.written, np.intp)] = changed
+        return values
+
+    def masks(self) -> tuple[Mask, Mask, Mask]:
+        """Mark the elements that were read, those that were written, and the zeros of either sign."""
+        zeros = [index for index, value in self.written.items() if value is ANY_ZERO]
+        return self._mask(self.read), self._mask(self.written), self._mask(zeros)
+
+    def _mask(self, indices: Collection[int]) -> Mask:
+        flags = np.zeros(self.buffer.size, np.bool_)
+        if indices:
+            flags[np.fromiter(indices, np.intp)] = True
+        return flags
 
     def describe(self, index: int) -> str:
         shape = self.buffer.shape
@@ -83,7 +119,8 @@ class Storage:
 
     def store(self, index: int, value: Value, iteration: IterationVector, mode: str) -> None:
         if len(iteration) > self.depth:
-            is_rewrite = self.level == "synchronized" and has_same_bits(self.peek(index), value)
+            is_plain = self.level == "synchronized" and mode == WRITE
+            is_rewrite = is_plain and has_same_bits(self.peek(index), value)
             self.touch(index, iteration, REWRITE if is_rewrite else mode)
         if self.level == "source" and self.buffer.scope in PRIVATE_TO:
             self.owners[index] = owner(iteration[self.depth :], self.buffer.scope)
@@ -96,11 +133,12 @@ class Storage:
             if iterations.is_checked and iterations.kind not in self.private_to:
                 other = iterations.conflict(self.address + index, who, mode)
                 if other is not None:
-                    rule = CONFLICTS.get(iterations.kind, f"iterations of a {iterations.kind} loop race")
-                    both = f"{iterations.variables} = {other} and {iterations.variables} = {who}"
-                    raise ViolationError(
-                        f"{rule}: {both} touch {self.describe(index)}, and one writes", Verdict.RACE
-                    )
+                    raise self.race(iterations, index, other, who)
+
+    def race(self, iterations: Iterations, index: int, other: Hashable, who: Hashable) -> ViolationError:
+        rule = CONFLICTS.get(iterations.kind, f"iterations of a {iterations.kind} loop race")
+        both = f"{iterations.variables} = {other} and {iterations.variables} = {who}"
+        return ViolationError(f"{rule}: {both} touch {self.describe(index)}, and one writes", Verdict.RACE)
 
 
 class ReadOnly(Storage):
@@ -133,7 +171,7 @@ class Aliased:
     def load(self, index: int, iteration: IterationVector, mode: str = READ) -> Value:
         elements, skip = self.span(index)
         numbers = []
-        for value in [self.base.load(element, iteration) for element in elements]:
+        for value in [self.base.load(element, iteration, mode) for element in elements]:
             if isinstance(value, Poison) or (self.base.buffer.dtype is self.buffer.dtype and not skip):
                 return value
             numbers.append(value)

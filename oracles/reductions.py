@@ -58,7 +58,7 @@ class Chain:
 
     op: str
     dtype: DType
-    statements: set[int] = field(default_factory=set)
+    statements: set[int | None] = field(default_factory=set)
     positive: Exact = 0
     negative: Exact = 0
     # Every partial sum is a multiple of this. It is 0 until there is a term.

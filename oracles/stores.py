@@ -1,14 +1,14 @@
-"""What a store does: in a source case under the rules of validity, and in a stage lane by lane."""
+"""What a store or an atomic does: in a source case by the rules of validity, in a stage lane by lane."""
 
 from collections.abc import Callable
 
-from tilefuzz.ir.expressions import Cast
-from tilefuzz.ir.statements import Store
+from tilefuzz.ir.expressions import Cast, const
+from tilefuzz.ir.statements import ATOMIC_OPERATORS, Atomic, Store
 from tilefuzz.ir.walk import lanes_of
 from tilefuzz.oracles import arithmetic
 from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
 from tilefuzz.oracles.evaluator import defined, flat_index, meaning, rounds
-from tilefuzz.oracles.independence import WRITE
+from tilefuzz.oracles.independence import WRITE, atomic_mode
 from tilefuzz.oracles.machine import Thread
 from tilefuzz.oracles.memory import Storage
 from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation, exact
@@ -61,8 +61,9 @@ def source_store(store: Store) -> Callable[[Thread], None]:
 
 
 def accumulate(
-    thread: Thread, storage: Storage, index: int, update: Accumulation, new: Value, statement: int
+    thread: Thread, storage: Storage, index: int, update: Accumulation, new: Value, statement: int | None
 ) -> None:
+    """Add to an element's chain. With no `statement`, it is an atomic, which may come in any order."""
     old = storage.peek(index)
     assert isinstance(old, int | float)
     assert isinstance(new, int | float)
@@ -76,8 +77,40 @@ def accumulate(
         for term in update.terms:
             chain.add(exact(thread.number(term, "a term")))
     # A compiler may reorder only a statement that comes round again, or the instances of a block.
-    is_reduction = statement in chain.statements or any(each.kind == "reduce" for each, _ in thread.iteration)
+    is_repeated = statement is None or statement in chain.statements
+    is_reduction = is_repeated or any(each.kind == "reduce" for each, _ in thread.iteration)
     if is_reduction and not chain.is_exact_in_every_order():
         element = storage.describe(index)
         raise ViolationError(f"the reduction into {element} rounds or overflows in some order")
     chain.statements.add(statement)
+
+
+def scalar_atomic(stmt: Atomic) -> Callable[[Thread], None]:
+    buffer, op, mode = stmt.buffer, ATOMIC_OPERATORS.get(stmt.op), atomic_mode(stmt)
+    index_of, value_of, where = flat_index(buffer, stmt.indices), meaning(stmt.value), meaning(stmt.where)
+    clipped = list(zip(map(meaning, stmt.indices), buffer.shape, strict=True)) if stmt.clips else []
+    expected_of = None if stmt.expected is None else meaning(stmt.expected)
+
+    def update(thread: Thread, value: Value, expected: Value | None) -> Value:
+        storage, index = thread.buffers[buffer.name], index_of(thread)
+        old = storage.load(index, thread.iteration, mode)
+        if op:
+            value = arithmetic.binary(op, buffer.dtype, old, value, thread.strict)
+        elif expected is not None and old != expected:
+            value = expected if isinstance(expected, Poison) else old
+        if thread.strict and isinstance(storage, Storage):
+            if op == "+":
+                accumulate(thread, storage, index, Accumulation(op, stmt.value, ()), value, None)
+            else:
+                storage.chains.pop(index, None)
+        storage.store(index, value, thread.iteration, mode)
+        return old
+
+    def run(thread: Thread) -> None:
+        value, expected = value_of(thread), expected_of and expected_of(thread)
+        is_inside = all(0 <= defined(index(thread), "an address") < extent for index, extent in clipped)
+        old = update(thread, value, expected) if where(thread) and is_inside else const(0, buffer.dtype).value
+        if stmt.old is not None:
+            thread.variables[stmt.old.name] = old
+
+    return run

@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from tilefuzz.oracles.allocation import Cache
 from tilefuzz.oracles.expected import Expected
 
 DeviceKind = Literal["auto", "gpu", "emulator"]
+# Where it costs time to see which passes change a program, one program in so many is watched.
+SAMPLING = 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,16 @@ def option(text: str) -> tuple[str, OptionValue]:
     return key, {"true": True, "false": False}.get(value.lower(), value)
 
 
+def option_key(written: str) -> str:
+    """Give the `KEY` of an option that is written `KEY` or `KEY.NAME`."""
+    return written.partition(".")[0]
+
+
+def is_sampled(source: str) -> bool:
+    """Tell whether to watch a compiler's passes on this program. One text always gets one answer."""
+    return zlib.crc32(source.encode()) % SAMPLING == 0
+
+
 class UsageError(Exception):
     """The settings make no sense: an unknown target, option or planted fault, say."""
 
@@ -107,8 +120,10 @@ class Result:
     caches: Sequence[Cache] = ()
     # Positions of the schedule steps that `skip_refused` left out.
     skipped_steps: tuple[int, ...] = ()
-    # The steps and passes that changed the program, where the target can tell cheaply.
+    # The steps and passes that changed the program.
     changed_by: tuple[str, ...] = ()
+    # The passes that ran, and of which `changed_by` tells. If that costs time, only for a sample.
+    watched: tuple[str, ...] = ()
     cuda: CudaProgram | None = None
 
 
@@ -146,6 +161,14 @@ class Target(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+
+    @classmethod
+    def options_for(cls, case: Case) -> Mapping[str, Sequence[OptionValue]]:
+        """Give the options that a campaign draws for one case, which may be a choice among `drawn_options`.
+
+        `KEY.NAME` is the option `KEY` for the one buffer or variable `NAME`, or for its loop.
+        """
+        return cls.drawn_options
 
     @property
     @abstractmethod
@@ -185,7 +208,8 @@ class Target(ABC):
 
     def check_options(self, options: Options) -> None:
         """Raise `UsageError` for an option that the target does not have, or a value it cannot take."""
-        for key, value in options.items():
+        for written, value in options.items():
+            key = option_key(written)
             if key not in self.drawn_options:
                 raise UsageError(f"{self.name} has no option {key!r}; it has {list(self.drawn_options)}")
             # A value is repeated to be drawn more often.

@@ -36,14 +36,17 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -139,7 +142,7 @@ class AccessAnalysis:
                     self._values[var.name] = self._form(value, depth)
             case Alloc(buffer):
                 self._homes[buffer.name] = cursor
-            case Copy() | TiledCopy():
+            case Copy() | TiledCopy() | Atomic():
                 self._bulk(cursor, guards)
             case If(condition):
                 self._reads([condition], cursor, guards)
@@ -157,7 +160,7 @@ class AccessAnalysis:
                 inner["init"] = (*inner["body"], Guard(cursor, _informative(firsts)))
             case Barrier():
                 pass
-            case Alias() | Transfer():
+            case Alias() | Transfer() | ClippedStore():
                 unexpected(cursor.stmt)
             case _:
                 assert_never(cursor.stmt)
@@ -216,7 +219,7 @@ class AccessAnalysis:
                         )
                 case Binary() | Compare() | Unary() | Cast() | Select():
                     self._reads(cast(list[Expr], children(expr)), cursor, guards)
-                case Bitcast() | Ramp() | Pack() | Extract():
+                case Bitcast() | Ramp() | Pack() | Extract() | TileOp():
                     unexpected(expr)
                 case _:
                     assert_never(expr)

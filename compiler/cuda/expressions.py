@@ -21,6 +21,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
@@ -143,7 +144,7 @@ class ExpressionWriter:
                 return narrowed(Code("{} ? {} : {}".format(*parts), Precedence.LOOSE), expr.dtype)
             case Ramp(base):
                 return self.code(fold(base + self.lane) if self.lane else base)
-            case Load() | Bitcast() | Pack() | Extract():
+            case Load() | Bitcast() | Pack() | Extract() | TileOp():
                 unexpected(expr)
         assert_never(expr)
 

@@ -96,3 +96,37 @@ template <int MANTISSA, int BIAS> INLINE u8 to_fp8(f32 x, f32 largest) {
 INLINE e4m3 to_e4m3(f32 x) { return to_fp8<3, 7>(x, 448.0f); }
 INLINE e5m2 to_e5m2(f32 x) { return to_fp8<2, 15>(x, 57344.0f); }
 #endif
+
+// Each atomic gives the old value. CUDA has some of them for unsigned types alone.
+#define INTEGER_ATOMIC(op, function, T, AS) \
+  INLINE T atomic_##op##_##T(T* at, T x) { return function((AS*)at, (AS)x); }
+#define INTEGER_ATOMICS(T, U) \
+  INTEGER_ATOMIC(add, atomicAdd, T, U) \
+  INTEGER_ATOMIC(min, atomicMin, T, T) \
+  INTEGER_ATOMIC(max, atomicMax, T, T) \
+  INTEGER_ATOMIC(and, atomicAnd, T, U) \
+  INTEGER_ATOMIC(or, atomicOr, T, U) \
+  INTEGER_ATOMIC(xor, atomicXor, T, U) \
+  INTEGER_ATOMIC(exchange, atomicExch, T, U) \
+  INLINE T atomic_cas_##T(T* at, T expected, T x) { return atomicCAS((U*)at, (U)expected, (U)x); }
+INTEGER_ATOMICS(i32, u32)
+INTEGER_ATOMICS(i64, u64)
+INLINE f32 atomic_add_f32(f32* at, f32 x) { return atomicAdd(at, x); }
+INLINE f32 atomic_exchange_f32(f32* at, f32 x) { return atomicExch(at, x); }
+
+// The others swap in the new bits until no other thread has come between. The first try only reads.
+#define SWAPPING(op, T, BITS, to_value, new_bits) \
+  INLINE T atomic_##op##_##T(T* at, T x) { \
+    BITS seen, old = atomicCAS((BITS*)at, (BITS)0, (BITS)0); \
+    do { seen = old; old = atomicCAS((BITS*)at, seen, new_bits); } while (old != seen); \
+    return to_value(old); \
+  }
+#define SMALL_FLOAT_ATOMICS(T) \
+  SWAPPING(add, T, u16, T, to_##T(from_##T(seen) + from_##T(x))) \
+  SWAPPING(min, T, u16, T, to_##T(fminf(from_##T(seen), from_##T(x)))) \
+  SWAPPING(max, T, u16, T, to_##T(fmaxf(from_##T(seen), from_##T(x)))) \
+  SWAPPING(exchange, T, u16, T, x)
+SMALL_FLOAT_ATOMICS(f16)
+SMALL_FLOAT_ATOMICS(bf16)
+SWAPPING(min, f32, u32, __uint_as_float, __float_as_uint(fminf(__uint_as_float(seen), x)))
+SWAPPING(max, f32, u32, __uint_as_float, __float_as_uint(fmaxf(__uint_as_float(seen), x)))

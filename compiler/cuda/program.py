@@ -19,6 +19,7 @@ from tilefuzz.ir.expressions import (
 )
 from tilefuzz.ir.statements import (
     Alloc,
+    Atomic,
     Barrier,
     Body,
     For,
@@ -135,8 +136,17 @@ class StatementWriter:
                 yield from self.bound_loop(stmt) if kind in INDICES else self.ordered_loop(stmt)
             case Barrier():
                 yield "__syncthreads();"
+            case Atomic():
+                yield self.atomic(stmt)
             case _:
                 assert_never(stmt)
+
+    def atomic(self, stmt: Atomic) -> str:
+        """Call the prelude's function. Its name has the type, which C++ cannot tell for a small float."""
+        element, dtype = self.expressions.text(stmt.buffer[stmt.indices]), stmt.buffer.dtype
+        operands = [self.expressions.text(each) for each in (stmt.expected, stmt.value) if each is not None]
+        call = f"atomic_{stmt.op}_{dtype}(&{element}, {', '.join(operands)});"
+        return call if stmt.old is None else f"const {dtype} {self.identifiers.of(stmt.old.name)} = {call}"
 
     def bound_loop(self, loop: For) -> Lines:
         extent = self.extents[loop.kind] = constant_extent(loop) or 1

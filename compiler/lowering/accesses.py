@@ -19,6 +19,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
@@ -111,7 +112,7 @@ def may_fault(expr: Expr) -> bool:
             return False
         case Binary():
             return expr.op in (*DIVISIONS, "<<", ">>")
-        case Load():
+        case Load() | TileOp():
             return True
         case Cast():
             return expr.value.dtype.is_float

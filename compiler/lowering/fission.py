@@ -10,7 +10,7 @@ from tilefuzz.ir import limits
 from tilefuzz.ir.build import Names, loop, store
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Body, For, If, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
 from tilefuzz.transforms.bodies import guarded, partition
 from tilefuzz.transforms.folding import fold
@@ -58,7 +58,7 @@ class Fission:
                 return (replace(piece, stop=self.uniform(stop), body=self.body(body)),)
             case Barrier():
                 return (piece,) if self.keep_barriers else ()
-            case Store():
+            case Store() | Atomic():
                 unexpected(piece)
         assert_never(piece)
 
@@ -89,8 +89,10 @@ class Fission:
                     return self.sliced[node][thread]
                 case Var() if node == self.thread:
                     return thread
-                case Load(buffer, (index,)) | Store(buffer, (index,)) if buffer in self.sliced:
-                    return replace(node, buffer=self.sliced[buffer], indices=(thread * buffer.size + index,))
+                case Load(buffer, (index,)) | Store(buffer, (index,)) | Atomic(_, buffer, (index,)):
+                    if buffer in self.sliced:
+                        own = thread * buffer.size + index
+                        return replace(node, buffer=self.sliced[buffer], indices=(own,))
             return node
 
         return loop(thread, self.extent, rewrite(run, to_slice), "threads")

@@ -23,15 +23,18 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Axis,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -59,7 +62,7 @@ def flattened(node: Node) -> Node:
             return node if len(shape) == 1 else replace(node, shape=(node.size,))
         case Binary() | Compare() | Cast() | Select() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
             return map_children(node, flattened)
-        case Load() | Store():
+        case Load() | Store() | Atomic():
             access = map_children(node, flattened)
             index = flat_index(node.buffer.shape, access.indices)
             return access if index is access.indices[0] else replace(access, indices=(index,))
@@ -69,6 +72,8 @@ def flattened(node: Node) -> Node:
             view = map_children(node, flattened)
             return replace(view, offset=as_index(view.offset))
         case Block() | Axis() | TiledCopy() | Alias() | Transfer() | Strided() | Window():
+            unexpected(node)
+        case TileOp() | ClippedStore():
             unexpected(node)
     assert_never(node)
 

@@ -15,6 +15,7 @@ from tilefuzz.ir.expressions import Var
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alloc,
+    Atomic,
     Barrier,
     Body,
     For,
@@ -82,7 +83,7 @@ def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Bod
                 return (If(condition, unnested(then, names, around), unnested(otherwise, names, around)),)
             case For():
                 return unnest_loop(stmt) if has_barrier(stmt) else (stmt,)
-            case Store() | Let() | Alloc() | Barrier():
+            case Store() | Let() | Alloc() | Barrier() | Atomic():
                 return (stmt,)
         assert_never(stmt)
 
@@ -149,7 +150,7 @@ class Mapper:
                 return (If(condition, self.body(then), self.body(otherwise)),)
             case Let() | Alloc():
                 return (piece,)
-            case Store() | Barrier():
+            case Store() | Barrier() | Atomic():
                 unexpected(piece)
         assert_never(piece)
 

@@ -12,6 +12,7 @@ from tilefuzz.ir.expressions import (
 )
 from tilefuzz.ir.statements import (
     Alloc,
+    Atomic,
     Barrier,
     Body,
     For,
@@ -101,6 +102,6 @@ def for_each_thread(stmt: CoreStmt, pending: Touched, size: int) -> tuple[Body, 
                 synchronized(s, pending, size) for s in (then, otherwise)
             )
             return (If(condition, then, otherwise),), after_then | after_else
-        case Store() | Let() | Alloc() | Barrier():
+        case Store() | Let() | Alloc() | Barrier() | Atomic():
             return (stmt,), pending
     assert_never(stmt)

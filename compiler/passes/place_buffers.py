@@ -12,7 +12,7 @@ from typing import assert_never
 from tilefuzz.compiler.errors import require
 from tilefuzz.compiler.lowering.core import as_core
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope
-from tilefuzz.ir.statements import Alloc, Barrier, Body, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Body, For, If, Kernel, Let, Stmt, Store
 from tilefuzz.ir.walk import Node, rewrite
 from tilefuzz.transforms.bodies import Replacement, rewrite_statements
 from tilefuzz.transforms.folding import fold
@@ -47,7 +47,7 @@ def allocations(body: Body, owners: Owners) -> Iterator[tuple[Buffer, Owners]]:
                 yield from allocations(then + otherwise, owners)
             case For(kind=kind, body=inner):
                 yield from allocations(inner, (*owners, stmt) if kind in ("grid", "threads") else owners)
-            case Store() | Let() | Barrier():
+            case Store() | Let() | Barrier() | Atomic():
                 pass
             case _:
                 assert_never(stmt)
@@ -114,7 +114,7 @@ class Placer:
         return tuple(Alloc(self.hoisted.pop(old)) for old in taken)
 
     def redirect(self, node: Node) -> Node:
-        if isinstance(node, Load | Store) and node.buffer in self.moved:
+        if isinstance(node, Load | Store | Atomic) and node.buffer in self.moved:
             new, offset = self.moved[node.buffer]
             return replace(node, buffer=new, indices=(fold(offset + node.indices[0]),))
         return node

@@ -14,6 +14,7 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alloc,
+    Atomic,
     Barrier,
     Body,
     For,
@@ -58,6 +59,10 @@ class Simplifier:
         match stmt:
             case Store(buffer, indices, value):
                 return (Store(buffer, tuple(map(self.expr, indices)), self.expr(value)),)
+            case Atomic(indices=indices, value=value, expected=expected):
+                expected = None if expected is None else self.expr(expected)
+                folded = replace(stmt, indices=tuple(map(self.expr, indices)), value=self.expr(value))
+                return (replace(folded, expected=expected),)
             case Let(var, value):
                 return self.binding(var, self.expr(value))
             case If():

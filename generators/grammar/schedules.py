@@ -25,9 +25,11 @@ from tilefuzz.ir.schedules import ROOT
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -105,6 +107,8 @@ def _bare_sites(body: Body, loops: list[_Loop]) -> Iterator[_Site]:
                 Store() | Let() | Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer()
             ):
                 yield _Site(ROOT, None, list(loops), [], [], is_one_store=False)
+            case Atomic() | ClippedStore():
+                pass
             case _:
                 assert_never(stmt)
 

@@ -17,6 +17,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
@@ -25,9 +26,11 @@ from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alias,
     Alloc,
+    Atomic,
     Axis,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -41,6 +44,7 @@ from tilefuzz.ir.statements import (
     Window,
 )
 from tilefuzz.ir.walk import Node, children, find, walk
+from tilefuzz.targets.target import option_key
 from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
 # Coarse on purpose: one cause often survives reduction in several spellings.
@@ -68,7 +72,7 @@ def constructs(case: Case) -> frozenset[str]:
 
 
 def spelling(key: str, value: OptionValue) -> str:
-    return f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+    return f"{option_key(key)}={str(value).lower() if isinstance(value, bool) else value}"
 
 
 def key_constructs(found: frozenset[str]) -> frozenset[str]:
@@ -134,6 +138,8 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield from (name for name, ops in OPERATORS.items() if op in ops)
         case Load() | Store() if find(node.indices, Load):
             yield "indirect"
+        case TileOp() | ClippedStore() | Atomic():
+            pass
         case Buffer() | Cast() if node.dtype.is_float and node.dtype.bits in FLOAT_WIDTHS:
             yield FLOAT_WIDTHS[node.dtype.bits]
         case Buffer() | Load() | Cast() | Compare() | Unary() | Bitcast() | Ramp() | Pack() | Extract():

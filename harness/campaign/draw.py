@@ -59,7 +59,7 @@ def with_drawn_options(
     case: Case, choices: Choices, target: type[Target], steering: Mapping[str, float] | None = None
 ) -> Case:
     options = {}
-    for key, values in target.drawn_options.items():
+    for key, values in target.options_for(case).items():
         for _ in range(REDRAWS):
             options[key] = choices.pick(values)
             share = (steering or {}).get(spelling(key, options[key]))

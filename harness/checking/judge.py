@@ -35,6 +35,7 @@ class Outcome:
     differences: tuple[Difference, ...] = ()
     skipped_steps: tuple[int, ...] = ()
     changed_by: tuple[str, ...] = ()
+    watched: tuple[str, ...] = ()
     # The last stage, where only our own code saw the fault and nothing narrower shows it.
     listing: str = ""
 
@@ -69,18 +70,26 @@ def with_options(case: Case, settings: Settings) -> Case:
     return replace(case, options={**case.options, settings.target: own}) if own else case
 
 
+def misfit(target: Target, case: Case, expected: Sequence[Expected]) -> Outcome | None:
+    """Give the outcome of a case that the target must not be given, or None for any other."""
+    if lacking := target.profile.lacks(case.kernel):
+        return Outcome(Verdict.UNSUPPORTED, f"{target.name} takes no {lacking}")
+    return (
+        STRAINED if not target.counts_exactly and any(run.counter_may_overflow for run in expected) else None
+    )
+
+
 def judge_batch(
     target: Target, cases: Sequence[Case], answers: Sequence[Sequence[Expected]], skip_refused: bool = False
 ) -> list[Outcome]:
     """An error of ours costs only the case that provokes it."""
-    fits = [target.counts_exactly or not any(run.counter_may_overflow for run in runs) for runs in answers]
+    misfits = [misfit(target, case, runs) for case, runs in zip(cases, answers, strict=True)]
+    fits = [outcome is None for outcome in misfits]
     try:
         results = iter(
             target.run(list(compress(cases, fits)), skip_refused=skip_refused) if any(fits) else []
         )
-        return [
-            judge(runs, next(results)) if fit else STRAINED for runs, fit in zip(answers, fits, strict=True)
-        ]
+        return [outcome or judge(runs, next(results)) for runs, outcome in zip(answers, misfits, strict=True)]
     except (BrokenEnvironmentError, UsageError):
         raise
     except Exception as error:
@@ -91,9 +100,8 @@ def judge_batch(
 
 
 def judge(expected: Sequence[Expected], result: Result) -> Outcome:
-    passed = Outcome(
-        Verdict.PASS, device=result.device, skipped_steps=result.skipped_steps, changed_by=result.changed_by
-    )
+    passed = Outcome(Verdict.PASS, device=result.device, skipped_steps=result.skipped_steps)
+    passed = replace(passed, changed_by=result.changed_by, watched=result.watched)
     if result.fault:
         seen_by = ("compiler",) if result.fault.verdict.is_finding else ()
         return replace(earned(passed, result.fault), blame=result.failed_in, seen_by=seen_by)

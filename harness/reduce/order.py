@@ -18,6 +18,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
@@ -25,9 +26,11 @@ from tilefuzz.ir.layouts import Layout, leaves
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Axis,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -46,7 +49,7 @@ from tilefuzz.ir.walk import Node, find, walk
 
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
 PLAINEST_LOOPS: tuple[LoopKind, ...] = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
-PLAINEST_SCOPES = ("param", "global", "local", "shared")
+PLAINEST_SCOPES = ("param", "global", "local", "tile", "shared")
 
 
 def complexity(case: Case) -> tuple[float, ...]:
@@ -111,7 +114,7 @@ def kind_cost(node: Node) -> int:
             return 0
         case Store() | If() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
             return 0
-        case Axis() | View() | Strided() | Window() | Kernel():
+        case Axis() | View() | Strided() | Window() | Kernel() | TileOp() | ClippedStore() | Atomic():
             return 0
     assert_never(node)
 

@@ -20,9 +20,11 @@ from tilefuzz.ir.schedules import ROOT, without_steps
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -128,6 +130,8 @@ def unwrap(case: Case) -> Iterator[Case]:
                     others = replace(node, axes=tuple(other for other in axes if other is not axis))
                     yield substitute(others, {axis.var: axis.value})
             case Store() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
+                pass
+            case ClippedStore() | Atomic():
                 pass
             case _:
                 assert_never(node)

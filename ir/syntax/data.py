@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tilefuzz.ir import limits
-from tilefuzz.ir.case import KnownFailure, Options, OptionValue, Ref, Run, Step
+from tilefuzz.ir.case import Cycle, KnownFailure, Options, OptionValue, Ref, Run, Step
 from tilefuzz.ir.dtypes import Number
 from tilefuzz.ir.expressions import Buffer, Var
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.ir.syntax.literals import (
     SPECIAL_FLOATS,
+    arguments,
     error,
     excerpt,
     integer,
@@ -65,6 +66,12 @@ def run(node: ast.expr, kernel: Kernel) -> Run:
 def argument(node: ast.expr, param: Buffer | Var) -> Number | tuple[Number, ...]:
     if isinstance(param, Var):
         return held(node, single(node), param)
+    match node:
+        case ast.Call(ast.Name("cycle")):
+            pattern = items(arguments(node, "cycle([1, 2, 3])", 1)[0], "what cycle repeats")
+            if not pattern:
+                raise error(node, "cycle needs at least one value to repeat")
+            return Cycle([held(item, single(item), param) for item in pattern], param.size)
     is_flat = not any(is_sequence(item) for item in getattr(node, "elts", ()))
     shape = (param.size,) if is_flat else param.shape
     return tuple(held(where, value, param) for where, value in elements(node, shape, param))

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
+from typing import get_args
 
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import BOOL, DTYPES, F32, I32, DType
@@ -16,6 +17,7 @@ from tilefuzz.ir.expressions import (
     Compare,
     CompareOp,
     Const,
+    Dot,
     Expr,
     Extract,
     Load,
@@ -25,6 +27,8 @@ from tilefuzz.ir.expressions import (
     Unary,
     Var,
 )
+from tilefuzz.ir.statements import AtomicOp
+from tilefuzz.ir.syntax import slices, tiles
 from tilefuzz.ir.syntax.literals import (
     SPECIAL_FLOATS,
     arguments,
@@ -60,7 +64,14 @@ COMPARISONS: dict[type[ast.AST], CompareOp] = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
-FUNCTIONS: dict[str, BinaryOp] = {"min": "min", "max": "max", "truncdiv": "truncdiv", "truncmod": "truncmod"}
+FUNCTIONS: dict[str, BinaryOp] = {
+    "min": "min",
+    "max": "max",
+    "minimum": "min",
+    "maximum": "max",
+    "truncdiv": "truncdiv",
+    "truncmod": "truncmod",
+}
 
 
 def expression(node: ast.expr, names: Names, hint: DType | None = None) -> Expr:
@@ -77,13 +88,15 @@ def expression(node: ast.expr, names: Names, hint: DType | None = None) -> Expr:
                 raise error(node, f"{name} is a buffer; index it, as in {name}[i]")
             return found
         case ast.Subscript():
-            return element(node, names)
+            return subscript(node, names)
         case ast.UnaryOp(ast.USub(), operand):
             return Unary("-", expression(operand, names, hint))
         case ast.UnaryOp(ast.Not(), operand):
             return Unary("not", expression(operand, names))
         case ast.BinOp(left, op, right) if type(op) in OPERATORS:
             return Binary(OPERATORS[type(op)], *alike([left, right], names, hint))
+        case ast.BinOp(left, ast.MatMult(), right):
+            return Dot(expression(left, names), expression(right, names))
         case ast.BoolOp(op, values):
             return joined(OPERATORS[type(op)], [expression(value, names) for value in values])
         case ast.Compare(left, ops, others) if all(type(op) in COMPARISONS for op in ops):
@@ -94,6 +107,8 @@ def expression(node: ast.expr, names: Names, hint: DType | None = None) -> Expr:
             return Select(expression(test, names), arms[0], arms[1], lazy=True)
         case ast.Call(ast.Name(function)):
             return call(node, function, names, hint)
+        case ast.Call(ast.Attribute(ast.Name(function), method)):
+            return call(node, f"{function}.{method}", names, hint)
     raise error(node, f"{excerpt(node)} is not an expression of the case format")
 
 
@@ -115,8 +130,23 @@ def buffer_named(node: ast.expr, names: Names) -> Buffer:
 
 
 def element(node: ast.Subscript, names: Names) -> Load:
-    indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    return Load(buffer_named(node.value, names), tuple(expression(index, names) for index in indices))
+    buffer = buffer_named(node.value, names)
+    return Load(buffer, slices.indices(buffer, slices.subscripts(node), reader(names)))
+
+
+def reader(names: Names) -> slices.Reader:
+    return lambda node, hint: expression(node, names, hint)
+
+
+def subscript(node: ast.Subscript, names: Names) -> Expr:
+    written = slices.subscripts(node)
+    match node.value:
+        case ast.Name() if isinstance(buffer := lookup(node.value, names), Buffer):
+            own = [index for index in written if not slices.is_new_axis(index)]
+            return tiles.subscripted_buffer(Load(buffer, slices.indices(buffer, own, reader(names))), written)
+        case ast.Call(ast.Name("split")):
+            return tiles.part_of_split(node.value, integer(node.slice, "the part"), reader(names))
+    return tiles.subscripted_tile(expression(node.value, names), node, written)
 
 
 def call(node: ast.Call, function: str, names: Names, hint: DType | None) -> Expr:
@@ -124,9 +154,13 @@ def call(node: ast.Call, function: str, names: Names, hint: DType | None) -> Exp
         return cast(DTYPES[function], arguments(node, f"{function}(x)", 1)[0], names)
     if function in FUNCTIONS:
         return Binary(FUNCTIONS[function], *alike(arguments(node, f"{function}(a, b)", 2), names, hint))
+    if function == "full":
+        return tiles.tile_call(node, function, lambda value, _: expression(value, names, hint))
+    if function in tiles.FUNCTIONS:
+        return tiles.tile_call(node, function, reader(names))
     match function:
-        case "select":
-            condition, *written = arguments(node, "select(condition, a, b)", 3)
+        case "select" | "where":
+            condition, *written = arguments(node, f"{function}(condition, a, b)", 3)
             then, otherwise = alike(written, names, hint)
             return Select(expression(condition, names), then, otherwise)
         case "bitcast":
@@ -141,6 +175,8 @@ def call(node: ast.Call, function: str, names: Names, hint: DType | None) -> Exp
         case "extract":
             vector, lane = arguments(node, "extract(vector, lane)", 2)
             return Extract(expression(vector, names), integer(lane, "the lane"))
+    if function.removeprefix("atomic_") in get_args(AtomicOp) and function.startswith("atomic_"):
+        raise error(node, f"{function}(...) is a statement; for its old value, write old = {function}(...)")
     raise error(node, f"{function}(...) is not a function that an expression can use")
 
 
@@ -177,15 +213,17 @@ def own_type(node: ast.expr) -> DType | None:
             return {int: I32, float: F32}.get(type(value))
         case ast.UnaryOp(ast.USub(), operand):
             return own_type(operand)
-        case (
-            ast.BinOp(left=left, right=right)
-            | ast.IfExp(body=left, orelse=right)
-            | ast.Call(ast.Name("min" | "max" | "truncdiv" | "truncmod" | "select"), [*_, left, right])
-        ):
-            second = own_type(right)
-            first = second and own_type(left)
-            return first and (F32 if F32 in (first, second) else I32)
+        case ast.BinOp(left=left, right=right) | ast.IfExp(body=left, orelse=right):
+            return common_own_type(left, right)
+        case ast.Call(ast.Name(name), [*_, left, right]) if name in (*FUNCTIONS, "select", "where"):
+            return common_own_type(left, right)
     return None
+
+
+def common_own_type(left: ast.expr, right: ast.expr) -> DType | None:
+    second = own_type(right)
+    first = second and own_type(left)
+    return first and (F32 if F32 in (first, second) else I32)
 
 
 def alike(nodes: Sequence[ast.expr], names: Names, hint: DType | None = None) -> list[Expr]:

@@ -6,16 +6,21 @@ from collections.abc import Sequence
 from typing import cast, get_args
 
 from tilefuzz.ir.build import convert
+from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.dtypes import I32, I64
 from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Scope, Var
 from tilefuzz.ir.layouts import Layout, Tiling
+from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
+    AtomicOp,
     Axis,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -31,7 +36,7 @@ from tilefuzz.ir.statements import (
     View,
     Window,
 )
-from tilefuzz.ir.syntax.expressions import buffer_named, element, expression
+from tilefuzz.ir.syntax.expressions import buffer_named, element, expression, reader
 from tilefuzz.ir.syntax.literals import (
     arguments,
     buffer_type,
@@ -44,10 +49,12 @@ from tilefuzz.ir.syntax.literals import (
     number,
     string,
 )
+from tilefuzz.ir.syntax.tiles import Arguments, part_of_split
 from tilefuzz.ir.walk import lanes_of
 
 Names = ChainMap[str, Var | Buffer]
-SCOPES = ("local", "shared", "global")
+SCOPES = ("local", "shared", "global", "tile")
+ATOMICS: dict[str, AtomicOp] = {f"atomic_{op}": op for op in get_args(AtomicOp)}
 
 
 def kernel(node: ast.FunctionDef, level: Level) -> Kernel:
@@ -75,7 +82,24 @@ def parameter(node: ast.arg) -> Buffer | Var:
 
 def body(nodes: Sequence[ast.stmt], names: Names) -> Body:
     inner = names.new_child()
-    return tuple(statement(node, inner) for node in nodes if not is_filler(node))
+    found: list[Stmt] = []
+    for node in nodes:
+        try:
+            found += statements(node, inner)
+        except CaseError as problem:
+            raise CaseError(problem.message, problem.line or node.lineno) from None
+    return tuple(found)
+
+
+def statements(node: ast.stmt, names: Names) -> Sequence[Stmt]:
+    match node:
+        case ast.Assign([ast.Tuple(targets)], ast.Call(ast.Name("split")) as call):
+            parts = [part_of_split(call, part, reader(names)) for part in range(len(targets))]
+            bound = [target.id for target in targets if isinstance(target, ast.Name)]
+            if not parts or len(bound) != parts[0].sections or len(bound) != len(parts):
+                raise error(node, "split needs a plain name for each of its parts")
+            return [binding(name, part, names, node.lineno) for name, part in zip(bound, parts, strict=True)]
+    return () if is_filler(node) else (statement(node, names),)
 
 
 def is_filler(node: ast.stmt) -> bool:
@@ -113,12 +137,35 @@ def statement(node: ast.stmt, names: Names) -> Stmt:
             return tiled_copy(call, names)
         case ast.Expr(ast.Call(ast.Name("transfer")) as call):
             return transfer(call, names)
+        case ast.Expr(ast.Call(ast.Name("store")) as call):
+            return clipped_store(call, names)
+        case ast.Expr(ast.Call(ast.Name(function)) as call) if function in ATOMICS:
+            return atomic(ATOMICS[function], call, names)
     raise error(node, f"{excerpt(node)} is not a statement of the case format")
 
 
 def assignment(target: ast.Subscript, value: ast.expr, names: Names) -> Store:
     stored = element(target, names)
     return Store(stored.buffer, stored.indices, expression(value, names, stored.dtype), line=target.lineno)
+
+
+def clipped_store(call: ast.Call, names: Names) -> ClippedStore:
+    given = Arguments.of(call, "elements, x, where=None", reader(names))
+    access = given.access()
+    value = expression(given.given["x"], names, access.dtype)
+    return ClippedStore(access.buffer, access.indices, value, given.mask(), line=call.lineno)
+
+
+def atomic(op: AtomicOp, call: ast.Call, names: Names, old: str = "") -> Atomic:
+    operands = "expected, x" if op == "cas" else "x"
+    given = Arguments.of(call, f"elements, {operands}, where=None, clip=False", reader(names))
+    access, where, var = given.access(), given.mask(), None
+    value = expression(given.given["x"], names, access.dtype)
+    expected = expression(given.given["expected"], names, access.dtype) if op == "cas" else None
+    if old:
+        names[old] = var = Var(old, access.dtype, shape=region_shape(access.indices))
+    clips, line = given.flag("clip"), call.lineno
+    return Atomic(op, access.buffer, access.indices, value, expected, where, clips, var, line=line)
 
 
 def declaration(name: str, value: ast.expr, names: Names, line: int) -> Stmt:
@@ -137,9 +184,14 @@ def declaration(name: str, value: ast.expr, names: Names, line: int) -> Stmt:
             return Alias(buffer, base, integer(offset, "the byte offset"), line=line)
         case ast.Call(ast.Name("spatial" | "reduce" as kind)):
             raise error(value, f"{kind}(...) must come first in a block")
-    bound = expression(value, names)
-    names[name] = var = Var(name, bound.dtype, lanes_of(bound))
-    return Let(var, bound, line=line)
+        case ast.Call(ast.Name(function)) if function in ATOMICS:
+            return atomic(ATOMICS[function], value, names, old=name)
+    return binding(name, expression(value, names), names, line)
+
+
+def binding(name: str, value: Expr, names: Names, line: int) -> Let:
+    names[name] = var = Var(name, value.dtype, lanes_of(value), shape_of(value))
+    return Let(var, value, line=line)
 
 
 def counters(nodes: Sequence[ast.expr], names: Names) -> list[Expr]:
@@ -153,14 +205,16 @@ def counters(nodes: Sequence[ast.expr], names: Names) -> list[Expr]:
 def loop(name: str, kind: str, header: ast.Call, inner: Sequence[ast.stmt], names: Names) -> For:
     if kind not in get_args(LoopKind):
         raise error(header, f"unknown loop kind {kind}; the kinds are {', '.join(get_args(LoopKind))}")
-    if header.keywords or not 1 <= len(header.args) <= 3:
+    hints = {keyword.arg: keyword.value for keyword in header.keywords}
+    if hints.keys() - {"stages"} or not 1 <= len(header.args) <= 3:
         raise error(header, f"{kind}(...) takes a stop, or a start, a stop and an optional step")
+    stages = integer(hints["stages"], "stages") if hints else None
     bounds = counters(header.args, names)
     var = Var(name, bounds[0].dtype)
     start, stop = bounds[:2] if len(bounds) > 1 else (var.like(0), bounds[0])
     step = bounds[2] if len(bounds) == 3 else var.like(1)
-    statements = body(inner, names.new_child({name: var}))
-    return For(var, start, stop, step, cast(LoopKind, kind), statements, line=header.lineno)
+    repeated = body(inner, names.new_child({name: var}))
+    return For(var, start, stop, step, cast(LoopKind, kind), repeated, stages, line=header.lineno)
 
 
 def is_init(node: ast.stmt) -> bool:

@@ -17,6 +17,7 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
@@ -146,6 +147,8 @@ class ExpressionWriter(PythonWriter):
                 return f"{TYPES[dtype.name]}({self.expr(value)})", "atom"
             case Bitcast() | Ramp() | Pack() | Extract():
                 raise lowered_only(expr)
+            case TileOp():
+                raise UnsupportedError("this dialect has no tiles")
         assert_never(expr)
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:

@@ -18,9 +18,11 @@ from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -35,6 +37,7 @@ from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import buffers_read, find, substitute
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
+from tilefuzz.targets.outside.writer import unsupported_statement
 from tilefuzz.transforms.bodies import guarded, rewrite_statements, unused_names
 from tilefuzz.transforms.folding import fold
 from tilefuzz.transforms.loops import bound_once, has_barrier
@@ -157,6 +160,8 @@ class _Block:
                 return (stmt, Barrier()) if buffers_read(stmt) else (stmt,)
             case Store() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
                 raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
+            case ClippedStore() | Atomic():
+                raise unsupported_statement(stmt)
         assert_never(stmt)
 
     def _uniform(self, *values: Expr) -> tuple[Body, tuple[Expr, ...]]:

@@ -10,8 +10,10 @@ from tilefuzz.ir.expressions import Buffer, Var
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -146,7 +148,7 @@ class _Writer(ExpressionWriter):
                 return copies.copy(self, stmt)
             case TiledCopy():
                 return copies.tiled_copy(self, stmt)
-            case Block() | Alias() | Transfer():
+            case Block() | Alias() | Transfer() | ClippedStore() | Atomic():
                 raise unsupported_statement(stmt)
         assert_never(stmt)
 

@@ -15,9 +15,11 @@ from tilefuzz.ir.expressions import Buffer, Expr, Var
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -34,6 +36,7 @@ from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
+from tilefuzz.targets.outside.writer import unsupported_statement
 from tilefuzz.targets.tilelang.loop_kinds import LoopKinds, is_distributed, thread_extent
 from tilefuzz.targets.tilelang.loops import legalize_loops
 from tilefuzz.targets.tilelang.style import Style
@@ -172,6 +175,8 @@ class _Block:
                 return (*self._barrier_before(stmt), stmt)
             case Store() | Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
                 raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
+            case ClippedStore() | Atomic():
+                raise unsupported_statement(stmt)
         assert_never(stmt)
 
     def _barrier_before(self, code: Node | tuple[Node, ...], *, first_thread: bool = False) -> Body:

@@ -9,8 +9,10 @@ from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -101,7 +103,7 @@ class TileLangWriter(TirWriter):
             case For(var=var, kind=kind, body=body):
                 over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, range_arguments(stmt)))})"
                 return [f"for {self.name(var.name)} in {over}:", *self.suite(body)]
-            case Alloc() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
+            case Alloc() | Block() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore() | Atomic():
                 raise unsupported_statement(stmt)
         assert_never(stmt)
 

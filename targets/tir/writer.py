@@ -14,10 +14,12 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
 from tilefuzz.ir.precedence import PRECEDENCE
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import (
     PythonWriter,
     lowered_only,
@@ -60,6 +62,8 @@ class TirWriter(PythonWriter):
                 return f'T.Cast("{type_name(dtype)}", {self.expr(value)})', "atom"
             case Bitcast() | Ramp() | Pack() | Extract():
                 raise lowered_only(expr)
+            case TileOp():
+                raise UnsupportedError("this dialect has no tiles")
         assert_never(expr)
 
     def _call(self, function: str, *arguments: Expr) -> str:

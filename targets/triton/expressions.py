@@ -21,12 +21,14 @@ from tilefuzz.ir.expressions import (
     Pack,
     Ramp,
     Select,
+    TileOp,
     Unary,
     Var,
 )
 from tilefuzz.ir.statements import Stmt, Store
 from tilefuzz.targets.outside.accesses import own_accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import Identifiers, indent, lowered_only
 from tilefuzz.targets.triton import values
 from tilefuzz.targets.triton.style import Style
@@ -118,6 +120,8 @@ class ExpressionWriter:
                 return self._select(expr)
             case Bitcast() | Ramp() | Pack() | Extract():
                 raise lowered_only(expr)
+            case TileOp():
+                raise UnsupportedError("this dialect has no tiles")
         assert_never(expr)
 
     def store(self, store: Store) -> None:

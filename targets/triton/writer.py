@@ -15,9 +15,11 @@ from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alias,
     Alloc,
+    Atomic,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -127,7 +129,7 @@ class _Writer(ExpressionWriter):
                     (self._ordered if kind in ORDERED_LOOPS else self._independent)(stmt)
                 case Barrier():
                     pass  # Lanes move in step, and accesses get the barriers that they need.
-                case Block() | Copy() | TiledCopy() | Alias() | Transfer():
+                case Block() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore() | Atomic():
                     raise UnsupportedError(f"Triton has no {type(stmt).__name__.lower()} statement")
                 case _:
                     assert_never(stmt)

@@ -7,10 +7,12 @@ from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Var
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
+    Atomic,
     Axis,
     Barrier,
     Block,
     Body,
+    ClippedStore,
     Copy,
     For,
     If,
@@ -75,7 +77,7 @@ class StirWriter(TirWriter):
                 return ['T.tvm_storage_sync("shared")']
             case Block():
                 return [f'with T.sblock("{self.block_name(stmt.name)}"):', *indent(self._block(stmt))]
-            case Copy() | TiledCopy() | Alias() | Transfer():
+            case Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore() | Atomic():
                 raise unsupported_statement(stmt)
         assert_never(stmt)
 

@@ -35,6 +35,14 @@ def kernel(A: i32[4], B: i32[4], C: i32[4], D: i32[4], E: i32[4], F: i32[4], G: 
         )
     transfer(strided(F, 0, (1,)), strided(G, 0, (1,)), (4,), masks=((1, 3),))
 """)
+EVERY_TILE_NODE = parse("""
+def kernel(A: f32[4, 4], B: f32[4], C: f32[4, 4]):
+    x = stack((flip(A[0, :]), sort(load(B[1:5]))), 0)
+    y = take_along_axis(split(x, 2)[0], arange(4)[None, :], 1)
+    store(C[:, :], dot(transpose(y), cumsum(y, 1)))
+    old = atomic_add(B[:], sum(broadcast_to(reshape(y, (4,)), (2, 4)), 0))
+""")
+NODES = list(walk((EVERY_NODE.kernel, EVERY_TILE_NODE.kernel)))
 STATEMENTS = list(statements(EVERY_NODE.kernel.body))
 
 
@@ -51,7 +59,8 @@ def own_buffers(node):
 
 
 def test_every_kind_of_node_parses_and_prints():
-    assert {type(node) for node in walk(EVERY_NODE.kernel)} == set(get_args(Node))
+    assert {type(node) for node in NODES} == set(get_args(Node))
+    assert parse(print_case(EVERY_TILE_NODE)) == EVERY_TILE_NODE
     assert parse(print_case(EVERY_NODE)) == EVERY_NODE
 
 
@@ -63,7 +72,7 @@ def test_every_field_that_holds_statements_is_declared_a_body():
 
 
 def test_every_buffer_that_a_node_holds_is_read_written_or_declared():
-    for node in walk(EVERY_NODE.kernel):
+    for node in NODES:
         if isinstance(node, Stmt | Expr):
             declared = declarations(node) if isinstance(node, Stmt) else ()
             bases = [node.base] if isinstance(node, Alias) else []
@@ -73,6 +82,8 @@ def test_every_buffer_that_a_node_holds_is_read_written_or_declared():
 def test_reads_and_writes_are_summed_over_all_bodies():
     assert names(buffers_read(EVERY_NODE.kernel)) == "ABDFP"
     assert names(buffers_written(EVERY_NODE.kernel)) == "CEGV"
+    assert names(buffers_read(EVERY_TILE_NODE.kernel)) == "AB"
+    assert names(buffers_written(EVERY_TILE_NODE.kernel)) == "BC"
 
 
 def test_loop_and_block_variables_do_not_outlast_their_statement():

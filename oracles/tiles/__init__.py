@@ -1,0 +1,1 @@
+"""What tile operations mean, evaluated with NumPy on whole tiles."""
