@@ -206,6 +206,13 @@ class Target(ABC):
         """For wrong code that no stage shows, name a stage or option whose change makes it pass, if any."""
         return ""
 
+    def is_cured_without(self, case: Case, blame: str, passes: Callable[[Result], bool]) -> bool | None:
+        """Tell whether a wrong case passes without the one thing that `explain` named for a case like it.
+
+        The reducer asks this of each candidate. None means that only `explain` can tell.
+        """
+        return None
+
     def check_options(self, options: Options) -> None:
         """Raise `UsageError` for an option that the target does not have, or a value it cannot take."""
         for written, value in options.items():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefuzz.devices.architectures import specific
+from tilefuzz.devices.architectures import runs_on, specific
 from tilefuzz.devices.device import Device
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.devices.select import open_device
@@ -52,7 +52,7 @@ class OutsideTarget(Target):
         if settings.plants:
             raise UsageError(f"faults can be planted in the built-in compiler only, not in {self.name}")
         self.opened = ExitStack()
-        self._nvrtc: Nvrtc | None = None
+        self._nvrtcs: dict[str, Nvrtc] = {}
         self.runner = self.opened.enter_context(closing(Runner(self.compiler, settings.python)))
 
     def script(self, case: Case) -> Source:
@@ -70,6 +70,10 @@ class OutsideTarget(Target):
     def open_nvrtc(self) -> Nvrtc:
         """Set NVRTC up as the compiler itself would. Only a compiler that emits CUDA C++ needs this."""
         raise NotImplementedError
+
+    def open_nvrtc_for(self, arch: str) -> Nvrtc:
+        """Set NVRTC up for one architecture. A target whose cases have the option `arch` supplies this."""
+        return self.open_nvrtc()
 
     def source(self, case: Case) -> str:
         try:
@@ -106,11 +110,15 @@ class OutsideTarget(Target):
         """Name the device that runs this case, whose options may choose another than `device`."""
         return self.device
 
-    @cached_property
+    @property
     def nvrtc(self) -> Nvrtc:
         """The compiler for CUDA C++, which is opened on first use."""
-        self._nvrtc = self.opened.enter_context(closing(self.open_nvrtc()))
-        return self._nvrtc
+        return self.nvrtc_for(self.arch)
+
+    def nvrtc_for(self, arch: str) -> Nvrtc:
+        if arch not in self._nvrtcs:
+            self._nvrtcs[arch] = self.opened.enter_context(closing(self.open_nvrtc_for(arch)))
+        return self._nvrtcs[arch]
 
     @cached_property
     def cuda_device(self) -> Device:
@@ -123,6 +131,14 @@ class OutsideTarget(Target):
     def arch(self) -> str:
         """The architecture that the compiler itself would choose for the card."""
         return specific(self.settings.arch or f"sm_{self.cuda_device.capability}")
+
+    def arch_of(self, case: Case) -> str:
+        """Give the case's option `arch`, unless the user named one or the GPU could not run its code."""
+        own = self.option(case, "arch", "")
+        if self.settings.arch or not own:
+            return self.arch
+        device, arch = self.cuda_device, specific(str(own))
+        return arch if device.name == "emulator" or runs_on(arch, device.capability) else self.arch
 
     @property
     def version(self) -> str:
@@ -145,7 +161,7 @@ class OutsideTarget(Target):
 
     @property
     def compiler_cpu_seconds(self) -> float:
-        in_nvrtc = self._nvrtc.cpu_seconds if self._nvrtc else 0.0
+        in_nvrtc = sum(nvrtc.cpu_seconds for nvrtc in self._nvrtcs.values())
         return self.runner.cpu_seconds - self.runner.overhead_seconds + in_nvrtc
 
     @property

@@ -17,6 +17,8 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.target import Report
 
 WIDTH = 100
+# An array of up to so many values is written whole.
+LONGEST_PATTERN = 256
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,22 @@ def _runs(report: Report, names: Mapping[str, str]) -> list[Values]:
 
 
 def _array(values: NDArray[Any], buffer: Buffer) -> str:
-    items = ", ".join(map(repr, values.tolist()))
+    period = _period(values)
+    items = ", ".join(map(repr, values[:period].tolist()))
     if len(items) > WIDTH // 2:
         items = "\n".join(["", *(f"    {line}" for line in textwrap.wrap(items, WIDTH - 20)), ""])
+    if period < len(values):
+        return f'np.resize(np.array([{items}], "{values.dtype.name}"), {buffer.shape})'
     reshape = f".reshape{buffer.shape}" if len(buffer.shape) > 1 else ""
     return f'np.array([{items}], "{values.dtype.name}"){reshape}'
+
+
+def _period(values: NDArray[Any]) -> int:
+    """Give the length of the pattern that a long array repeats, or its own length if there is none."""
+    bits = values.view(f"u{values.itemsize}")
+    repeats = np.flatnonzero(bits[1 : len(bits) // 2] == bits[0])[:LONGEST_PATTERN] + 1
+    periods = (int(n) for n in repeats if len(bits) > LONGEST_PATTERN and np.array_equal(bits[n:], bits[:-n]))
+    return next(periods, len(values))
 
 
 def _comment(text: str) -> str:
