@@ -12,12 +12,23 @@ from tilefuzz.ir.expressions import (
     Cast,
     Compare,
     Const,
+    Dot,
     Extract,
+    Flip,
+    Gather,
     Load,
     Pack,
+    PaddedLoad,
     Ramp,
+    Reduce,
+    Reshape,
+    Scan,
     Select,
+    Sort,
+    Split,
+    Stack,
     TileOp,
+    Transpose,
     Unary,
     Var,
 )
@@ -54,6 +65,19 @@ OPERATORS = {
     "min-max": ("min", "max"),
 }
 FLOAT_WIDTHS = {16: "half", 8: "fp8"}
+TILE_OPERATIONS: dict[type, str] = {
+    **dict.fromkeys((PaddedLoad, ClippedStore), "edge"),
+    **dict.fromkeys((Reshape, Stack, Split), "reshape"),
+    **dict.fromkeys((Gather, Flip), "gather"),
+    Transpose: "transpose",
+    Sort: "sort",
+    Scan: "scan",
+    Dot: "dot",
+}
+ATOMICS = {
+    **dict.fromkeys(("min", "max"), "atomic-min-max"),
+    **dict.fromkeys(("and", "or", "xor"), "atomic-bits"),
+}
 LOOPS = {"grid": "threads"}
 
 
@@ -117,6 +141,8 @@ def constructs_of(node: Node) -> Iterator[str]:
             pass
         case For(kind=kind) if kind not in ORDERED_LOOPS:
             yield LOOPS.get(kind, kind)
+        case For(stages=int()):
+            yield "stages"
         case If(otherwise=otherwise):
             yield from ("condition", "else") if otherwise else ("condition",)
         case Select():
@@ -138,8 +164,12 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield from (name for name, ops in OPERATORS.items() if op in ops)
         case Load() | Store() if find(node.indices, Load):
             yield "indirect"
-        case TileOp() | ClippedStore() | Atomic():
-            pass
+        case Atomic():
+            yield from (ATOMICS.get(node.op, f"atomic-{node.op}"), *["old-value"] * (node.old is not None))
+        case Reduce(op):
+            yield "arg-reduction" if op.startswith("arg") else "reduction"
+        case TileOp() | ClippedStore():
+            yield from filter(None, ("tile", TILE_OPERATIONS.get(type(node))))
         case Buffer() | Cast() if node.dtype.is_float and node.dtype.bits in FLOAT_WIDTHS:
             yield FLOAT_WIDTHS[node.dtype.bits]
         case Buffer() | Load() | Cast() | Compare() | Unary() | Bitcast() | Ramp() | Pack() | Extract():

@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, cast
 
-from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.case import Case, Cycle
+from tilefuzz.ir.expressions import Buffer, const
+from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import Kernel, Stmt
 from tilefuzz.ir.walk import Node, children, declared, map_children
 
 Replacement = Node | Sequence[Stmt]
+SMALL_VALUES = (1, 2, 0, 3, 1, 3, 2)
 Edit = Callable[[Any], Iterable[Replacement]]
 
 
@@ -18,6 +20,23 @@ def edited(case: Case, edit: Edit) -> Iterator[Case]:
     """The case with one node replaced, for each replacement that `edit` offers. Outer nodes come first."""
     for kernel in variants(case.kernel, edit):
         yield replace(case, kernel=cast(Kernel, kernel))
+
+
+def with_parameter(case: Case, buffer: Buffer) -> Case:
+    """Add a parameter. Sums of tiles have little room, so there it gets small values, and not the default."""
+    kernel = replace(case.kernel, params=(*case.kernel.params, buffer))
+    if not has_tiles(kernel):
+        return replace(case, kernel=kernel)
+    small = Cycle([const(value, buffer.dtype).value for value in SMALL_VALUES], buffer.size)
+    return replace(case, kernel=kernel, inputs=tuple({**run, buffer.name: small} for run in case.inputs))
+
+
+def stretches(length: int) -> Iterator[slice]:
+    """Cut a sequence into ever shorter stretches, so that a long one can go in few tries."""
+    size = length
+    while size:
+        yield from (slice(start, start + size) for start in range(0, length, size))
+        size //= 2
 
 
 def variants(node: Node, edit: Edit) -> Iterator[Replacement]:

@@ -7,20 +7,34 @@ from dataclasses import replace
 from tilefuzz.harness.reduce.edits import Replacement, edited, smaller
 from tilefuzz.harness.reduce.order import PLAINEST_LOOPS, PLAINEST_TYPES
 from tilefuzz.ir.build import Names, convert, store
-from tilefuzz.ir.case import Case, CaseError, Run
+from tilefuzz.ir.case import Case, CaseError, Cycle, Run
 from tilefuzz.ir.dtypes import BOOL, DType, Number
-from tilefuzz.ir.expressions import FALSE, TRUE, Buffer, Cast, Const, Expr, ExprBase, Load, Select, Var, const
-from tilefuzz.ir.statements import Alloc, Axis, For, Kernel, Store
+from tilefuzz.ir.expressions import (
+    FALSE,
+    TRUE,
+    Buffer,
+    Cast,
+    Const,
+    Expr,
+    ExprBase,
+    Load,
+    PaddedLoad,
+    Select,
+    Var,
+    const,
+)
+from tilefuzz.ir.shapes import has_tiles, shape_of
+from tilefuzz.ir.statements import Alloc, Axis, ClippedStore, For, Kernel, Store
 from tilefuzz.ir.syntax.literals import nearest
 from tilefuzz.ir.walk import Node, children, find, names, rewrite, substitute, walk
 from tilefuzz.oracles.expected import expect
 
 
 def prune_expressions(case: Case) -> Iterator[Case]:
-    """Replace an expression by a constant, or by one of its parts."""
+    """Replace a scalar by a constant, or by one of its parts."""
 
     def edit(node: Node) -> Iterator[Replacement]:
-        if not isinstance(node, ExprBase) or isinstance(node, Const):
+        if not isinstance(node, ExprBase) or isinstance(node, Const) or shape_of(node):
             return
         yield from (TRUE, FALSE) if node.dtype is BOOL else (node.like(0), node.like(1))
         parts = [part for part in children(node) if isinstance(part, ExprBase)]
@@ -31,6 +45,7 @@ def prune_expressions(case: Case) -> Iterator[Case]:
             if (
                 part is not node
                 and not isinstance(part, Const)
+                and not shape_of(part)
                 and (part.dtype is BOOL) == (node.dtype is BOOL)
             ):
                 yield convert(part, node.dtype)
@@ -53,7 +68,11 @@ def fold_constants(case: Case) -> Iterator[Case]:
     """Replace an expression of constants, or a load from a fixed place, by its value."""
 
     def edit(node: Node) -> Iterator[Replacement]:
-        if isinstance(node, ExprBase) and not isinstance(node, Const) and not find(node, Var):
+        if (
+            isinstance(node, ExprBase)
+            and not isinstance(node, Const)
+            and not (find(node, Var) or has_tiles(node))
+        ):
             yield from value_at_start(case, node)
 
     return edited(case, edit)
@@ -123,6 +142,8 @@ def held(value: Number, dtype: DType) -> Number:
 
 def converted_inputs(case: Case, kernel: Kernel) -> tuple[Run, ...]:
     def converted(value: Number | tuple[Number, ...], dtype: DType) -> Number | tuple[Number, ...]:
+        if isinstance(value, Cycle):
+            return Cycle([held(n, dtype) for n in value.pattern], len(value))
         return tuple(held(n, dtype) for n in value) if isinstance(value, tuple) else held(value, dtype)
 
     return tuple(
@@ -155,9 +176,11 @@ def with_buffer_type(case: Case, buffer: Buffer, new: DType) -> Case:
                 return changed
             case Load() if node.buffer == changed:
                 return Cast(buffer.dtype, node)
+            case PaddedLoad(pad=Const(pad)) if node.buffer == changed:
+                return Cast(buffer.dtype, replace(node, pad=Const(held(pad, new), new)))
             case Cast(dtype, Cast(inner, value)) if inner is buffer.dtype:
                 return convert(value, dtype)
-            case Store(stored, _, value) if stored == changed:
+            case Store(stored, _, value) | ClippedStore(stored, _, value) if stored == changed:
                 return replace(node, value=convert(value.value if isinstance(value, Cast) else value, new))
         return node
 

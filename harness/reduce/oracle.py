@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from tilefuzz.harness.checking.blame import blamed, goes_wrong_in
+from tilefuzz.harness.checking.blame import RANGE, blamed, goes_wrong_in
 from tilefuzz.harness.checking.checker import received
-from tilefuzz.harness.checking.judge import Outcome, judge_batch
+from tilefuzz.harness.checking.judge import Outcome, judge, judge_batch
 from tilefuzz.harness.checking.signature import Signature, signature
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
@@ -14,6 +15,15 @@ from tilefuzz.targets.target import Target
 
 # Compiling several at once is cheaper for each, but all after the first that fails alike are wasted.
 BATCH = 4
+# A cheaper test than a whole check with its blame. Whatever it accepts is checked in full in the end.
+Shortcut = Literal["stage", "cure"] | None
+
+
+def shortcut_for(outcome: Outcome) -> Shortcut:
+    """Choose to interpret the one guilty stage, or to try the one change that cured the kernel."""
+    if outcome.verdict.kind != "wrong code":
+        return None
+    return "cure" if not outcome.diff else None if RANGE in outcome.blame else "stage"
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,7 @@ class Goal:
         return self.allows(outcome.verdict) and signature(case, outcome) == self.signature
 
 
-def first_alike(target: Target, texts: Sequence[str], goal: Goal, by_stages: bool) -> int | None:
+def first_alike(target: Target, texts: Sequence[str], goal: Goal, shortcut: Shortcut) -> int | None:
     """The position of the first valid candidate that meets the goal."""
     batch: list[tuple[int, Case, list[Expected]]] = []
     for position, text in enumerate(texts):
@@ -39,23 +49,35 @@ def first_alike(target: Target, texts: Sequence[str], goal: Goal, by_stages: boo
             expected = expect(case)
         except CaseError:
             continue
-        if by_stages:
+        if shortcut == "stage":
             if goes_wrong_in(target, case, expected, goal.signature.blame, goal.verdict):
                 return position
             continue
         batch.append((position, case, expected))
         if len(batch) == BATCH:
-            if (found := first_in_batch(target, batch, goal)) is not None:
+            if (found := first_in_batch(target, batch, goal, shortcut)) is not None:
                 return found
             batch.clear()
-    return first_in_batch(target, batch, goal)
+    return first_in_batch(target, batch, goal, shortcut)
 
 
 def first_in_batch(
-    target: Target, batch: Sequence[tuple[int, Case, list[Expected]]], goal: Goal
+    target: Target, batch: Sequence[tuple[int, Case, list[Expected]]], goal: Goal, shortcut: Shortcut
 ) -> int | None:
     outcomes = judge_batch(target, [case for _, case, _ in batch], [expected for _, _, expected in batch])
     for (position, case, expected), outcome in zip(batch, outcomes, strict=True):
-        if goal.allows(outcome.verdict) and goal.is_met(case, blamed(target, case, expected, outcome)):
+        if not goal.allows(outcome.verdict):
+            continue
+        is_alike = has_same_cure(target, case, expected, goal.signature.blame) if shortcut else None
+        if is_alike or (is_alike is None and goal.is_met(case, blamed(target, case, expected, outcome))):
             return position
     return None
+
+
+def has_same_cure(target: Target, case: Case, expected: Sequence[Expected], blame: str) -> bool | None:
+    """Tell whether a wrong kernel is cured as the original was. If nothing cured that, any fault will do."""
+    if RANGE in blame:
+        return True
+    return target.is_cured_without(
+        case, blame, lambda result: judge(expected, result).verdict is Verdict.PASS
+    )

@@ -3,12 +3,14 @@
 import math
 from typing import assert_never
 
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, Cycle
 from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
 from tilefuzz.ir.expressions import (
     TRUE,
+    Arange,
     Binary,
     Bitcast,
+    Broadcast,
     Buffer,
     Cast,
     Compare,
@@ -17,7 +19,12 @@ from tilefuzz.ir.expressions import (
     Load,
     Pack,
     Ramp,
+    Reduce,
+    Reshape,
+    Scan,
     Select,
+    Slice,
+    Sort,
     TileOp,
     Unary,
     Var,
@@ -55,7 +62,7 @@ PLAINEST_SCOPES = ("param", "global", "local", "tile", "shared")
 def complexity(case: Case) -> tuple[float, ...]:
     nodes = list(walk(case.kernel))
     given = [value for run in case.inputs for value in run.values()]
-    numbers = [n for value in given for n in (value if isinstance(value, tuple) else (value,))]
+    numbers = [n for value in given for n in written_numbers(value)]
     return (
         len(case.inputs),
         len(case.schedule) + sum(isinstance(node, (StmtBase, Axis)) for node in nodes),
@@ -66,6 +73,10 @@ def complexity(case: Case) -> tuple[float, ...]:
         len(numbers),
         sum(map(magnitude, numbers)),
     )
+
+
+def written_numbers(given: Number | tuple[Number, ...]) -> tuple[Number, ...]:
+    return given.pattern if isinstance(given, Cycle) else given if isinstance(given, tuple) else (given,)
 
 
 def layouts(node: Node) -> list[Layout]:
@@ -105,16 +116,24 @@ def kind_cost(node: Node) -> int:
         case Const():
             return PLAINEST_TYPES.index(node.dtype)
         case For():
-            return PLAINEST_LOOPS.index(node.kind)
+            return PLAINEST_LOOPS.index(node.kind) + (0 if node.stages is None else 1 + node.stages)
         case Select():
             return node.lazy
+        case Reduce():
+            return node.op != "+"
+        case Scan():
+            return (node.op != "+") + node.reverse
+        case Sort():
+            return node.descending
+        case Atomic():
+            return 1 + (node.op != "add") + node.clips
         case Block():
             return sum(axis.kind == "reduce" for axis in node.axes)
         case Binary() | Load() | Compare() | Cast() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
             return 0
         case Store() | If() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
             return 0
-        case Axis() | View() | Strided() | Window() | Kernel() | TileOp() | ClippedStore() | Atomic():
+        case Axis() | View() | Strided() | Window() | Kernel() | TileOp() | ClippedStore():
             return 0
     assert_never(node)
 
@@ -124,8 +143,10 @@ def size_cost(node: Node) -> float:
     match node:
         case Buffer():
             return node.size
-        case Axis():
+        case Axis() | Slice() | Arange():
             return node.extent
+        case Broadcast() | Reshape():
+            return math.prod(node.shape)
         case Const():
             return magnitude(node.value)
         case TiledCopy(tiling=tiling):

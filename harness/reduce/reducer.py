@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from tilefuzz.harness.checking.blame import RANGE
 from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.checking.judge import Outcome, with_options
 from tilefuzz.harness.checking.signature import signature
 from tilefuzz.harness.checking.worker import WorkerLostError
-from tilefuzz.harness.reduce import copies, expressions, sizes, structure
-from tilefuzz.harness.reduce.oracle import Goal, first_alike
+from tilefuzz.harness.reduce import copies, expressions, sizes, structure, tiles
+from tilefuzz.harness.reduce.oracle import Goal, first_alike, shortcut_for
 from tilefuzz.harness.reduce.order import complexity, count_degenerate
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
@@ -24,16 +23,23 @@ Pass = Callable[[Case], Iterator[Case]]
 COARSE: tuple[Pass, ...] = (
     sizes.drop_runs,
     structure.drop_steps,
+    tiles.keep_one_output,
+    tiles.store_early,
     structure.drop_statements,
     structure.drop_buffers,
     structure.promote_temporaries,
     structure.unwrap,
+    tiles.inline_all,
     structure.inline_bindings,
 )
 # These free more statements to go, so they alternate with the coarse ones.
 MEDIUM: tuple[Pass, ...] = (
     sizes.drop_all_data,
     sizes.drop_options,
+    tiles.drop_edges,
+    tiles.prune_tiles,
+    tiles.plain_tile_operations,
+    tiles.shrink_tiles,
     expressions.plain_statements,
     expressions.prune_expressions,
     structure.merge_buffers,
@@ -78,20 +84,17 @@ class Reducer:
         self._tried: set[str] = set()
         # Ever simpler candidates since `case` was last checked in full.
         self._accepted: list[Case] = []
-        # Where one stage is to blame, interpreting it is much cheaper than building the kernel.
-        self._by_stages = (
-            outcome.verdict.kind == "wrong code" and bool(outcome.diff) and RANGE not in outcome.blame
-        )
+        self._shortcut = shortcut_for(outcome)
 
     def run(self, seconds: float) -> None:
         self._deadline = self._clock() + seconds
-        if self._by_stages and self.goal.verdict:
+        if self._shortcut == "stage" and self.goal.verdict:
             # The guilty stage may show another symptom than the finished kernel does.
-            self._by_stages = self._first_alike([print_case(self.case)]) == 0
+            self._shortcut = "stage" if self._first_alike([print_case(self.case)]) == 0 else None
         self._shrink()
         if not self.settle():
-            # The stage is wrong in a way that no longer reaches the kernel's results.
-            self._by_stages = self.is_minimal = False
+            # The stage's fault no longer reaches the kernel's results, or the blame has slipped.
+            self._shortcut, self.is_minimal = None, False
             self._tried.clear()
             self._shrink()
             self.settle()
@@ -151,10 +154,11 @@ class Reducer:
                 return
             # The user's options apply to every try, so the result has to keep them.
             whole = with_options(replace(candidate, known=(), targets=()), self.checker.worker.settings)
-            text = print_case(structure.without_dead_code(whole, self._best))
-            if text in self._tried:
-                continue
+            text = ""
             try:
+                text = print_case(structure.without_dead_code(whole, self._best))
+                if text in self._tried:
+                    continue
                 # Reading the text back checks its types, and is what a user of the result will do.
                 case = parse(text)
             except CaseError:
@@ -169,7 +173,7 @@ class Reducer:
             # A candidate that hangs must not break the budget.
             seconds = min(seconds, max(0, self._deadline - self._clock()) + OVERTIME_SECONDS)
         try:
-            return self.checker.worker.call(seconds, first_alike, texts, self.goal, self._by_stages)
+            return self.checker.worker.call(seconds, first_alike, texts, self.goal, self._shortcut)
         except WorkerLostError as lost:
             if len(texts) == 1:
                 return 0 if self.goal.is_met(self.case, lost.outcome) else None

@@ -1,17 +1,21 @@
 """Passes that shrink extents, buffers and inputs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from tilefuzz.harness.reduce.edits import smaller
-from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Const, Load, const
-from tilefuzz.ir.statements import Axis, For, Store
+from tilefuzz.harness.reduce.edits import smaller, stretches
+from tilefuzz.ir.case import Case, Cycle
+from tilefuzz.ir.dtypes import Number
+from tilefuzz.ir.expressions import Buffer, Const, Load, PaddedLoad, const
+from tilefuzz.ir.statements import Axis, For, Write
 from tilefuzz.ir.walk import Node, find, rewrite, substitute
 from tilefuzz.oracles.expected import expect
+
+SHORT_PERIODS = (3, 7)
 
 
 def drop_runs(case: Case) -> Iterator[Case]:
@@ -20,17 +24,26 @@ def drop_runs(case: Case) -> Iterator[Case]:
 
 
 def resized(case: Case, shapes: Mapping[Buffer, tuple[int, ...]]) -> Case:
-    """Give buffers new shapes. Each keeps the corner of its inputs that fits."""
+    """Give buffers new shapes. Each keeps the corner of its inputs that fits, or else repeats them."""
     inputs = [dict(run) for run in case.inputs]
     for buffer, shape in shapes.items():
         for run in inputs:
-            if buffer.name in run:
+            if isinstance(given := run.get(buffer.name), Cycle) or (given and _grows(buffer, shape)):
+                assert isinstance(given, tuple)
+                run[buffer.name] = Cycle(
+                    given.pattern if isinstance(given, Cycle) else given, math.prod(shape)
+                )
+            elif given:
                 values = np.array(run[buffer.name], object).reshape(buffer.shape)
                 run[buffer.name] = tuple(values[tuple(map(slice, shape))].flat)
     kernel = substitute(
         case.kernel, {buffer: replace(buffer, shape=shape) for buffer, shape in shapes.items()}
     )
     return replace(case, kernel=kernel, inputs=tuple(inputs))
+
+
+def _grows(buffer: Buffer, shape: tuple[int, ...]) -> bool:
+    return any(new > old for new, old in zip(shape, buffer.shape, strict=True))
 
 
 def shrink_extents(case: Case) -> Iterator[Case]:
@@ -55,7 +68,7 @@ def with_extent(node: Node, old: int, new: int) -> Node:
 
 
 def drop_all_data(case: Case) -> Iterator[Case]:
-    """Drop all buffers' inputs at once, and then all options.
+    """Drop or shorten all buffers' inputs at once, and then drop all options.
 
     Where a try costs a slow compile, one that does the work of many is worth making first.
     """
@@ -63,7 +76,12 @@ def drop_all_data(case: Case) -> Iterator[Case]:
     yield replace(
         case, inputs=tuple({name: run[name] for name in run if name in scalars} for run in case.inputs)
     )
+    yield replace(case, inputs=tuple({name: _shortened(run[name]) for name in run} for run in case.inputs))
     yield replace(case, options={})
+
+
+def _shortened(given: Number | tuple[Number, ...]) -> Number | tuple[Number, ...]:
+    return Cycle(given.pattern[: SHORT_PERIODS[-1]], len(given)) if isinstance(given, Cycle) else given
 
 
 def trim_buffers(case: Case) -> Iterator[Case]:
@@ -91,7 +109,7 @@ def without_axis(case: Case, buffer: Buffer, axis: int) -> Case:
     flat = replace(buffer, shape=buffer.shape[:axis] + buffer.shape[axis + 1 :])
 
     def edit(node: Node) -> Node:
-        if isinstance(node, Load | Store) and node.buffer == flat:
+        if isinstance(node, Load | PaddedLoad | Write) and node.buffer == flat:
             return replace(node, indices=node.indices[:axis] + node.indices[axis + 1 :])
         return flat if node == thin else node
 
@@ -123,6 +141,9 @@ def plain_inputs(case: Case) -> Iterator[Case]:
 
 
 def plain_values(values: tuple[float, ...]) -> Iterator[tuple[float, ...]]:
+    if isinstance(values, Cycle):
+        yield from (Cycle(values.pattern[:length], len(values)) for length in SHORT_PERIODS)
+        return
     half = len(values) // 2
     yield (0,) * len(values)
     yield (0,) * half + values[half:]
@@ -131,6 +152,7 @@ def plain_values(values: tuple[float, ...]) -> Iterator[tuple[float, ...]]:
 
 def drop_options(case: Case) -> Iterator[Case]:
     for target, own in case.options.items():
-        for key in own:
-            options = {**case.options, target: {other: value for other, value in own.items() if other != key}}
+        for stretch in stretches(len(own)):
+            dropped = list(own)[stretch]
+            options = {**case.options, target: {key: own[key] for key in own if key not in dropped}}
             yield replace(case, options={name: kept for name, kept in options.items() if kept})

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import assert_never
 
-from tilefuzz.harness.reduce.edits import Replacement, edited
+from tilefuzz.harness.reduce.edits import Replacement, edited, stretches, with_parameter
 from tilefuzz.ir.case import Case, Ref
 from tilefuzz.ir.expressions import (
     TRUE,
@@ -69,12 +69,8 @@ def with_body(node: Node, name: str, body: Body) -> Node:
 def drop_statements(case: Case) -> Iterator[Case]:
     def edit(node: Node) -> Iterator[Replacement]:
         for name, body in named_bodies(node):
-            # Ever shorter stretches, so that a long body goes in few tries.
-            length = len(body)
-            while length:
-                for start in range(0, len(body), length):
-                    yield with_body(node, name, body[:start] + body[start + length :])
-                length //= 2
+            for stretch in stretches(len(body)):
+                yield with_body(node, name, body[: stretch.start] + body[stretch.stop :])
 
     return edited(case, edit)
 
@@ -95,13 +91,13 @@ def drop_buffers(case: Case) -> Iterator[Case]:
 def promote_temporaries(case: Case) -> Iterator[Case]:
     """Make a temporary a parameter, which needs no producer, and whose faults need no consumer to show."""
     for alloc in find(case.kernel, Alloc):
-        yield replace(case, kernel=promoted(case.kernel, alloc.buffer))
+        yield promoted(case, alloc.buffer)
 
 
-def promoted(kernel: Kernel, buffer: Buffer) -> Kernel:
+def promoted(case: Case, buffer: Buffer) -> Case:
     parameter = replace(buffer, scope="param")
-    body = rewrite(kernel.body, lambda node: () if node == Alloc(buffer) else node)
-    return Kernel((*kernel.params, parameter), substitute(body, {buffer: parameter}))
+    kernel = rewrite(case.kernel, lambda node: () if node == Alloc(buffer) else node)
+    return with_parameter(replace(case, kernel=substitute(kernel, {buffer: parameter})), parameter)
 
 
 def unwrap(case: Case) -> Iterator[Case]:
@@ -198,12 +194,12 @@ def retarget_steps(case: Case) -> Iterator[Case]:
                     yield replace(candidate, schedule=tuple(steps))
 
 
-def dead_names(kernel: Kernel) -> set[str]:
+def dead_names(body: Body) -> set[str]:
     """The names of the declarations that nothing uses, and of the loops and blocks that are empty."""
-    uses = Counter(used.name for used in find(kernel.body, Buffer) + find(kernel.body, Var))
+    uses = Counter(used.name for used in find(body, Buffer) + find(body, Var))
     return {
         label(stmt)
-        for stmt in statements(kernel.body)
+        for stmt in statements(body)
         if is_empty(stmt) or (isinstance(stmt, Alloc | Let) and uses[label(stmt)] == 1)
     }
 
@@ -218,20 +214,22 @@ def label(node: Node) -> str:
 
 
 def without_dead_code(case: Case, before: Case) -> Case:
-    """Remove the declarations, loops, blocks, inputs and steps that an edit has left with no purpose.
+    """Remove the declarations, loops, blocks, inputs, steps and options that an edit has left with no use.
 
     What had none `before` the edit stays, since the failure may need it.
     """
-    kernel, spared = case.kernel, dead_names(before.kernel)
-    unused = dead_names(kernel)
+    body, spared = case.kernel.body, dead_names(before.kernel.body)
 
     def edit(node: Node) -> Replacement:
         is_dead = is_empty(node) or (isinstance(node, Alloc | Let) and label(node) in unused)
         return () if is_dead and label(node) not in spared else node
 
-    used = names(kernel.body)
-    params = tuple(param for param in kernel.params if param.name in used)
-    kernel = Kernel(params, rewrite(kernel.body, edit))
+    # A binding that goes may have been the last use of another.
+    while (unused := dead_names(body)) - spared:
+        body = rewrite(body, edit)
+    used = names(body)
+    params = tuple(param for param in case.kernel.params if param.name in used)
+    kernel = Kernel(params, body)
     inputs = tuple({p.name: run[p.name] for p in params if p.name in run} for run in case.inputs)
     known = nameable(kernel)
     known.update(Ref(result) for step in case.schedule for result in step.results)
@@ -240,4 +238,10 @@ def without_dead_code(case: Case, before: Case) -> Case:
         for position, step in enumerate(case.schedule)
         if step.args[0] not in known or any(isinstance(arg, Ref) and arg not in known for arg in step.args)
     }
-    return replace(case, kernel=kernel, inputs=inputs, schedule=without_steps(case.schedule, orphans))
+    options = {
+        target: {key: value for key, value in own.items() if key.partition(".")[2] in ("", *used)}
+        for target, own in case.options.items()
+    }
+    return replace(
+        case, kernel=kernel, inputs=inputs, schedule=without_steps(case.schedule, orphans), options=options
+    )
