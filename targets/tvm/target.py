@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.devices.nvrtc import Nvrtc
-from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.generators.profile import LOOP_TILES, Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.schedules import without_steps
@@ -27,6 +27,7 @@ from tilefuzz.targets.tvm.numerics import require_defined_numerics
 from tilefuzz.targets.tvm.refusals import REFUSALS
 from tilefuzz.targets.tvm.results import Attempt, result_of
 from tilefuzz.targets.tvm.script import Script, write
+from tilefuzz.transforms.lower_tiles import lower_tiles
 
 
 class TvmTarget(OutsideTarget):
@@ -44,7 +45,8 @@ class TvmTarget(OutsideTarget):
     profile = Profile(
         without=frozenset(
             {Construct.BLOCKLESS_STEPS, Construct.COPIES, Construct.FP8_OVERFLOW, Construct.FP8_SPECIALS}
-        )
+        ),
+        tiles=LOOP_TILES,
     )
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
         "backend": ("llvm", "llvm", "cuda"),
@@ -79,6 +81,7 @@ class TvmTarget(OutsideTarget):
 
     def script(self, case: Case, dropped: Collection[int] = ()) -> Script:
         on_cuda = self.uses_cuda(case)
+        case = replace(case, kernel=lower_tiles(case.kernel))
         case, whole = replace(case, schedule=without_steps(case.schedule, dropped)), case.schedule
         kept = set(map(id, case.schedule))
         positions = [position for position, step in enumerate(whole) if id(step) in kept]
