@@ -53,6 +53,9 @@ def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Ke
     }
 
 
+PASS_NAMES = (LOWER_TILES, *passes())
+
+
 class Compilation:
     """One kernel on its way down. If a step or a pass raises, the attributes tell how far it came."""
 

@@ -49,7 +49,8 @@ class Run:
     @classmethod
     def from_json(cls, data: Json) -> "Run":
         settings = Settings(**data["settings"] | {"plants": tuple(data["settings"]["plants"])})
-        figures = {"failures_with": {}, "rechecked": 0, "checked_less": []} | data["figures"]
+        later = {name: BLANK_FIGURES[name] for name in ("failures_with", "rechecked", "reach")}
+        figures = later | {"checked_less": []} | data["figures"]
         for name, blank in BLANK_FIGURES.items():
             if not isinstance(figures[name], int | float if blank == 0 else type(blank)):
                 raise TypeError(f"{name} is no {type(blank).__name__}")

@@ -23,6 +23,8 @@ class FamilyTally:
     digests: set[str] = field(default_factory=set)
     distinct: int = 0
     changed_by: Counter[str] = field(default_factory=Counter)
+    # How many of its programs the target watched its passes on.
+    watched: int = 0
     with_blocks: int = 0
     with_two_steps: int = 0
 
@@ -33,6 +35,7 @@ class FamilyTally:
             "distinct": self.distinct,
             "verdicts": dict(self.verdicts),
             "changed_by": dict(sorted(self.changed_by.items())),
+            "watched": self.watched,
             "with_blocks": self.with_blocks,
             "with_two_steps": self.with_two_steps,
         }
@@ -48,6 +51,8 @@ class Tally:
         self.rechecked = 0
         # The cases that only the instrumented compiler and the interpreter had.
         self.interpreted = self.guide_restarts = 0
+        # Those that ran on a watched program, in the order in which they were first met.
+        self.passes: dict[str, None] = {}
         # Why cases went unchecked.
         self.reasons = Counter[str]()
 
@@ -60,6 +65,8 @@ class Tally:
         self.constructs.update(record.constructs if outcome.verdict.is_checked else ())
         self.failures_with.update(record.constructs if outcome.verdict.is_finding else ())
         own.changed_by.update(set(outcome.changed_by))
+        own.watched += bool(outcome.watched)
+        self.passes.update(dict.fromkeys(outcome.watched))
         own.with_blocks += record.steps is not None
         own.with_two_steps += (record.steps or 0) >= 2
         self.verdicts[outcome.verdict] += 1
@@ -73,6 +80,24 @@ class Tally:
     def checked(self) -> int:
         return count_checked(self.verdicts)
 
+    def reach(self) -> dict[str, Any]:
+        """Give the share of the watched programs that each pass changed, in all and in each family."""
+        families = {name: own for name, own in sorted(self.families.items()) if own.watched}
+        watched = sum(own.watched for own in families.values())
+        passes = {
+            name: {
+                "share": round(sum(own.changed_by[name] for own in families.values()) / watched, 4),
+                "families": {
+                    family: round(own.changed_by[name] / own.watched, 4)
+                    for family, own in families.items()
+                    if own.changed_by[name]
+                },
+            }
+            for name in self.passes
+        }
+        never = [name for name, own in passes.items() if not own["families"]]
+        return {"watched": watched, "passes": passes, "never_reached": never}
+
     def as_json(self) -> dict[str, Any]:
         return {
             "cases": self.verdicts.total(),
@@ -82,6 +107,7 @@ class Tally:
             "families": {name: family.as_json() for name, family in sorted(self.families.items())},
             "constructs": dict(sorted(self.constructs.items())),
             "failures_with": dict(sorted(self.failures_with.items())),
+            "reach": self.reach(),
             "rechecked": self.rechecked,
             "interpreted": self.interpreted,
             "guide_restarts": self.guide_restarts,

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, islice
 
+from tilefuzz.harness.checking.masks import packed
 from tilefuzz.ir.case import Case, Options
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
 from tilefuzz.oracles.allocation import judge_cache
-from tilefuzz.oracles.compare import Difference, differences, judge_runs, observe_stage
+from tilefuzz.oracles.compare import Difference, differences, judge_runs, observe_stage, wrong_elements
 from tilefuzz.oracles.expected import Expected
 from tilefuzz.targets.registry import target_class
 from tilefuzz.targets.target import Result, Settings, Target, UsageError
@@ -33,6 +34,8 @@ class Outcome:
     # Across the guilty stage.
     diff: str = ""
     differences: tuple[Difference, ...] = ()
+    # For each buffer, in the run of the first difference: all its wrong elements, as `packed` writes them.
+    wrong_masks: tuple[str, ...] = ()
     skipped_steps: tuple[int, ...] = ()
     changed_by: tuple[str, ...] = ()
     watched: tuple[str, ...] = ()
@@ -113,14 +116,28 @@ def judge(expected: Sequence[Expected], result: Result) -> Outcome:
     if findings:
         # A kernel that dies is only a symptom of what the stage shows.
         cause = min(findings.values(), key=lambda fault: (fault.verdict.kind == "error", fault.verdict.rank))
-        wrong = islice(differences(expected, witnesses[next(iter(findings))]), DIFFERENCES_KEPT)
-        return replace(earned(passed, cause), seen_by=tuple(findings), differences=tuple(wrong))
+        return with_differences(
+            replace(earned(passed, cause), seen_by=tuple(findings)), expected, witnesses[next(iter(findings))]
+        )
     if unchecked := faults[result.device]:
         return earned(passed, unchecked)
     for cache in result.caches:
         if fault := judge_cache(cache):
             return replace(earned(passed, fault), blame=cache.step, seen_by=("stage",))
     return passed
+
+
+def with_differences(
+    outcome: Outcome, expected: Sequence[Expected], observed: Sequence[Observation]
+) -> Outcome:
+    wrong = tuple(islice(differences(expected, observed), DIFFERENCES_KEPT))
+    if not wrong:
+        return outcome
+    right, actual = expected[wrong[0].run - 1], observed[wrong[0].run - 1].buffers
+    masks = (
+        packed(wrong_elements(right, name, actual.get(name, right.buffers[name]))) for name in right.buffers
+    )
+    return replace(outcome, differences=wrong, wrong_masks=tuple(masks))
 
 
 def earned(outcome: Outcome, fault: Fault) -> Outcome:

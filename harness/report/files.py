@@ -9,6 +9,7 @@ import jinja2
 
 from tilefuzz.harness.campaign.folder import save_finding, save_unexamined
 from tilefuzz.harness.checking.files import write_whole
+from tilefuzz.harness.report.maps import maps
 from tilefuzz.harness.report.night import Night, notes, title, unexamined_notes
 from tilefuzz.harness.report.pictures import CHART, strips, timeline
 
@@ -37,7 +38,7 @@ def write_reports(night: Night) -> list[Path]:
     environment.filters.update(
         markdown=markdown, date=date, title=title, notes=notes, unexamined_notes=unexamined_notes
     )
-    environment.globals.update(strips=strips, timeline=timeline, chart=CHART)
+    environment.globals.update(maps=maps, strips=strips, timeline=timeline, chart=CHART)
     for name in REPORTS:
         text = environment.get_template(f"{name}.jinja").render(night=night)
         write_whole(night.root / name, _UNPRINTABLE.sub("\ufffd", text))

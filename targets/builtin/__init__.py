@@ -12,7 +12,7 @@ from tilefuzz.compiler.cuda.program import Program, prelude
 from tilefuzz.compiler.errors import RefusedError
 from tilefuzz.compiler.faults.catalog import FAULTS, planted
 from tilefuzz.compiler.passes.map_threads import DEFAULT_THREADS, MOST_THREADS
-from tilefuzz.compiler.pipeline import Compilation
+from tilefuzz.compiler.pipeline import PASS_NAMES, Compilation
 from tilefuzz.devices.device import Device, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.devices.select import open_device
@@ -127,9 +127,8 @@ class BuiltinTarget(Target):
         except Exception as error:  # Whatever the compiler under test raises is a result, not our failure.
             result = Result(fault=fault_of(error), failed_in=compilation.running)
         skipped, changed_by = tuple(compilation.skipped_steps), tuple(compilation.changed_by)
-        return replace(
-            result, caches=caches_of(compilation), skipped_steps=skipped, changed_by=changed_by
-        ), program
+        result = replace(result, caches=caches_of(compilation), skipped_steps=skipped)
+        return replace(result, changed_by=changed_by, watched=PASS_NAMES), program
 
 
 def compilation_of(case: Case, skip_refused: bool, target: str = BuiltinTarget.name) -> Compilation:
