@@ -106,9 +106,9 @@ def run_all(settings: Settings, draw: Draw, work: Sequence[Sequence[int]], jobs:
         return dict(totals) | {"wall": time.monotonic() - began, "megabytes": max(megabytes)}
 
 
-def measure(settings: Settings) -> dict[str, Any]:
+def measure(settings: Settings, families: Sequence[str]) -> dict[str, Any]:
     target = target_class(settings.target)
-    draw = Draw(SEED, chosen_families((), target))
+    draw = Draw(SEED, chosen_families(families, target))
     with started(settings, 1) as (worker,):
         identity = str(worker.start())
         drawn = batches(range(CASES.get(target.name, 128)), target.batch_size)
@@ -188,6 +188,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=["builtin"], metavar="TARGET[=PYTHON]")
     parser.add_argument("--device", default="emulator", choices=["emulator", "gpu"])
+    parser.add_argument("--family", action="append", default=[], help="by default, all")
     parser.add_argument("--tool", help="for triton-linalg")
     parser.add_argument("--save", type=Path, help="a file for the results so far; a used one goes on")
     args = parser.parse_args()
@@ -195,7 +196,7 @@ if __name__ == "__main__":
     for name, _, python in (word.partition("=") for word in args.targets):
         options = {"tool": args.tool} if args.tool and name == "triton-linalg" else {}
         settings = Settings(name, python or None, args.device, options=options)
-        rows.append(row(saved.get(f"{name} {args.device}", measure, settings)))
+        rows.append(row(saved.get(f"{name} {args.device}", measure, settings, args.family)))
     print_table(["Target", "Cases", "Per CPU-s", "Over the compiler's", *STAGES, "MB", "Two jobs"], rows)
     if builtin := saved.results.get("builtin gpu"):
         alone = saved.get("source modules", source_module_rate)
