@@ -41,7 +41,7 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.shapes import shape_of
-from tilefuzz.ir.walk import map_children
+from tilefuzz.ir.walk import buffers_read, map_children
 
 # A scalar i32 for each axis of a tile.
 Point = tuple[Expr, ...]
@@ -118,7 +118,9 @@ class Elements:
             case Load(buffer, indices):
                 return Load(buffer, self.indices(indices, point))
             case PaddedLoad(buffer, indices, pad, where):
-                element = Load(buffer, self.indices(indices, point))
+                # Each index is used three times, so one that loads in its turn gets a name.
+                own = self.indices(indices, point)
+                element = Load(buffer, tuple(self.bind(at) if buffers_read(at) else at for at in own))
                 is_enabled = all_of([self.at(where, point), *inside(buffer, element.indices)])
                 return Select(is_enabled, element, self.at(pad, ()), lazy=True)
             case Arange():

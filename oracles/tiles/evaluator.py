@@ -1,5 +1,6 @@
 """The value of a tile expression. It is looked at once, and becomes a function of a thread."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -53,6 +54,8 @@ from tilefuzz.oracles.tiles.values import Array, Tile
 TileMeaning = Callable[[Evaluator], Tile]
 # So many multiplications of a product count as one loop step.
 PRODUCTS_PER_STEP = 8
+# What an operation on the smallest tile counts as, since it takes about as long as that.
+LEAST_STEPS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +108,7 @@ def region(
             flat = flat * extent + point
         storage = thread.buffers[buffer.name]
         assert isinstance(storage, ArrayStorage)
-        thread.spend(flat.size)
+        thread.spend(max(flat.size, LEAST_STEPS))
         return Region(storage, np.asarray(flat), None if enabled is None else np.broadcast_to(enabled, shape))
 
     return locate
@@ -125,7 +128,7 @@ def tile_meaning(expr: Expr) -> TileMeaning:
     operate = _operation(expr)
     operands = [tile_meaning(child) for child in children(expr) if isinstance(child, Expr)]
     depth = shape_of(expr.left)[-1] // PRODUCTS_PER_STEP if isinstance(expr, Dot) else 0
-    steps = int(np.prod(shape_of(expr))) * (1 + depth)
+    steps = max(math.prod(shape_of(expr)) * (1 + depth), LEAST_STEPS)
 
     def value(thread: Evaluator) -> Tile:
         thread.spend(steps)

@@ -88,7 +88,7 @@ def dot(node: Dot, left: Tile, right: Tile, addend: Tile | None = None) -> Tile:
         require_normal("the product", tile, dtype)
     # Each partial sum of a valid product fits in 32 bits, so float64 holds it.
     a, b = left.values.astype(np.float64, copy=False), right.values.astype(np.float64, copy=False)
-    values, weight = a @ b + addend.values, np.abs(a) @ np.abs(b)
+    values, weight = _product(a, b) + addend.values, _product(np.abs(a), np.abs(b))
     if not node.dtype.is_float:
         if np.max(weight + np.abs(addend.values)) > node.dtype.max:
             raise ViolationError(f"the product overflows {node.dtype} in some order")
@@ -99,6 +99,11 @@ def dot(node: Dot, left: Tile, right: Tile, addend: Tile | None = None) -> Tile:
     unit = min(lowest_bit(a) * lowest_bit(b), carried_unit)
     bits = FP8_SUM_BITS if node.left.dtype.is_fp8 else 0
     return exact_sum("the product", values, weight + carried, unit, node.dtype, bits)
+
+
+def _product(a: Array, b: Array) -> Array:
+    # `@` would wake the threads of BLAS, which then spin for far longer than a tile takes.
+    return np.asarray(np.einsum("...ik,...kj->...ij", a, np.ascontiguousarray(b)))
 
 
 def _require_tf32(operand: Array) -> None:
