@@ -120,7 +120,7 @@ def test_a_tile_operation_means_what_numpy_says(body, result):
             "for b in grid(2): atomic_add(H[3:4], H[b + 1 : b + 2])",
             "atomic_add rounds or overflows in some order",
         ),
-        ("for b in parallel(2): atomic_add(H[3], H[b])", "rounds or overflows in some order"),
+        ("for b in parallel(3): atomic_add(H[3], H[2 - b])", "rounds or overflows in some order"),
         ("for b in grid(2): B[b * 2 : b * 2 + 3] = b", "b = 0 and b = 1 touch B[2], and one writes"),
         ("for b in grid(2): /  if b == 0: B[0] = 1 /  else: A[0, :] = B[0:3]", "b = 0 and b = 1 touch B[0]"),
         ("for b in grid(2): /  atomic_add(B[0:2], 1) /  atomic_max(B[1:3], 1)", "touch B[1]"),
