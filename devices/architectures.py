@@ -6,6 +6,12 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 DEFAULT_ARCH = "sm_90"
 ARCH = re.compile(r"sm_([0-9]{2,3})[af]?")
+# The most shared memory that one block can ask for, by compute capability. Other recent cards have 99 KiB.
+_SHARED_KIB = {75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
+
+
+def shared_bytes_limit(capability: int) -> int:
+    return 1024 * _SHARED_KIB.get(capability, 99)
 
 
 def compute_capability(arch: str) -> int:

@@ -6,16 +6,46 @@ in place, because several threads may load a lane that one of them stores. `tl.d
 language's only way to "synchronize all threads in a block" (language/core.py).
 """
 
-from tilefuzz.ir.expressions import Buffer
-from tilefuzz.ir.statements import For
-from tilefuzz.targets.outside.accesses import Access, accesses
+from collections import defaultdict
+
+from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, PaddedLoad, Slice, Var
+from tilefuzz.ir.statements import ATOMIC_OPERATORS, Alloc, Atomic, Body, ClippedStore, For, Store
+from tilefuzz.ir.walk import buffers_read, declared, find, walk
+from tilefuzz.targets.outside.accesses import Access, accesses, own_accesses
+from tilefuzz.transforms.affine import affine_of
+
+
+def commuting_buffers(body: Body) -> set[Buffer]:
+    """Give the buffers whose accesses need no order: all are atomics of one operation, with no old value."""
+    kinds: dict[Buffer, set[str]] = defaultdict(set)
+    for node in walk(body):
+        for access in own_accesses(node):
+            kinds[access.buffer].add(node.op if isinstance(node, Atomic) and node.old is None else "")
+    return {buffer for buffer, own in kinds.items() if len(own) == 1 and own <= ATOMIC_OPERATORS.keys()}
 
 
 def loop_carried(loop: For) -> list[Access]:
     """List the accesses that a later trip may meet. It meets none where each trip has its own slice."""
     made = accesses(loop.body)
-    own_axes: dict[Buffer, set[int]] = {}
-    for access in made:
-        axes = {axis for axis, index in enumerate(access.indices or ()) if index == loop.var}
-        own_axes[access.buffer] = own_axes.get(access.buffer, axes) & axes
-    return [access for access in made if not own_axes[access.buffer]]
+    if loop.kind == "grid":
+        # Its iterations are independent, but take turns at one workspace.
+        own = {alloc.buffer for alloc in find(loop.body, Alloc)}
+        return [access for access in made if access.buffer in own]
+    inner = {symbol for symbol in map(declared, walk(loop.body)) if isinstance(symbol, Var)}
+    own_slices: dict[Buffer, set[tuple[int, Expr]]] = {}
+    for node in walk(loop.body):
+        if isinstance(node, Load | PaddedLoad | Store | ClippedStore | Atomic):
+            moving = {each for each in enumerate(node.indices) if _moves_on(each[1], loop, inner)}
+            own_slices[node.buffer] = own_slices.get(node.buffer, moving) & moving
+    return [access for access in made if not own_slices.get(access.buffer)]
+
+
+def _moves_on(index: Expr, loop: For, inner: set[Var]) -> bool:
+    """Tell whether no two trips of a loop share a value of an index. `inner` has its body's variables."""
+    if not isinstance(index, Slice):
+        return index == loop.var
+    terms = dict(affine_of(index.start).terms)
+    stride = terms.pop(loop.var, 0) * (loop.step.value if isinstance(loop.step, Const) else 1)
+    rest = tuple(terms)
+    is_rest_fixed = not buffers_read(rest) and {loop.var, *inner}.isdisjoint(find(rest, Var))
+    return abs(stride) >= index.extent and is_rest_fixed

@@ -1,10 +1,9 @@
 """What the targets that start from Triton source share."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.oracles.expected import Expected, expect
@@ -15,7 +14,6 @@ from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.writer import Script, write
 
 OLDEST = "3.6"
-UNSUPPORTED_CONSTRUCTS = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES})
 # Line numbers only cost time, and a crash must not wait for a backtrace.
 ENVIRONMENT = {"TRITON_DISABLE_LINE_INFO": "1", "LLVM_DISABLE_SYMBOLIZATION": "1"}
 
@@ -29,27 +27,36 @@ class TritonSourceTarget(OutsideTarget):
 
     @abstractmethod
     def build_and_run(
-        self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
+        self, case: Case, script: Script, expected: Sequence[Expected], without: Collection[str]
     ) -> Result:
         """Build and run a script, leaving out the passes and specialisations that `without` names."""
 
     def script(self, case: Case) -> Script:
-        return write(case, self.styled(case, Style(barriers=self.has_threads)))
+        own = case.options.get(self.name, {})
+        return write(case, self.styled(case, Style(barriers=self.has_threads, by_name=own)))
 
     def build(self, case: Case, tag: int, skip_refused: bool) -> Result:
         return self.attempt(case)
 
-    def attempt(self, case: Case, without: Sequence[str] = ()) -> Result:
+    def attempt(self, case: Case, without: Collection[str] = ()) -> Result:
         return self.or_unsupported(
             case, lambda: self.build_and_run(case, self.script(case), expect(case), without)
         )
 
 
-def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -> list[str | float]:
-    """List the arguments as a launcher sees them: the type of each buffer, and the value of each scalar."""
-    return [
+def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -> list[Any]:
+    """List what a launcher sees: a buffer's type, a scalar's value, or a descriptor's fields."""
+    plain = [
         type_name(parameter.dtype) if isinstance(parameter, Buffer) else arguments[parameter.name].item()
         for parameter in (*case.kernel.params, *script.scratch)
+    ]
+    return plain + [
+        {
+            "dtype": type_name(each.buffer.dtype),
+            "itemsize": each.buffer.dtype.bytes,
+            "layout": [each.buffer.shape, each.strides, each.block],
+        }
+        for each in script.descriptors.values()
     ]
 
 

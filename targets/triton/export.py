@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report
+from tilefuzz.targets.triton.cures import OPTIONAL_PASSES
 from tilefuzz.targets.triton.writer import Script
 
 
@@ -17,8 +18,12 @@ def export(
     version: str,
     warps: int,
     capability: int,
+    card: int,
 ) -> dict[str, str]:
-    """Give the files for a failure. `ptx` has the text of each kernel that did compile."""
+    """Give the files for a failure.
+
+    `ptx` has the text of each kernel that did compile. `card` is the capability of the device that ran them.
+    """
     lines = (line for text in ptx for line in text.splitlines())
     return export_files(
         Path(__file__).parent,
@@ -30,6 +35,8 @@ def export(
         kernel=script,
         warps=warps,
         capability=capability,
+        is_older=capability < card,
+        is_cured_by_pass=report.seen_by != "compiler" and report.blame in OPTIONAL_PASSES,
         needs_gpu=report.seen_by != "compiler",
         ptx="\n".join(line for line in lines if line.strip() and not line.strip().startswith("//")),
     )

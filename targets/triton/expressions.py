@@ -1,6 +1,6 @@
-"""Write expressions and memory accesses in Triton, for all lanes at once and under their masks."""
+"""Write expressions in Triton, for all lanes at once and under their masks."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,28 +9,37 @@ from typing import assert_never
 from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.dtypes import BF16, F32, I32
 from tilefuzz.ir.expressions import (
+    Arange,
     Binary,
     Bitcast,
     Buffer,
     Cast,
     Compare,
     Const,
+    Dot,
     Expr,
     Extract,
+    Gather,
     Load,
     Pack,
+    PaddedLoad,
     Ramp,
+    Rearrangement,
+    Reduce,
+    Scan,
     Select,
+    Slice,
+    Sort,
+    Stack,
+    TileExpr,
     TileOp,
     Unary,
     Var,
 )
-from tilefuzz.ir.statements import Stmt, Store
-from tilefuzz.targets.outside.accesses import own_accesses
+from tilefuzz.ir.shapes import shape_of
 from tilefuzz.targets.outside.barriers import BarrierPlacer
-from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import Identifiers, indent, lowered_only
-from tilefuzz.targets.triton import values
+from tilefuzz.targets.triton import tiles, values
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Axes, Axis, Value, axes_of, call, infix, where
 from tilefuzz.transforms.intervals import Interval, interval_of
@@ -39,10 +48,10 @@ from tilefuzz.transforms.intervals import Interval, interval_of
 _SPELLING = {"and": "&", "or": "|", "truncdiv": "//", "truncmod": "%"}
 
 
-class ExpressionWriter:
+class ExpressionWriter(ABC):
     """Loads and bindings become lines of their own, in `lines`. Raises `UnsupportedError`."""
 
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: Style, barriers: BarrierPlacer) -> None:
         self.style = style
         self.lines: list[str] = []
         self.name = Identifiers()
@@ -51,13 +60,12 @@ class ExpressionWriter:
         self.variables: dict[Var, Value] = {}
         # These hold in the lanes that are enabled.
         self.ranges: dict[Var, Interval] = {}
-        # A temporary of one element is a variable. Any other lies in memory, with a copy for each lane.
+        # The temporaries that are variables: those of one element, and those that are only accessed whole.
         self.registers: dict[Buffer, Value] = {}
-        self.copies: dict[Buffer, tuple[Expr, ...]] = {}
         # The open axes, with the masks that cut off their padding. Such a mask leaves at least one lane.
         self.paddings: dict[Axis, Value | None] = {}
         self.guards: list[Value] = []
-        self.barriers = BarrierPlacer(lambda _: style.barriers)
+        self.barriers = barriers
 
     def named(self, hint: str, value: Value) -> Value:
         if value.literal or value.text.isidentifier():
@@ -100,7 +108,7 @@ class ExpressionWriter:
             case Var():
                 return self.variables[expr]
             case Load():
-                return self._load(expr)
+                return self.load(expr)
             case Cast(dtype, value):
                 return self._cast(expr) if value.dtype is not dtype else self.expr(value)
             case Unary(_, value) if value.dtype.is_fp8 and self.style.widen_fp8:
@@ -121,55 +129,42 @@ class ExpressionWriter:
             case Bitcast() | Ramp() | Pack() | Extract():
                 raise lowered_only(expr)
             case TileOp():
-                raise UnsupportedError("this dialect has no tiles")
+                return self._tile(expr)
         assert_never(expr)
 
-    def store(self, store: Store) -> None:
-        if register := self.registers.get(store.buffer):
-            value = values.typed(self.expr(store.value))
-            if mask := values.conjunction(self.guards):
-                value = where(mask, value, register)
-            self.assigned(register.text, values.broadcast(value, register.axes))
-            return
-        value = self.expr(store.value)
-        pointer, mask = self._address(store.buffer, store.indices, value)
-        self._barrier_before(store)
-        self.lines.append(call("store", pointer, value, mask=mask).text)
+    @abstractmethod
+    def load(self, load: Load | PaddedLoad, other: Value | None = None) -> Value:
+        """Write a load, whose disabled lanes hold `other` if that is given."""
 
-    def _load(self, load: Load, other: Value | None = None) -> Value:
-        if load.buffer in self.registers:
-            return self.registers[load.buffer]
-        pointer, mask = self._address(load.buffer, load.indices)
-        self._barrier_before(load)
-        if mask and self.style.other:
-            other = other or self.expr(load.like(0))
-        return self.named("loaded", call("load", pointer, mask=mask, other=other))
-
-    def _address(self, buffer: Buffer, indices: tuple[Expr, ...], *used: Value) -> tuple[Value, Value | None]:
-        """The pointers of an access, one for each lane of its mask, and that mask."""
-        terms = [(offset, 1) for offset in self.copies.get(buffer, ())]
-        for axis, index in enumerate(indices):
-            stride = math.prod(buffer.shape[axis + 1 :])
-            terms.append((Const(index.value * stride), 1) if isinstance(index, Const) else (index, stride))
-        offsets = [(self._index(index, stride), stride) for index, stride in terms if index != Const(0)]
-        own = [offset for offset, _ in offsets]
-        mask, pointer = self.mask(*own, *used), Value(self.name(buffer.name))
-        for offset, stride in offsets:
-            step = values.expanded(offset, axes_of(own))
-            pointer = infix("+", pointer, step if stride == 1 else infix("*", step, self.expr(Const(stride))))
-        return values.broadcast(pointer, axes_of((pointer, mask, *used))), mask
-
-    def _index(self, index: Expr, stride: int) -> Value:
-        """Write an index, as an i32 if its own type is too narrow.
-
-        A product with a stride keeps the index's own width (triton-semantics.rst, "Type Promotion").
-        """
-        widens = index.dtype.bits < I32.bits and (stride != 1 or self.style.widen_indices)
-        return self.expr(Cast(I32, index) if widens else index)
-
-    def _barrier_before(self, node: Stmt | Expr) -> None:
-        if self.barriers.needs_barrier(own_accesses(node)):
-            self.lines.append("tl.debug_barrier()")
+    def _tile(self, expr: TileExpr) -> Value:
+        tiles.require_powers_of_two(shape_of(expr))
+        match expr:
+            case Reduce(value=value) | Scan(value=value) | Sort(value) if (
+                value.dtype.is_fp8 and self.style.widen_fp8
+            ):
+                return self.expr(convert(replace(expr, value=Cast(F32, value)), expr.dtype))
+            case PaddedLoad():
+                return self.load(expr)
+            case Arange(extent):
+                return tiles.function("arange", 0, extent)
+            case Slice(Const(int(start), dtype), extent) if dtype is I32 and 0 <= start <= I32.max - extent:
+                return tiles.function("arange", start, start + extent)
+            case Slice(start, extent):
+                return self.expr(start + convert(Arange(extent), start.dtype))
+            case Gather(value, positions):
+                return tiles.rearranged(expr, self.expr(value), self.expr(positions))
+            case Rearrangement():
+                return tiles.rearranged(expr, self.expr(expr.value))
+            case Stack(members, axis):
+                return tiles.stacked([self.expr(each) for each in members], shape_of(members[0]), axis)
+            case Reduce(op, value, axis):
+                return tiles.reduced(op, self.expr(value), axis, value.dtype)
+            case Scan():
+                return tiles.scanned(expr, self.expr(expr.value))
+            case Dot(left, right, addend):
+                operands = [self.expr(each) for each in (left, right, addend) if each is not None]
+                return tiles.product(expr, operands, self.style.precision)
+        assert_never(expr)
 
     def _cast(self, cast: Cast) -> Value:
         value, types = self.expr(cast.value), (cast.value.dtype, cast.dtype)
@@ -189,7 +184,7 @@ class ExpressionWriter:
         with self.guarded(condition):
             match select.then, select.otherwise:
                 case Load(buffer) as load, Const() as fill if buffer not in self.registers:
-                    return self._load(load, other=self.expr(fill))
+                    return self.load(load, other=self.expr(fill))
             then = self.expr(select.then)
         with self.guarded(values.prefix("~", condition)):
             return where(condition, then, self.expr(select.otherwise))

@@ -1,7 +1,7 @@
 """The ways to write one case in Triton. None changes what the case means."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from tilefuzz.ir.case import OptionValue
 
@@ -24,16 +24,21 @@ class Style:
     widen_indices: bool = False
     # Whether arithmetic on 8-bit floats, and a cast from one to the other, go through f32.
     widen_fp8: bool = False
+    # Whether blocks of a buffer move through "pointers", or through a "host" or a "device" descriptor.
+    access: str = "pointers"
+    # How tensor cores take a product of f32.
+    precision: str = "tf32"
+    # The memory order of a buffer's atomics.
+    sem: str = "acq_rel"
+    # Whether a loop asks to be fused with the one inside it.
+    flatten: bool = False
+    # Whether a loop of products asks for warps that only load. Its loads then go through descriptors.
+    warp_specialize: bool = False
+    # The options that are written `KEY.NAME`.
+    by_name: Mapping[str, OptionValue] = field(default_factory=dict)
     # Whether lanes are threads, whose accesses need barriers. The target decides this.
     barriers: bool = True
 
-
-# What campaigns draw for every target that starts from Triton source.
-DRAWN: Mapping[str, Sequence[OptionValue]] = {
-    "block": (1024, 1024, 1024, 128, 16, 4),
-    "reductions": (True, True, False),
-    "other": (True, True, True, False),
-    "count_trips": (False, False, True),
-    "mask_arms": (False, True),
-    "widen_indices": (False, True),
-}
+    def of(self, key: str, name: str) -> OptionValue:
+        """Give an option's value for one buffer, or for the loop of one variable."""
+        return self.by_name.get(f"{key}.{name}", getattr(self, key))

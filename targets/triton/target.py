@@ -1,65 +1,33 @@
 """Triton's CUDA backend: its PTX runs on the emulator, and its cubin on the GPU."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
-from tilefuzz.devices.architectures import compute_capability
-from tilefuzz.devices.device import Device, Job, Launch, Module
+from tilefuzz.devices.architectures import compute_capability, shared_bytes_limit
+from tilefuzz.devices.device import Device, Module
 from tilefuzz.devices.emulator.device import Emulator
-from tilefuzz.generators.profile import Profile
-from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import PTXAS, Observation
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import Compiler, Reply
-from tilefuzz.targets.target import Report, Result, Stage
-from tilefuzz.targets.triton.base import (
-    ENVIRONMENT,
-    OLDEST,
-    UNSUPPORTED_CONSTRUCTS,
-    TritonSourceTarget,
-    launch_arguments,
-    scratch_bytes,
-)
+from tilefuzz.targets.target import Report, Result, Stage, is_sampled
+from tilefuzz.targets.triton.base import ENVIRONMENT, OLDEST, TritonSourceTarget, launch_arguments
+from tilefuzz.targets.triton.cures import CURES, OPTIONAL_PASSES, change_for
 from tilefuzz.targets.triton.export import export
-from tilefuzz.targets.triton.style import DRAWN
+from tilefuzz.targets.triton.jobs import job_for
+from tilefuzz.targets.triton.options import CUDA_OPTIONS, DEFAULT_WARPS, Drawn, cuda_options
+from tilefuzz.targets.triton.profile import PROFILE
 from tilefuzz.targets.triton.writer import Script
 
-WARP_SIZE = 32
-DEFAULT_WARPS = 4
-SCALAR_TYPES = {"u1": np.bool_, "i32": np.int32, "i64": np.int64, "fp32": np.float32}
-# Every kernel takes two more pointers, which only features that no case uses would follow.
-NULL_POINTERS = {"(global scratch)": np.uint64(0), "(profile scratch)": np.uint64(0)}
-# Triton declines a type that the architecture lacks (language/core.py, `dtype.to_ir`). Every other exception
-# is an internal error.
-REFUSALS = (r"type \w+ not supported in this architecture",)
+# Triton declines a type that the architecture lacks (language/core.py, `dtype.to_ir`), and a product that is
+# too small for its version (language/semantic.py, `dot`). Every other exception is an internal error.
+REFUSALS = (r"type \w+ not supported in this architecture", r"Input shapes should have M >= ")
 # From here on, Triton holds its casts to 8-bit floats to saturating (python/test/unit/language/
 # test_conversions.py, `test_typeconvert_downcast_clamping`).
 SATURATING_CAPABILITY = 90
-# What a kernel can do without, in the order of the pipeline.
-OPTIONAL_PASSES = (
-    "combine",
-    "reorder-broadcast",
-    "loop-unroll",
-    "coalesce",
-    "remove-layout-conversions",
-    "optimize-thread-locality",
-    "loop-aware-cse",
-    "fuse-nested-loops",
-    "triton-licm",
-    "combine-tensor-select-and-if",
-    "reduce-data-duplication",
-    "reorder-instructions",
-    "sccp",
-    "cse",
-    "canonicalizer",
-    "canonicalize-llvm-ir",
-    "llvm-opt",
-)
 
 
 class TritonTarget(TritonSourceTarget):
@@ -72,18 +40,16 @@ class TritonTarget(TritonSourceTarget):
         runner=Path(__file__).parent / "runner" / "handlers.py",
         environment=ENVIRONMENT,
     )
-    profile = Profile(without=UNSUPPORTED_CONSTRUCTS)
-    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
-        "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
-        **DRAWN,
-        # Without it, each such operation fails, so a campaign mostly draws it.
-        "widen_fp8": (False, True, True, True),
-    }
+    profile = PROFILE
+    drawn_options: ClassVar[Drawn] = CUDA_OPTIONS
     has_threads = True
 
-    @property
-    def capability(self) -> int:
-        return compute_capability(self.arch)
+    @classmethod
+    def options_for(cls, case: Case) -> Drawn:
+        return cuda_options(case)
+
+    def capability(self, case: Case) -> int:
+        return compute_capability(self.arch_of(case))
 
     def warps(self, case: Case) -> int:
         return int(self.option(case, "num_warps", DEFAULT_WARPS))
@@ -91,7 +57,7 @@ class TritonTarget(TritonSourceTarget):
     def compile(self, case: Case, script: Script, expected: Sequence[Expected], **how: Any) -> Reply:
         """Compile one kernel for each way in which a launcher would specialise the runs."""
         usual: dict[str, Any] = {
-            "capability": self.capability,
+            "capability": self.capability(case),
             "card": self.cuda_device.capability,
             "last": "cubin" if self.device == "gpu" else "ptx",
             "without": [],
@@ -105,23 +71,29 @@ class TritonTarget(TritonSourceTarget):
         )
 
     def build_and_run(
-        self,
-        case: Case,
-        script: Script,
-        expected: Sequence[Expected],
-        without: Sequence[str],
-        device: Device | None = None,
+        self, case: Case, script: Script, expected: Sequence[Expected], without: Collection[str]
     ) -> Result:
-        reply = self.compile(case, script, expected, without=without)
+        is_watched = is_sampled(script.text) and not without
+        reply = self.compile(case, script, expected, without=list(without), watched=is_watched)
+        changes = reply.last("changes") or {}
+        result = self._run(case, script, expected, reply, self.cuda_device)
+        return replace(result, watched=tuple(changes), changed_by=tuple(filter(changes.get, changes)))
+
+    def _run(
+        self, case: Case, script: Script, expected: Sequence[Expected], reply: Reply, device: Device
+    ) -> Result:
         if fault := reply_fault(reply, REFUSALS):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
-        if self.capability < SATURATING_CAPABILITY and any(run.saturated for run in expected):
-            raise UnsupportedError(f"Triton does not promise that a cast saturates on {self.arch}")
+        if self.capability(case) < SATURATING_CAPABILITY and any(run.saturated for run in expected):
+            raise UnsupportedError(f"Triton does not promise that a cast saturates on {self.arch_of(case)}")
         seen: dict[int, Observation] = {}
         for kernel in reply.all("kernel"):
+            if kernel["shared"] > shared_bytes_limit(device.capability):
+                # Triton's launcher raises `OutOfResources`.
+                raise UnsupportedError("the kernel needs more shared memory than the card has")
             module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)
-            job = _job(case, script, kernel, [expected[position] for position in kernel["runs"]])
-            (observations,) = (device or self.cuda_device).run(module, [job])
+            job = job_for(case, script, kernel, [expected[position] for position in kernel["runs"]])
+            (observations,) = device.run(module, [job])
             # A device stops at the first fault. The runs that it left out show the same.
             observations += observations[-1:] * (len(job.runs) - len(observations))
             seen.update(zip(kernel["runs"], observations, strict=True))
@@ -137,22 +109,35 @@ class TritonTarget(TritonSourceTarget):
         yield from (Stage(name, None, text) for name, text in texts.items())
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        def passes_without(*without: str) -> bool:
-            return passes(self.attempt(case, without))
-
-        if self.device == "gpu" and passes(
-            self.build_and_run(case, self.script(case), expect(case), (), Emulator(self.arch))
-        ):
+        """Name the first of `CURES` that makes the case pass. A pass that did not change it is not tried."""
+        if self.device == "gpu" and self.is_cured_without(case, PTXAS, passes):
             return PTXAS
-        if passes_without("divisibility"):
-            return "divisibility"
-        has_one = any(run[scalar.name] == 1 for run in case.inputs for scalar in case.kernel.scalars)
-        if has_one and passes_without("constant-one"):
-            return "constant-one"
-        if passes_without(*OPTIONAL_PASSES):
-            return _bisect_passes(OPTIONAL_PASSES, passes_without)
-        options = {**case.options.get(self.name, {}), "num_warps": 1 if self.warps(case) > 1 else 8}
-        return "num_warps" if passes(self.attempt(replace(case, options={self.name: options}))) else ""
+        changes = (
+            self.compile(case, self.script(case), expect(case), last="ptx", watched=True).last("changes")
+            or {}
+        )
+        bearing = (cure for cure in CURES if cure not in OPTIONAL_PASSES or changes.get(cure))
+        return next((cure for cure in bearing if self.is_cured_without(case, cure, passes)), "")
+
+    def is_cured_without(self, case: Case, blame: str, passes: Callable[[Result], bool]) -> bool | None:
+        if blame == PTXAS:
+            script, expected = self.script(case), expect(case)
+            reply = self.compile(case, script, expected, last="ptx")
+            return passes(self._run(case, script, expected, reply, Emulator(self.arch)))
+        if blame not in CURES:
+            return None
+        if blame == "constant-one" and all(
+            run[s.name] != 1 for run in case.inputs for s in case.kernel.scalars
+        ):
+            return False
+        change = change_for(blame, case.options.get(self.name, {}), self.capability(case))
+        changed = replace(case, options={self.name: change.options})
+        is_same = not change.without and self._recipe(changed) == self._recipe(case)
+        return not is_same and passes(self.attempt(changed, change.without))
+
+    def _recipe(self, case: Case) -> tuple[str, int, int]:
+        """Give all that Triton is told about a case, apart from its arguments."""
+        return self.source(case), self.capability(case), self.warps(case)
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         script = self.script(report.case)
@@ -165,31 +150,6 @@ class TritonTarget(TritonSourceTarget):
             ptx,
             version=self.version,
             warps=self.warps(report.case),
-            capability=self.capability,
+            capability=self.capability(report.case),
+            card=self.cuda_device.capability,
         )
-
-
-def _bisect_passes(names: Sequence[str], passes_without: Callable[..., bool]) -> str:
-    """The pass that makes a right kernel wrong, when the passes are put back from the first on."""
-    right, wrong = 0, len(names)
-    while wrong - right > 1:
-        middle = (right + wrong) // 2
-        right, wrong = (middle, wrong) if passes_without(*names[middle:]) else (right, middle)
-    return names[right]
-
-
-def _job(case: Case, script: Script, kernel: Mapping[str, Any], runs: Sequence[Expected]) -> Job:
-    scratch = scratch_bytes(script)
-    types = dict(zip([*(p.name for p in case.kernel.params), *scratch], kernel["types"], strict=True))
-    passed = [name for name, kind in types.items() if kind != "constexpr"]
-    arguments = [
-        {
-            name: SCALAR_TYPES[types[name]](value) if types[name] in SCALAR_TYPES else value
-            for name, value in run.arguments.items()
-        }
-        | NULL_POINTERS
-        for run in runs
-    ]
-    grid, block = (script.programs, 1, 1), (WARP_SIZE * kernel["num_warps"], 1, 1)
-    launch = Launch(kernel["name"], (*passed, *NULL_POINTERS), grid, block, kernel["shared"])
-    return Job((launch,), arguments, scratch, max(run.steps for run in runs))

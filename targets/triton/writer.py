@@ -1,6 +1,7 @@
 """Write a case as a Triton kernel: independent loops become blocks of lanes, and guards become masks."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, E5M2, F32, I32, Number
 from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Var
 from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
     Alias,
@@ -29,14 +31,16 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
 )
-from tilefuzz.ir.walk import buffers_written, find
+from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.outside.writer import indent
-from tilefuzz.targets.triton import values
+from tilefuzz.targets.triton import tiles, values
 from tilefuzz.targets.triton.barriers import loop_carried
-from tilefuzz.targets.triton.expressions import ExpressionWriter
-from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, reduction_of
+from tilefuzz.targets.triton.descriptors import Descriptor
+from tilefuzz.targets.triton.hints import hinted_loops
+from tilefuzz.targets.triton.memory import MemoryWriter
+from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, needless_starts, reduction_of
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Axis, Value, call, infix, triton_type, where
 from tilefuzz.transforms.intervals import Interval, loop_interval
@@ -46,18 +50,24 @@ from tilefuzz.transforms.lower_blocks import lower_blocks
 MAX_RANK = 3
 MAX_LANES = 2048
 MAX_UNROLLED = 16
+# The most blocks along each axis of a CUDA grid.
+MAX_GRID = (2**31 - 1, 65535, 65535)
 # A loop whose bounds lie within these does not spin for long where no lane is enabled.
 MODEST = Interval(-(2**16), 2**16)
 
 
 @dataclass(frozen=True)
 class Script:
-    """The function `kernel` takes the case's parameters, and then a workspace for each of `scratch`."""
+    """`kernel` takes the case's parameters, a workspace for each of `scratch`, and `descriptors`.
+
+    `function` has its text, after that of the functions that it calls.
+    """
 
     function: str
     identifiers: dict[str, str]
     scratch: tuple[Buffer, ...]
-    programs: int
+    descriptors: dict[str, Descriptor]
+    grid: tuple[int, ...]
 
     @property
     def text(self) -> str:
@@ -68,24 +78,36 @@ def write(case: Case, style: Style) -> Script:
     """Write a case in Triton, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("Triton has no schedule steps")
-    writer = _Writer(style)
+    writer = _Writer(case, style)
     identifiers = {parameter.name: writer.name(parameter.name) for parameter in case.kernel.params}
     runs = [arguments_of(case.kernel, run) for run in case.inputs]
     for scalar in case.kernel.scalars:
         writer.scalar(scalar, [arguments[scalar.name].item() for arguments in runs])
     writer.kernel(lower_blocks(case.kernel).body)
-    parameters = ", ".join([*identifiers.values(), *(buffer.name for buffer in writer.scratch)])
-    lines = ["@triton.jit", f"def kernel({parameters}):", *indent(writer.lines or ["pass"])]
-    return Script("\n".join(lines), identifiers, tuple(writer.scratch), writer.programs)
+    parameters = [
+        *identifiers.values(),
+        *(buffer.name for buffer in writer.scratch),
+        *writer.host_descriptors,
+    ]
+    kernel = _function(f"kernel({', '.join(parameters)})", writer.prologue + writer.lines or ["pass"])
+    called = [
+        _function(f"{name}(a, b)", [f"return {result}"])
+        for name, result in tiles.COMBINERS.values()
+        if re.search(rf"\b{name}\b", kernel)
+    ]
+    text, grid = "\n\n\n".join([*called, kernel]), tuple(writer.grid or [1])
+    return Script(text, identifiers, tuple(writer.scratch), writer.host_descriptors, grid)
 
 
-class _Writer(ExpressionWriter):
-    def __init__(self, style: Style) -> None:
-        super().__init__(style)
-        self.scratch: list[Buffer] = []
-        self.programs = 1
-        # What tells apart the iterations that run at the same time, each with its extent.
-        self._positions: list[tuple[Expr, int]] = []
+def _function(signature: str, lines: list[str]) -> str:
+    return "\n".join(["@triton.jit", f"def {signature}:", *indent(lines)])
+
+
+class _Writer(MemoryWriter):
+    def __init__(self, case: Case, style: Style) -> None:
+        super().__init__(case, style)
+        self._hinted = hinted_loops(case, style)
+        self.grid: list[int] = []
         self._grid_candidate: Stmt | None = None
 
     def scalar(self, scalar: Var, numbers: list[Number]) -> None:
@@ -110,26 +132,32 @@ class _Writer(ExpressionWriter):
 
         Programs cannot wait for each other, so they share out only a loop that is the whole kernel.
         """
-        work = [stmt for stmt in body if not isinstance(stmt, Alloc)]
-        self._grid_candidate = work[0] if len(work) == 1 else None
+        self._grid_candidate = _only_work(body)
         self._body(body)
 
     def _body(self, body: Body) -> None:
+        starts = needless_starts(body, self._as_reduction)
         for position, stmt in enumerate(body):
             match stmt:
-                case Store():
+                case Store() if position in starts.values():
+                    pass
+                case Store() | ClippedStore():
                     self.store(stmt)
+                case Atomic():
+                    self.atomic(stmt)
                 case Let(var, value):
                     self._let(var, value)
                 case Alloc(buffer):
-                    self._alloc(buffer, body[position + 1 :])
+                    self.alloc(buffer, body[position + 1 :])
                 case If():
                     self._if(stmt)
+                case For() if found := self._as_reduction(stmt):
+                    self._reduction(stmt, found, is_first=position in starts)
                 case For(kind=kind):
                     (self._ordered if kind in ORDERED_LOOPS else self._independent)(stmt)
                 case Barrier():
                     pass  # Lanes move in step, and accesses get the barriers that they need.
-                case Block() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore() | Atomic():
+                case Block() | Copy() | TiledCopy() | Alias() | Transfer():
                     raise UnsupportedError(f"Triton has no {type(stmt).__name__.lower()} statement")
                 case _:
                     assert_never(stmt)
@@ -142,21 +170,7 @@ class _Writer(ExpressionWriter):
 
     def _let(self, var: Var, expr: Expr) -> None:
         value = self.expr(expr)
-        self.bind(var, value if value.literal else self.assigned(self.name(var.name), value), expr)
-
-    def _alloc(self, buffer: Buffer, scope: Body) -> None:
-        name = self.name(buffer.name)
-        inner = [loop for loop in find(scope, For) if loop.kind not in ORDERED_LOOPS]
-        if buffer.size == 1 and all(buffer not in buffers_written(loop) for loop in inner):
-            zeros = f"tl.zeros({values.shape(self.axes)}, {triton_type(buffer.dtype)})"
-            self.registers[buffer] = self.assigned(name, Value(zeros, self.axes))
-            return
-        offsets, size = [], buffer.size
-        for position, extent in reversed(self._positions):
-            offsets.append(position * size)
-            size *= extent
-        self.copies[buffer] = tuple(reversed(offsets))
-        self.scratch.append(Buffer(name, buffer.dtype, (size,), "global"))
+        self.bind(var, value if value.literal else self.assigned(self.identifier(var), value), expr)
 
     def _if(self, stmt: If) -> None:
         condition = self.expr(stmt.condition)
@@ -173,16 +187,11 @@ class _Writer(ExpressionWriter):
                 with self._suite(header):
                     self._body(body)
 
+    def _as_reduction(self, loop: For) -> Reduction | None:
+        found = reduction_of(loop) if self.style.reductions else None
+        return found if found and found.trips <= self._max_axis_size() else None
+
     def _ordered(self, loop: For) -> None:
-        trips = constant_trips(loop)
-        if (
-            self.style.reductions
-            and trips
-            and trips <= self._max_axis_size()
-            and (found := reduction_of(loop))
-        ):
-            self._reduction(loop, trips, found)
-            return
         loop = self._with_fixed_bounds(loop)
         if self._fits_range(loop) and (counts_from_zero(loop) or not self.style.count_trips):
             with self._serial(loop):
@@ -228,11 +237,22 @@ class _Writer(ExpressionWriter):
         if trips and trips <= MAX_UNROLLED:
             header = f"tl.range({', '.join(bounds)}, loop_unroll_factor={trips})"
         else:
-            header = f"range({', '.join(bounds)})"
+            hints = self._hints(loop)
+            header = f"{'tl.' * bool(hints)}range({', '.join(bounds + hints)})"
         counter = self.variables[loop.var] = Value(self.name(loop.var.name))
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
         with self.barriers.loop(loop_carried(loop)), self._suite(f"for {counter.text} in {header}:"):
             yield
+
+    def _hints(self, loop: For) -> list[str]:
+        """Give the keywords of `tl.range` that ask for a way to run a loop."""
+        hints = [] if loop.stages is None else [f"num_stages={loop.stages}"]
+        # A loop may have been restated, but has kept its body.
+        return hints + [
+            f"{key}=True"
+            for key, loops in self._hinted.items()
+            if any(each.body == loop.body for each in loops)
+        ]
 
     def _counted(self, loop: For) -> None:
         """Count up to the most trips of any enabled lane, and mask the lanes that have finished."""
@@ -242,7 +262,8 @@ class _Writer(ExpressionWriter):
         most = where(mask, trips, self.expr(span.like(0))) if mask else trips
         most = Value(call("max", most).text) if most.axes else most
         trip = _trip_counter(loop)
-        counting = For(trip, trip.like(0), self.placeholder(most, span), trip.like(1), "range", loop.body)
+        stop = self.placeholder(most, span)
+        counting = For(trip, trip.like(0), stop, trip.like(1), "range", loop.body, loop.stages)
         with self._serial(counting), ExitStack() as stack:
             if trips.axes:
                 stack.enter_context(self.guarded(self.named("mask", infix("<", self.expr(trip), trips))))
@@ -255,6 +276,9 @@ class _Writer(ExpressionWriter):
 
     def _independent(self, loop: For) -> None:
         can_use_grid = loop is self._grid_candidate
+        if loop.kind == "grid" and has_tiles(loop.body):
+            self._grid_of_tiles(loop)
+            return
         loop = self._from_zero(self._with_fixed_bounds(loop))
         trips = constant_trips(loop)
         most = max(self.interval(loop.stop).high, 1)
@@ -268,7 +292,7 @@ class _Writer(ExpressionWriter):
         elif size >= most:
             with self._lanes(loop, size):
                 self._body(loop.body)
-        elif can_use_grid and trips and self.programs == 1:
+        elif can_use_grid and trips and not self.grid:
             with self._lanes(loop, size, convert(self._program(-(-trips // size)), loop.var.dtype) * size):
                 self._body(loop.body)
         elif size > 1 and most <= MODEST.high and not self.expr(loop.stop).axes:
@@ -279,7 +303,20 @@ class _Writer(ExpressionWriter):
             ):
                 self._body(loop.body)
         else:
-            self._ordered(replace(loop, kind="range"))
+            self._body((replace(loop, kind="range"),))
+
+    def _grid_of_tiles(self, loop: For) -> None:
+        """Give a loop that is the whole kernel an axis of the launch grid. Any other takes turns."""
+        trips = constant_trips(loop)
+        if loop is self._grid_candidate and trips and len(self.grid) < len(MAX_GRID):
+            if trips > MAX_GRID[len(self.grid)]:
+                raise UnsupportedError(f"a launch grid has no room for {trips} programs on this axis")
+            self._let(loop.var, convert(self._program(trips), loop.var.dtype))
+            inner = _only_work(loop.body)
+            self._grid_candidate = inner if inner and has_tiles(inner) else None
+            self._body(loop.body)
+        else:
+            self._ordered(loop)
 
     def _from_zero(self, loop: For) -> For:
         """Make a loop count from 0. Lanes come from `tl.arange`, which has no step and a constant start."""
@@ -290,9 +327,11 @@ class _Writer(ExpressionWriter):
         return For(trip, trip.like(0), self._bound_once(_trips(loop)), trip.like(1), loop.kind, body)
 
     def _program(self, count: int) -> Var:
-        program = self.placeholder(self.assigned(self.fresh("pid"), Value("tl.program_id(0)")), Const(0))
-        self.ranges[program], self.programs = Interval(0, count - 1), count
-        self._positions.append((program, count))
+        position = self.assigned(self.fresh("pid"), tiles.function("program_id", len(self.grid)))
+        program = self.placeholder(position, Const(0))
+        self.ranges[program] = Interval(0, count - 1)
+        self.grid.append(count)
+        self.positions.append((program, count))
         self._grid_candidate = None
         return program
 
@@ -305,7 +344,7 @@ class _Writer(ExpressionWriter):
         lane = convert(position, loop.var.dtype)
         self._let(loop.var, lane if first is None else first + lane)
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
-        self._positions.append((position, size))
+        self.positions.append((position, size))
         trips = constant_trips(loop)
         with ExitStack() as stack:
             if not trips or trips % size:
@@ -315,11 +354,12 @@ class _Writer(ExpressionWriter):
                 else:
                     stack.enter_context(self.guarded(mask))
             yield axis
-        self._positions.pop()
+        self.positions.pop()
         del self.paddings[axis]
 
-    def _reduction(self, loop: For, trips: int, reduction: Reduction) -> None:
-        total, counts = reduction.total, counts_from_zero(loop)
+    def _reduction(self, loop: For, reduction: Reduction, is_first: bool) -> None:
+        """Write a loop as one reduction. If it `is_first`, the total has nothing in it yet."""
+        total, trips, counts = reduction.total, reduction.trips, counts_from_zero(loop)
         trip = loop.var if counts else _trip_counter(loop)
         counting = For(trip, trip.like(0), trip.like(trips), trip.like(1), "parallel", ())
         outer = len(self.guards)
@@ -337,13 +377,20 @@ class _Writer(ExpressionWriter):
         result = self.named(
             "total", values.converted(result, total.dtype) if total.dtype.bits < 32 else result
         )
-        update = Binary(reduction.op, total, self.placeholder(result, total))
+        gathered = self.placeholder(result, total)
+        update = gathered if is_first else Binary(reduction.op, total, gathered)
         body: Body = (Store(total.buffer, total.indices, update),)
-        if mask and reduction.conditions:
+        if mask and reduction.conditions and not is_first:
             # Where no term is enabled, the total must not even be read.
             some = infix(">", _reduced_along("max", values.converted(mask, I32), axis), self.expr(Const(0)))
             body = (If(self.placeholder(some, reduction.conditions[0]), body),)
         self._body(body)
+
+
+def _only_work(body: Body) -> Stmt | None:
+    """Give the one statement of a body that touches memory, if no other does."""
+    work = [stmt for stmt in body if not isinstance(stmt, Alloc | Let) or buffers_read(stmt)]
+    return work[0] if len(work) == 1 else None
 
 
 def _reduced_along(function: str, value: Value, axis: Axis) -> Value:

@@ -2,13 +2,13 @@
 
 import re
 import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.generators.profile import Profile
-from tilefuzz.ir.case import Case, Options, OptionValue
+from tilefuzz.ir.case import Case, Options
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, I64, SOURCE_TYPES
 from tilefuzz.ir.expressions import Buffer, Expr
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
@@ -19,7 +19,8 @@ from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
 from tilefuzz.targets.triton import base
-from tilefuzz.targets.triton.style import DRAWN
+from tilefuzz.targets.triton.options import SOURCE_OPTIONS, Drawn, source_options
+from tilefuzz.targets.triton.profile import UNSUPPORTED_CONSTRUCTS
 from tilefuzz.targets.triton.writer import Script
 from tilefuzz.targets.triton_linalg.export import export
 from tilefuzz.targets.triton_linalg.tools import PROGRAMS, USUAL_PASSES, Tools, pass_name, pass_words
@@ -45,9 +46,9 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         step_seconds=5,
     )
     profile = Profile(
-        tuple(each for each in SOURCE_TYPES if each not in NON_NATIVE_TYPES), base.UNSUPPORTED_CONSTRUCTS
+        tuple(each for each in SOURCE_TYPES if each not in NON_NATIVE_TYPES), UNSUPPORTED_CONSTRUCTS
     )
-    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN
+    drawn_options: ClassVar[Drawn] = SOURCE_OPTIONS
     local_options = tuple(PROGRAMS)
     has_threads = False
 
@@ -56,6 +57,10 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         self.tools.require_working(self.tools.passes(str(settings.options.get("passes", USUAL_PASSES))))
         self._version = self.tools.version()
         super().__init__(settings)
+
+    @classmethod
+    def options_for(cls, case: Case) -> Drawn:
+        return source_options(case)
 
     @property
     def version(self) -> str:
@@ -80,7 +85,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         return self.tools.passes(str(self.option(case, "passes", USUAL_PASSES)))
 
     def request(
-        self, handler: str, case: Case, script: Script, without: Sequence[str] = (), **more: Any
+        self, handler: str, case: Case, script: Script, without: Collection[str] = (), **more: Any
     ) -> Reply:
         """Send a script to one of the runner's handlers.
 
@@ -99,7 +104,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         )
 
     def build_and_run(
-        self, case: Case, script: Script, expected: Sequence[Expected], without: Sequence[str]
+        self, case: Case, script: Script, expected: Sequence[Expected], without: Collection[str]
     ) -> Result:
         dtypes = {node.dtype for node in walk(case.kernel) if isinstance(node, Expr | Buffer)}
         non_native = [dtype for dtype in NON_NATIVE_TYPES if dtype in dtypes]
@@ -111,7 +116,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             without,
             mlir=[self.tools.mlir_opt, self.tools.mlir_translate],
             runs=[encoded_run(case.kernel, run) | scratch for run in case.inputs if not non_native],
-            programs=script.programs,
+            grid=script.grid,
         )
         converted = reply.last("converted")
         if converted and converted["status"]:

@@ -1,9 +1,8 @@
 """Triton's CUDA driver for `tilefuzz run`. Compiling is all Triton's own, down to the cubin."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import wraps
-from inspect import signature
 from typing import Any
 
 import triton
@@ -14,21 +13,11 @@ from triton.runtime import _allocation
 from triton.runtime.autotuner import Autotuner
 
 from ...emulated.runner import card
-from ...emulated.runner.arguments import (
-    Argument,
-    Scratch,
-    TensorMap,
-    Unsupported,
-    bfloat16,
-    floating,
-    integer,
-    pointer,
-)
+from ...emulated.runner.arguments import Argument, Scratch, pointer
 from ...emulated.runner.client import Code, launch
 from ...emulated.runner.timing import run_once
+from .arguments import Named, TensorMapUtils, descriptor_arguments, encoded
 
-Named = tuple[str, Argument]
-_FLOAT_BYTES = {"fp16": 2, "fp32": 4, "f32": 4, "fp64": 8}
 # The attributes of a cubin's `.nv.info` section that count a kernel's registers, and its stack's bytes.
 _REGISTER_COUNT, _FRAME_SIZE = b"\x2f", b"\x11"
 
@@ -39,7 +28,7 @@ def cubin_attribute(cubin: bytes, attribute: bytes) -> int:
     return max((int.from_bytes(value, "little") for value in values), default=0)
 
 
-class Utils:
+class Utils(TensorMapUtils):
     """What Triton's `driver.c` asks of the CUDA driver."""
 
     def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[Any, ...]:
@@ -62,59 +51,6 @@ class Utils:
             "mem_clock_rate": card.CLOCK_KHZ,
             "mem_bus_width": card.BUS_BITS,
         }
-
-    def fill_tma_descriptor_tiled(
-        self,
-        address: int,
-        swizzle: int,
-        element_bytes: int,
-        dtype: int,
-        box: Sequence[int],
-        shape: Sequence[int],
-        strides: Sequence[int],
-        padding: int,
-    ) -> TensorMap:
-        return TensorMap(
-            address,
-            dtype,
-            sizes=[int(size) for size in reversed(shape)],
-            strides=[int(stride) * element_bytes for stride in reversed(strides[:-1])],
-            box=list(reversed(box)),
-            element_strides=[1] * len(shape),
-            swizzle=swizzle,
-            fill=padding,
-        )
-
-    # Its name in Triton 3.6.
-    fill_tma_descriptor = fill_tma_descriptor_tiled
-
-    def fill_tma_descriptor_im2col(self, *arguments: Any) -> Unsupported:
-        return Unsupported("im2col tensor maps")
-
-
-def encoded(kind: str, value: Any) -> Argument:
-    if kind.startswith("*"):
-        return pointer(value if isinstance(value, int) else 0 if value is None else value.data_ptr())
-    if kind == "bf16":
-        return bfloat16(value)
-    if kind in _FLOAT_BYTES:
-        return floating(value, _FLOAT_BYTES[kind])
-    if re.fullmatch(r"[iu]\d+", kind):
-        return integer(value, max(1, int(kind[1:]) // 8))
-    return Unsupported(f"arguments of the type {kind}")
-
-
-def descriptor_arguments(name: str, descriptor: Any, metadata: Any) -> Iterator[Named]:
-    """A tensor map, or before Hopper a pointer with 64-bit numbers and flags; then the shape and strides."""
-    unused = [None] * (len(signature(nvidia.make_tensordesc_arg).parameters) - 2)
-    base, *numbers = nvidia.make_tensordesc_arg(descriptor, metadata, *unused)
-    rank = len(descriptor.shape)
-    sizes = [4] * rank + [8] * rank
-    if metadata is None:
-        base, sizes = encoded("*", base), [8] * 2 * rank + [1] * (len(numbers) - 4 * rank) + sizes
-    yield name, base
-    for position, (number, size) in enumerate(zip(numbers, sizes, strict=True)):
-        yield f"{name}.{position}", integer(number, size)
 
 
 def flattened(name: str, kind: Any, value: Any, descriptors: Iterator[Any]) -> Iterator[Named]:

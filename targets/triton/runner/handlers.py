@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -14,22 +14,52 @@ from triton._C.libtriton import ir, llvm, nvidia, passes
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import MockTensor
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from ...outside.runner.calls import CompilerError, describe, execute, reporting_errors
-from ...outside.runner.channel import running, send
+from ...outside.runner.channel import overhead, running, send
+from .arguments import TensorMapUtils, descriptor_arguments
 
 Json = dict[str, Any]
 WARP_SIZE = 32
 LOG_BYTES = 1 << 20
+LAUNCH_FACTS = ("name", "num_warps", "shared", "global_scratch_size")
 _DIAGNOSTIC = re.compile(r"(?:Assertion `|LLVM ERROR: |UNREACHABLE |(?<=error: )).*")
 
 
 @dataclass
 class Watch:
-    """The module that the passes work on, and the passes to leave out."""
+    """The module that the passes work on, and the passes to leave out.
+
+    With `changes`, it notes for each pass whether that has changed `text`, the module as last printed.
+    """
 
     module: Any = None
     omitted: Collection[str] = ()
+    changes: dict[str, bool] | None = None
+    text: str = ""
+
+    def begin(self, program: Any) -> None:
+        self.module = program
+        if isinstance(program, ir.module):
+            self.has_changed()
+
+    def has_changed(self) -> bool:
+        if self.changes is None:
+            return False
+        with overhead():
+            before, self.text = self.text, str(self.module.str_nodebug())
+        return before != self.text
+
+    def note(self, name: str, has_changed: bool) -> None:
+        if self.changes is not None:
+            self.changes[name] = self.changes.get(name, False) or has_changed
+
+
+class ElementType(str):
+    """A type's name, with the size that a descriptor asks of it."""
+
+    itemsize = 0
 
 
 watch = Watch()
@@ -42,12 +72,14 @@ def run_at_once(name: str, add: Callable[..., None], _: Any, *arguments: Any, **
         manager = ir.pass_manager(watch.module.context)
         add(manager, *arguments, **keywords)
         manager.run(watch.module, name)
+        watch.note(name, watch.has_changed())
 
 
 def optimize_unless_omitted(optimize: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
     if "llvm-opt" not in watch.omitted:
         running("llvm-opt")
         optimize(*arguments, **keywords)
+        watch.note("llvm-opt", True)
 
 
 def intercept(group: ModuleType) -> None:
@@ -67,8 +99,27 @@ def describe_cause(error: BaseException) -> dict[str, str]:
     return describe(error) | {"message": message}
 
 
+def mocked(argument: Any) -> Any:
+    """Give what a launch would get. A string is a buffer of that type, and a dict is a host descriptor."""
+    if isinstance(argument, dict):
+        dtype = ElementType(argument["dtype"])
+        dtype.itemsize = argument["itemsize"]
+        return TensorDescriptor(MockTensor(dtype), *argument["layout"])
+    return MockTensor(argument) if isinstance(argument, str) else argument
+
+
+def descriptor_parameters(arguments: list[Any], metadata: Json) -> list[list[Json]]:
+    """Give the PTX parameters of each host descriptor, whose tensor lies at the address 0."""
+    layouts = iter(metadata.get("tensordesc_meta") or ())
+    return [
+        [asdict(value) for _, value in descriptor_arguments("", mocked(each), next(layouts, None))]
+        for each in arguments
+        if isinstance(each, dict)
+    ]
+
+
 def specialization(kernel: Any, target: Any, arguments: list[Any], options: Json) -> Json:
-    """What Triton's own launcher would compile for these arguments. A string is a buffer of that type."""
+    """What Triton's own launcher would compile for these arguments."""
     found: Json = {}
 
     def hook(*, compile: Json, **_: Any) -> bool:
@@ -77,10 +128,13 @@ def specialization(kernel: Any, target: Any, arguments: list[Any], options: Json
 
     triton.knobs.runtime.jit_cache_hook = hook
     driver = SimpleNamespace(
-        get_current_target=lambda: target, get_current_device=lambda: 0, get_current_stream=lambda _: 0
+        get_current_target=lambda: target,
+        get_current_device=lambda: 0,
+        get_current_stream=lambda _: 0,
+        utils=TensorMapUtils(),
     )
     triton.runtime.driver.set_active(driver)
-    kernel.warmup(*(MockTensor(a) if isinstance(a, str) else a for a in arguments), grid=(1,), **options)
+    kernel.warmup(*map(mocked, arguments), grid=(1,), **options)
     return {"signature": found["signature"], "constexprs": found["constants"], "attrs": found["configs"][0]}
 
 
@@ -102,7 +156,7 @@ def stages_of(
     stages["cubin"] = lambda ptx, metadata: backend.make_cubin(ptx, metadata, parsed, card)
     metadata = dict(vars(parsed))
     for name, stage in stages.items():
-        watch.module = program
+        watch.begin(program)
         with reporting_errors(name, describe_cause):
             program = stage(program, metadata)
         yield name, program, metadata
@@ -131,8 +185,9 @@ def launches(
         yield positions, launch["signature"], stages_of(kernel, target, launch, options, card)
 
 
-def compile_kernels(last: str, every_stage: bool = False, **request: Any) -> None:
-    """Send each kernel, compiled as far as the stage `last`."""
+def compile_kernels(last: str, every_stage: bool = False, watched: bool = False, **request: Any) -> None:
+    """Send each kernel, compiled as far as the stage `last`. If `watched`, send what each pass did too."""
+    watch.changes = {} if watched else None
     with suppress(CompilerError):
         for positions, signature, stages in launches(**request):
             built = {"runs": positions, "types": list(signature.values())}
@@ -142,8 +197,10 @@ def compile_kernels(last: str, every_stage: bool = False, **request: Any) -> Non
                 if name in ("ptx", "cubin"):
                     built[name] = program if name == "ptx" else program.hex()
                 if name == last:
-                    send(kernel=built | {key: metadata[key] for key in ("name", "num_warps", "shared")})
+                    built["descriptors"] = descriptor_parameters(request["runs"][0], metadata)
+                    send(kernel=built | {key: metadata[key] for key in LAUNCH_FACTS})
                     break
+    send(changes=watch.changes)
 
 
 def warm_up() -> None:

@@ -77,13 +77,13 @@ def convert(source: str, arguments: list[Any], command: list[str]) -> Json | Non
     return None
 
 
-def convert_and_run(mlir: list[str], runs: list[Json], programs: int, **request: Any) -> None:
+def convert_and_run(mlir: list[str], runs: list[Json], grid: list[int], **request: Any) -> None:
     converted = convert(**request)
     if converted and not converted["status"]:
-        isolated(partial(_run, converted["linalg"], request["command"][0], mlir, runs, programs))
+        isolated(partial(_run, converted["linalg"], request["command"][0], mlir, runs, grid))
 
 
-def _run(linalg: str, tool: str, mlir: list[str], runs: list[Json], programs: int) -> None:
+def _run(linalg: str, tool: str, mlir: list[str], runs: list[Json], grid: list[int]) -> None:
     """Lower the tool's result, and run it.
 
     A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number.
@@ -101,7 +101,7 @@ def _run(linalg: str, tool: str, mlir: list[str], runs: list[Json], programs: in
     for run in runs:
         arguments = {name: bytes.fromhex(v) if isinstance(v, str) else v for name, v in run.items()}
         try:
-            send(run={name: data.hex() for name, data in kernel.launch(arguments, programs).items()})
+            send(run={name: data.hex() for name, data in kernel.launch(arguments, grid).items()})
         except AssertionError as error:
             send(trampled=str(error))
             return

@@ -1,6 +1,7 @@
 """Run what a Triton-to-linalg tool made on the CPU. Exported scripts hold this text."""
 
 import ctypes
+import itertools
 import mmap
 import re
 import subprocess
@@ -96,7 +97,7 @@ class Kernel:
         self.temporaries.append(Zone(size, None, -1 - len(self.temporaries), guard=256, moat=0))
         return self.temporaries[-1].address
 
-    def launch(self, arguments: dict[str, Any], programs: int) -> dict[str, bytes]:
+    def launch(self, arguments: dict[str, Any], grid: list[int]) -> dict[str, bytes]:
         """Run every program.
 
         A buffer is given as bytes, and comes back so. A guard zone that changes raises AssertionError.
@@ -115,9 +116,10 @@ class Kernel:
             unranked = [ctypes.c_int64(1), (ctypes.c_int64 * 5)(*fields)]
             words += unranked if kind == "memref<*" else map(ctypes.c_int64, fields)
         function = ctypes.CFUNCTYPE(None)(self.engine.get_function_address("kernel"))
-        for program in range(programs):
+        extents = [*grid, 1, 1][:3]
+        for program in itertools.product(*map(range, extents)):
             self.temporaries.clear()
-            function(*words, programs, 1, 1, program, 0, 0)
+            function(*words, *extents, *program)
             assert not any(zone.is_trampled() for zone in self.temporaries), "a write outside a temporary"
         for name, zone in zones.items():
             assert not zone.is_trampled(), f"a write outside {name}"

@@ -1,30 +1,11 @@
 """How cases are written in Triton. None of this needs Triton itself."""
 
-import ast
-from textwrap import dedent, indent
-
 import pytest
 
-from tilefuzz.ir.parser import parse
+from tests.targets.triton.writing import script, text, written
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.target import TritonTarget
-from tilefuzz.targets.triton.writer import write
-
-
-def script(body, signature="A: i32[64], B: i32[64]", inputs="{}", **style):
-    case = parse(f"def kernel({signature}):\n{indent(dedent(body), '    ')}\ninputs = {inputs}")
-    return write(case, Style(**{"other": False} | style))
-
-
-def written(*arguments, **keywords):
-    function = script(*arguments, **keywords).function
-    ast.parse(function)
-    return dedent(function.split("\n", 2)[2])
-
-
-def text(lines):
-    return dedent(lines).strip()
 
 
 def test_an_extent_that_is_no_power_of_two_and_a_guard_become_masks():
@@ -55,9 +36,9 @@ def test_a_fill_becomes_the_other_of_a_load():
 
 def test_programs_share_out_a_loop_that_is_the_whole_kernel():
     whole = script("for i in parallel(40):\n    B[i] = A[i]", block=16)
-    assert (whole.programs, "i = pid * 16 + tl.arange(0, 16)" in whole.function) == (3, True)
+    assert (whole.grid, "i = pid * 16 + tl.arange(0, 16)" in whole.function) == ((3,), True)
     followed = script("for i in parallel(40):\n    B[i] = A[i]\nA[0] = 1", block=16)
-    assert (followed.programs, "in range(0, 40, 16):" in followed.function) == (1, True)
+    assert (followed.grid, "in range(0, 40, 16):" in followed.function) == ((1,), True)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +93,8 @@ def test_a_masked_load_may_leave_its_disabled_lanes_open():
 
 
 def test_the_first_value_of_each_drawn_option_is_its_default():
-    firsts = {key: values[0] for key, values in TritonTarget.drawn_options.items() if key != "num_warps"}
+    firsts = {key: values[0] for key, values in TritonTarget.drawn_options.items()}
+    assert (firsts.pop("num_warps"), firsts.pop("arch")) == (4, "sm_90")
     assert Style(**firsts) == Style()
 
 
@@ -141,6 +123,18 @@ def test_an_accumulation_becomes_a_reduction_unless_something_reads_its_steps():
     assert "tl.sum(loaded, axis=0)" in written("for k in range(8):\n    B[0] += A[k]")
     assert "tl.sum" not in written("for k in range(8):\n    B[0] += A[k]", reductions=False)
     assert "tl.sum" not in written("for k in range(8):\n    if B[0] < 9:\n        B[0] += A[k]")
+
+
+@pytest.mark.parametrize(
+    ("start", "update"),
+    [
+        ("B[0] = 0", "(B, total)"),
+        ("B[0] = 1", "(B, loaded_1 + total)"),
+        ("B[0] = 0\nB[1] = B[0]", " + total)"),
+    ],
+)
+def test_a_reduction_that_starts_from_nothing_is_bare(start, update):
+    assert written(f"{start}\nfor k in range(8):\n    B[0] += A[k]").endswith(update)
 
 
 def test_a_temporary_is_a_variable_or_else_a_workspace_with_a_copy_for_each_lane():

@@ -1,0 +1,95 @@
+"""The options that campaigns draw, and which of them can bear on a case."""
+
+from collections.abc import Mapping, Sequence
+
+from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.dtypes import E4M3, F32, I32
+from tilefuzz.ir.expressions import Buffer, Cast, Dot, ExprBase, Select
+from tilefuzz.ir.shapes import has_tiles
+from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, For, Kernel
+from tilefuzz.ir.walk import find, walk
+from tilefuzz.targets.outside.loops import counts_from_zero
+from tilefuzz.targets.target import option_key
+from tilefuzz.targets.triton.descriptors import MemoryAccess, describable
+from tilefuzz.targets.triton.hints import flattenable_loops, specializable_loops
+from tilefuzz.targets.triton.reductions import reduction_of
+
+Drawn = Mapping[str, Sequence[OptionValue]]
+DEFAULT_WARPS = 4
+# For every target that starts from Triton source. The first value is the default, and a repeat adds weight.
+SOURCE_OPTIONS: Drawn = {
+    "block": (1024, 1024, 1024, 128, 16, 4),
+    "reductions": (True, True, False),
+    "other": (True, True, True, False),
+    "count_trips": (False, False, True),
+    "mask_arms": (False, True),
+    "widen_indices": (False, True),
+}
+CUDA_OPTIONS: Drawn = {
+    "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
+    **SOURCE_OPTIONS,
+    # Without it, each such operation fails, so a campaign mostly draws it.
+    "widen_fp8": (False, True, True, True),
+    "arch": ("sm_90", "sm_90", "sm_80"),
+    "access": ("pointers", "pointers", "host", "device"),
+    # The precisions of bf16 pieces are left out: they need not be exact where the case is.
+    "precision": ("tf32", "tf32", "tf32x3", "ieee"),
+    "sem": ("acq_rel", "relaxed", "relaxed", "acquire", "release"),
+    "flatten": (False, True),
+    "warp_specialize": (False, True),
+}
+# Hopper's own products need whole groups of four warps, and few warps make long code of a large tile.
+_PRODUCT_WARPS = (DEFAULT_WARPS, DEFAULT_WARPS, DEFAULT_WARPS, DEFAULT_WARPS, 8, 2, 1)
+_TILE_WARPS = (DEFAULT_WARPS, DEFAULT_WARPS, 8, 2, 1)
+
+
+def source_options(case: Case) -> Drawn:
+    """Give those of `SOURCE_OPTIONS` that can change how a case is written."""
+    nodes = list(walk(case.kernel))
+    loops = [node for node in nodes if isinstance(node, For)]
+    has_lanes = any(loop.kind not in ORDERED_LOOPS and not has_tiles(loop.body) for loop in loops)
+    reduces = any(map(reduction_of, loops))
+    has_arms = any(isinstance(node, Select) and node.lazy for node in nodes)
+    indices = (index for node in nodes if isinstance(node, MemoryAccess) for index in node.indices)
+    bears = {
+        "block": has_lanes,
+        "reductions": reduces,
+        "other": has_lanes or reduces or has_arms,
+        "count_trips": not all(map(counts_from_zero, loops)),
+        "mask_arms": has_arms,
+        "widen_indices": any(index.dtype.bits < I32.bits for index in indices),
+    }
+    return {key: values for key, values in SOURCE_OPTIONS.items() if bears[key]}
+
+
+def cuda_options(case: Case) -> Drawn:
+    """Give those of `CUDA_OPTIONS` that can bear on a case, some for each buffer or loop."""
+    kernel, described = case.kernel, describable(case)
+    products = find(kernel, Dot)
+    keys = [
+        *["widen_fp8"] * any(node.dtype.is_fp8 for node in find(kernel, ExprBase)),
+        *["arch"] * _suits_ampere(kernel),
+        *["precision"] * any(product.left.dtype is F32 for product in products),
+        *(f"access.{access.buffer.name}" for access in described),
+        *(f"sem.{atomic.buffer.name}" for atomic in find(kernel, Atomic)),
+        *(f"flatten.{loop.var.name}" for loop in flattenable_loops(kernel)),
+        *(f"warp_specialize.{loop.var.name}" for loop in specializable_loops(kernel, described)),
+    ]
+    warps = _PRODUCT_WARPS if products else _TILE_WARPS if has_tiles(kernel) else CUDA_OPTIONS["num_warps"]
+    return {
+        "num_warps": warps,
+        **source_options(case),
+        **{key: CUDA_OPTIONS[option_key(key)] for key in keys},
+    }
+
+
+def _suits_ampere(kernel: Kernel) -> bool:
+    """Tell whether `sm_80` has all that a kernel needs.
+
+    It lacks e4m3 (backends/nvidia/compiler.py, `parse_options`), and need not saturate a cast to e5m2.
+    """
+    return not any(
+        node.dtype is E4M3 or (isinstance(node, Cast) and node.dtype.is_fp8)
+        for node in walk(kernel)
+        if isinstance(node, Buffer | ExprBase)
+    )
