@@ -7,9 +7,8 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any, ClassVar
 
-from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.case import Case, Options
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, I64, SOURCE_TYPES
+from tilefuzz.ir.dtypes import I64
 from tilefuzz.ir.expressions import Buffer, Expr
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.walk import walk
@@ -20,13 +19,11 @@ from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
 from tilefuzz.targets.triton import base
 from tilefuzz.targets.triton.options import SOURCE_OPTIONS, Drawn, source_options
-from tilefuzz.targets.triton.profile import UNSUPPORTED_CONSTRUCTS
 from tilefuzz.targets.triton.writer import Script
 from tilefuzz.targets.triton_linalg.export import export
+from tilefuzz.targets.triton_linalg.profile import NON_NATIVE_TYPES, PROFILE
 from tilefuzz.targets.triton_linalg.tools import PROGRAMS, USUAL_PASSES, Tools, pass_name, pass_words
 
-# A CPU has no instructions for these, so a wrong rounding could be LLVM's and not the tool's.
-NON_NATIVE_TYPES = (BF16, E4M3, E5M2)
 # A diagnostic with these words is meant for the user, unless the tool dies or one of its own checks fails.
 REFUSALS = (r"(?i)not (yet |currently )?supported|unsupported|not support|only supports?",)
 FAILED_CHECK = re.compile(r"Assertion `|UNREACHABLE|LLVM ERROR|failed to verify")
@@ -45,9 +42,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         environment=base.ENVIRONMENT,
         step_seconds=5,
     )
-    profile = Profile(
-        tuple(each for each in SOURCE_TYPES if each not in NON_NATIVE_TYPES), UNSUPPORTED_CONSTRUCTS
-    )
+    profile = PROFILE
     drawn_options: ClassVar[Drawn] = SOURCE_OPTIONS
     local_options = tuple(PROGRAMS)
     has_threads = False
@@ -157,6 +152,10 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             if passes(self.attempt(case, [name])):
                 return name
         return "..".join(dict.fromkeys(changed[:1] + changed[-1:]))
+
+    def is_cured_without(self, case: Case, blame: str, passes: Callable[[Result], bool]) -> bool | None:
+        optional = [pass_name(word) for word in self.passes(case)[:-1]]
+        return passes(self.attempt(case, [blame])) if blame in optional else None
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         script = self.script(report.case)

@@ -57,6 +57,7 @@ def for_upstream(linalg: str) -> str:
     The tool may be built on an older MLIR, and leaves hints for its own hardware.
     """
     text = re.sub(r"(?m)(= bufferization\.to_tensor .* : memref<([^>]*)>)$", r"\1 to tensor<\2>", linalg)
+    text = re.sub(r"(linalg\.matmul) \{(indexing_maps = \[[^]]*\]),? ?", r"\1 \2 {", text)
     return re.sub(r"(?m)^ *annotation\.mark .*$", "", text)
 
 

@@ -100,6 +100,22 @@ inputs = [{"x": 0.5, "n": 1, "on": True}, {"x": 0, "n": 16, "on": False}]""")
     assert str(check(ascend, with_options(case, block=4))) == "pass"
 
 
+def test_tiles_carry_over_on_a_grid_of_two_axes(ascend):
+    case = parse("""
+def kernel(A: f16[8, 24], B: f16[24, 8], C: f32[8, 8], Top: f32[2, 2]):
+    for m in grid(2):
+        for n in grid(2):
+            acc = alloc(f32[4, 4], "tile")
+            acc[:, :] = 0.0
+            for k in range(0, 24, 16):
+                a = load(A[m * 4 : m * 4 + 4, k : k + 16])
+                acc[:, :] = dot(a, load(B[k : k + 16, n * 4 : n * 4 + 4]), acc[:, :])
+            C[m * 4 : m * 4 + 4, n * 4 : n * 4 + 4] = transpose(acc[:, :])
+            Top[m, n] = amax(acc[:, :])
+inputs = {"A": cycle([1, -2, 3, 0, 5]), "B": cycle([2, 1, -1])}""")
+    assert str(check(ascend, case)) == "pass"
+
+
 def test_an_abort_names_its_pass(ascend):
     outcome = check(ascend, CRASH)
     assert (outcome.verdict, outcome.blame) == ("internal-error", "discrete-mask-access-conversion")
@@ -149,6 +165,7 @@ def test_what_a_tool_makes_runs_between_guard_zones(stand_in, source, target, in
         ("echo 'LLVM ERROR: this is not supported' >&2; exit 1", "internal-error"),
         ("kill -SEGV $$", "crash"),
         ("echo 'func.func @kernel() { own.dialect }'", "unsupported"),
+        ("test $# -gt 0 && echo 'func.func @kernel() { own.dialect }'", "unsupported"),
     ],
 )
 def test_failures_of_the_tool_are_findings_and_those_of_mlir_are_not(stand_in, code, verdict):
