@@ -40,7 +40,7 @@ GENERAL_PASSES = (
     "canonicalizer",
 )
 OPTIONAL_PASSES = (*SPECIFIC_PASSES, *GENERAL_PASSES, "coalesce")
-SPELLINGS = ("descriptors", "precision", "arch")
+SPELLINGS = ("descriptors", "advance", "precision", "arch")
 # `coalesce` turns the launcher's hints into wide accesses, so without it every wrong hint is hidden.
 CURES = (
     *SPECIFIC_PASSES,
@@ -53,7 +53,11 @@ CURES = (
 )
 # The passes that only plan for another go with it.
 _PLANNERS = {"pipeline": ("assign-latencies", "schedule-loops")}
-_SPELLING_KEYS = {"descriptors": ("access", "warp_specialize"), "precision": ("precision",)}
+_SPELLING_KEYS = {
+    "descriptors": ("access", "warp_specialize"),
+    "advance": ("advance",),
+    "precision": ("precision",),
+}
 
 
 @dataclass(frozen=True)

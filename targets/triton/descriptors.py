@@ -50,7 +50,11 @@ class Descriptor:
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return tuple(math.prod(self.buffer.shape[axis + 1 :]) for axis in range(len(self.block)))
+        return strides_of(self.buffer)
+
+
+def strides_of(buffer: Buffer) -> tuple[int, ...]:
+    return tuple(math.prod(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape)))
 
 
 def start_of(index: Expr) -> Expr:

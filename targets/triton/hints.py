@@ -1,14 +1,29 @@
-"""Decide which accesses go through descriptors, and which loops can take each hint of `tl.range`."""
+"""Decide which spellings each loop and access can take, and which of them the options choose."""
 
 from collections.abc import Collection
 
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Dot, Load, PaddedLoad
+from tilefuzz.ir.expressions import Const, Dot, Load, PaddedLoad, Slice, Var
 from tilefuzz.ir.shapes import shape_of
-from tilefuzz.ir.statements import For, Kernel
-from tilefuzz.ir.walk import find, walk
-from tilefuzz.targets.triton.descriptors import Descriptor, MemoryAccess, describable
+from tilefuzz.ir.statements import ORDERED_LOOPS, For, Kernel
+from tilefuzz.ir.walk import declared, find, walk
+from tilefuzz.targets.triton.descriptors import Descriptor, MemoryAccess, describable, start_of, strides_of
 from tilefuzz.targets.triton.style import Style
+from tilefuzz.transforms.affine import affine_of
+
+
+def steady_accesses(loop: For) -> dict[MemoryAccess, int]:
+    """Give the tiles of parameters that move by a constant number of elements a trip, and that number."""
+    if loop.kind not in ORDERED_LOOPS or not isinstance(loop.step, Const):
+        return {}
+    inner, steps = set(map(declared, walk(loop.body))), {}
+    for access in (node for node in walk(loop.body) if isinstance(node, MemoryAccess)):
+        if access.buffer.scope == "param" and any(isinstance(index, Slice) for index in access.indices):
+            forms = [affine_of(start_of(index)).terms for index in access.indices]
+            if all(isinstance(atom, Var) and atom not in inner for terms in forms for atom in terms):
+                moves = zip(forms, strides_of(access.buffer), strict=True)
+                steps[access] = sum(terms.get(loop.var, 0) * stride for terms, stride in moves)
+    return {access: step * int(loop.step.value) for access, step in steps.items() if step}
 
 
 def flattenable_loops(kernel: Kernel) -> list[For]:

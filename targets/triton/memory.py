@@ -1,7 +1,6 @@
 """Write loads, stores and atomics in Triton, and decide where each temporary lives."""
 
 import itertools
-import math
 from collections.abc import Sequence
 
 from tilefuzz.ir.build import whole
@@ -10,17 +9,22 @@ from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import TRUE, Buffer, Cast, Const, Expr, Load, PaddedLoad, Shape, Slice, Var
 from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, Body, ClippedStore, For, Store
-from tilefuzz.ir.walk import buffers_read, buffers_written, find, walk
+from tilefuzz.ir.walk import buffers_read, buffers_written, find, substitute, walk
 from tilefuzz.targets.outside.accesses import own_accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.triton import tiles, values
 from tilefuzz.targets.triton.barriers import commuting_buffers
-from tilefuzz.targets.triton.descriptors import Descriptor, MemoryAccess, start_of
+from tilefuzz.targets.triton.descriptors import Descriptor, MemoryAccess, start_of, strides_of
 from tilefuzz.targets.triton.expressions import ExpressionWriter
-from tilefuzz.targets.triton.hints import chosen_descriptors
+from tilefuzz.targets.triton.hints import chosen_descriptors, steady_accesses
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Value, axes_of, call, infix, triton_type, where
+from tilefuzz.transforms.affine import affine_of, expr_of
+from tilefuzz.transforms.intervals import Interval
+
+# Loop bounds and indices within these are far from overflow, and such a loop does not spin for long.
+MODEST = Interval(-(2**16), 2**16)
 
 
 class MemoryWriter(ExpressionWriter):
@@ -37,6 +41,7 @@ class MemoryWriter(ExpressionWriter):
         # A workspace has a copy of its temporary for each of those, at these offsets.
         self._copies: dict[Buffer, tuple[Expr, ...]] = {}
         self._workspaces: dict[Buffer, str] = {}
+        self._carried: dict[MemoryAccess, Value] = {}
         self._temporaries = itertools.count()
         self._described = chosen_descriptors(case, style)
         self._descriptor_names: dict[tuple[Descriptor, str], str] = {}
@@ -149,43 +154,64 @@ class MemoryWriter(ExpressionWriter):
     def _operand(self, expr: Expr, region: Shape) -> Value:
         return tiles.with_rank(self.expr(expr), shape_of(expr), len(region))
 
+    def start_pointers(self, loop: For) -> list[str]:
+        """Make the pointers that a loop carries into its first trip, and give the lines that move them."""
+        increments = []
+        for access, step in steady_accesses(loop).items():
+            starts = [start_of(index) for index in access.indices]
+            # An offset that wraps would part from a pointer that does not.
+            is_small = all(each.dtype.bits >= 32 and self.interval(each).within(MODEST) for each in starts)
+            if is_small and access not in self._described:
+                first = tuple(_on_first_trip(index, loop) for index in access.indices)
+                pointers, _ = self._address(Load(access.buffer, first))
+                self._carried[access] = self.assigned(self.fresh("pointers"), pointers)
+                increments.append(f"{self._carried[access].text} += {step}")
+        return increments
+
+    def drop_pointers(self, loop: For) -> None:
+        self._carried = {
+            access: each
+            for access, each in self._carried.items()
+            if loop.var not in find(access.indices, Var)
+        }
+
     def _address(self, access: MemoryAccess, *used: Value) -> tuple[Value, Value | None]:
         """Give the pointers of an access, one for each lane of its mask, and that mask."""
-        buffer, region = access.buffer, _region(access)
+        buffer, carried = access.buffer, self._carried.get(access)
         clips = access.clips if isinstance(access, Atomic) else isinstance(access, PaddedLoad | ClippedStore)
         offsets = [(self._index(offset, 1), 1) for offset in self._copies.get(buffer, ())]
         conditions = []
-        for axis, index in enumerate(access.indices):
-            stride, bounds = (
-                math.prod(buffer.shape[axis + 1 :]),
-                self._bounds(index, buffer.shape[axis], clips),
-            )
+        for axis, (index, stride) in enumerate(zip(access.indices, strides_of(buffer), strict=True)):
+            bounds = self._bounds(index, buffer.shape[axis]) if clips else []
             if isinstance(index, Const) and not bounds:
                 offsets += [(self._index(Const(index.value * stride), 1), 1)] * bool(index.value)
-                continue
-            offset = self._index(index, stride)
-            offset = self.named("offsets", offset) if bounds or isinstance(index, Slice) else offset
-            if isinstance(index, Slice):
-                earlier = sum(isinstance(each, Slice) for each in access.indices[:axis])
-                offset = tiles.with_new_axes(offset, len(region), [earlier])
-            else:
-                offset = tiles.with_rank(offset, shape_of(index), len(region))
-            offsets.append((offset, stride))
-            conditions += [infix(op, offset, self.expr(Const(bound))) for op, bound in bounds]
+            elif bounds or not carried:
+                offset = self._offset(access, axis, stride, is_reused=bool(bounds))
+                offsets.append((offset, stride))
+                conditions += [infix(op, offset, self.expr(Const(bound))) for op, bound in bounds]
         if not isinstance(access, Load | Store) and access.where != TRUE:
-            conditions.append(self._operand(access.where, region))
+            conditions.append(self._operand(access.where, _region(access)))
         own = [offset for offset, _ in offsets]
         mask = values.conjunction([*filter(None, [self.mask(*own, *used, *conditions)]), *conditions])
+        if carried:
+            return carried, mask
         pointer = Value(self._workspaces.get(buffer) or self.name(buffer.name))
         for offset, stride in offsets:
             step = values.expanded(offset, axes_of(own))
             pointer = infix("+", pointer, step if stride == 1 else infix("*", step, self.expr(Const(stride))))
         return values.broadcast(pointer, axes_of((pointer, mask, *used))), mask
 
-    def _bounds(self, index: Expr, extent: int, clips: bool) -> list[tuple[str, int]]:
+    def _offset(self, access: MemoryAccess, axis: int, stride: int, is_reused: bool) -> Value:
+        """Write one index of an access, with an axis for each of the region's if it is a tile."""
+        index, rank = access.indices[axis], len(_region(access))
+        offset = self._index(index, stride)
+        if isinstance(index, Slice):
+            earlier = sum(isinstance(each, Slice) for each in access.indices[:axis])
+            return tiles.with_new_axes(self.named("offsets", offset), rank, [earlier])
+        return tiles.with_rank(self.named("offsets", offset) if is_reused else offset, shape_of(index), rank)
+
+    def _bounds(self, index: Expr, extent: int) -> list[tuple[str, int]]:
         """List the comparisons that keep an index on its axis, but for those that always hold."""
-        if not clips:
-            return []
         starts, span = self.interval(start_of(index)), index.extent if isinstance(index, Slice) else 1
         return [(">=", 0)] * (starts.low < 0) + [("<", extent)] * (starts.high + span > extent)
 
@@ -232,6 +258,11 @@ def _region(access: MemoryAccess) -> Shape:
     region = region_shape(access.indices)
     tiles.require_powers_of_two(region)
     return region
+
+
+def _on_first_trip(index: Expr, loop: For) -> Expr:
+    start = expr_of(affine_of(substitute(start_of(index), {loop.var: loop.start})), index.dtype)
+    return Slice(start, index.extent) if isinstance(index, Slice) else start
 
 
 def _is_one_number(buffer: Buffer, uses: Sequence[MemoryAccess], scope: Body) -> bool:

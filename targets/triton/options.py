@@ -11,7 +11,7 @@ from tilefuzz.ir.walk import find, walk
 from tilefuzz.targets.outside.loops import counts_from_zero
 from tilefuzz.targets.target import option_key
 from tilefuzz.targets.triton.descriptors import MemoryAccess, describable
-from tilefuzz.targets.triton.hints import flattenable_loops, specializable_loops
+from tilefuzz.targets.triton.hints import flattenable_loops, specializable_loops, steady_accesses
 from tilefuzz.targets.triton.reductions import reduction_of
 
 Drawn = Mapping[str, Sequence[OptionValue]]
@@ -24,6 +24,7 @@ SOURCE_OPTIONS: Drawn = {
     "count_trips": (False, False, True),
     "mask_arms": (False, True),
     "widen_indices": (False, True),
+    "advance": (False, True),
 }
 CUDA_OPTIONS: Drawn = {
     "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
@@ -59,7 +60,11 @@ def source_options(case: Case) -> Drawn:
         "mask_arms": has_arms,
         "widen_indices": any(index.dtype.bits < I32.bits for index in indices),
     }
-    return {key: values for key, values in SOURCE_OPTIONS.items() if bears[key]}
+    keys = [
+        *filter(bears.get, bears),
+        *(f"advance.{loop.var.name}" for loop in loops if steady_accesses(loop)),
+    ]
+    return {key: SOURCE_OPTIONS[option_key(key)] for key in keys}
 
 
 def cuda_options(case: Case) -> Drawn:

@@ -30,6 +30,8 @@ class Style:
     precision: str = "tf32"
     # The memory order of a buffer's atomics.
     sem: str = "acq_rel"
+    # Whether a loop carries the pointers of its tiles, and adds to them after each trip.
+    advance: bool = False
     # Whether a loop asks to be fused with the one inside it.
     flatten: bool = False
     # Whether a loop of products asks for warps that only load. Its loads then go through descriptors.

@@ -39,7 +39,7 @@ from tilefuzz.targets.triton import tiles, values
 from tilefuzz.targets.triton.barriers import loop_carried
 from tilefuzz.targets.triton.descriptors import Descriptor
 from tilefuzz.targets.triton.hints import hinted_loops
-from tilefuzz.targets.triton.memory import MemoryWriter
+from tilefuzz.targets.triton.memory import MODEST, MemoryWriter
 from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, needless_starts, reduction_of
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Axis, Value, call, infix, triton_type, where
@@ -52,8 +52,6 @@ MAX_LANES = 2048
 MAX_UNROLLED = 16
 # The most blocks along each axis of a CUDA grid.
 MAX_GRID = (2**31 - 1, 65535, 65535)
-# A loop whose bounds lie within these does not spin for long where no lane is enabled.
-MODEST = Interval(-(2**16), 2**16)
 
 
 @dataclass(frozen=True)
@@ -241,8 +239,11 @@ class _Writer(MemoryWriter):
             header = f"{'tl.' * bool(hints)}range({', '.join(bounds + hints)})"
         counter = self.variables[loop.var] = Value(self.name(loop.var.name))
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
+        increments = self.start_pointers(loop) if self.style.of("advance", loop.var.name) else []
         with self.barriers.loop(loop_carried(loop)), self._suite(f"for {counter.text} in {header}:"):
             yield
+            self.lines += increments
+        self.drop_pointers(loop)
 
     def _hints(self, loop: For) -> list[str]:
         """Give the keywords of `tl.range` that ask for a way to run a loop."""

@@ -16,7 +16,7 @@ from tilefuzz.oracles.expected import Expected
 from tilefuzz.targets.outside.errors import UnsupportedError, fault_of
 from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
-from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError
+from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError, option_key
 from tilefuzz.targets.triton import base
 from tilefuzz.targets.triton.options import SOURCE_OPTIONS, Drawn, source_options
 from tilefuzz.targets.triton.writer import Script
@@ -72,9 +72,11 @@ class TritonLinalgTarget(base.TritonSourceTarget):
     def check_options(self, options: Options) -> None:
         pass_words(str(options.get("passes", USUAL_PASSES)))
         known = ["passes", *PROGRAMS, *self.drawn_options]
-        if unknown := options.keys() - known:
+        if unknown := set(map(option_key, options)).difference(known):
             raise UsageError(f"{self.name} has no option {min(unknown)!r}; it has {known}")
-        super().check_options({key: options[key] for key in options.keys() & self.drawn_options})
+        super().check_options(
+            {key: value for key, value in options.items() if option_key(key) in self.drawn_options}
+        )
 
     def passes(self, case: Case) -> list[str]:
         return self.tools.passes(str(self.option(case, "passes", USUAL_PASSES)))

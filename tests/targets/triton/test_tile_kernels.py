@@ -115,7 +115,7 @@ def test_right_code_passes(triton, name):
     ],
 )
 def test_each_spelling_of_a_product_passes_with_its_own_instructions(triton, arch, access, instruction):
-    case = with_options(PRODUCT, arch=arch, access=access)
+    case = with_options(PRODUCT, arch=arch, access=access, advance=True)
     assert str(check(triton, case)) == "pass"
     assert instruction in list(triton.stages(case))[-1].text
 

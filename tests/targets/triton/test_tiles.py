@@ -151,6 +151,20 @@ def test_an_option_for_one_buffer_or_loop_leaves_the_others_alone():
     assert "num_stages=3, warp_specialize=True)" in specialized.function
 
 
+def test_a_loop_may_carry_the_pointers_that_move_steadily():
+    body = "for k in range(2, 7, 2):\n B[0:8] = load(A[k * 8 : k * 8 + 8])"
+    assert written(body, "A: i32[50], B: i32[8]", advance=True, barriers=False) == text("""
+        offsets = tl.arange(16, 24)
+        pointers = A + offsets
+        for k in range(2, 7, 2):
+            offsets_1 = k * 8 + tl.arange(0, 8)
+            loaded = tl.load(pointers, mask=offsets_1 < 50, other=0)
+            offsets_2 = tl.arange(0, 8)
+            tl.store(B + offsets_2, loaded)
+            pointers += 16
+    """)
+
+
 def test_an_option_that_does_not_apply_changes_nothing():
     body = "for k in range(4):\n B[k] = A[k]"
     idle = {"access": "host", "flatten": True, "warp_specialize": True, "by_name": {"sem.Gone": "relaxed"}}
@@ -159,7 +173,16 @@ def test_an_option_that_does_not_apply_changes_nothing():
 
 def test_only_the_options_that_can_bear_on_a_case_are_drawn():
     assert drawn(PRODUCT, MATRICES) == {
-        *("num_warps", "arch", "count_trips", "warp_specialize.k", "access.A", "access.B", "access.C")
+        *(
+            "num_warps",
+            "arch",
+            "count_trips",
+            "advance.k",
+            "warp_specialize.k",
+            "access.A",
+            "access.B",
+            "access.C",
+        )
     }
     assert drawn("atomic_add(A[0], 1)", "A: i32[1]") == {"num_warps", "arch", "sem.A"}
     assert drawn("B[0] = A[0]", "A: e4m3[1], B: e4m3[1]") == {"num_warps", "widen_fp8"}
