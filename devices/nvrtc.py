@@ -22,6 +22,8 @@ UNIT = "kernels.cu"
 DIRECTORY_PREFIX = "tilefuzz-nvrtc-"
 # This file exists while NVRTC runs, so that it can be blamed for the death of its process.
 BUSY = "busy"
+# The room for precompiled headers. Those of Hopper's tile operations need more than the default of 256 MiB.
+PRECOMPILED_BYTES = 1 << 30
 
 
 def load_bindings() -> Any:
@@ -77,6 +79,8 @@ class Nvrtc:
         if compute_capability(arch) not in supported:
             known = ", ".join(f"sm_{number}" for number in supported)
             raise BrokenEnvironmentError(f"NVRTC {self.version} cannot compile for {arch}; it knows {known}.")
+        # It is only reserved, and headers that outgrow it are silently compiled anew each time.
+        self._api.nvrtcSetPCHHeapSize(PRECOMPILED_BYTES)
         headers = header_directory()
         self._directory = Path(tempfile.mkdtemp(prefix=DIRECTORY_PREFIX))
         self._remove = weakref.finalize(self, remove_directory, str(self._directory), os.getpid())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tilefuzz.devices.architectures import compute_capability
@@ -15,8 +16,10 @@ INSTALL = "pip install 'nvidia-cuda-cccl==13.0.*'"
 _DYNAMIC_SHARED = re.compile(r"extern __shared__ .* (\w+)\[\];")
 # The most shared memory for one block, by compute capability: CUTLASS's `sm90_smem_capacity_bytes` and
 # its like. Every card has the least.
-_SHARED_BYTES = {90: 232448, 100: 232448, 120: 101376}
+_SHARED_BYTES = {80: 166912, 90: 232448, 100: 232448, 120: 101376}
 _LEAST_SHARED_BYTES = 48 * 1024
+_TILE_HEADERS = ("instruction/mma.h", "intrin.h", "atomic.h", "copy.h")
+_HOPPER_HEADERS = ("instruction/wgmma.h", "barrier.h", "copy_sm90.h")
 
 
 def compiler_for(arch: str, prelude: str, directories: Sequence[str], flags: Sequence[str] = ()) -> Nvrtc:
@@ -29,6 +32,15 @@ def compiler_for(arch: str, prelude: str, directories: Sequence[str], flags: Seq
         arch,
         prelude=f"#include <tl_templates/cuda/nvrtc_std.h>\n{prelude}",
         options=["-std=c++20", "-default-device", "-D__CUDACC_VER_MAJOR__=13", *includes, *flags],
+    )
+
+
+def tile_headers(arch: str, directories: Sequence[str]) -> str:
+    """Include what products, copies and atomics need, as far as this version of TileLang has it."""
+    wanted = _TILE_HEADERS + (_HOPPER_HEADERS if compute_capability(arch) == 90 else ())
+    paths = [f"tl_templates/cuda/{header}" for header in wanted]
+    return "".join(
+        f"#include <{path}>\n" for path in paths if any(Path(d, path).is_file() for d in directories)
     )
 
 

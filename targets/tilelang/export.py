@@ -12,14 +12,15 @@ from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.outside.process import Runner
 from tilefuzz.targets.target import Report
-from tilefuzz.targets.tilelang.lowering import CPU, lower, lowering_stages
+from tilefuzz.targets.tilelang.lowering import CPU, is_readable, lower, lowering_stages
+from tilefuzz.targets.tilelang.remedies import Trial
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.writer import Script, write
 from tilefuzz.targets.tir.stages import is_wrong
 
 
-def export(report: Report, stem: str, style: Style, runner: Runner, arch: str) -> dict[str, str]:
-    cuda = lower(runner, report.case, style, arch).last("cuda")
+def export(report: Report, stem: str, trial: Trial, runner: Runner) -> dict[str, str]:
+    cuda, style = lower(runner, report.case, trial).last("cuda"), trial.style
 
     def files(script: Script, place: str) -> dict[str, str]:
         return export_files(
@@ -30,7 +31,9 @@ def export(report: Report, stem: str, style: Style, runner: Runner, arch: str) -
             compiler="TileLang",
             version=runner.version,
             function=script.function,
-            arch=arch,
+            arch=trial.arch,
+            pass_configs=script.pass_configs,
+            names_arch=not is_readable(report.case),
             place=place,
             # By default TileLang calls nvcc, which need not fail as NVRTC does.
             needs_nvrtc=report.blame == NVRTC or report.fault.message.startswith("NVRTC"),
@@ -66,7 +69,7 @@ def _without_threads(case: Case, style: Style) -> list[tuple[Case, Style]]:
 def _cpu_pipeline_goes_wrong(runner: Runner, report: Report, style: Style) -> bool:
     """Tell whether the guilty pass is guilty for the CPU too. If not, a script would show another bug."""
     try:
-        lowered = lowering_stages(runner, report.case, style, CPU)
+        lowered = lowering_stages(runner, report.case, Trial(style, CPU))
     except UnsupportedError:
         return False
     stages = [(stage.name, is_wrong(report, stage)) for stage in lowered]

@@ -46,7 +46,7 @@ class LoopKinds:
         match node:
             case For(kind="threads") if 0 < thread_extent(node) <= self.threads:
                 return self._as_threads(node)
-            case For() if self.style.copies and copied_regions(node):
+            case For(stages=None) if self.style.copies and copied_regions(node):
                 return self._as_parallel(perfect_nest(node, COPY_LOOPS))
             case For() if is_distributed(node):
                 return self._as_parallel(perfect_nest(node, ("parallel",)))
@@ -75,7 +75,11 @@ class LoopKinds:
         return self._nested(nest[:depth], "parallel")
 
     def _nested(self, nest: list[For], kind: Literal["parallel", "threads"]) -> For:
-        body = rewrite(nest[-1].body, lambda n: self._in_one_thread(n) if isinstance(n, For) else n)
+        def within(node: Node) -> Node:
+            # `T.Pipelined` may not lie in `T.Parallel`: see rule 3 of `NestedLoopChecker`.
+            return self._in_one_thread(replace(node, stages=None)) if isinstance(node, For) else node
+
+        body = rewrite(nest[-1].body, within)
         for inner in reversed(nest):
             outer = replace(inner, kind=kind, body=body)
             body = (outer,)

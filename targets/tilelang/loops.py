@@ -1,5 +1,7 @@
 """Give each loop bounds that TileLang can say. Paths in comments are those of TileLang's repository."""
 
+from dataclasses import replace
+
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import Const, Var
@@ -25,11 +27,15 @@ def _legalized(loop: For, style: Style, names: Names) -> Body:
     # Every thread reads the extent of a spread loop, and must do so before another has changed it.
     if style.bind_bounds or loop.kind in _SPREAD or not stays:
         bindings, loop = with_invariant_bounds(loop, names)
-    return (*bindings, loop if stays else counted(loop, Var(names.fresh(loop.var.name), dtype)))
+    if not stays:
+        loop = replace(counted(loop, Var(names.fresh(loop.var.name), dtype)), stages=loop.stages)
+    return (*bindings, loop)
 
 
 def _accepts_bounds(loop: For) -> bool:
     """Tell whether the loop's function in tilelang/language/loop.py takes its start and its step."""
+    if loop.stages is not None:
+        return loop.step == loop.var.like(1)
     if loop.kind in ORDERED_LOOPS:
         # Any other step "may produce unexpected results": `ctx_for` in tilelang/language/eager/builder.py.
         return isinstance(loop.step, Const)

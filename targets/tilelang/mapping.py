@@ -8,10 +8,11 @@ global memory, which get a barrier here: see `ThreadSync` in tilelang/cuda/pipel
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal, assert_never
+from typing import assert_never
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.expressions import Buffer, Expr, Var
+from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -36,18 +37,21 @@ from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
-from tilefuzz.targets.outside.writer import unsupported_statement
 from tilefuzz.targets.tilelang.loop_kinds import LoopKinds, is_distributed, thread_extent
 from tilefuzz.targets.tilelang.loops import legalize_loops
+from tilefuzz.targets.tilelang.operations.forms import is_operation
+from tilefuzz.targets.tilelang.operations.scopes import Scopes, Storage, Tiles
+from tilefuzz.targets.tilelang.operations.selection import Selection
+from tilefuzz.targets.tilelang.ordering import unordered_buffers
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import can_be_fragment, staged
-from tilefuzz.transforms.bodies import guarded
+from tilefuzz.transforms.bodies import contains, guarded
+from tilefuzz.transforms.intervals import Interval
 from tilefuzz.transforms.loops import has_barrier
 from tilefuzz.transforms.lower_blocks import lower_blocks
 
 MAX_BLOCKS = 65535
 MAX_LOCAL_BYTES = 256 * 1024
-Storage = Literal["local", "shared", "fragment"]
 
 
 @dataclass(frozen=True)
@@ -59,37 +63,56 @@ class Mapped:
     threads: int
     buffers: dict[Buffer, Storage]
     body: Body
+    tiles: Tiles
 
 
 def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     kernel = lower_blocks(kernel)
-    fresh = Names(names(kernel))
+    # A variable that is a tile leaves its name to its buffer.
+    fresh = Names(names(kernel) - {let.var.name for let in find(kernel.body, Let) if let.var.shape})
     grid, body = _peel_grid(legalize_loops(kernel.body, style, fresh))
-    threads = _thread_count(body)
-    body = LoopKinds(threads or 0, style).block_level(body)
-    if style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
+    threads, is_tiled = _thread_count(body), has_tiles(body)
+    if is_tiled and not find(body, Barrier):
+        threads = style.threads
+    tiles, unordered = Tiles(), set[Buffer]()
+    if is_tiled or find(body, Atomic):
+        unordered = unordered_buffers(body)
+        ranges = {var: Interval.of_type(var.dtype) for var in kernel.scalars}
+        ranges |= {var: Interval(0, blocks - 1) for var, blocks in grid.items()}
+        selection = Selection(fresh, style, threads, body, ranges)
+        tiles, body = selection.tiles, selection.body(body)
+    scopes = Scopes(tiles, fresh)
+    body = LoopKinds(threads, style).block_level(body)
+    if is_tiled:
+        body = scopes.body(body)
+    elif style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
         body = staged(body, kernel.buffers, fresh)
     threads = threads or (style.threads if _is_collective(body) else 1)
-    block = _Block(Var(fresh.fresh("tx")), threads)
-    buffers = {alloc.buffer: _storage(alloc.buffer) for alloc in find(body, Alloc)}
+    buffers = {alloc.buffer: _storage(alloc.buffer, scopes) for alloc in find(body, Alloc)}
+    ordered = set(kernel.buffers) - unordered
+    if style.barriers:
+        ordered |= {buffer for buffer, storage in buffers.items() if storage == "shared"} | set(tiles.views)
+    block = _Block(Var(fresh.fresh("tx")), threads, ordered)
     private = {
         alloc.buffer for nest in find(body, For) if is_distributed(nest) for alloc in find(nest, Alloc)
     }
     # Wherever it stands, `T.alloc_*` gives its buffer to the whole kernel: see `SBlockAllocBuffer` in
     # src/tirx/script/builder/ir.cc of TileLang's TVM.
-    body = rewrite(body, lambda node: () if isinstance(node, Alloc) else node)
+    body = rewrite(body, lambda node: () if isinstance(node, Alloc | Alias) else node)
     spread = block.body(body)
     for buffer in buffers:
         if buffer in private:
             buffers[buffer] = "local"
-        elif buffer in block.reached_by_all:
+        elif buffer in block.reached_by_all and buffer.scope != "tile":
             # A local buffer is one thread's own: tilelang/analysis/parallel_local_index_checker.py.
             buffers[buffer] = "fragment" if style.fragments and can_be_fragment(buffer, body) else "shared"
     _check_local_size(buffers)
-    return Mapped(grid, block.thread, threads, buffers, spread)
+    return Mapped(grid, block.thread, threads, buffers, spread, tiles)
 
 
-def _storage(buffer: Buffer) -> Storage:
+def _storage(buffer: Buffer, scopes: Scopes) -> Storage:
+    if buffer.scope == "tile":
+        return scopes.storage(buffer)
     return "shared" if buffer.scope == "shared" else "local"
 
 
@@ -128,17 +151,17 @@ def _distributed_loops(body: Body) -> Iterator[For]:
 
 
 def _is_collective(body: Body) -> bool:
-    return any(_distributed_loops(body))
+    return any(_distributed_loops(body)) or contains(body, is_operation)
 
 
 class _Block:
-    """Writes the code of one CUDA block."""
+    """Writes the code of one CUDA block, with barriers for the buffers in `ordered`."""
 
-    def __init__(self, thread: Var, threads: int) -> None:
+    def __init__(self, thread: Var, threads: int, ordered: set[Buffer]) -> None:
         self.thread = thread
         self.threads = threads
         self.reached_by_all: set[Buffer] = set()
-        self._barriers = BarrierPlacer(lambda buffer: threads > 1 and buffer.scope == "param")
+        self._barriers = BarrierPlacer(lambda buffer: threads > 1 and buffer in ordered)
 
     def body(self, body: Body) -> Body:
         result: Body = ()
@@ -171,12 +194,10 @@ class _Block:
                 barrier = self._barrier_before(condition)
                 then, otherwise = map(self.body, self._barriers.branches(stmt.then, stmt.otherwise))
                 return (*barrier, If(condition, then, otherwise))
-            case Let():
+            case Let() | Store() | ClippedStore() | Atomic():
                 return (*self._barrier_before(stmt), stmt)
-            case Store() | Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
+            case Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
                 raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
-            case ClippedStore() | Atomic():
-                raise unsupported_statement(stmt)
         assert_never(stmt)
 
     def _barrier_before(self, code: Node | tuple[Node, ...], *, first_thread: bool = False) -> Body:

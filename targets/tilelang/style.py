@@ -1,6 +1,10 @@
 """The ways to write one case in TileLang."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tilefuzz.ir.case import OptionValue
 
 
 @dataclass(frozen=True)
@@ -17,3 +21,41 @@ class Style:
     bind_bounds: bool = False
     zero_minus: bool = False
     disable_tma: bool = False
+    scope: str = "plain"
+    operands: str = "shared"
+    policy: str = "Square"
+    reducer: str = "none"
+    loops: bool = False
+    tma_atomics: bool = False
+    specialize: str = "on"
+    # The options that are written `KEY.NAME`.
+    named: Mapping[str, OptionValue] = field(default_factory=dict)
+    # What the compiler at hand has, on the architecture at hand.
+    has_tma: bool = True
+    has_epochs: bool = True
+    has_scheduler: bool = True
+    # Blame alone sets these: operations such as `T.copy` to do without, and barriers for shared memory too.
+    without: frozenset[str] = frozenset()
+    barriers: bool = False
+
+    def of(self, name: str) -> "Style":
+        """Give the style of one buffer or variable, and of the statements that write it."""
+        pairs = ((written.partition("."), value) for written, value in self.named.items())
+        own: dict[str, Any] = {key: value for (key, _, owner), value in pairs if owner == name}
+        return replace(self, **own) if own else self
+
+    def uses(self, operation: str) -> bool:
+        """Tell whether to write an operation of TileLang, and not the `T.Parallel` loop that does as much."""
+        is_optional = operation in ("T.copy", "T.fill", "T.reshape", "T.transpose", "T.atomic")
+        return operation not in self.without and not (self.loops and is_optional)
+
+    @property
+    def has_epoch_reducer(self) -> bool:
+        """Whether a reducer is written with `T.reducer_init` and `T.reducer_update`, or in the older way."""
+        return self.reducer == "epoch" and self.has_epochs
+
+    @property
+    def pass_configs(self) -> dict[str, bool | str]:
+        if self.specialize == "scheduled" and self.has_scheduler:
+            return {"tl.enable_auto_warp_specialization": "role_based"}
+        return {"tl.disable_warp_specialized": True} if self.specialize == "off" else {}

@@ -1,9 +1,8 @@
 """Recognise what TileLang says at the level of tiles: copies between regions, and fragments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from tilefuzz.ir.build import Names, loop
+from tilefuzz.ir.build import Names, loop, window
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Var
 from tilefuzz.ir.statements import Alloc, Body, For, Store
@@ -15,26 +14,18 @@ STAGED_BYTES = 4096
 COPY_LOOPS = ("range", "unrolled", "vectorized", "parallel")
 
 
-@dataclass(frozen=True)
-class Region:
-    """Per axis, a first index, and an extent or None for a single index."""
-
-    buffer: Buffer
-    axes: tuple[tuple[Expr, int | None], ...]
-
-
-def copied_regions(outer: For) -> tuple[Region, Region] | None:
+def copied_regions(outer: For) -> tuple[Load, Load] | None:
     """The source and the destination, if the nest only copies one box to another, perhaps with a cast."""
     nest = perfect_nest(outer, COPY_LOOPS)
     match nest[-1].body:
         case (Store(target, into, Load(source, start) | Cast(_, Load(source, start))),) if source != target:
             regions = _region(source, start, nest), _region(target, into, nest)
-            if regions[0] and regions[1] and outer.kind in COPY_LOOPS:
+            if regions[0] is not None and regions[1] is not None and outer.kind in COPY_LOOPS:
                 return regions[0], regions[1]
     return None
 
 
-def _region(buffer: Buffer, indices: Sequence[Expr], nest: Sequence[For]) -> Region | None:
+def _region(buffer: Buffer, indices: Sequence[Expr], nest: Sequence[For]) -> Load | None:
     """Find the box that a nest's indices cover, if they cover one.
 
     `T.copy` pairs off the axes in order, so each loop in turn must slide along one of them.
@@ -52,7 +43,8 @@ def _region(buffer: Buffer, indices: Sequence[Expr], nest: Sequence[For]) -> Reg
             return None
         axes.append((start, trips))
     fixed = all(variables.isdisjoint(find(start, Var)) and not buffers_read(start) for start, _ in axes)
-    return Region(buffer, tuple(axes)) if fixed and not waiting else None
+    box = window(buffer, [start for start, _ in axes], [extent for _, extent in axes])
+    return box if fixed and not waiting else None
 
 
 def _offset(index: Expr, variable: Var) -> Expr | None:
@@ -87,16 +79,17 @@ def can_be_fragment(buffer: Buffer, body: Body) -> bool:
 
     def fits(node: Node) -> bool:
         if isinstance(node, For) and node.kind == "parallel":
-            return _has_layout(buffer, perfect_nest(node, ("parallel",)))
+            return has_layout(buffer, perfect_nest(node, ("parallel",)))
         return node != buffer and all(map(fits, children(node)))
 
     return all(map(fits, body))
 
 
-def _has_layout(buffer: Buffer, nest: Sequence[For]) -> bool:
+def has_layout(buffer: Buffer, nest: Sequence[For], *, in_order: bool = False) -> bool:
     """Tell whether all accesses of the nest index alike, each axis by a loop of its own of that extent.
 
-    A store has an axis for every loop. A load may leave some out, which broadcasts it.
+    A store has an axis for every loop. A load may leave some out, which broadcasts it. With `in_order`, the
+    axes follow the order of the loops. A tile's axis of extent 1 needs no loop.
     """
     own = [access for access in accesses(nest[0]) if access.buffer == buffer]
     if not own:
@@ -106,5 +99,10 @@ def _has_layout(buffer: Buffer, nest: Sequence[For]) -> bool:
         return False
     stored = any(access.writes for access in own)
     extents: dict[Expr, int | None] = {inner.var: constant_trips(inner) for inner in nest}
-    follows = tuple(extents.pop(index, None) for index in indices) == buffer.shape
+    if in_order and [index for index in indices if index in extents] != [v for v in extents if v in indices]:
+        return False
+    if buffer.scope == "tile":
+        extents = {var: extent for var, extent in extents.items() if extent != 1 or var in indices}
+    unit: dict[Expr, int] = {Const(0): 1} if buffer.scope == "tile" else {}
+    follows = tuple(extents.pop(index, unit.get(index)) for index in indices) == buffer.shape
     return follows and all(extents.values()) and not (stored and extents)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Const, Expr, Var
+from tilefuzz.ir.expressions import Buffer, Load, Var
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -26,10 +26,11 @@ from tilefuzz.ir.walk import buffers_written, find, names
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import perfect_nest, range_arguments
 from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
-from tilefuzz.targets.tilelang.mapping import Mapped, map_to_threads
+from tilefuzz.targets.tilelang.mapping import map_to_threads
+from tilefuzz.targets.tilelang.operations.forms import is_box
+from tilefuzz.targets.tilelang.operations.writer import OperationWriter, call
 from tilefuzz.targets.tilelang.style import Style
-from tilefuzz.targets.tilelang.tiles import Region, copied_regions
-from tilefuzz.targets.tir.writer import TirWriter
+from tilefuzz.targets.tilelang.tiles import copied_regions
 
 _LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
 
@@ -40,10 +41,12 @@ class Script:
 
     function: str
     identifiers: Mapping[str, str]
+    pass_configs: Mapping[str, bool | str]
 
     @property
     def text(self) -> str:
-        return f"import tilelang.language as T\n\n\n{self.function}\n"
+        configs = f"\nPASS_CONFIGS = {self.pass_configs}\n" if self.pass_configs else ""
+        return f"import tilelang.language as T\n{configs}\n\n{self.function}\n"
 
 
 def write(case: Case, style: Style) -> Script:
@@ -53,15 +56,11 @@ def write(case: Case, style: Style) -> Script:
     writer = TileLangWriter(map_to_threads(case.kernel, style), style)
     signature = ", ".join(map(writer.parameter, case.kernel.params))
     lines = ["@T.prim_func", f"def main({signature}):", *indent(writer.kernel())]
-    return Script("\n".join(lines), {each.name: writer.name(each.name) for each in case.kernel.params})
+    identifiers = {each.name: writer.name(each.name) for each in case.kernel.params}
+    return Script("\n".join(lines), identifiers, style.pass_configs)
 
 
-class TileLangWriter(TirWriter):
-    def __init__(self, mapped: Mapped, style: Style) -> None:
-        super().__init__(zero_minus=style.zero_minus)
-        self.mapped = mapped
-        self.style = style
-
+class TileLangWriter(OperationWriter):
     def parameter(self, parameter: Buffer | Var) -> str:
         dtype = type_name(parameter.dtype)
         kind = f'T.Tensor({parameter.shape}, "{dtype}")' if isinstance(parameter, Buffer) else f"T.{dtype}"
@@ -73,10 +72,7 @@ class TileLangWriter(TirWriter):
         header = f"with T.Kernel({', '.join(map(str, mapped.grid.values())) or 1}, threads={mapped.threads})"
         if blocks:
             header += f" as {blocks[0]}" if len(blocks) == 1 else f" as ({', '.join(blocks)})"
-        lines = [
-            f'{self.name(buffer.name)} = T.alloc_{storage}({buffer.shape}, "{type_name(buffer.dtype)}")'
-            for buffer, storage in mapped.buffers.items()
-        ]
+        lines = self.allocations()
         if mapped.thread.name in names(mapped.body):
             lines.append(f"{self.name(mapped.thread.name)} = T.get_thread_binding()")
         annotations = self._unrestricted() if self.style.no_restrict else []
@@ -90,8 +86,12 @@ class TileLangWriter(TirWriter):
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
+            case Store() | ClippedStore() if is_box(stmt.indices):
+                return self.operation(stmt)
             case Store():
                 return self.store(stmt)
+            case Atomic():
+                return self.atomic(stmt)
             case Let():
                 return self.let(stmt)
             case If():
@@ -100,10 +100,11 @@ class TileLangWriter(TirWriter):
                 return ["T.sync_threads()"]
             case For(kind="parallel"):
                 return self._parallel(stmt)
-            case For(var=var, kind=kind, body=body):
-                over = f"T.{_LOOPS[kind]}({', '.join(map(self.plain, range_arguments(stmt)))})"
+            case For(var=var, kind=kind, body=body, stages=stages):
+                function = _LOOPS[kind] if stages is None else "Pipelined"
+                over = call(function, *map(self.plain, range_arguments(stmt)), num_stages=stages)
                 return [f"for {self.name(var.name)} in {over}:", *self.suite(body)]
-            case Alloc() | Block() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore() | Atomic():
+            case Alloc() | Block() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore():
                 raise unsupported_statement(stmt)
         assert_never(stmt)
 
@@ -117,20 +118,8 @@ class TileLangWriter(TirWriter):
         extents = ", ".join(self.plain(inner.stop) for inner in nest)
         return [f"for {variables} in T.Parallel({extents}):", *self.suite(nest[-1].body)]
 
-    def _copy(self, source: Region, target: Region) -> str:
+    def _copy(self, source: Load, target: Load) -> str:
         # From Hopper on, such a copy may become a TMA store or a bulk copy.
         stores_tile = self.mapped.buffers.get(source.buffer) == "shared" and target.buffer.scope == "param"
-        keyword = ", disable_tma=True" if stores_tile and self.style.disable_tma else ""
-        return f"T.copy({self._region(source)}, {self._region(target)}{keyword})"
-
-    def _region(self, region: Region) -> str:
-        name = self.name(region.buffer.name)
-        if region.axes == tuple((Const(0), extent) for extent in region.buffer.shape):
-            return name
-        return f"{name}[{', '.join(self._slice(start, extent) for start, extent in region.axes)}]"
-
-    def _slice(self, start: Expr, extent: int | None) -> str:
-        if extent is None:
-            return self.plain(start)
-        stop = start.like(start.value + extent) if isinstance(start, Const) else start + extent
-        return f"{self.plain(start)}:{self.plain(stop)}"
+        avoids_tma = stores_tile and self.style.disable_tma
+        return call("copy", self.box(source), self.box(target), disable_tma=avoids_tma or None)

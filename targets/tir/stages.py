@@ -1,6 +1,7 @@
 """Our side of the TIR reader: what it needs to know of a case, and what to make of its text."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tilefuzz.ir.case import CaseError
@@ -8,7 +9,8 @@ from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.compare import judge_stage
-from tilefuzz.targets.target import Report, Stage
+from tilefuzz.targets.outside.process import Reply
+from tilefuzz.targets.target import Report, Result, Stage
 
 
 def signature(kernel: Kernel) -> list[tuple[str, str, tuple[int, ...] | None]]:
@@ -29,6 +31,12 @@ def stage_kernel(text: str | None) -> Kernel | None:
 def stage_of(sent: Mapping[str, Any]) -> Stage:
     """Parse a stage that a runner sent. Its `kernel` is in our language, and its `text` in TVMScript."""
     return Stage(sent["name"], stage_kernel(sent["kernel"]), sent.get("text", ""))
+
+
+def with_changes(result: Result, reply: Reply) -> Result:
+    """Add which passes ran and which changed the program, if the runner watched that."""
+    watched, changed_by = (tuple(reply.last(key) or ()) for key in ("watched", "changed_by"))
+    return replace(result, watched=watched, changed_by=changed_by)
 
 
 def is_wrong(report: Report, stage: Stage | None) -> bool:

@@ -3,8 +3,7 @@
 import gc
 import logging
 import os
-import re
-import traceback
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +15,7 @@ import tvm_ffi  # isort: skip
 
 from ...outside.runner.calls import CompilerError, execute, reporting_errors
 from ...outside.runner.channel import isolated, overhead, send
-from ...tir.runner.passes import pass_instrument
+from ...tir.runner.passes import Changes, called_name, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import identity
 from .launches import launches_of
@@ -24,9 +23,7 @@ from .launches import launches_of
 # In a checkout, the headers lie outside the package.
 FOLDERS = [os.path.join(tilelang.env.TILELANG_TEMPLATE_PATH, "tl_templates"), *tvm_ffi.__path__]
 Instrument = pass_instrument(tvm)
-# What most passes that are written in Python call themselves.
-UNNAMED = "pass_fn"
-# It uses every header that a kernel of ours can need.
+# It uses every header that a kernel without tiles can need.
 SAMPLE = """
 import tilelang.language as T
 
@@ -67,7 +64,7 @@ class Stages:
 
         Most hand back the very nodes they were given.
         """
-        self._name = _called_pass() if name == UNNAMED else name
+        self._name = called_name(name)
         self._program = program
         hosts, self._kernels = self._reader.see(program)
         before, self._bodies = self._bodies, [function.body for function in (*hosts, *self._kernels.values())]
@@ -86,34 +83,50 @@ class Stages:
         return "\n".join(function.script() for function in self._kernels.values() or [self._program])
 
 
-def _called_pass() -> str:
-    """The name by which the pipeline is calling a pass right now, as in `mod = Name()(mod)`."""
-    calls = (
-        re.search(r"(\w+)\(\)\(\w+\)", frame.line or "") for frame in reversed(traceback.extract_stack())
-    )
-    return next((call[1] for call in calls if call), UNNAMED)
-
-
-def lower(function: Any, arch: str, instruments: list[Any]) -> Any:
+def lower(function: Any, arch: str, instruments: list[Any], switches: Mapping[str, Any] | None = None) -> Any:
     """Lower a function for `arch`, which is a CUDA architecture, or `c` for the CPU."""
     target = tvm.target.Target("c" if arch == "c" else {"kind": "cuda", "arch": arch})
-    config = {"tirx.disable_vectorize": arch == "c"}
+    known = tvm.transform.PassContext.list_configs() if switches else ()
+    # An older version lacks some switches, and also what they would turn off.
+    config = {
+        "tirx.disable_vectorize": arch == "c",
+        **{k: v for k, v in (switches or {}).items() if k in known},
+    }
     with target, tvm.transform.PassContext(opt_level=3, config=config, instruments=instruments):
         return tilelang.lower(function, target=target)
 
 
-def build(source: str, parameters: list[Any], arch: str, every_stage: bool) -> None:
+def build(
+    source: str,
+    parameters: list[Any],
+    arch: str,
+    stages: str,
+    watch: bool,
+    skipped: list[str],
+    switches: dict[str, Any],
+) -> None:
+    """Send the CUDA of a script, and `every` stage, the `last` or `none`."""
     with suppress(CompilerError):
         with reporting_errors("frontend"):
-            function = execute(source)["main"]
-        stages = Stages(parameters, function, every=every_stage)
+            script = execute(source)
+        function = script["main"]
+        reading = None if stages == "none" else Stages(parameters, function, every=stages == "every")
+        changes = Changes(tvm_ffi.structural_equal) if watch else None
+        instrument = Instrument(reading.after if reading else lambda name, module: None, changes, skipped)
         with reporting_errors("lower"):
-            artifact = lower(function, arch, [Instrument(stages.after)])
-        if not every_stage:
+            artifact = lower(function, arch, [instrument], script.get("PASS_CONFIGS", {}) | switches)
+        if reading and stages == "last":
             with overhead():
-                stages.send()
+                reading.send()
+        if changes:
+            changes.send()
         if arch != "c":
             send(cuda=str(artifact.kernel_source), launches=launches_of(artifact, function))
+
+
+def features() -> None:
+    has_scheduler = hasattr(tilelang.PassConfigKey, "TL_ENABLE_AUTO_WARP_SPECIALIZATION")
+    send(features={"epochs": hasattr(tilelang.language, "reducer_init"), "scheduler": has_scheduler})
 
 
 def try_script(script: str) -> None:
@@ -139,4 +152,4 @@ def warm_up() -> None:
     gc.freeze()
 
 
-HANDLERS = {"build": build, "headers": headers, "try_script": try_script}
+HANDLERS = {"build": build, "features": features, "headers": headers, "try_script": try_script}

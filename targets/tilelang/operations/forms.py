@@ -1,0 +1,54 @@
+"""The statements that are each one operation of TileLang. They keep their meaning as statements of a case.
+
+Below, a letter is a box of a buffer: an access whose indices are scalars and at least one slice.
+
+    D = S, D = cast(S)               T.copy, which may pad S with 0 or clip D
+    D = scalar                       T.fill, or T.reducer_init
+    D = dot(A, B), D = dot(A, B, D)  T.gemm, where A and B may be transposed
+    D = sum(S), D = D + sum(S)       T.reduce_sum and its like
+    D = cumsum(S)                    T.cumsum, T.cummax
+    D = transpose(S)                 T.transpose
+    atomic_add(D, S)                 T.atomic_add and its like, where S may be a scalar
+"""
+
+from collections.abc import Sequence
+from typing import TypeGuard
+
+from tilefuzz.ir.build import whole
+from tilefuzz.ir.expressions import Binary, Expr, Load, PaddedLoad, Reduce, Shape, Slice
+from tilefuzz.ir.shapes import shape_of
+from tilefuzz.ir.statements import Stmt, Store, Write
+
+# TileLang's word for each operator of a reduction, and its function for each of a scan.
+REDUCTIONS = {"+": "sum", "min": "min", "max": "max", "&": "bitand", "|": "bitor", "^": "bitxor"}
+SCANS = {"+": "cumsum", "max": "cummax"}
+TILE_ATOMICS = ("add", "min", "max")
+
+
+def is_box(indices: Sequence[Expr]) -> bool:
+    return any(isinstance(index, Slice) for index in indices)
+
+
+def is_operation(stmt: Stmt) -> TypeGuard[Write]:
+    """Tell whether a statement that has been through selection is one of the forms above."""
+    return isinstance(stmt, Write) and is_box(stmt.indices)
+
+
+def is_whole(access: Load | PaddedLoad | Write) -> bool:
+    return access.indices == whole(access.buffer).indices
+
+
+def long_axes(shape: Shape) -> Shape:
+    """Give the extents that an operation pairs off: see `MakeIndices` in TileLang's src/op/copy.cc."""
+    return tuple(extent for extent in shape if extent > 1)
+
+
+def continued_reduction(stmt: Store) -> Reduce | None:
+    """Give the reduction with which a statement updates its target, by that reduction's own operator."""
+    own = Load(stmt.buffer, stmt.indices)
+    match stmt.value:
+        case Binary(op, left, right) if own in (left, right):
+            other = right if left == own else left
+            if isinstance(other, Reduce) and other.op == op:
+                return other if (shape_of(other) or (1,)) == shape_of(own) else None
+    return None

@@ -1,0 +1,146 @@
+"""Write TileLang's operations on tiles, and its atomics."""
+
+from tilefuzz.ir.dtypes import BF16, F16, F32, I32
+from tilefuzz.ir.expressions import (
+    Binary,
+    Buffer,
+    Cast,
+    Const,
+    Dot,
+    Expr,
+    Load,
+    PaddedLoad,
+    Reduce,
+    Scan,
+    Slice,
+    Transpose,
+)
+from tilefuzz.ir.statements import Atomic, ClippedStore, Store, Write
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.outside.writer import type_name
+from tilefuzz.targets.tilelang.mapping import Mapped
+from tilefuzz.targets.tilelang.operations.forms import REDUCTIONS, SCANS, TILE_ATOMICS, is_box, is_whole
+from tilefuzz.targets.tilelang.style import Style
+from tilefuzz.targets.tir.writer import TirWriter
+
+# What TMA can add: see `GetTmaReduceAddDataType` and its like in TileLang's src/cuda/op/atomic_add.cc.
+TMA_SUMS = (F16, BF16, F32, I32)
+
+
+def call(function: str, *arguments: str, **keywords: object) -> str:
+    """Write a call of `T.function`, with the keywords that are not None."""
+    given = [f"{key}={value}" for key, value in keywords.items() if value is not None]
+    return f"T.{function}({', '.join([*arguments, *given])})"
+
+
+class OperationWriter(TirWriter):
+    def __init__(self, mapped: Mapped, style: Style) -> None:
+        super().__init__(zero_minus=style.zero_minus)
+        self.mapped = mapped
+        self.style = style
+
+    def allocations(self) -> list[str]:
+        tiles, lines = self.mapped.tiles, []
+        for buffer, storage in self.mapped.buffers.items():
+            keywords = {}
+            if storage == "reducer":
+                keywords["op"] = f'"{REDUCTIONS[tiles.reducers[buffer]]}"'
+                keywords |= {} if tiles.styles[buffer].has_epoch_reducer else {"replication": '"all"'}
+            allocation = call(
+                f"alloc_{storage}", str(buffer.shape), f'"{type_name(buffer.dtype)}"', **keywords
+            )
+            lines.append(f"{self.name(buffer.name)} = {allocation}")
+        return lines + [
+            f"{self.name(view.name)} = {call('reshape', self.name(base.name), str(view.shape))}"
+            for view, base in tiles.views.items()
+        ]
+
+    def box(self, access: Load | PaddedLoad | Write) -> str:
+        name = self.name(access.buffer.name)
+        return name if is_whole(access) else f"{name}[{', '.join(map(self._index, access.indices))}]"
+
+    def _index(self, index: Expr) -> str:
+        if not isinstance(index, Slice):
+            return self.plain(index)
+        start = index.start
+        stop = start.like(start.value + index.extent) if isinstance(start, Const) else start + index.extent
+        return f"{self.plain(start)}:{self.plain(stop)}"
+
+    def operation(self, stmt: Store | ClippedStore) -> list[str]:
+        """Write one of the statements that `forms.py` lists."""
+        target, tiles = self.box(stmt), self.mapped.tiles
+        match stmt.value:
+            case Dot() as product:
+                return [self._gemm(product, stmt.buffer)]
+            case Reduce(op, Load() as source, axis):
+                return [call(f"reduce_{REDUCTIONS[op]}", self.box(source), target, dim=axis)]
+            case Binary(_, _, Reduce(op, Load() as source, axis)):
+                return [call(f"reduce_{REDUCTIONS[op]}", self.box(source), target, dim=axis, clear=False)]
+            case Scan(op, Load() as source, axis, reverse):
+                return [call(SCANS[op], self.box(source), target, dim=axis, reverse=reverse or None)]
+            case Transpose(Load() as source):
+                return [call("transpose", self.box(source), target)]
+            case Load(reducer) as source if reducer in tiles.reducers:
+                if tiles.styles[reducer].has_epoch_reducer:
+                    return [call("finalize_reducer", self.box(source), target)]
+                return [call("finalize_reducer", self.box(source)), call("copy", self.box(source), target)]
+            case (Load() | PaddedLoad() as source) | Cast(_, Load() | PaddedLoad() as source) if is_box(
+                source.indices
+            ):
+                avoids_tma = any(self._avoids_tma(*pair) for pair in ((source, stmt), (stmt, source)))
+                return [call("copy", self.box(source), target, disable_tma=avoids_tma or None)]
+        if stmt.buffer in tiles.reducers and tiles.styles[stmt.buffer].has_epoch_reducer:
+            return [call("reducer_init", target)]
+        is_zero = stmt.value == stmt.value.like(0)
+        return [call("clear", target) if is_zero else call("fill", target, self.expr(stmt.value))]
+
+    def _is_shared(self, buffer: Buffer) -> bool:
+        return self.mapped.buffers.get(self.mapped.tiles.base(buffer)) == "shared"
+
+    def _avoids_tma(self, outer: Load | PaddedLoad | Write, inner: Load | PaddedLoad | Write) -> bool:
+        may_use_tma = outer.buffer.scope == "param" and self._is_shared(inner.buffer)
+        return may_use_tma and (self.style.of(outer.buffer.name).disable_tma or "TMA" in self.style.without)
+
+    def _gemm(self, product: Dot, result: Buffer) -> str:
+        left, right = (
+            each.value if isinstance(each, Transpose) else each for each in (product.left, product.right)
+        )
+        assert isinstance(left, Load) and isinstance(right, Load)
+        policy = self.mapped.tiles.styles[result].policy
+        return call(
+            "gemm",
+            self.box(left),
+            self.box(right),
+            self.name(result.name),
+            transpose_A=left is not product.left or None,
+            transpose_B=right is not product.right or None,
+            policy=None if policy == Style.policy else f"T.GemmWarpPolicy.{policy}",
+            clear_accum=product.addend is None or None,
+        )
+
+    def store(self, stmt: Store) -> list[str]:
+        tiles = self.mapped.tiles
+        if stmt.buffer in tiles.reducers and tiles.styles[stmt.buffer].has_epoch_reducer:
+            assert isinstance(stmt.value, Binary)
+            return [
+                call("reducer_update", self.element(stmt.buffer, stmt.indices), self.expr(stmt.value.right))
+            ]
+        return super().store(stmt)
+
+    def atomic(self, stmt: Atomic) -> list[str]:
+        """Write an atomic. tilelang/language/atomic.py has all that there are."""
+        if stmt.op not in (*TILE_ATOMICS, "or"):
+            raise UnsupportedError(f"TileLang has no `atomic_{stmt.op}`")
+        if stmt.op == "or" and stmt.old is not None:
+            raise UnsupportedError("TileLang's `atomic_or` does not give the old value")
+        function, value = f"atomic_{stmt.op}", stmt.value
+        if isinstance(value, Load) and is_box(value.indices):
+            style = self.style.of(stmt.buffer.name)
+            can_use_tma = stmt.op == "add" and stmt.buffer.scope == "param" and self._is_shared(value.buffer)
+            can_use_tma = can_use_tma and value.dtype in TMA_SUMS and len(value.indices) > 1 and style.has_tma
+            uses_tma = can_use_tma and style.tma_atomics and style.uses("TMA")
+            return [call(function, self.box(stmt), self.box(value), use_tma=uses_tma or None)]
+        target = self.box(stmt) if is_box(stmt.indices) else self.element(stmt.buffer, stmt.indices)
+        if stmt.old is None:
+            return [call(function, target, self.expr(value))]
+        return [f"{self.name(stmt.old.name)} = {call(function, target, self.expr(value), return_prev=True)}"]

@@ -1,0 +1,80 @@
+"""Find the parameters whose accesses need no barrier, since their order cannot matter."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tilefuzz.ir.expressions import Buffer, Const, Expr, Slice, Var
+from tilefuzz.ir.statements import ATOMIC_OPERATORS, ORDERED_LOOPS, Atomic, Body, For, Let, Stmt, Write
+from tilefuzz.ir.traits import bodies
+from tilefuzz.ir.walk import buffers_read, find, header
+from tilefuzz.targets.outside.loops import constant_trips
+from tilefuzz.targets.tilelang.operations.forms import is_box
+from tilefuzz.transforms.affine import affine_of
+from tilefuzz.transforms.lower_tiles import reads_other_elements
+
+Loops = tuple[For, ...]
+
+
+def unordered_buffers(body: Body) -> set[Buffer]:
+    """Give those that only atomics of one operation touch, or only one store whose tiles never meet."""
+    users: dict[Buffer, list[tuple[Stmt, Loops]]] = defaultdict(list)
+    for stmt, loops in _with_loops(body, ()):
+        for buffer in set(find(header(stmt), Buffer)):
+            users[buffer].append((stmt, loops))
+    bound = {stmt.var for stmt in find(body, Let)} | {
+        stmt.old for stmt in find(body, Atomic) if stmt.old is not None
+    }
+    return {
+        buffer
+        for buffer, uses in users.items()
+        if _commute(buffer, [stmt for stmt, _ in uses])
+        or (len(uses) == 1 and _writes_once(buffer, *uses[0], bound))
+    }
+
+
+def _with_loops(body: Body, loops: Loops) -> Iterator[tuple[Stmt, Loops]]:
+    for stmt in body:
+        yield stmt, loops
+        for inner in bodies(stmt):
+            yield from _with_loops(inner, (*loops, stmt) if isinstance(stmt, For) else loops)
+
+
+def _commute(buffer: Buffer, uses: list[Stmt]) -> bool:
+    operations = {
+        stmt.op
+        if isinstance(stmt, Atomic) and stmt.old is None and buffer not in buffers_read(header(stmt))
+        else None
+        for stmt in uses
+    }
+    return len(operations) == 1 and operations <= ATOMIC_OPERATORS.keys()
+
+
+def _writes_once(buffer: Buffer, stmt: Stmt, loops: Loops, bound: set[Var]) -> bool:
+    if not (isinstance(stmt, Write) and stmt.buffer == buffer and is_box(stmt.indices)):
+        return False
+    ordered = {nest.var: nest for nest in loops if nest.kind in ORDERED_LOOPS}
+    # Iterations of a `grid` loop are independent, but those of two different runs of it are not.
+    inner = [nest.var for n, nest in enumerate(loops) if any(each.var in ordered for each in loops[:n])]
+    ordered |= {nest.var: nest for nest in loops if nest.var in inner}
+    told_apart = {var for index in stmt.indices for var in _told_apart(index, ordered, bound)}
+    return told_apart == ordered.keys() and not reads_other_elements(stmt)
+
+
+def _told_apart(index: Expr, loops: dict[Var, For], bound: set[Var]) -> list[Var]:
+    """Give the loops for which other values of their variables give other elements on this axis."""
+    start, span = (index.start, index.extent) if isinstance(index, Slice) else (index, 1)
+    strides = []
+    for atom, factor in affine_of(start).terms.items():
+        if not isinstance(atom, Var) or atom in bound:
+            return []
+        if nest := loops.get(atom):
+            if not (isinstance(nest.step, Const) and isinstance(nest.start, Const)):
+                return []
+            strides.append((abs(factor * int(nest.step.value)), nest))
+    reach: float = span
+    for stride, nest in sorted(strides, key=lambda pair: pair[0]):
+        if stride < reach:
+            return []
+        trips = constant_trips(nest)
+        reach += float("inf") if trips is None else stride * max(trips - 1, 0)
+    return [nest.var for _, nest in strides]
