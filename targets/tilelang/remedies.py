@@ -1,8 +1,10 @@
 """What a kernel on tiles can do without, to blame wrong code that no stage can show."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
+from tilefuzz.targets.target import Result
 from tilefuzz.targets.tilelang.style import Style
 
 
@@ -21,8 +23,8 @@ class Evidence:
     """What the wrong compilation shows of the things that took part in it."""
 
     script: str
-    cuda: str
-    changed_by: tuple[str, ...]
+    cuda: str = ""
+    changed_by: Collection[str] = ()
 
 
 # Each optimisation by its blame: the passes to skip, or the switch of tilelang/transform/pass_config.py, and
@@ -108,5 +110,15 @@ def took_part(blame: str, evidence: Evidence) -> bool:
     return blame not in OPERATIONS or any(words in evidence.script for words in OPERATIONS[blame])
 
 
-def suspects(evidence: Evidence) -> Iterator[str]:
-    return (blame for blame in BLAMES if took_part(blame, evidence))
+def cure(
+    trial: Trial, evidence: Evidence, run: Callable[[Trial], Result | None], passes: Callable[[Result], bool]
+) -> str:
+    """Name the first of `BLAMES` without which a wrong case passes. `run` gives None for the same kernel."""
+    suspects = [blame for blame in BLAMES if took_part(blame, evidence)]
+    optimisations = [blame for blame in suspects if blame in OPTIMISATIONS]
+    # If the kernel stays wrong without all of them, none needs a trial of its own.
+    plainest = run(reduce(without, optimisations, trial))
+    if not plainest or not (plainest.fault or passes(plainest)):
+        suspects = suspects[len(optimisations) :]
+    results = ((blame, run(without(trial, blame))) for blame in suspects)
+    return next((blame for blame, result in results if result and passes(result)), "")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -130,39 +130,23 @@ class TileLangTarget(OutsideTarget):
         wrong = lower(self.runner, case, trial, watch=True)
         if self.device == "gpu" and (tool := guilty_tool(case, self._ran(case, wrong), passes)):
             return tool
-        evidence = Evidence(
-            self.script(case).text, wrong.last("cuda") or "", tuple(wrong.last("changed_by") or ())
-        )
-        suspects = list(remedies.suspects(evidence))
-        optimisations = [blame for blame in suspects if blame in remedies.OPTIMISATIONS]
-        # If the kernel stays wrong without all of them, none needs a trial of its own.
-        plainest = self._tried(case, reduce(remedies.without, optimisations, trial), evidence.cuda)
-        if not plainest or not (plainest.fault or passes(plainest)):
-            suspects = suspects[len(optimisations) :]
-        for blame in suspects:
-            other = remedies.without(trial, blame)
-            is_same = other.style != trial.style and self._text(case, other) in (evidence.script, None)
-            if other != trial and not is_same and (result := self._tried(case, other, evidence.cuda)):
-                if passes(result):
-                    return blame
-        return ""
+        evidence = Evidence(self.script(case).text, wrong.last("cuda") or "", wrong.last("changed_by") or ())
+        return remedies.cure(trial, evidence, lambda other: self._tried(case, other, evidence), passes)
 
     def is_cured_without(self, case: Case, blame: str, passes: Callable[[Result], bool]) -> bool | None:
         if is_readable(case) or blame not in remedies.BLAMES:
             return None
-        result = self._tried(case, remedies.without(self.trial(case), blame), "")
+        result = self._tried(
+            case, remedies.without(self.trial(case), blame), Evidence(self.script(case).text)
+        )
         return result is not None and passes(result)
 
-    def _text(self, case: Case, trial: Trial) -> str | None:
+    def _tried(self, case: Case, trial: Trial, wrong: Evidence) -> Result | None:
+        """Run a case in another way, unless that cannot be written or comes to the same as the wrong one."""
         with suppress(UnsupportedError):
-            return write(case, trial.style).text
-        return None
-
-    def _tried(self, case: Case, trial: Trial, known_cuda: str) -> Result | None:
-        """Run a case in another way, unless that cannot be written or gives CUDA whose outcome is known."""
-        with suppress(UnsupportedError):
-            reply = lower(self.runner, case, trial)
-            return None if reply.last("cuda") == known_cuda else self._ran(case, reply)
+            if trial.skipped or trial.switches or write(case, trial.style).text != wrong.script:
+                reply = lower(self.runner, case, trial)
+                return None if reply.last("cuda") == wrong.cuda else self._ran(case, reply)
         return None
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:

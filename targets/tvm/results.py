@@ -14,7 +14,7 @@ from tilefuzz.targets.outside.process import Reply
 from tilefuzz.targets.outside.target import decoded_buffers
 from tilefuzz.targets.target import Result
 from tilefuzz.targets.tir.errors import tir_fault
-from tilefuzz.targets.tir.stages import stage_of
+from tilefuzz.targets.tir.stages import stage_of, with_changes
 from tilefuzz.targets.tvm.refusals import REFUSALS
 from tilefuzz.targets.tvm.script import Script
 
@@ -44,7 +44,7 @@ def result_of(case: Case, attempt: Attempt) -> Result:
         # The kernel died, not the compiler. Its last stage may say why.
         observations, fault = [*observations, Observation(fault=fault)], None
     last = reply.last("last_stage")
-    return Result(
+    result = Result(
         observations,
         fault,
         failed_in=reply.running if fault else "",
@@ -52,6 +52,7 @@ def result_of(case: Case, attempt: Attempt) -> Result:
         caches=list(_caches(case, attempt)),
         skipped_steps=tuple(sorted(attempt.skipped)),
     )
+    return with_changes(result, reply)
 
 
 def _caches(case: Case, attempt: Attempt) -> Iterator[Cache]:

@@ -18,7 +18,7 @@ from tilefuzz.targets.outside.cuda import Pending
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
-from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage
+from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage, is_sampled
 from tilefuzz.targets.tir.options import SPELLINGS
 from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
 from tilefuzz.targets.tvm import cuda, dialect, launches, threads
@@ -144,6 +144,7 @@ class TvmTarget(OutsideTarget):
             target=self.backend(case),
             skip="|".join(REFUSALS) if skip_refused else None,
             runs=[] if on_cuda else [encoded_run(case.kernel, run) for run in case.inputs],
+            watch=is_sampled(script.function),
         )
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
         if reply.all("scheduled"):

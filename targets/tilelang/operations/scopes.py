@@ -12,7 +12,7 @@ from tilefuzz.ir.build import Names, store, whole
 from tilefuzz.ir.expressions import Buffer, Load, PaddedLoad, Scan, Transpose
 from tilefuzz.ir.statements import Alias, Alloc, Body, For, Stmt, StmtBase, Store, Write
 from tilefuzz.ir.traits import body_fields
-from tilefuzz.ir.walk import buffers_written, find, header, map_children, substitute, walk
+from tilefuzz.ir.walk import Node, buffers_written, find, header, map_children, substitute, walk
 from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.loops import perfect_nest
 from tilefuzz.targets.tilelang.operations.forms import is_operation, is_whole
@@ -75,22 +75,25 @@ class Scopes:
         if is_nest:
             yield substitute(stmt, copies)
             return
-        stmt = map_children(stmt, lambda c: c if isinstance(c, StmtBase) else substitute(c, copies))
+
+        def in_header(child: Node) -> Node:
+            return child if isinstance(child, StmtBase) else substitute(child, copies)
+
+        stmt = map_children(stmt, in_header)
         bodies = {name: self.body(getattr(stmt, name)) for name in body_fields(stmt)}
         yield replace(stmt, **bodies)  # type: ignore[arg-type]
 
     def _in_header(self, stmt: Stmt) -> Iterator[Buffer]:
-        """Yield the tiles that a statement outside `T.Parallel` cannot have as fragments."""
+        """Yield the buffers that a statement outside `T.Parallel` cannot have as fragments."""
         if isinstance(stmt, Alloc | Alias):
             return
         for node in (stmt, *walk(header(stmt))):
-            if isinstance(node, Load | PaddedLoad | Write) and node.buffer.scope == "tile":
-                if not (is_operation(stmt) and is_whole(node)):
-                    yield node.buffer
+            if isinstance(node, Load | PaddedLoad | Write) and not (is_operation(stmt) and is_whole(node)):
+                yield node.buffer
         # See `transpose` in tilelang/language/copy_op.py, and src/backend/common/op/scan.h.
         match stmt:
             case Store(target, _, Transpose(Load(source))):
-                yield from (buffer for buffer in (source, target) if buffer.scope == "tile")
+                yield from (source, target)
             case Store(target, _, Scan()):
                 yield target
 

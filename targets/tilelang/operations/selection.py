@@ -5,6 +5,7 @@ Those that TileLang lacks, such as `sort` and `argmax`, become the loops of `tra
 
 import math
 from dataclasses import replace
+from typing import TypeGuard
 
 from tilefuzz.ir.build import Names, loop, store, whole
 from tilefuzz.ir.dtypes import E4M3, DType
@@ -113,7 +114,7 @@ class Selection(ElementwiseSelection):
         """Give what stands for a variable. It needs no tile of its own if it only names one that lasts."""
         if isinstance(value, ExpandDims) or (isinstance(value, Transpose) and var in self._operands):
             return replace(value, value=self._bound(var, value.value))
-        if isinstance(value, Load) and is_box(value.indices) and value.buffer.scope != "param":
+        if _is_held(value):
             uses = [position for position, stmt in enumerate(self._rest) if var in walk(stmt)]
             if buffers_read(value).isdisjoint(buffers_written(self._rest[: max(uses, default=0) + 1])):
                 return value
@@ -182,10 +183,12 @@ class Selection(ElementwiseSelection):
 
     def _box(self, value: Expr, apart_from: Buffer | None = None) -> Load:
         """Give a value as a box of a temporary, with a slice on each axis."""
-        if isinstance(value, Load) and value.buffer.scope != "param":
-            if all(isinstance(index, Slice) for index in value.indices):
-                if apart_from not in buffers_read(value):
-                    return value
+        if (
+            _is_held(value)
+            and len(shape_of(value)) == len(value.indices)
+            and apart_from not in buffers_read(value)
+        ):
+            return value
         return self.kept(value, "t")
 
     def _gemm(self, product: Dot, result: Load) -> None:
@@ -206,10 +209,8 @@ class Selection(ElementwiseSelection):
         if isinstance(value, Transpose) and value.axes == (*range(rank - 2), rank - 1, rank - 2):
             inner = self._operand(value.value, side, result)
             return inner.value if isinstance(inner, Transpose) else replace(value, value=inner)
-        is_held = isinstance(value, Load) and value.buffer.scope != "param"
         if not (
-            isinstance(value, Load)
-            and is_held
+            _is_held(value)
             and all(isinstance(index, Slice) for index in value.indices[-2:])
             and result.buffer not in buffers_read(value)
             and value.buffer not in self.tiles.accumulators
@@ -290,11 +291,16 @@ class Selection(ElementwiseSelection):
                 self._open[buffer] = self._opened(op, buffer.dtype, buffer.shape)
                 opened.append(buffer)
         super().statement(stmt)
-        self.lowered[-1] = replace(self.lowered[-1], stages=stmt.stages)  # type: ignore[call-arg]
+        self.lowered[-1] = replace(self.lowered[-1], stages=stmt.stages)  # type: ignore[arg-type]
         for buffer in opened:
             self.style = self.kernel_style.of(buffer.name)
             total = self._finalized(self._open.pop(buffer))
             self.write(store(whole(buffer), Binary(carried[buffer], whole(buffer), total)))  # type: ignore[arg-type]
+
+
+def _is_held(value: Expr) -> TypeGuard[Load]:
+    """Tell whether a value is a box of a temporary."""
+    return isinstance(value, Load) and is_box(value.indices) and value.buffer.scope != "param"
 
 
 def _matrix(batch: Expr, position: Var) -> Expr:

@@ -23,7 +23,7 @@ from tilefuzz.targets.tilelang.operations.forms import REDUCTIONS, SCANS, TILE_A
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tir.writer import TirWriter
 
-# What TMA can add: see `GetTmaReduceAddDataType` and its like in TileLang's src/cuda/op/atomic_add.cc.
+# What TMA can add: see TileLang's src/cuda/op/atomic_add.cc.
 TMA_SUMS = (F16, BF16, F32, I32)
 
 
@@ -105,7 +105,8 @@ class OperationWriter(TirWriter):
         left, right = (
             each.value if isinstance(each, Transpose) else each for each in (product.left, product.right)
         )
-        assert isinstance(left, Load) and isinstance(right, Load)
+        assert isinstance(left, Load)
+        assert isinstance(right, Load)
         policy = self.mapped.tiles.styles[result].policy
         return call(
             "gemm",

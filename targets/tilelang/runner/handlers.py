@@ -3,7 +3,7 @@
 import gc
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -101,9 +101,9 @@ def build(
     parameters: list[Any],
     arch: str,
     stages: str,
-    watch: bool,
-    skipped: list[str],
-    switches: dict[str, Any],
+    watch: bool = False,
+    skipped: Collection[str] = (),
+    switches: Mapping[str, Any] | None = None,
 ) -> None:
     """Send the CUDA of a script, and `every` stage, the `last` or `none`."""
     with suppress(CompilerError):
@@ -114,7 +114,7 @@ def build(
         changes = Changes(tvm_ffi.structural_equal) if watch else None
         instrument = Instrument(reading.after if reading else lambda name, module: None, changes, skipped)
         with reporting_errors("lower"):
-            artifact = lower(function, arch, [instrument], script.get("PASS_CONFIGS", {}) | switches)
+            artifact = lower(function, arch, [instrument], script.get("PASS_CONFIGS", {}) | (switches or {}))
         if reading and stages == "last":
             with overhead():
                 reading.send()

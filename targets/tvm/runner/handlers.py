@@ -14,7 +14,7 @@ import tvm_ffi
 
 from ...outside.runner.calls import CompilerError, describe, execute, reporting_errors
 from ...outside.runner.channel import isolated, overhead, running, send
-from ...tir.runner.passes import pass_instrument
+from ...tir.runner.passes import Changes, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, kind, operator, variable_of
 
@@ -74,8 +74,8 @@ class Session:
         blocks = (node for node in _statements(self.names["sch"].mod["main"].body) if kind(node) == "SBlock")
         return {buffer.name: buffer for block in blocks for buffer in block.alloc_buffers}
 
-    def build(self, target: Json) -> Any:
-        INSTRUMENT.watcher = self.reached
+    def build(self, target: Json, changes: Changes | None = None) -> Any:
+        INSTRUMENT.watcher, INSTRUMENT.changes = self.reached, changes
         with reporting_errors("build"), tvm.transform.PassContext(instruments=[INSTRUMENT]):
             return tvm.tirx.build(self.module, target=target)
 
@@ -121,7 +121,7 @@ def stages(script: Json, signature: list[Any], target: Json | None) -> None:
 
 
 def compile_and_run(
-    script: Json, signature: list[Any], target: Json, skip: str | None, runs: list[Json]
+    script: Json, signature: list[Any], target: Json, skip: str | None, runs: list[Json], watch: bool
 ) -> None:
     with suppress(CompilerError):
         session = Session(script, signature, every_stage=False)
@@ -129,7 +129,10 @@ def compile_and_run(
         if script["may_unmap"]:
             send(scheduled=session.read(session.module))
         function = session.names["main"]
-        built = session.build(target)
+        changes = Changes(tvm_ffi.structural_equal) if watch else None
+        built = session.build(target, changes)
+        if changes:
+            changes.send()
         send(last_stage=session.last_stage())
         if target["kind"] == "cuda":
             send(cuda=built.imports[0].inspect_source("cuda") if built.imports else "")

@@ -163,7 +163,7 @@ def test_a_stage_that_uses_what_our_ir_lacks_is_unreadable_and_says_why(target):
     case = parse("def kernel(A: f32[4]):\n    A[0] = A[1] + A[2]")
     source = target.source(case).replace("A[1] + A[2]", "T.exp(A[1])")
     reply = target.runner.request(
-        "build", source=source, parameters=signature(case.kernel), arch="sm_90", every_stage=True
+        "build", source=source, parameters=signature(case.kernel), arch="sm_90", stages="every"
     )
     assert {stage["kernel"] for stage in reply.all("stage")} == {None}
     assert "it uses exp" in reply.all("stage")[0]["text"]
