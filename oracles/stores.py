@@ -45,6 +45,7 @@ def source_store(store: Store) -> Callable[[Thread], None]:
         index = index_of(thread)
         thread.accumulation = update
         before = defined(value_of(thread), "a store")
+        thread.accumulation = None
         value = before if source is buffer.dtype else arithmetic.cast(before, source, buffer.dtype, True)
         if source is not buffer.dtype and arithmetic.could_flush(before, source, buffer.dtype):
             thread.note_subnormal()

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
 from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.parser import parse
+from tilefuzz.ir.walk import rewrite
 from tilefuzz.oracles.expected import expect
 
 # A is 1 to 4, and B is 18 to 21.
@@ -165,3 +168,10 @@ def test_an_unsigned_number_may_be_counted_down():
 def test_loops_that_are_sure_to_be_too_long_are_refused_before_any_run():
     with pytest.raises(CaseError, match=r"loop steps$"):
         run("n = 3000 / if n > 0: /  for i in range(n): /   for j in range(n): pass")
+
+
+def test_a_load_that_an_earlier_accumulation_shares_is_a_plain_read():
+    case = parse(HEAD + " A[0] += 1\n for i in parallel(4): atomic_add(B[i], A[0])")
+    nodes = {}
+    shared = rewrite(case.kernel, lambda node: nodes.setdefault(node, node))
+    assert expect(replace(case, kernel=shared))[0].buffers["B"].tolist() == [20, 21, 22, 23]
