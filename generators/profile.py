@@ -1,5 +1,6 @@
 """What a target can express, so that a campaign draws nothing else."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, assert_never, get_args
@@ -33,6 +34,7 @@ from tilefuzz.ir.expressions import (
     Reshape,
     Scan,
     Select,
+    Shape,
     Slice,
     Sort,
     Split,
@@ -134,6 +136,12 @@ class TileSizes:
     # The most multiplications and other operations on elements in one run, roughly.
     work: int
 
+    def holds(self, shape: Shape) -> bool:
+        """Tell whether a tile is small enough, and has only extents that other tiles or products may have."""
+        depths = (depth // size for depth in self.product_depths for size in (1, 2, 4) if depth % size == 0)
+        known = {1, *self.extents, *self.product_extents, *depths}
+        return math.prod(shape) <= self.elements and known.issuperset(shape)
+
 
 # For a compiler that takes tiles as loops, each trip of which the interpreter has to take too.
 LOOP_TILES = TileSizes((1, 2, 3, 4, 5, 7, 8, 9, 16), 64, (1, 2, 3, 4, 5, 8), (4, 8, 12, 16), 1500)
@@ -166,6 +174,9 @@ class Exclusion:
         """Tell whether an atomic, or the outermost operation of an expression, is the excluded one."""
         operation, operand = _operation(node)
         result = operand if isinstance(node, Atomic) else node.dtype
+        return self.rules_out(operation, operand, result)
+
+    def rules_out(self, operation: str | None, operand: DType, result: DType | None) -> bool:
         gives_result = not self.results or result in self.results
         return operation == self.operation and operand in self.dtypes and gives_result
 
@@ -187,6 +198,10 @@ class Profile:
 
     def allows(self, *constructs: Construct) -> bool:
         return self.without.isdisjoint(constructs)
+
+    def excludes(self, operation: str, operand: DType, result: DType | None = None) -> bool:
+        """Tell whether an operation is excluded on a type, where it gives `result` or else that same type."""
+        return any(each.rules_out(operation, operand, result or operand) for each in self.exclusions)
 
     def exclusion_in(self, kernel: Kernel) -> Exclusion | None:
         """Give the first exclusion that the kernel runs into, or None if there is none."""

@@ -1,19 +1,25 @@
 """The families of kernels by name, and how to draw a case from one."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
 
-from tilefuzz.generators import config
+from tilefuzz.generators import config, tile_config
 from tilefuzz.generators.choices import Choices, RandomChoices
 from tilefuzz.generators.config import Feature
 from tilefuzz.generators.families import (
+    atomics,
     control_flow,
     copy_layouts,
     guarded_casts,
     index_arithmetic,
+    matmul,
     mixed,
     nested_predicates,
+    pipelines,
     reductions,
+    tile_reductions,
+    tile_shapes,
     wraparound,
 )
 from tilefuzz.generators.grammar.context import Context
@@ -21,10 +27,14 @@ from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.generators.grammar.schedules import draw_schedule
 from tilefuzz.generators.grammar.statements import Filler
 from tilefuzz.generators.grammar.terms import has_arithmetic
-from tilefuzz.generators.profile import Construct, Profile
+from tilefuzz.generators.grammar.tiles.atomics import has_atomics
+from tilefuzz.generators.grammar.tiles.parts import TileFiller, tile_part
+from tilefuzz.generators.grammar.tiles.products import has_products
+from tilefuzz.generators.profile import LOOP_TILES, Construct, Profile
 from tilefuzz.ir.case import Case
 
-EVERYTHING = Profile()
+SCALARS = Profile()
+EVERYTHING = Profile(tiles=LOOP_TILES, atomics=True)
 
 
 @dataclass(frozen=True)
@@ -41,14 +51,33 @@ class Family:
         return bool(dtypes) and profile.allows(*self.needs)
 
 
+@dataclass(frozen=True)
+class TileFamily:
+    """`fill` draws statements on tiles, for a profile that has tiles and that `is_enough`."""
+
+    fill: TileFiller
+    is_enough: Callable[[Profile], bool]
+
+    def suits(self, profile: Profile) -> bool:
+        return profile.tiles is not None and self.is_enough(profile)
+
+
+def _has_numbers(profile: Profile) -> bool:
+    return any(map(has_arithmetic, profile.dtypes))
+
+
 def _mixed(context: Context) -> None:
-    others = [FAMILIES[name] for name in families_for(context.draft.profile) if name != "mixed"]
+    families = [FAMILIES[name] for name in families_for(context.draft.profile) if name != "mixed"]
+    others = [family for family in families if isinstance(family, Family)]
+    tiled = [
+        partial(tile_part, each.fill, is_mixed=True) for each in families if isinstance(each, TileFamily)
+    ]
     # One family's features reach into the parts of all the others.
     context.draft.favoured = context.choices.pick(others).favoured
-    mixed.mixed(context, [family.draw for family in others])
+    mixed.mixed(context, [family.draw for family in others], tiled)
 
 
-FAMILIES = {
+FAMILIES: dict[str, Family | TileFamily] = {
     "nested-predicates": Family(
         nested_predicates.nested_predicates, nested_predicates.FAVOURED, (Construct.BLOCKS,)
     ),
@@ -58,6 +87,11 @@ FAMILIES = {
     "control-flow": Family(control_flow.control_flow, control_flow.FAVOURED),
     "index-arithmetic": Family(index_arithmetic.index_arithmetic, index_arithmetic.FAVOURED),
     "reductions": Family(reductions.reductions, needs_arithmetic=True),
+    "matmul": TileFamily(matmul.matmul, has_products),
+    "pipelines": TileFamily(pipelines.pipelines, _has_numbers),
+    "tile-reductions": TileFamily(tile_reductions.tile_reductions, _has_numbers),
+    "tile-shapes": TileFamily(tile_shapes.tile_shapes, lambda profile: bool(profile.dtypes)),
+    "atomics": TileFamily(atomics.atomics, has_atomics),
     "mixed": Family(_mixed),
 }
 
@@ -67,7 +101,12 @@ def families_for(profile: Profile) -> list[str]:
     return [name for name, family in FAMILIES.items() if family.suits(profile)]
 
 
-def require_family(name: str, profile: Profile) -> Family:
+def default_profile(family: str) -> Profile:
+    """Give the profile of a caller who names none. Only one who names a family of tiles gets tiles."""
+    return EVERYTHING if isinstance(FAMILIES.get(family), TileFamily) else SCALARS
+
+
+def require_family(name: str, profile: Profile) -> Family | TileFamily:
     """Look a family up. Raises `ValueError` unless it exists and suits the profile."""
     if name not in FAMILIES:
         raise ValueError(f"unknown family {name!r}; the families are {', '.join(FAMILIES)}")
@@ -77,14 +116,19 @@ def require_family(name: str, profile: Profile) -> Family:
     return FAMILIES[name]
 
 
-def generate(family: str, choices: Choices, profile: Profile = EVERYTHING) -> Case:
+def generate(family: str, choices: Choices, profile: Profile | None = None) -> Case:
     """Draw a valid case within the profile. The same choices give the same case.
 
     Raises `ValueError` if the family does not suit the profile, or cannot do without an excluded operation.
     """
+    profile = profile or default_profile(family)
     chosen = require_family(family, profile)
     for attempt in range(config.MAX_DRAWS):
-        case = _draw(chosen, choices, profile)
+        case = (
+            _draw(chosen, choices, profile)
+            if isinstance(chosen, Family)
+            else _draw_tiles(chosen, choices, profile)
+        )
         exclusion = profile.exclusion_in(case.kernel)
         if exclusion is None:
             return case
@@ -103,3 +147,13 @@ def _draw(chosen: Family, choices: Choices, profile: Profile) -> Case:
     chosen.draw(context)
     kernel = draft.kernel(context.body)
     return draft.case(kernel, draw_schedule(draft, kernel) if profile.allows(Construct.SCHEDULES) else ())
+
+
+def _draw_tiles(chosen: TileFamily, choices: Choices, profile: Profile) -> Case:
+    draft = Draft(choices, profile)
+    draft.runs = choices.pick(tile_config.RUNS)
+    context = Context(draft)
+    tile_part(chosen.fill, context)
+    case = draft.case(draft.kernel(context.body), ())
+    # Its runs differ in their scalars alone.
+    return case if case.kernel.scalars else replace(case, inputs=case.inputs[:1])

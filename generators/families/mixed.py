@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 
-from tilefuzz.generators import config
+from tilefuzz.generators import config, tile_config
 from tilefuzz.generators.grammar.context import Context
 from tilefuzz.generators.grammar.cooperation import cooperation
 from tilefuzz.generators.grammar.nests import final_nest, producer_nest
 from tilefuzz.generators.grammar.statements import Filler
 
 
-def mixed(context: Context, parts: Sequence[Filler]) -> None:
+def mixed(context: Context, parts: Sequence[Filler], tile_parts: Sequence[Filler]) -> None:
     draft, choices = context.draft, context.choices
     draft.expect_several_nests()
     extents = draft.extents(choices.pick(config.RANKS))
     if draft.on(config.LEADING_RESULTS):
         producer_nest(context, extents)
-    for position in range(choices.pick(config.PART_COUNTS)):
-        if position and draft.is_full:
-            break
-        choices.pick([*parts, cooperation])(context)
+    count = choices.pick(config.PART_COUNTS)
+    tiled = choices.below(count) if tile_parts and choices.boolean(tile_config.TILE_PARTS) else None
+    for position in range(count):
+        if position == tiled:
+            choices.pick(tile_parts)(context)
+        elif not (position and draft.is_full):
+            choices.pick([*parts, cooperation])(context)
         # A later part may run on other threads.
         context.regions = [region for region in context.regions if region.tensor.buffer.scope != "local"]
     if any(region.tensor.awaited and region.tensor.buffer.scope != "param" for region in context.regions):

@@ -14,7 +14,7 @@ from tilefuzz.generators.grammar.terms import Bounds, Term, has_arithmetic
 from tilefuzz.generators.profile import NEEDS, Profile
 from tilefuzz.ir import walk
 from tilefuzz.ir.build import Names
-from tilefuzz.ir.case import Case, Step
+from tilefuzz.ir.case import Case, Cycle, Step
 from tilefuzz.ir.dtypes import BOOL, I32, I64, DType, Number
 from tilefuzz.ir.expressions import Buffer, Scope, Var, const
 from tilefuzz.ir.statements import Body, Kernel
@@ -174,9 +174,16 @@ class Draft:
         """Start a parameter with values of the pool, differently in each run."""
         self._buffers[tensor] = self._spread(tensor, pool)
 
-    def _spread(self, tensor: Tensor, pool: Sequence[Number]) -> list[Values]:
+    def cycle(self, tensor: Tensor, pattern: Sequence[Number]) -> None:
+        """Start a parameter with a pattern that repeats, alike in each run."""
+        self._buffers[tensor] = [Cycle(pattern, tensor.buffer.size)] * self.runs
+
+    def data_source(self, tensor: Tensor) -> random.Random:
         # The name is part of the seed, so that buffers differ even under the simplest choices.
-        source = random.Random(f"{tensor.buffer.name}{self.choices.below(config.DATA_SEEDS)}")
+        return random.Random(f"{tensor.buffer.name}{self.choices.below(config.DATA_SEEDS)}")
+
+    def _spread(self, tensor: Tensor, pool: Sequence[Number]) -> list[Values]:
+        source = self.data_source(tensor)
         return [spread(pool, math.prod(tensor.buffer.shape), source) for _ in range(self.runs)]
 
     def kernel(self, body: Body) -> Kernel:

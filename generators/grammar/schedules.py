@@ -6,7 +6,7 @@ Only a compiler knows what is legal. The model just makes most steps plausible.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import assert_never
@@ -22,6 +22,7 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.schedules import ROOT
+from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -66,6 +67,10 @@ class _Site:
 
 
 def draw_schedule(draft: Draft, kernel: Kernel) -> tuple[Step, ...]:
+    """Draw steps for the nests of a kernel that hold neither tiles nor atomics."""
+    if draft.profile.tiles or draft.profile.atomics:
+        scalar = tuple(stmt for stmt in kernel.body if not (has_tiles(stmt) or find(stmt, Atomic)))
+        kernel = replace(kernel, body=scalar)
     model = _Model(draft, kernel)
     if model.sites:
         count = draft.choices.pick(config.STEP_COUNTS)

@@ -2,12 +2,13 @@ import math
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices, RandomChoices
-from tilefuzz.generators.families import FAMILIES, families_for, generate
+from tilefuzz.generators.families import EVERYTHING, FAMILIES, TileFamily, families_for, generate
 from tilefuzz.generators.grammar.context import Context
 from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.generators.grammar.loops import irregular
@@ -23,6 +24,12 @@ from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import expect
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+def has_enough_runs(family, case):
+    if isinstance(FAMILIES[family], TileFamily):
+        return (len(case.inputs) > 1) == bool(case.kernel.scalars)
+    return len(case.inputs) >= 3
 
 
 def checked(case):
@@ -50,9 +57,9 @@ def test_cases_survive_printing_and_parsing(sample, family):
 
 
 @each_family
-def test_each_case_has_three_complete_input_sets(sample, family):
+def test_each_case_has_enough_complete_input_sets(sample, family):
     for case in sample(family):
-        assert len(case.inputs) >= 3
+        assert has_enough_runs(family, case)
         assert all(set(run) == {param.name for param in case.kernel.params} for run in case.inputs)
 
 
@@ -88,7 +95,9 @@ class Extreme(Choices):
 @each_family
 @pytest.mark.parametrize("fraction", [0, 0.5, 1])
 def test_a_source_that_is_stuck_still_gives_a_valid_case(family, fraction):
-    assert len(checked(generate(family, Extreme(fraction)))) >= 3
+    case = generate(family, Extreme(fraction))
+    assert len(checked(case)) == len(case.inputs)
+    assert has_enough_runs(family, case)
 
 
 @each_family
@@ -169,7 +178,7 @@ def test_the_barest_profile_gets_valid_cases_in_its_own_types(dtypes):
 
 
 def test_families_that_a_profile_cannot_express_are_left_out():
-    profile = Profile(without=frozenset({Construct.BLOCKS, Construct.COPIES}))
+    profile = replace(EVERYTHING, without=frozenset({Construct.BLOCKS, Construct.COPIES}))
     assert set(FAMILIES) - set(families_for(profile)) == {"nested-predicates", "copy-layouts"}
     with pytest.raises(ValueError, match="cannot express the family copy-layouts"):
         generate("copy-layouts", RandomChoices(0), profile)

@@ -1,10 +1,11 @@
 import re
+from dataclasses import replace
 
 import pytest
 
 from tilefuzz.generators import config
 from tilefuzz.generators.choices import ByteChoices, RandomChoices
-from tilefuzz.generators.families import FAMILIES, generate
+from tilefuzz.generators.families import FAMILIES, default_profile, generate
 from tilefuzz.generators.mutation import mutate
 from tilefuzz.generators.profile import Exclusion, Profile
 from tilefuzz.ir.dtypes import BOOL, E4M3, F16, F32, I32, I64
@@ -58,7 +59,7 @@ def test_an_operation_is_drawn_unless_the_profile_excludes_it(family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_exclusion_changes_no_case_that_keeps_to_it(sample, family):
-    profile = excluding("cast", I64, results=(E4M3,))
+    profile = replace(default_profile(family), exclusions=excluding("cast", I64, results=(E4M3,)).exclusions)
     for seed, case in enumerate(sample(family)[:10]):
         assert (generate(family, RandomChoices(f"{family} {seed}"), profile) == case) == profile.admits(case)
 

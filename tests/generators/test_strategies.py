@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
 from tilefuzz.generators import config, strategies
-from tilefuzz.generators.families import FAMILIES
+from tilefuzz.generators.families import FAMILIES, default_profile
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir import walk
 from tilefuzz.ir.dtypes import F16
@@ -20,9 +21,10 @@ QUICK = settings(max_examples=10, derandomize=True, deadline=None, database=None
 @QUICK
 @given(data=st.data())
 def test_each_family_has_a_strategy_that_keeps_to_a_profile(family, data):
-    case = data.draw(getattr(strategies, family.replace("-", "_"))(profile=Profile((F16,))))
+    profile = replace(default_profile(family), dtypes=(F16,))
+    case = data.draw(getattr(strategies, family.replace("-", "_"))(profile=profile))
     assert {buffer.dtype for buffer in case.kernel.buffers} == {F16}
-    assert len(expect(case)) >= 3
+    assert len(expect(case)) == len(case.inputs)
 
 
 def test_a_case_shrinks_to_one_store():

@@ -1,0 +1,204 @@
+"""Matrix products, and the ways in which their operands reach them."""
+
+import math
+from dataclasses import dataclass
+
+from tilefuzz.generators import tile_config
+from tilefuzz.generators.grammar.tiles.accesses import load_at
+from tilefuzz.generators.grammar.tiles.carried import add_to, allowance
+from tilefuzz.generators.grammar.tiles.frame import Carried, Frame
+from tilefuzz.generators.grammar.tiles.placement import Placement, place_load
+from tilefuzz.generators.grammar.tiles.sizes import extent_among
+from tilefuzz.generators.grammar.tiles.staging import larger, staged, window_of
+from tilefuzz.generators.grammar.tiles.tile import Tile, capacity
+from tilefuzz.generators.grammar.tiles.values import operated, source_type
+from tilefuzz.generators.profile import Profile
+from tilefuzz.ir.build import store
+from tilefuzz.ir.dtypes import F16, F32, DType
+from tilefuzz.ir.expressions import Broadcast, Dot, Expr, Shape, Transpose, const
+from tilefuzz.ir.statements import If
+from tilefuzz.ir.tile_rules import ACCUMULATORS
+
+# Tensor cores keep this much of an f32 operand, and of a sum of products of 8-bit floats.
+TF32_CAPACITY = 2**11
+FP8_SUM_CAPACITY = 2**14
+
+
+@dataclass(frozen=True)
+class Product:
+    """The types of a product's operands and of its result, and the extent that it sums over."""
+
+    left: DType
+    right: DType
+    result: DType
+    shape: Shape
+    depth: int
+
+    @property
+    def room(self) -> int:
+        """The greatest magnitude that the result and what it is added to may have together."""
+        return min(capacity(self.result), FP8_SUM_CAPACITY) if self.left.is_fp8 else capacity(self.result)
+
+    @property
+    def left_shape(self) -> Shape:
+        return (*self.shape[:-1], self.depth)
+
+    @property
+    def right_shape(self) -> Shape:
+        return (*self.shape[:-2], self.depth, self.shape[-1])
+
+
+def _depths(profile: Profile, dtype: DType) -> list[int]:
+    sizes = profile.tiles
+    depths = (
+        []
+        if sizes is None
+        else [each // dtype.bytes for each in sizes.product_depths if each % dtype.bytes == 0]
+    )
+    return [depth for depth in depths if sizes and depth >= min(sizes.product_extents, default=depth + 1)]
+
+
+def result_types(profile: Profile, dtype: DType) -> list[DType]:
+    """List the types in which the profile can sum products of this type."""
+    if dtype not in profile.dtypes or not _depths(profile, dtype):
+        return []
+    return [
+        each
+        for each in ACCUMULATORS[dtype]
+        if each in profile.dtypes and not profile.excludes("dot", dtype, each)
+    ]
+
+
+def has_products(profile: Profile) -> bool:
+    return any(result_types(profile, dtype) for dtype in ACCUMULATORS)
+
+
+def draw_product(frame: Frame, visits: int, may_batch: bool = False) -> Product:
+    """Draw a product that is small enough to run `visits` times."""
+    profile, sizes = frame.profile, frame.sizes
+    left = right = frame.choose(tile_config.PRODUCT_TYPES, lambda dtype: result_types(profile, dtype)) or F16
+    results = result_types(profile, left)
+    result = results[-1 if frame.maybe(tile_config.F16_ACCUMULATORS) else 0]
+    if left.is_fp8 and frame.maybe(tile_config.MIXED_FP8):
+        others = [each for each in ACCUMULATORS if each.is_fp8 and result in result_types(profile, each)]
+        right = frame.choices.pick(others)
+    depths, least = _depths(profile, left), min(sizes.product_extents)
+    batch: Shape = ()
+    if may_batch and frame.oddly(tile_config.BATCHES) and not profile.excludes("matmul", left, result):
+        counts = [
+            count
+            for count in tile_config.BATCH_EXTENTS
+            if sizes.holds((count, least, max(least, min(depths))))
+        ]
+        batch = (frame.choices.pick(counts),) if counts else ()
+    work, elements = (most // math.prod(batch) for most in (sizes.work // visits, sizes.elements))
+    rows = extent_among(
+        frame, sizes.product_extents, min(work // least // min(depths), elements // max(least, min(depths)))
+    )
+    columns = extent_among(
+        frame, sizes.product_extents, min(work // rows // min(depths), elements // max(rows, min(depths)))
+    )
+    depth = extent_among(frame, depths, min(work // rows // columns, elements // max(rows, columns)))
+    return Product(left, right, result, (*batch, rows, columns), depth)
+
+
+def product_for(frame: Frame, shape: Shape, budget: int, result: DType) -> Product | None:
+    """Draw a product of this shape that can be cast to `result`, if there is one within the budget."""
+    profile, sizes = frame.profile, frame.sizes
+    if len(shape) != 2 or not set(shape) <= set(sizes.product_extents):
+        return None
+
+    def depths(dtype: DType) -> list[int]:
+        most = min(budget, sizes.elements // max(shape))
+        return [depth for depth in _depths(profile, dtype) if depth <= most]
+
+    def is_possible(dtype: DType) -> bool:
+        # A compiler may add to a product in the tensor core, where one of 8-bit floats has little room.
+        results = result_types(profile, dtype)
+        return bool(results and not dtype.is_fp8 and depths(dtype) and frame.has_cast(results[0], result))
+
+    if (dtype := frame.choose(tile_config.PRODUCT_TYPES, is_possible)) is None:
+        return None
+    depth = extent_among(frame, depths(dtype), sizes.work // frame.visits // math.prod(shape))
+    return Product(dtype, dtype, result_types(profile, dtype)[0], shape, depth)
+
+
+def factors(
+    frame: Frame, product: Product, budget: int, places: tuple[Placement, Placement] | None = None
+) -> tuple[Tile, Tile]:
+    """Draw the operands of a product whose budget is at least its depth."""
+    each = min(budget, product.room) // product.depth
+    most = min(math.isqrt(each), tile_config.PRODUCT_MAGNITUDE)
+    chained = _chained(frame, product, each // min(most, 2)) if frame.maybe(tile_config.CHAINS) else None
+    left = chained or _factor(frame, product.left_shape, product.left, most, places and places[0], "a")
+    most = min(each // max(1, left.magnitude), tile_config.PRODUCT_MAGNITUDE)
+    return left, _factor(frame, product.right_shape, product.right, most, places and places[1], "b")
+
+
+def _chained(frame: Frame, product: Product, budget: int) -> Tile | None:
+    """Draw a left operand that is a product itself, as attention has."""
+    dtype = product.left
+    budget = min(budget, TF32_CAPACITY if dtype is F32 else capacity(dtype))
+    if (first := product_for(frame, product.left_shape, budget, dtype)) is None:
+        return None
+    most = min(math.isqrt(min(budget, first.room) // first.depth), tile_config.PRODUCT_MAGNITUDE)
+    left = _factor(frame, first.left_shape, first.left, most, None, "q")
+    tile = multiplied(first, left, _factor(frame, first.right_shape, first.right, most, None, "r"))
+    if frame.oddly(tile_config.PROLOGUES):
+        tile = operated(frame, tile, budget)
+    return frame.bind(tile.cast(dtype), "p")
+
+
+def _factor(
+    frame: Frame, shape: Shape, dtype: DType, budget: int, where: Placement | None, hint: str
+) -> Tile:
+    is_transposed = frame.maybe(tile_config.TRANSPOSED_OPERANDS) and frame.has("transpose", dtype)
+    axes = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
+    if is_transposed:
+        shape = tuple(shape[axis] for axis in axes)
+        where = where and Placement((*where.spans[:-2], where.spans[-1], where.spans[-2]))
+    is_window, is_computed = frame.oddly(tile_config.WINDOWS), frame.oddly(tile_config.PROLOGUES)
+    source = source_type(frame, dtype) if is_computed else dtype
+    if is_window or where is None:
+        where = place_load(frame, larger(frame, shape) if is_window else shape, source)
+    tile = load_at(frame, where, source, max(1, budget // 2) if is_computed else budget)
+    if is_window:
+        tile = window_of(frame, tile, shape)
+    elif frame.oddly(tile_config.STAGING):
+        tile = staged(frame, tile)
+    else:
+        tile = frame.bind(tile, hint, is_movable=True)
+    if is_computed:
+        tile = operated(frame, tile.cast(dtype), budget)
+    return tile.moved(Transpose(tile.expr, axes)) if is_transposed else tile
+
+
+def multiplied(product: Product, left: Tile, right: Tile, addend: Tile | None = None) -> Tile:
+    added: Expr | None = addend.expr if addend else None
+    if added is None and product.result is F16:
+        added = Broadcast(const(0, F16), product.shape)
+    magnitude = product.depth * left.magnitude * right.magnitude + (addend.magnitude if addend else 0)
+    return Tile(Dot(left.expr, right.expr, added), magnitude)
+
+
+def accumulate(
+    frame: Frame, product: Product, carried: Carried, places: tuple[Placement, Placement] | None = None
+) -> None:
+    """Add a product to a carried tile. That must have room for the product's depth in each trip."""
+    # Half of the room is left for other updates, and for what follows the loop.
+    left, right = factors(frame, product, max(product.depth, allowance(frame, carried) // 2), places)
+    alone, old = multiplied(product, left, right), carried.element
+    form = (
+        frame.choices.weighted(tile_config.ACCUMULATIONS)
+        if frame.oddly(tile_config.ODD_ACCUMULATIONS)
+        else ""
+    )
+    add_to(
+        frame,
+        carried,
+        old + alone.expr if form == "sum" else Dot(left.expr, right.expr, old),
+        alone.magnitude,
+    )
+    if form == "first" and len(frame.counters) == carried.depth + 1:
+        counter = frame.counters[-1].value
+        frame.emit(If(counter.expr.equals(counter.low), (store(old, alone.expr),), (frame.statements.pop(),)))
