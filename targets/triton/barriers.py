@@ -8,10 +8,13 @@ language's only way to "synchronize all threads in a block" (language/core.py).
 
 from collections import defaultdict
 
-from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, PaddedLoad, Slice, Var
-from tilefuzz.ir.statements import ATOMIC_OPERATORS, Alloc, Atomic, Body, ClippedStore, For, Store
+from tilefuzz.ir.expressions import Buffer, Const, Expr, Slice, Var
+from tilefuzz.ir.statements import ATOMIC_OPERATORS, Alloc, Atomic, Body, For
 from tilefuzz.ir.walk import buffers_read, declared, find, walk
 from tilefuzz.targets.outside.accesses import Access, accesses, own_accesses
+from tilefuzz.targets.triton.accesses import (
+    memory_accesses,
+)
 from tilefuzz.transforms.affine import affine_of
 
 
@@ -33,10 +36,9 @@ def loop_carried(loop: For) -> list[Access]:
         return [access for access in made if access.buffer in own]
     inner = {symbol for symbol in map(declared, walk(loop.body)) if isinstance(symbol, Var)}
     own_slices: dict[Buffer, set[tuple[int, Expr]]] = {}
-    for node in walk(loop.body):
-        if isinstance(node, Load | PaddedLoad | Store | ClippedStore | Atomic):
-            moving = {each for each in enumerate(node.indices) if _moves_on(each[1], loop, inner)}
-            own_slices[node.buffer] = own_slices.get(node.buffer, moving) & moving
+    for node in memory_accesses(loop.body):
+        moving = {each for each in enumerate(node.indices) if _moves_on(each[1], loop, inner)}
+        own_slices[node.buffer] = own_slices.get(node.buffer, moving) & moving
     return [access for access in made if not own_slices.get(access.buffer)]
 
 

@@ -1,12 +1,11 @@
 """What the targets that start from Triton source share."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer
-from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.outside.writer import type_name
 from tilefuzz.targets.target import Result
@@ -26,22 +25,20 @@ class TritonSourceTarget(OutsideTarget):
     batch_size = 4
 
     @abstractmethod
-    def build_and_run(
-        self, case: Case, script: Script, expected: Sequence[Expected], without: Collection[str]
-    ) -> Result:
+    def build_and_run(self, case: Case, script: Script, without: Collection[str]) -> Result:
         """Build and run a script, leaving out the passes and specialisations that `without` names."""
 
     def script(self, case: Case) -> Script:
-        own = case.options.get(self.name, {})
-        return write(case, self.styled(case, Style(barriers=self.has_threads, by_name=own)))
+        return write(case, self.style(case))
+
+    def style(self, case: Case) -> Style:
+        return self.styled(case, Style(barriers=self.has_threads, by_name=case.options.get(self.name, {})))
 
     def build(self, case: Case, tag: int, skip_refused: bool) -> Result:
         return self.attempt(case)
 
     def attempt(self, case: Case, without: Collection[str] = ()) -> Result:
-        return self.or_unsupported(
-            case, lambda: self.build_and_run(case, self.script(case), expect(case), without)
-        )
+        return self.or_unsupported(case, lambda: self.build_and_run(case, self.script(case), without))
 
 
 def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -> list[Any]:

@@ -17,7 +17,6 @@ from tilefuzz.ir.expressions import (
     Cast,
     Const,
     Expr,
-    Load,
     PaddedLoad,
     Select,
     Shape,
@@ -26,12 +25,18 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.inputs import arguments_of
-from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, ClippedStore, For, Let, Store
+from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, ClippedStore, For, Let
 from tilefuzz.ir.walk import buffers_written, find, header, statements, walk
+from tilefuzz.targets.triton.accesses import (
+    MemoryAccess,
+    clips,
+    extent_of,
+    start_of,
+    strides_of,
+)
 from tilefuzz.targets.triton.barriers import commuting_buffers, loop_carried
 from tilefuzz.transforms.intervals import Interval, Ranges, interval_of, loop_interval
 
-MemoryAccess = Load | PaddedLoad | Store | ClippedStore | Atomic
 ALIGNMENT = 16
 MOST_AXES = 5
 # The types of a descriptor's atomics (language/semantic.py, `descriptor_atomic_add` and the like).
@@ -53,21 +58,15 @@ class Descriptor:
         return strides_of(self.buffer)
 
 
-def strides_of(buffer: Buffer) -> tuple[int, ...]:
-    return tuple(math.prod(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape)))
-
-
-def start_of(index: Expr) -> Expr:
-    return index.start if isinstance(index, Slice) else index
-
-
 def describable(case: Case) -> dict[MemoryAccess, Descriptor]:
     """Give a descriptor for each access that could go through one in all the case's runs."""
     fitting = list(_accesses(case))
+    if not any(fits for _, fits in fitting):
+        return {}
     barred = {access for access, fits in fitting if not fits}
     ordered = _needing_order(case, Counter(access.buffer for access, _ in fitting))
     return {
-        access: Descriptor(access.buffer, tuple(getattr(index, "extent", 1) for index in access.indices))
+        access: Descriptor(access.buffer, tuple(map(extent_of, access.indices)))
         for access, _ in fitting
         if access not in barred and access.buffer not in ordered
     }
@@ -137,8 +136,9 @@ def _is_aligned(access: MemoryAccess, divisors: Mapping[Var, int]) -> bool:
 
 def _starts_well(access: MemoryAccess, ranges: Ranges) -> bool:
     """Tell whether TMA takes the block's corner. Only a load's may be negative (PTX ISA, "Tensors")."""
-    clips = isinstance(access, ClippedStore) or (isinstance(access, Atomic) and access.clips)
-    return not clips or all(interval_of(start_of(index), ranges).low >= 0 for index in access.indices)
+    if isinstance(access, PaddedLoad) or not clips(access):
+        return True
+    return all(interval_of(start_of(index), ranges).low >= 0 for index in access.indices)
 
 
 def _divisor(expr: Expr, divisors: Mapping[Var, int]) -> int:

@@ -1,14 +1,14 @@
 """Turn a kernel that Triton has compiled into a job, which the emulator and the GPU take alike."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tilefuzz.devices.device import Job, Launch, TensorMap
 from tilefuzz.ir.case import Case
-from tilefuzz.oracles.expected import Expected
+from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.targets.triton.base import scratch_bytes
 from tilefuzz.targets.triton.writer import Script
 
@@ -18,8 +18,8 @@ SCALAR_TYPES = {"u1": np.bool_, "i32": np.int32, "i64": np.int64, "fp32": np.flo
 GLOBAL_SCRATCH, PROFILE_SCRATCH = "(global scratch)", "(profile scratch)"
 
 
-def job_for(case: Case, script: Script, kernel: Mapping[str, Any], runs: Sequence[Expected]) -> Job:
-    """Give the job of some runs. `kernel` is what the runner sent for them."""
+def job_for(case: Case, script: Script, kernel: Mapping[str, Any]) -> Job:
+    """Give the job for a kernel that the runner has sent. It claims no loop steps."""
     scratch = scratch_bytes(script)
     names = [*(parameter.name for parameter in case.kernel.params), *scratch]
     types = dict(zip([*names, *script.descriptors], kernel["types"], strict=True))
@@ -44,12 +44,12 @@ def job_for(case: Case, script: Script, kernel: Mapping[str, Any], runs: Sequenc
     arguments = [
         {
             name: SCALAR_TYPES[types[name]](value) if types[name] in SCALAR_TYPES else value
-            for name, value in run.arguments.items()
+            for name, value in arguments_of(case.kernel, case.inputs[run]).items()
         }
         | fixed
-        for run in runs
+        for run in kernel["runs"]
     ]
     x, y, z, *_ = *script.grid, 1, 1
     parameters, block = (*passed, GLOBAL_SCRATCH, PROFILE_SCRATCH), (WARP_SIZE * kernel["num_warps"], 1, 1)
     launch = Launch(kernel["name"], parameters, (x, y, z), block, kernel["shared"])
-    return Job((launch,), arguments, scratch, max(run.steps for run in runs), maps)
+    return Job((launch,), arguments, scratch, 0, maps)

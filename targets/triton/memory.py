@@ -3,21 +3,29 @@
 import itertools
 from collections.abc import Sequence
 
-from tilefuzz.ir.build import whole
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import TRUE, Buffer, Cast, Const, Expr, Load, PaddedLoad, Shape, Slice, Var
 from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, Body, ClippedStore, For, Store
-from tilefuzz.ir.walk import buffers_read, buffers_written, find, substitute, walk
+from tilefuzz.ir.walk import buffers_read, buffers_written, find, substitute
 from tilefuzz.targets.outside.accesses import own_accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.triton import tiles, values
+from tilefuzz.targets.triton.accesses import (
+    MemoryAccess,
+    clips,
+    extent_of,
+    is_only_whole,
+    memory_accesses,
+    start_of,
+    strides_of,
+)
 from tilefuzz.targets.triton.barriers import commuting_buffers
-from tilefuzz.targets.triton.descriptors import Descriptor, MemoryAccess, start_of, strides_of
+from tilefuzz.targets.triton.descriptors import Descriptor
 from tilefuzz.targets.triton.expressions import ExpressionWriter
-from tilefuzz.targets.triton.hints import chosen_descriptors, steady_accesses
+from tilefuzz.targets.triton.spellings import chosen_spellings, steady_accesses
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Value, axes_of, call, infix, triton_type, where
 from tilefuzz.transforms.affine import affine_of, expr_of
@@ -43,7 +51,8 @@ class MemoryWriter(ExpressionWriter):
         self._workspaces: dict[Buffer, str] = {}
         self._carried: dict[MemoryAccess, Value] = {}
         self._temporaries = itertools.count()
-        self._described = chosen_descriptors(case, style)
+        spellings = chosen_spellings(case, style)
+        self.hinted, self._described = spellings.hinted, spellings.described
         self._descriptor_names: dict[tuple[Descriptor, str], str] = {}
 
     def identifier(self, symbol: Var) -> str:
@@ -53,12 +62,12 @@ class MemoryWriter(ExpressionWriter):
     def alloc(self, buffer: Buffer, scope: Body) -> None:
         """Make a temporary a variable if it can be one, and else give it a workspace in global memory."""
         name = self.name(buffer.name, f"temporary {next(self._temporaries)}")
-        uses = [node for node in walk(scope) if isinstance(node, MemoryAccess) and node.buffer == buffer]
+        uses = [access for access in memory_accesses(scope) if access.buffer == buffer]
         self.registers.pop(buffer, None)
         if _is_one_number(buffer, uses, scope):
             zeros = f"tl.zeros({values.shape(self.axes)}, {triton_type(buffer.dtype)})"
             self.registers[buffer] = self.assigned(name, Value(zeros, self.axes))
-        elif all(isinstance(use, Load | Store) and use.indices == whole(buffer).indices for use in uses):
+        elif is_only_whole(buffer, scope):
             self.registers[buffer] = Value(name)
             if uses and not (any(uses[0] is stmt for stmt in scope) and buffer not in buffers_read(uses[0])):
                 # A variable has to exist before a loop or a branch can assign to it.
@@ -178,11 +187,10 @@ class MemoryWriter(ExpressionWriter):
     def _address(self, access: MemoryAccess, *used: Value) -> tuple[Value, Value | None]:
         """Give the pointers of an access, one for each lane of its mask, and that mask."""
         buffer, carried = access.buffer, self._carried.get(access)
-        clips = access.clips if isinstance(access, Atomic) else isinstance(access, PaddedLoad | ClippedStore)
         offsets = [(self._index(offset, 1), 1) for offset in self._copies.get(buffer, ())]
         conditions = []
         for axis, (index, stride) in enumerate(zip(access.indices, strides_of(buffer), strict=True)):
-            bounds = self._bounds(index, buffer.shape[axis]) if clips else []
+            bounds = self._bounds(index, buffer.shape[axis]) if clips(access) else []
             if isinstance(index, Const) and not bounds:
                 offsets += [(self._index(Const(index.value * stride), 1), 1)] * bool(index.value)
             elif bounds or not carried:
@@ -212,7 +220,7 @@ class MemoryWriter(ExpressionWriter):
 
     def _bounds(self, index: Expr, extent: int) -> list[tuple[str, int]]:
         """List the comparisons that keep an index on its axis, but for those that always hold."""
-        starts, span = self.interval(start_of(index)), index.extent if isinstance(index, Slice) else 1
+        starts, span = self.interval(start_of(index)), extent_of(index)
         return [(">=", 0)] * (starts.low < 0) + [("<", extent)] * (starts.high + span > extent)
 
     def _index(self, index: Expr, stride: int) -> Value:

@@ -10,9 +10,12 @@ from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, For, Kernel
 from tilefuzz.ir.walk import find, walk
 from tilefuzz.targets.outside.loops import counts_from_zero
 from tilefuzz.targets.target import option_key
-from tilefuzz.targets.triton.descriptors import MemoryAccess, describable
-from tilefuzz.targets.triton.hints import flattenable_loops, specializable_loops, steady_accesses
+from tilefuzz.targets.triton.accesses import (
+    memory_accesses,
+)
+from tilefuzz.targets.triton.descriptors import describable
 from tilefuzz.targets.triton.reductions import reduction_of
+from tilefuzz.targets.triton.spellings import flattenable_loops, specializable_loops, steady_accesses
 
 Drawn = Mapping[str, Sequence[OptionValue]]
 DEFAULT_WARPS = 4
@@ -31,16 +34,17 @@ CUDA_OPTIONS: Drawn = {
     **SOURCE_OPTIONS,
     # Without it, each such operation fails, so a campaign mostly draws it.
     "widen_fp8": (False, True, True, True),
-    "arch": ("sm_90", "sm_90", "sm_80"),
+    "arch": ("sm_90", "sm_90", "sm_90", "sm_80", "sm_80"),
     "access": ("pointers", "pointers", "host", "device"),
     # The precisions of bf16 pieces are left out: they need not be exact where the case is.
     "precision": ("tf32", "tf32", "tf32x3", "ieee"),
     "sem": ("acq_rel", "relaxed", "relaxed", "acquire", "release"),
     "flatten": (False, True),
-    "warp_specialize": (False, True),
+    # It applies only on Hopper with four warps, which leaves enough loops plain.
+    "warp_specialize": (False, True, True, True),
 }
 # Hopper's own products need whole groups of four warps, and few warps make long code of a large tile.
-_PRODUCT_WARPS = (DEFAULT_WARPS, DEFAULT_WARPS, DEFAULT_WARPS, DEFAULT_WARPS, 8, 2, 1)
+_PRODUCT_WARPS = (*[DEFAULT_WARPS] * 6, 8, 2, 1)
 _TILE_WARPS = (DEFAULT_WARPS, DEFAULT_WARPS, 8, 2, 1)
 
 
@@ -51,7 +55,7 @@ def source_options(case: Case) -> Drawn:
     has_lanes = any(loop.kind not in ORDERED_LOOPS and not has_tiles(loop.body) for loop in loops)
     reduces = any(map(reduction_of, loops))
     has_arms = any(isinstance(node, Select) and node.lazy for node in nodes)
-    indices = (index for node in nodes if isinstance(node, MemoryAccess) for index in node.indices)
+    indices = (index for access in memory_accesses(case.kernel) for index in access.indices)
     bears = {
         "block": has_lanes,
         "reductions": reduces,

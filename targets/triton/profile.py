@@ -8,7 +8,8 @@ UNSUPPORTED_CONSTRUCTS = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Const
 TILES = TileSizes(
     extents=(1, 2, 4, 8, 16, 32, 64, 128),
     elements=4096,
-    product_extents=(8, 16, 32, 64, 128),
+    # Hopper's own products and its warp specialisation need 64 rows, so that is drawn more often.
+    product_extents=(8, 16, 32, 64, 64, 128),
     product_depths=(32, 64, 128),
     work=1_000_000,
 )

@@ -40,6 +40,8 @@ class Style:
     by_name: Mapping[str, OptionValue] = field(default_factory=dict)
     # Whether lanes are threads, whose accesses need barriers. The target decides this.
     barriers: bool = True
+    # Whether the architecture and the number of warps allow `warp_specialize`. The target decides this too.
+    can_specialize: bool = True
 
     def of(self, key: str, name: str) -> OptionValue:
         """Give an option's value for one buffer, or for the loop of one variable."""

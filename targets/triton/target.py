@@ -1,6 +1,6 @@
 """Triton's CUDA backend: its PTX runs on the emulator, and its cubin on the GPU."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,8 +9,11 @@ from tilefuzz.devices.architectures import compute_capability, shared_bytes_limi
 from tilefuzz.devices.device import Device, Module
 from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import PTXAS, Observation
-from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.ir.expressions import Cast
+from tilefuzz.ir.inputs import arguments_of
+from tilefuzz.ir.outcomes import PTXAS, Observation, Verdict
+from tilefuzz.ir.walk import find
+from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.target import Report, Result, Stage, is_sampled
@@ -20,6 +23,7 @@ from tilefuzz.targets.triton.export import export
 from tilefuzz.targets.triton.jobs import job_for
 from tilefuzz.targets.triton.options import CUDA_OPTIONS, DEFAULT_WARPS, Drawn, cuda_options
 from tilefuzz.targets.triton.profile import PROFILE
+from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.writer import Script
 
 # Triton declines a type that the architecture lacks (language/core.py, `dtype.to_ir`), and a product that is
@@ -28,6 +32,8 @@ REFUSALS = (r"type \w+ not supported in this architecture", r"Input shapes shoul
 # From here on, Triton holds its casts to 8-bit floats to saturating (python/test/unit/language/
 # test_conversions.py, `test_typeconvert_downcast_clamping`).
 SATURATING_CAPABILITY = 90
+# From here on, Triton has a pass for warp specialisation. It splits one group of four warps.
+SPECIALIZING_CAPABILITY = 90
 
 
 class TritonTarget(TritonSourceTarget):
@@ -54,7 +60,13 @@ class TritonTarget(TritonSourceTarget):
     def warps(self, case: Case) -> int:
         return int(self.option(case, "num_warps", DEFAULT_WARPS))
 
-    def compile(self, case: Case, script: Script, expected: Sequence[Expected], **how: Any) -> Reply:
+    def style(self, case: Case) -> Style:
+        can_specialize = (
+            self.capability(case) >= SPECIALIZING_CAPABILITY and self.warps(case) == DEFAULT_WARPS
+        )
+        return replace(super().style(case), can_specialize=can_specialize)
+
+    def compile(self, case: Case, script: Script, **how: Any) -> Reply:
         """Compile one kernel for each way in which a launcher would specialise the runs."""
         usual: dict[str, Any] = {
             "capability": self.capability(case),
@@ -65,26 +77,24 @@ class TritonTarget(TritonSourceTarget):
         return self.runner.request(
             "compile",
             source=script.text,
-            runs=[launch_arguments(case, script, run.arguments) for run in expected],
+            runs=[launch_arguments(case, script, arguments_of(case.kernel, run)) for run in case.inputs],
             options={"num_warps": self.warps(case)},
             **usual | how,
         )
 
-    def build_and_run(
-        self, case: Case, script: Script, expected: Sequence[Expected], without: Collection[str]
-    ) -> Result:
+    def build_and_run(self, case: Case, script: Script, without: Collection[str]) -> Result:
         is_watched = is_sampled(script.text) and not without
-        reply = self.compile(case, script, expected, without=list(without), watched=is_watched)
+        reply = self.compile(case, script, without=list(without), watched=is_watched)
         changes = reply.last("changes") or {}
-        result = self._run(case, script, expected, reply, self.cuda_device)
+        result = self._run(case, script, reply, self.cuda_device)
         return replace(result, watched=tuple(changes), changed_by=tuple(filter(changes.get, changes)))
 
-    def _run(
-        self, case: Case, script: Script, expected: Sequence[Expected], reply: Reply, device: Device
-    ) -> Result:
+    def _run(self, case: Case, script: Script, reply: Reply, device: Device) -> Result:
         if fault := reply_fault(reply, REFUSALS):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
-        if self.capability(case) < SATURATING_CAPABILITY and any(run.saturated for run in expected):
+        may_saturate = any(cast.dtype.saturates for cast in find(case.kernel, Cast))
+        is_older = self.capability(case) < SATURATING_CAPABILITY
+        if may_saturate and is_older and any(run.saturated for run in expect(case)):
             raise UnsupportedError(f"Triton does not promise that a cast saturates on {self.arch_of(case)}")
         seen: dict[int, Observation] = {}
         for kernel in reply.all("kernel"):
@@ -92,8 +102,13 @@ class TritonTarget(TritonSourceTarget):
                 # Triton's launcher raises `OutOfResources`.
                 raise UnsupportedError("the kernel needs more shared memory than the card has")
             module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)
-            job = job_for(case, script, kernel, [expected[position] for position in kernel["runs"]])
+            job = job_for(case, script, kernel)
             (observations,) = device.run(module, [job])
+            if any(each.fault and each.fault.verdict is Verdict.TIMEOUT for each in observations):
+                # Few cases need more trips than the emulator always allows, so only now are they counted.
+                (observations,) = device.run(
+                    module, [replace(job, steps=max(run.steps for run in expect(case)))]
+                )
             # A device stops at the first fault. The runs that it left out show the same.
             observations += observations[-1:] * (len(job.runs) - len(observations))
             seen.update(zip(kernel["runs"], observations, strict=True))
@@ -101,7 +116,7 @@ class TritonTarget(TritonSourceTarget):
 
     def read_stages(self, case: Case) -> Iterator[Stage]:
         """Yield each stage as text alone, with the kernels of all runs one after another."""
-        reply = self.compile(case, self.script(case), expect(case), last="ptx", every_stage=True)
+        reply = self.compile(case, self.script(case), last="ptx", every_stage=True)
         texts: dict[str, str] = {}
         for stage in reply.all("stage"):
             runs = ", ".join(str(position + 1) for position in stage["runs"])
@@ -112,18 +127,15 @@ class TritonTarget(TritonSourceTarget):
         """Name the first of `CURES` that makes the case pass. A pass that did not change it is not tried."""
         if self.device == "gpu" and self.is_cured_without(case, PTXAS, passes):
             return PTXAS
-        changes = (
-            self.compile(case, self.script(case), expect(case), last="ptx", watched=True).last("changes")
-            or {}
-        )
+        changes = self.compile(case, self.script(case), last="ptx", watched=True).last("changes") or {}
         bearing = (cure for cure in CURES if cure not in OPTIONAL_PASSES or changes.get(cure))
         return next((cure for cure in bearing if self.is_cured_without(case, cure, passes)), "")
 
     def is_cured_without(self, case: Case, blame: str, passes: Callable[[Result], bool]) -> bool | None:
         if blame == PTXAS:
-            script, expected = self.script(case), expect(case)
-            reply = self.compile(case, script, expected, last="ptx")
-            return passes(self._run(case, script, expected, reply, Emulator(self.arch)))
+            script = self.script(case)
+            reply = self.compile(case, script, last="ptx")
+            return passes(self._run(case, script, reply, Emulator(self.arch)))
         if blame not in CURES:
             return None
         if blame == "constant-one" and all(
@@ -141,7 +153,7 @@ class TritonTarget(TritonSourceTarget):
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         script = self.script(report.case)
-        kernels = self.compile(report.case, script, report.expected, last="ptx").all("kernel")
+        kernels = self.compile(report.case, script, last="ptx").all("kernel")
         ptx = [kernel["ptx"] for kernel in kernels]
         return export(
             report,

@@ -38,7 +38,6 @@ from tilefuzz.targets.outside.writer import indent
 from tilefuzz.targets.triton import tiles, values
 from tilefuzz.targets.triton.barriers import loop_carried
 from tilefuzz.targets.triton.descriptors import Descriptor
-from tilefuzz.targets.triton.hints import hinted_loops
 from tilefuzz.targets.triton.memory import MODEST, MemoryWriter
 from tilefuzz.targets.triton.reductions import FUNCTIONS, Reduction, needless_starts, reduction_of
 from tilefuzz.targets.triton.style import Style
@@ -104,7 +103,6 @@ def _function(signature: str, lines: list[str]) -> str:
 class _Writer(MemoryWriter):
     def __init__(self, case: Case, style: Style) -> None:
         super().__init__(case, style)
-        self._hinted = hinted_loops(case, style)
         self.grid: list[int] = []
         self._grid_candidate: Stmt | None = None
 
@@ -251,7 +249,7 @@ class _Writer(MemoryWriter):
         # A loop may have been restated, but has kept its body.
         return hints + [
             f"{key}=True"
-            for key, loops in self._hinted.items()
+            for key, loops in self.hinted.items()
             if any(each.body == loop.body for each in loops)
         ]
 

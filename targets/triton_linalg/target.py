@@ -12,7 +12,6 @@ from tilefuzz.ir.dtypes import I64
 from tilefuzz.ir.expressions import Buffer, Expr
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.walk import walk
-from tilefuzz.oracles.expected import Expected
 from tilefuzz.targets.outside.errors import UnsupportedError, fault_of
 from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
@@ -100,9 +99,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             **more,
         )
 
-    def build_and_run(
-        self, case: Case, script: Script, expected: Sequence[Expected], without: Collection[str]
-    ) -> Result:
+    def build_and_run(self, case: Case, script: Script, without: Collection[str]) -> Result:
         dtypes = {node.dtype for node in walk(case.kernel) if isinstance(node, Expr | Buffer)}
         non_native = [dtype for dtype in NON_NATIVE_TYPES if dtype in dtypes]
         scratch = {name: "a5" * size for name, size in base.scratch_bytes(script).items()}

@@ -13,7 +13,6 @@ from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import explore
 from tilefuzz.ir.outcomes import Observation
 from tilefuzz.ir.parser import parse
-from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.target import Settings
 from tilefuzz.targets.triton.target import TritonTarget
 
@@ -164,15 +163,13 @@ def test_a_type_that_the_architecture_lacks_is_refused(python):
 
 def test_the_gpu_gets_a_cubin(triton):
     case = example("negative-remainder-wrap")
-    (kernel,) = triton.compile(case, triton.script(case), expect(case), last="cubin").all("kernel")
+    (kernel,) = triton.compile(case, triton.script(case), last="cubin").all("kernel")
     assert bytes.fromhex(kernel["cubin"]).startswith(b"\x7fELF")
 
 
 def test_the_ptx_of_an_older_architecture_is_assembled_for_the_card(triton):
     case = example("negative-remainder-wrap")
-    (kernel,) = triton.compile(
-        case, triton.script(case), expect(case), last="cubin", capability=80, card=90
-    ).all("kernel")
+    (kernel,) = triton.compile(case, triton.script(case), last="cubin", capability=80, card=90).all("kernel")
     cubin = bytes.fromhex(kernel["cubin"])
     abi_version, (flags,) = cubin[8], struct.unpack_from("<I", cubin, 48)
     # The ELF header's flags have the architecture in their first byte, or from ABI version 8 in their second.

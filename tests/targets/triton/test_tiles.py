@@ -151,6 +151,12 @@ def test_an_option_for_one_buffer_or_loop_leaves_the_others_alone():
     assert "num_stages=3, warp_specialize=True)" in specialized.function
 
 
+def test_only_a_plain_loop_of_products_on_a_card_that_can_asks_for_warp_specialisation():
+    assert "warp_specialize" not in written(PRODUCT, MATRICES, warp_specialize=True, can_specialize=False)
+    storing = PRODUCT.replace("        store(C", "            store(C")
+    assert "warp_specialize" not in written(storing, MATRICES, warp_specialize=True)
+
+
 def test_a_loop_may_carry_the_pointers_that_move_steadily():
     body = "for k in range(2, 7, 2):\n B[0:8] = load(A[k * 8 : k * 8 + 8])"
     assert written(body, "A: i32[50], B: i32[8]", advance=True, barriers=False) == text("""
