@@ -6,14 +6,12 @@ from functools import lru_cache
 
 from tilefuzz.devices.architectures import specific
 from tilefuzz.devices.device import Module
-from tilefuzz.devices.nvrtc import Nvrtc, load_bindings
+from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 from tilefuzz.targets.emulated.runner.wire import Message
 from tilefuzz.targets.tilelang import cuda as tilelang
 from tilefuzz.targets.tvm import cuda as tvm
 
-# With the default of 256 MiB, NVRTC silently stops using the precompiled headers of Hopper.
-PCH_HEAP_BYTES = 1 << 30
 # The flags of nvcc that NVRTC has too, and that can change the PTX.
 _SHARED_FLAG = re.compile(r"-[DUI].+|--?(use_fast_math|fmad=.*|ftz=.*|prec-div=.*|prec-sqrt=.*)")
 # What TileLang's CUDA takes from nvcc's own headers, and its own header for NVRTC lacks. A program that
@@ -77,7 +75,6 @@ tvm_compiler = lru_cache(tvm.compiler_for)
 
 def compile_cuda(request: Message, arch: str) -> Module | Fault:
     try:
-        load_bindings().nvrtcSetPCHHeapSize(PCH_HEAP_BYTES)
         if request["compiler"] == "tvm":
             return tvm_compiler(specific(arch)).compile([request["source"]])[0]
         includes, rest = split_includes(request["source"])

@@ -44,6 +44,11 @@ def tile_headers(arch: str, directories: Sequence[str]) -> str:
     )
 
 
+def with_nvcc_limits(code: str) -> str:
+    """Take `numeric_limits` from CUTLASS. Under nvcc it has that of `std`, which NVRTC lacks."""
+    return code.replace("std::numeric_limits<", "cutlass::platform::numeric_limits<")
+
+
 def shared_memory_problem(arch: str, launches: Sequence[Mapping[str, Any]]) -> str | None:
     limit = _SHARED_BYTES.get(compute_capability(arch), _LEAST_SHARED_BYTES)
     size = max((launch["shared_bytes"] for launch in launches), default=0)

@@ -81,7 +81,7 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
         ranges |= {var: Interval(0, blocks - 1) for var, blocks in grid.items()}
         selection = Selection(fresh, style, threads, body, ranges)
         tiles, body = selection.tiles, selection.body(body)
-    scopes = Scopes(tiles, fresh)
+    scopes = Scopes(tiles, fresh, threads)
     body = LoopKinds(threads, style).block_level(body)
     if is_tiled:
         body = scopes.body(body)

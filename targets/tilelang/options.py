@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tilefuzz.ir.case import OptionValue
+from tilefuzz.ir.dtypes import F32
 from tilefuzz.ir.expressions import Buffer, Dot, Reduce, Scan, Shape
 from tilefuzz.ir.shapes import has_tiles, shape_of, works_on_tiles
 from tilefuzz.ir.statements import Alloc, Atomic, For, Kernel, Let, Stmt, Write
-from tilefuzz.ir.walk import find, header, statements
+from tilefuzz.ir.walk import expressions, find, header, statements
 from tilefuzz.targets.tilelang.operations.forms import REDUCTIONS, SCANS
 from tilefuzz.targets.tilelang.operations.selection import SCAN_THREADS, WARP, owner
 from tilefuzz.targets.tir.options import SPELLINGS
@@ -35,6 +36,9 @@ TILE_OPTIONS: Choices = {
     "loops": (False, False, False, False, False, True),
     "tma_atomics": (False, True),
     "specialize": ("on", "on", "off", "scheduled"),
+    # Layout inference gives up on many other fragments, and NVRTC on every infinity of 16 bits.
+    "even_fragments": (False, True, True, True),
+    "nvcc_limits": (False, True, True, True, True, True),
 }
 # The least that one warp takes of a product, and the warps that share one `wgmma`.
 WARP_ROWS, WARP_COLUMNS, WARP_GROUP = 16, 8, 4
@@ -54,6 +58,9 @@ def options_for(kernel: Kernel) -> Choices:
         options["specialize"] = TILE_OPTIONS["specialize"]
     if has_tiles(kernel):
         options["disable_tma"] = (False, False, False, True)
+        options["even_fragments"] = TILE_OPTIONS["even_fragments"]
+    if any(each.dtype.is_float and each.dtype is not F32 for each in expressions(kernel)):
+        options["nvcc_limits"] = TILE_OPTIONS["nvcc_limits"]
     for stmt in statements(kernel.body):
         options |= {f"{key}.{owner(stmt)}": TILE_OPTIONS[key] for key in _own_keys(stmt) if owner(stmt)}
     # Accumulators of one shape may meet in a `T.Parallel` loop, where they need one layout.

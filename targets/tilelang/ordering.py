@@ -10,6 +10,8 @@ from tilefuzz.ir.walk import buffers_read, find, header
 from tilefuzz.targets.outside.loops import constant_trips
 from tilefuzz.targets.tilelang.operations.forms import is_box
 from tilefuzz.transforms.affine import affine_of
+from tilefuzz.transforms.folding import fold
+from tilefuzz.transforms.intervals import loop_interval
 from tilefuzz.transforms.lower_tiles import reads_other_elements
 
 Loops = tuple[For, ...]
@@ -63,8 +65,9 @@ def _writes_once(buffer: Buffer, stmt: Stmt, loops: Loops, bound: set[Var]) -> b
 def _told_apart(index: Expr, loops: dict[Var, For], bound: set[Var]) -> list[Var]:
     """Give the loops for which other values of their variables give other elements on this axis."""
     start, span = (index.start, index.extent) if isinstance(index, Slice) else (index, 1)
+    ranges = {var: loop_interval(nest, {}) for var, nest in loops.items()}
     strides = []
-    for atom, factor in affine_of(start).terms.items():
+    for atom, factor in affine_of(fold(start, ranges=ranges)).terms.items():
         if not isinstance(atom, Var) or atom in bound:
             return []
         if nest := loops.get(atom):

@@ -12,7 +12,7 @@ PROFILE = Profile(
     # A warp multiplies 16 rows by 8 columns over 32 bytes, and `wgmma` takes 64 rows: src/cuda/op/gemm.cc.
     tiles=TileSizes(
         extents=(1, 2, 3, 4, 7, 8, 8, 16, 16, 17, 24, 32, 32, 33, 64, 64, 128),
-        elements=1024,
+        elements=2048,
         product_extents=(16, 16, 32, 32, 48, 64, 64),
         product_depths=(32, 32, 64, 128),
         work=600_000,

@@ -4,4 +4,10 @@
 REFUSALS = (
     # The rules are in the docstrings of the checkers in tilelang/analysis/.
     r"\[Tile[Ll]ang Semantic Check\]",
+    # What a product needs of its shapes, its warps and its architecture: src/cuda/op/gemm.cc.
+    r"No valid warp partition for T\.gemm",
+    r"\b[MN] must be divisible by \d+",
+    r"T\.gemm(\(\) with fp8 operands)? requires (a CUDA target|native mma\.sync)",
+    # A pipeline whose loaded buffer is written again: src/transform/pipeline_planning.cc.
+    r"This is not supported in pipeline planning",
 )

@@ -1,8 +1,9 @@
 """What a kernel on tiles can do without, to blame wrong code that no stage can show."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, reduce
 
 from tilefuzz.targets.target import Result
 from tilefuzz.targets.tilelang.style import Style
@@ -27,46 +28,41 @@ class Evidence:
     changed_by: Collection[str] = ()
 
 
-# Each optimisation by its blame: the passes to skip, or the switch of tilelang/transform/pass_config.py, and
-# for a switch the words that show it in the CUDA. One comes before those whose removal takes it away too.
-SKIPPED = {
-    "MergeIfStmt": ("MergeIfStmt",),
-    "HoistIfThenElse": ("HoistIfThenElse",),
-    "LoopUnswitching": ("LoopUnswitching",),
-    "FuseMBarrierArriveExpectTx": ("FuseMBarrierArriveExpectTx",),
-    "AnnotateWarpGroupRegAlloc": ("AnnotateWarpGroupRegAlloc",),
-    "DecoupleTypeCast": ("DecoupleTypeCast",),
-    "MaterializeWSSchedule": ("AutoWarpSpecialization", "MaterializeWSSchedule"),
-    "ProducerConsumerWarpSpecialized": ("ProducerConsumerWarpSpecialized",),
-    "InjectSoftwarePipeline": ("PipelinePlanning", "InjectSoftwarePipeline"),
-}
-SWITCHES = {
-    "StorageRewrite": ("tirx.disable_storage_rewrite", True),
-    "MergeSharedMemoryAllocations": ("tl.disable_shared_memory_reuse", True),
-    "ReducerPlanAndMaterialize": ("tl.reducer_force_baseline", True),
-    "cp.async": ("tl.enable_async_copy", False),
-    "wgmma": ("tl.disable_wgmma", True),
-    "VectorizeLoop": ("tirx.disable_vectorize", True),
-}
-INSTRUCTIONS = {"cp.async": "cp_async", "wgmma": "wgmma", "TMA": "tl::tma_"}
-OPTIMISATIONS = (
+@dataclass(frozen=True)
+class Optimisation:
+    """What turns one off: passes to skip, or a switch of tilelang/transform/pass_config.py.
+
+    One that is no pass of its own shows by `words` in the CUDA. With neither, the writer turns it off.
+    """
+
+    skipped: tuple[str, ...] = ()
+    switch: Mapping[str, bool] = field(default_factory=dict)
+    words: str = ""
+
+
+_UNSPECIALIZED = Optimisation(switch={"tl.disable_warp_specialized": True})
+_SKIPPABLE = (
     "MergeIfStmt",
     "HoistIfThenElse",
     "LoopUnswitching",
     "FuseMBarrierArriveExpectTx",
     "AnnotateWarpGroupRegAlloc",
     "DecoupleTypeCast",
-    "StorageRewrite",
-    "MergeSharedMemoryAllocations",
-    "ReducerPlanAndMaterialize",
-    "cp.async",
-    "wgmma",
-    "MaterializeWSSchedule",
-    "ProducerConsumerWarpSpecialized",
-    "TMA",
-    "InjectSoftwarePipeline",
-    "VectorizeLoop",
 )
+# They go by their blame. Each comes before those whose removal takes it away too.
+OPTIMISATIONS = {
+    **{name: Optimisation((name,)) for name in _SKIPPABLE},
+    "StorageRewrite": Optimisation(switch={"tirx.disable_storage_rewrite": True}),
+    "MergeSharedMemoryAllocations": Optimisation(switch={"tl.disable_shared_memory_reuse": True}),
+    "ReducerPlanAndMaterialize": Optimisation(switch={"tl.reducer_force_baseline": True}),
+    "cp.async": Optimisation(switch={"tl.enable_async_copy": False}, words="cp_async"),
+    "wgmma": Optimisation(switch={"tl.disable_wgmma": True}, words="wgmma"),
+    "MaterializeWSSchedule": _UNSPECIALIZED,
+    "ProducerConsumerWarpSpecialized": _UNSPECIALIZED,
+    "TMA": Optimisation(words="tl::tma_"),
+    "InjectSoftwarePipeline": Optimisation(("PipelinePlanning", "InjectSoftwarePipeline")),
+    "VectorizeLoop": Optimisation(switch={"tirx.disable_vectorize": True}),
+}
 # Each operation that loops can stand in for, by the words that show it in the script.
 OPERATIONS = {
     "T.alloc_reducer": ("T.alloc_reducer(",),
@@ -88,10 +84,8 @@ BLAMES = (*OPTIMISATIONS, BARRIERS, RESTRICT, *OPERATIONS, THREADS)
 def without(trial: Trial, blame: str) -> Trial:
     """Give the way to compile a case that does without one of `BLAMES`."""
     style = trial.style
-    if blame in SKIPPED:
-        return replace(trial, skipped=trial.skipped + SKIPPED[blame])
-    if blame in SWITCHES:
-        return replace(trial, switches={**trial.switches, **dict([SWITCHES[blame]])})
+    if (off := OPTIMISATIONS.get(blame)) and (off.skipped or off.switch):
+        return replace(trial, skipped=trial.skipped + off.skipped, switches={**trial.switches, **off.switch})
     if blame == BARRIERS:
         return replace(trial, style=replace(style, barriers=True))
     if blame == RESTRICT:
@@ -103,10 +97,8 @@ def without(trial: Trial, blame: str) -> Trial:
 
 def took_part(blame: str, evidence: Evidence) -> bool:
     """Tell whether one of `BLAMES` can have played a part."""
-    if blame in INSTRUCTIONS:
-        return INSTRUCTIONS[blame] in evidence.cuda
-    if blame in OPTIMISATIONS:
-        return blame in evidence.changed_by
+    if optimisation := OPTIMISATIONS.get(blame):
+        return optimisation.words in evidence.cuda if optimisation.words else blame in evidence.changed_by
     return blame not in OPERATIONS or any(words in evidence.script for words in OPERATIONS[blame])
 
 
@@ -115,10 +107,16 @@ def cure(
 ) -> str:
     """Name the first of `BLAMES` without which a wrong case passes. `run` gives None for the same kernel."""
     suspects = [blame for blame in BLAMES if took_part(blame, evidence)]
-    optimisations = [blame for blame in suspects if blame in OPTIMISATIONS]
-    # If the kernel stays wrong without all of them, none needs a trial of its own.
-    plainest = run(reduce(without, optimisations, trial))
-    if not plainest or not (plainest.fault or passes(plainest)):
-        suspects = suspects[len(optimisations) :]
-    results = ((blame, run(without(trial, blame))) for blame in suspects)
-    return next((blame for blame, result in results if result and passes(result)), "")
+    count = sum(blame in OPTIMISATIONS for blame in suspects)
+
+    @cache
+    def outcome(*blames: str) -> bool | None:
+        """Tell whether the case passes without these, or give None if it then does not build."""
+        result = run(reduce(without, blames, trial))
+        return None if result and result.fault else bool(result and passes(result))
+
+    # If the kernel stays wrong without the first so many optimisations, none of those needs a trial.
+    cleared = count
+    if outcome(*suspects[:count]) is not False:
+        cleared = bisect_left(range(1, count), True, key=lambda n: outcome(*suspects[:n]) is not False)
+    return next((blame for blame in suspects[cleared:] if outcome(blame)), "")

@@ -28,6 +28,7 @@ class Style:
     loops: bool = False
     tma_atomics: bool = False
     specialize: str = "on"
+    even_fragments: bool = False
     # The options that are written `KEY.NAME`.
     named: Mapping[str, OptionValue] = field(default_factory=dict)
     # What the compiler at hand has, on the architecture at hand.

@@ -112,7 +112,9 @@ class TileLangTarget(OutsideTarget):
         if problem := cuda.shared_memory_problem(nvrtc.arch, reply.last("launches")):
             return Result(fault=Fault(Verdict.UNSUPPORTED, problem))
         last = stage_of(reply.last("stage")) if reply.all("stage") else None
-        source, job = cuda.batched(case, reply.last("cuda"), reply.last("launches"), tag)
+        code = reply.last("cuda")
+        code = cuda.with_nvcc_limits(code) if self.option(case, "nvcc_limits", False) else code
+        source, job = cuda.batched(case, code, reply.last("launches"), tag)
         result = Result(last_stage=last if last and last.kernel else None)
         return Pending(with_changes(result, reply), CudaProgram(nvrtc, source, job))
 
@@ -121,7 +123,9 @@ class TileLangTarget(OutsideTarget):
         return replace(run_pending([built], lambda: self.cuda_device)[0], device=self.device)
 
     def read_stages(self, case: Case) -> Iterator[Stage]:
-        return lowering_stages(self.runner, case, self.trial(case))
+        if is_readable(case):
+            return lowering_stages(self.runner, case, self.trial(case))
+        return iter([Stage("frontend", None, self.script(case).text)])
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
         if is_readable(case):

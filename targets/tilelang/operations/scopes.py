@@ -41,7 +41,8 @@ class Tiles:
 
 
 class Scopes:
-    def __init__(self, tiles: Tiles, names: Names) -> None:
+    def __init__(self, tiles: Tiles, names: Names, threads: int) -> None:
+        self._threads = threads
         self._tiles = tiles
         self._names = names
         self._shared: set[Buffer] = set()
@@ -57,6 +58,8 @@ class Scopes:
             return "shared"
         style = tiles.styles[buffer]
         is_shared = buffer in tiles.usually_shared if style.scope == "plain" else style.scope == "shared"
+        is_even = all(extent.bit_count() == 1 for extent in (*buffer.shape, self._threads))
+        is_shared = is_shared or (style.even_fragments and not is_even)
         return "shared" if is_shared or "fragments" in style.without else "fragment"
 
     def body(self, body: Body) -> Body:
