@@ -22,15 +22,8 @@ def is_readable(case: Case) -> bool:
     return not (has_tiles(case.kernel) or find(case.kernel, Atomic))
 
 
-def lower(
-    runner: Runner,
-    case: Case,
-    trial: Trial,
-    stages: Literal["every", "last"] = "last",
-    *,
-    watch: bool = False,
-) -> Reply:
-    """Write a case and lower it, or raise `UnsupportedError`. With `watch`, note which passes change it."""
+def lower(runner: Runner, case: Case, trial: Trial, stages: Literal["every", "last"] = "last") -> Reply:
+    """Write a case and lower it, or raise `UnsupportedError`."""
     source = write(case, trial.style).text
     return runner.request(
         "build",
@@ -38,7 +31,8 @@ def lower(
         parameters=signature(case.kernel),
         arch=trial.arch,
         stages=stages if is_readable(case) else "none",
-        watch=watch or is_sampled(source),
+        # Beside the compilation of tiles, watching costs next to nothing.
+        watch=not is_readable(case) or is_sampled(source),
         skipped=trial.skipped,
         switches=dict(trial.switches),
     )

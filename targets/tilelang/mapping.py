@@ -42,7 +42,7 @@ from tilefuzz.targets.tilelang.loops import legalize_loops
 from tilefuzz.targets.tilelang.operations.forms import is_operation
 from tilefuzz.targets.tilelang.operations.scopes import Scopes, Storage, Tiles
 from tilefuzz.targets.tilelang.operations.selection import Selection
-from tilefuzz.targets.tilelang.ordering import unordered_buffers
+from tilefuzz.targets.tilelang.ordering import unordered_buffers, unordered_in_loops
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import can_be_fragment, staged
 from tilefuzz.transforms.bodies import contains, guarded
@@ -74,9 +74,9 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     threads, is_tiled = _thread_count(body), has_tiles(body)
     if is_tiled and not find(body, Barrier):
         threads = style.threads
-    tiles, unordered = Tiles(), set[Buffer]()
+    tiles, unordered, in_loops = Tiles(), set[Buffer](), dict[Var, set[Buffer]]()
     if is_tiled or find(body, Atomic):
-        unordered = unordered_buffers(body)
+        unordered, in_loops = unordered_buffers(body), unordered_in_loops(body)
         ranges = {var: Interval.of_type(var.dtype) for var in kernel.scalars}
         ranges |= {var: Interval(0, blocks - 1) for var, blocks in grid.items()}
         selection = Selection(fresh, style, threads, body, ranges)
@@ -92,7 +92,7 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     ordered = set(kernel.buffers) - unordered
     if style.barriers:
         ordered |= {buffer for buffer, storage in buffers.items() if storage == "shared"} | set(tiles.views)
-    block = _Block(Var(fresh.fresh("tx")), threads, ordered)
+    block = _Block(Var(fresh.fresh("tx")), threads, ordered, in_loops)
     private = {
         alloc.buffer for nest in find(body, For) if is_distributed(nest) for alloc in find(nest, Alloc)
     }
@@ -157,11 +157,15 @@ def _is_collective(body: Body) -> bool:
 class _Block:
     """Writes the code of one CUDA block, with barriers for the buffers in `ordered`."""
 
-    def __init__(self, thread: Var, threads: int, ordered: set[Buffer]) -> None:
+    def __init__(
+        self, thread: Var, threads: int, ordered: set[Buffer], in_loops: dict[Var, set[Buffer]]
+    ) -> None:
+        self._ordered = ordered
+        self._unordered_in_loops = in_loops
         self.thread = thread
         self.threads = threads
         self.reached_by_all: set[Buffer] = set()
-        self._barriers = BarrierPlacer(lambda buffer: threads > 1 and buffer in ordered)
+        self._barriers = BarrierPlacer(lambda buffer: threads > 1 and buffer in self._ordered)
 
     def body(self, body: Body) -> Body:
         result: Body = ()
@@ -181,15 +185,7 @@ class _Block:
             case For(kind="parallel"):
                 return (*self._barrier_before(stmt), stmt)
             case For():
-                barrier, carried = (
-                    self._barrier_before((stmt.start, stmt.stop, stmt.step)),
-                    accesses(stmt.body),
-                )
-                with self._barriers.loop(carried):
-                    body = self.body(stmt.body)
-                # What follows waits for the whole body, whichever barriers lie in that.
-                self._barriers.assume(carried)
-                return (*barrier, replace(stmt, body=body))
+                return self._loop(stmt)
             case If(condition):
                 barrier = self._barrier_before(condition)
                 then, otherwise = map(self.body, self._barriers.branches(stmt.then, stmt.otherwise))
@@ -199,6 +195,23 @@ class _Block:
             case Alloc() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
                 raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
         assert_never(stmt)
+
+    def _loop(self, nest: For) -> Body:
+        carried = accesses(nest.body)
+        # What needs no barrier between trips gets its one barrier ahead of the loop.
+        unordered = {
+            each for each in self._unordered_in_loops.get(nest.var, ()) if each.scope == "param"
+        } & self._ordered
+        barrier = self._barrier_before((nest.start, nest.stop, nest.step))
+        if self._barriers.needs_barrier(access for access in carried if access.buffer in unordered):
+            barrier = (Barrier(),)
+        self._ordered -= unordered
+        with self._barriers.loop(carried):
+            body = self.body(nest.body)
+        self._ordered |= unordered
+        # What follows waits for the whole body, whichever barriers lie in that.
+        self._barriers.assume(carried)
+        return (*barrier, replace(nest, body=body))
 
     def _barrier_before(self, code: Node | tuple[Node, ...], *, first_thread: bool = False) -> Body:
         made = accesses(code)

@@ -17,6 +17,11 @@ from tilefuzz.transforms.lower_tiles import reads_other_elements
 Loops = tuple[For, ...]
 
 
+def unordered_in_loops(body: Body) -> dict[Var, set[Buffer]]:
+    """Give `unordered_buffers` for one run of each loop, by the loop's variable."""
+    return {nest.var: unordered_buffers((nest,)) for nest in find(body, For)}
+
+
 def unordered_buffers(body: Body) -> set[Buffer]:
     """Give those that only atomics of one operation touch, or only one store whose tiles never meet."""
     users: dict[Buffer, list[tuple[Stmt, Loops]]] = defaultdict(list)
@@ -54,6 +59,7 @@ def _commute(buffer: Buffer, uses: list[Stmt]) -> bool:
 def _writes_once(buffer: Buffer, stmt: Stmt, loops: Loops, bound: set[Var]) -> bool:
     if not (isinstance(stmt, Write) and stmt.buffer == buffer and is_box(stmt.indices)):
         return False
+    loops = tuple(nest for nest in loops if constant_trips(nest) not in (0, 1))
     ordered = {nest.var: nest for nest in loops if nest.kind in ORDERED_LOOPS}
     # Iterations of a `grid` loop are independent, but those of two different runs of it are not.
     inner = [nest.var for n, nest in enumerate(loops) if any(each.var in ordered for each in loops[:n])]

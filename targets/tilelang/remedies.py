@@ -1,9 +1,8 @@
 """What a kernel on tiles can do without, to blame wrong code that no stage can show."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from functools import reduce
 
 from tilefuzz.targets.target import Result
 from tilefuzz.targets.tilelang.style import Style
@@ -41,6 +40,7 @@ class Optimisation:
 
 
 _UNSPECIALIZED = Optimisation(switch={"tl.disable_warp_specialized": True})
+_UNPIPELINED = replace(_UNSPECIALIZED, skipped=("PipelinePlanning", "InjectSoftwarePipeline"))
 _SKIPPABLE = (
     "MergeIfStmt",
     "HoistIfThenElse",
@@ -50,17 +50,20 @@ _SKIPPABLE = (
     "DecoupleTypeCast",
 )
 # They go by their blame. Each comes before those whose removal takes it away too.
-OPTIMISATIONS = {
+_SELDOM_GUILTY = {
     **{name: Optimisation((name,)) for name in _SKIPPABLE},
     "StorageRewrite": Optimisation(switch={"tirx.disable_storage_rewrite": True}),
     "MergeSharedMemoryAllocations": Optimisation(switch={"tl.disable_shared_memory_reuse": True}),
     "ReducerPlanAndMaterialize": Optimisation(switch={"tl.reducer_force_baseline": True}),
     "cp.async": Optimisation(switch={"tl.enable_async_copy": False}, words="cp_async"),
     "wgmma": Optimisation(switch={"tl.disable_wgmma": True}, words="wgmma"),
+}
+OPTIMISATIONS = {
+    **_SELDOM_GUILTY,
     "MaterializeWSSchedule": _UNSPECIALIZED,
     "ProducerConsumerWarpSpecialized": _UNSPECIALIZED,
     "TMA": Optimisation(words="tl::tma_"),
-    "InjectSoftwarePipeline": Optimisation(("PipelinePlanning", "InjectSoftwarePipeline")),
+    "InjectSoftwarePipeline": _UNPIPELINED,
     "VectorizeLoop": Optimisation(switch={"tirx.disable_vectorize": True}),
 }
 # Each operation that loops can stand in for, by the words that show it in the script.
@@ -107,16 +110,10 @@ def cure(
 ) -> str:
     """Name the first of `BLAMES` without which a wrong case passes. `run` gives None for the same kernel."""
     suspects = [blame for blame in BLAMES if took_part(blame, evidence)]
-    count = sum(blame in OPTIMISATIONS for blame in suspects)
-
-    @cache
-    def outcome(*blames: str) -> bool | None:
-        """Tell whether the case passes without these, or give None if it then does not build."""
-        result = run(reduce(without, blames, trial))
-        return None if result and result.fault else bool(result and passes(result))
-
-    # If the kernel stays wrong without the first so many optimisations, none of those needs a trial.
-    cleared = count
-    if outcome(*suspects[:count]) is not False:
-        cleared = bisect_left(range(1, count), True, key=lambda n: outcome(*suspects[:n]) is not False)
-    return next((blame for blame in suspects[cleared:] if outcome(blame)), "")
+    seldom = [blame for blame in suspects if blame in _SELDOM_GUILTY]
+    # If the kernel stays wrong without all of these, none needs a trial of its own.
+    plainer = run(reduce(without, seldom, trial))
+    if not (plainer and (plainer.fault or passes(plainer))):
+        suspects = suspects[len(seldom) :]
+    results = ((blame, run(without(trial, blame))) for blame in suspects)
+    return next((blame for blame, result in results if result and passes(result)), "")

@@ -11,11 +11,12 @@ from tilefuzz.devices.architectures import compute_capability
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
+from tilefuzz.ir.statements import Kernel
 from tilefuzz.targets.outside.cuda import Pending, guilty_tool, run_pending
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
-from tilefuzz.targets.target import CudaProgram, Report, Result, Stage
+from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage
 from tilefuzz.targets.tilelang import cuda, remedies
 from tilefuzz.targets.tilelang.export import export
 from tilefuzz.targets.tilelang.lowering import is_readable, lower, lowering_stages
@@ -44,6 +45,13 @@ class TileLangTarget(OutsideTarget):
     profile = PROFILE
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {**SCALAR_OPTIONS, **TILE_OPTIONS}
 
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        # These have the headers of tile operations, which would only slow other cases.
+        self._tile_nvrtcs: dict[str, Nvrtc] = {}
+        # How the tile cases of the last batch were lowered, so that blame need not lower them again.
+        self._replies: dict[tuple[Kernel, str], Reply] = {}
+
     @classmethod
     def options_for(cls, case: Case) -> Mapping[str, Sequence[OptionValue]]:
         return options_for(case.kernel)
@@ -59,11 +67,6 @@ class TileLangTarget(OutsideTarget):
         directories = reply.last("directories")
         more = cuda.tile_headers(arch, directories) if for_tiles else ""
         return cuda.compiler_for(arch, reply.last("prelude") + more, directories)
-
-    @cached_property
-    def _tile_nvrtcs(self) -> dict[str, Nvrtc]:
-        """The compilers that have the headers of tile operations, which would only slow other cases."""
-        return {}
 
     def _nvrtc_of(self, case: Case, arch: str) -> Nvrtc:
         if is_readable(case):
@@ -104,7 +107,17 @@ class TileLangTarget(OutsideTarget):
         trial = self.trial(case)
         # This comes first, so that an architecture that TileLang lacks is not taken for a fault of the case.
         nvrtc = self._nvrtc_of(case, trial.arch)
-        return self._built(case, lower(self.runner, case, trial), nvrtc, tag)
+        reply = lower(self.runner, case, trial)
+        if not is_readable(case):
+            self._replies[self._key(case)] = reply
+        return self._built(case, reply, nvrtc, tag)
+
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        self._replies.clear()
+        return super().run(cases, skip_refused=skip_refused)
+
+    def _key(self, case: Case) -> tuple[Kernel, str]:
+        return case.kernel, repr(case.options)
 
     def _built(self, case: Case, reply: Reply, nvrtc: Nvrtc, tag: int) -> Result | Pending:
         if fault := tir_fault(reply, case.kernel, REFUSALS):
@@ -131,7 +144,7 @@ class TileLangTarget(OutsideTarget):
         if is_readable(case):
             return super().explain(case, passes)
         trial = self.trial(case)
-        wrong = lower(self.runner, case, trial, watch=True)
+        wrong = self._replies.get(self._key(case)) or lower(self.runner, case, trial)
         if self.device == "gpu" and (tool := guilty_tool(case, self._ran(case, wrong), passes)):
             return tool
         evidence = Evidence(self.script(case).text, wrong.last("cuda") or "", wrong.last("changed_by") or ())

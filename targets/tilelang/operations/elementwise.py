@@ -12,6 +12,7 @@ from tilefuzz.ir.expressions import (
     Broadcast,
     Buffer,
     Cast,
+    Const,
     ExpandDims,
     Expr,
     Load,
@@ -166,13 +167,16 @@ class ElementwiseSelection(Lowering):
         plain = replace(stmt, value=value)
         fits = long_axes(shape_of(stmt.value)) == long_axes(region_shape(stmt.indices))
         if isinstance(stmt, Atomic):
-            is_source = not shape_of(value) or (fits and isinstance(value, Load) and is_box(value.indices))
+            # An element of a buffer would stand for the box that starts there.
+            is_source = isinstance(value, Const) or (
+                fits and isinstance(value, Load) and is_box(value.indices)
+            )
             return plain if is_source and self.style.uses("T.atomic") else None
         if not shape_of(value):
             return plain if not isinstance(stmt, ClippedStore) and self.style.uses("T.fill") else None
         source = value.value if isinstance(value, Cast) else value
         if fits and self._is_copied(source):
-            if self.around.is_pipelined and source.buffer.scope == "param":
+            if self.around.is_pipelined and source.buffer.scope == "param" and stmt.buffer in self.constant:
                 self.tiles.usually_shared.add(stmt.buffer)
             return plain
         return plain if isinstance(stmt, Store) and self._is_transposed(stmt) else None

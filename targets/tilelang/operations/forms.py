@@ -8,7 +8,7 @@ Below, a letter is a box of a buffer: an access whose indices are scalars and at
     D = sum(S), D = D + sum(S)       T.reduce_sum and its like
     D = cumsum(S)                    T.cumsum, T.cummax
     D = transpose(S)                 T.transpose
-    atomic_add(D, S)                 T.atomic_add and its like, where S may be a scalar
+    atomic_add(D, S)                 T.atomic_add and its like, where S may be a constant
 """
 
 from collections.abc import Sequence

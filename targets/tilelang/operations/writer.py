@@ -56,8 +56,16 @@ class OperationWriter(TirWriter):
         ]
 
     def box(self, access: Load | PaddedLoad | Write) -> str:
-        name = self.name(access.buffer.name)
-        return name if is_whole(access) else f"{name}[{', '.join(map(self._index, access.indices))}]"
+        return self.name(access.buffer.name) if is_whole(access) else self._sliced(access)
+
+    def boxes(self, source: Load | PaddedLoad, target: Write) -> tuple[str, str]:
+        """Write two boxes that pair off. Two bare buffers must have one shape, axes of extent 1 included."""
+        if is_whole(source) and is_whole(target) and source.buffer.shape != target.buffer.shape:
+            return self.box(source), self._sliced(target)
+        return self.box(source), self.box(target)
+
+    def _sliced(self, access: Load | PaddedLoad | Write) -> str:
+        return f"{self.name(access.buffer.name)}[{', '.join(map(self._index, access.indices))}]"
 
     def _index(self, index: Expr) -> str:
         if not isinstance(index, Slice):
@@ -88,7 +96,7 @@ class OperationWriter(TirWriter):
                 source.indices
             ):
                 avoids_tma = any(self._avoids_tma(*pair) for pair in ((source, stmt), (stmt, source)))
-                return [call("copy", self.box(source), target, disable_tma=avoids_tma or None)]
+                return [call("copy", *self.boxes(source, stmt), disable_tma=avoids_tma or None)]
         if stmt.buffer in tiles.reducers and tiles.styles[stmt.buffer].has_epoch_reducer:
             return [call("reducer_init", target)]
         is_zero = stmt.value == stmt.value.like(0)
@@ -140,7 +148,7 @@ class OperationWriter(TirWriter):
             can_use_tma = stmt.op == "add" and stmt.buffer.scope == "param" and self._is_shared(value.buffer)
             can_use_tma = can_use_tma and value.dtype in TMA_SUMS and len(value.indices) > 1 and style.has_tma
             uses_tma = can_use_tma and style.tma_atomics and style.uses("TMA")
-            return [call(function, self.box(stmt), self.box(value), use_tma=uses_tma or None)]
+            return [call(function, *reversed(self.boxes(value, stmt)), use_tma=uses_tma or None)]
         target = self.box(stmt) if is_box(stmt.indices) else self.element(stmt.buffer, stmt.indices)
         if stmt.old is None:
             return [call(function, target, self.expr(value))]
