@@ -5,15 +5,17 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, assert_never, get_args
 
-from tilefuzz.generators import config
+from tilefuzz.generators import config, tile_config
 from tilefuzz.generators.choices import Choices
 from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.generators.grammar.schedules import draw_schedule
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.ir.case import Case
+from tilefuzz.generators.tile_mutation import has_tile_mutations, mutated_tile
+from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.expressions import (
     Binary,
     Bitcast,
+    Buffer,
     Cast,
     Compare,
     CompareOp,
@@ -24,7 +26,9 @@ from tilefuzz.ir.expressions import (
     Load,
     Pack,
     Ramp,
+    Scope,
     Select,
+    Slice,
     TileOp,
     Unary,
     Var,
@@ -54,12 +58,18 @@ Replacement = Node | Sequence[Stmt]
 
 def mutate(case: Case, choices: Choices, profile: Profile) -> Case:
     """Change the case without adding anything that the profile lacks. It may come back as it was."""
-    changed = _mutated(case, Draft(choices, profile))
-    return case if profile.exclusion_in(changed.kernel) else changed
+    try:
+        changed = _mutated(case, Draft(choices, profile))
+        return case if profile.exclusion_in(changed.kernel) else changed
+    except CaseError:
+        # The change has left a tile with no shape.
+        return case
 
 
 def _mutated(case: Case, draft: Draft) -> Case:
     choices, profile = draft.choices, draft.profile
+    if any(map(has_tile_mutations, walk(case.kernel))) and choices.boolean(tile_config.TILE_MUTATIONS):
+        return _with_one(case, choices, has_tile_mutations, lambda node: mutated_tile(choices, node))
     kind = choices.weighted(config.MUTATIONS)
     if kind == "schedule" and profile.allows(Construct.SCHEDULES):
         return replace(case, schedule=draw_schedule(draft, case.kernel))
@@ -69,11 +79,20 @@ def _mutated(case: Case, draft: Draft) -> Case:
         return replace(case, inputs=tuple(runs))
     if kind == "scope" and (allocs := find(case.kernel, Alloc)):
         old = choices.pick(allocs).buffer
-        new = replace(old, scope=draft.allowed(config.CACHE_SCOPES))
+        new = replace(old, scope=draft.allowed(_scopes_for(old, case, profile)))
         return replace(case, kernel=substitute(case.kernel, {old: new}))
     if kind == "expression":
         return _with_one(case, choices, _has_expression_mutations, lambda e: _expression(choices, e))
     return _with_one(case, choices, _has_statement_mutations, lambda stmt: _statement(draft, stmt))
+
+
+def _scopes_for(buffer: Buffer, case: Case, profile: Profile) -> dict[Scope, int]:
+    """Give the scopes that a buffer may move to. One that is read in slices stays a CUDA block's own."""
+    loads = [load for load in find(case.kernel, Load) if load.buffer == buffer]
+    if not any(isinstance(index, Slice) for load in loads for index in load.indices):
+        return config.CACHE_SCOPES
+    fits = profile.tiles is not None and profile.tiles.holds(buffer.shape)
+    return dict.fromkeys(tile_config.STAGING_SCOPES, 1) if fits else config.CACHE_SCOPES
 
 
 def _has_expression_mutations(node: Node) -> bool:
@@ -136,7 +155,9 @@ def _statement(draft: Draft, stmt: Stmt) -> Replacement:
     edits: list[Replacement] = [(), (stmt, stmt)]
     match stmt:
         case For(body=body):
-            edits += [replace(stmt, kind=draft.allowed(config.OUTER_KINDS | config.INNER_KINDS))] * 3
+            edits += [
+                replace(stmt, kind=draft.allowed(config.OUTER_KINDS | config.INNER_KINDS), stages=None)
+            ] * 3
             edits.append(replace(stmt, body=tuple(choices.shuffled(body))))
             if len(body) == 1 and isinstance(inner := body[0], For):
                 edits.append(replace(inner, body=(replace(stmt, body=inner.body),)))
@@ -148,7 +169,7 @@ def _statement(draft: Draft, stmt: Stmt) -> Replacement:
             edits.append(replace(stmt, where=where & _guard(choices, choices.pick(axes).value)))
         case Store(buffer, indices, value):
             edits.append(replace(stmt, value=Load(buffer, indices) + value))
-            if variables := [var for var in find(stmt, Var) if var.dtype.is_integer]:
+            if variables := [var for var in find(stmt, Var) if var.dtype.is_integer and not var.shape]:
                 edits += [If(_guard(choices, choices.pick(variables)), (stmt,))] * 2
     return choices.pick(edits)
 

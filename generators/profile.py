@@ -144,7 +144,7 @@ class TileSizes:
 
 
 # For a compiler that takes tiles as loops, each trip of which the interpreter has to take too.
-LOOP_TILES = TileSizes((1, 2, 3, 4, 5, 7, 8, 9, 16), 64, (1, 2, 3, 4, 5, 8), (4, 8, 12, 16), 1500)
+LOOP_TILES = TileSizes((1, 2, 3, 4, 5, 7, 8, 9, 16), 64, (1, 2, 3, 4, 5, 8), (4, 8, 12, 16), 1000)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ IRREGULAR = Feature(0.65)
 
 # Sizes
 
-RUNS = (2, 2, 3)  # of a case with run-time scalars; any other has one
+RUNS = (2, 2, 2, 3)  # of a case with run-time scalars; any other has one
 RANKS = (2, 2, 2, 2, 1, 1, 3)
 MAX_RANK = 3
 SMALL_TILES = Feature(0.5)  # odd: an extent may be any of the profile's, and not only one of the larger half
@@ -24,7 +24,7 @@ WORK_PER_ELEMENT = 5
 
 # Types and data
 
-DTYPE_WEIGHTS = {F32: 14, I32: 7, F16: 6, BF16: 2, I64: 2, I8: 2, U8: 1, I16: 1, E4M3: 1, E5M2: 1, BOOL: 1}
+DTYPE_WEIGHTS = {F32: 18, I32: 7, F16: 6, BF16: 2, I64: 2, I8: 2, U8: 1, I16: 1, E4M3: 1, E5M2: 1, BOOL: 1}
 INPUT_MAGNITUDE = 60
 PEAK_MAGNITUDE = 999  # of inputs that compete in a minimum or a maximum
 INPUT_BITS = 15  # of inputs that are combined bit by bit
@@ -40,7 +40,7 @@ SENTINEL_PERIOD = 7
 
 BLOCK_COUNTS = ((), (2,), (2,), (2,), (3,), (1,), (2, 2), (1, 2), (2, 1), (4,))  # the loops of a grid
 TRIPS = (2, 3, 3, 4, 4, 5, 6, 1)
-NO_TRIPS = Feature(0.06)  # odd: a loop's constant bounds leave it empty
+NO_TRIPS = Feature(0.05)  # odd: a loop's constant bounds leave it empty
 STAGES = (None, 2, 2, 3, 3, 3, 4, 5, 1, 0)
 STEPPED_LOOPS = Feature(0.4)  # `range(0, 96, 32)` for `range(3)`
 RUNTIME_TRIPS = Feature(0.3, 0.8)
@@ -55,6 +55,8 @@ ELSE = Feature(1, 0.35)
 ROW_BYTES = 16
 UNALIGNED = Feature(0.4)  # odd: rows and windows need not keep to multiples of ROW_BYTES
 RAGGED = Feature(0.4, 0.6)  # the last tile along an axis sticks out of the buffer
+UNALIGNED_TAILS = Feature(0.85, 0.6)  # the same, where the buffer may end anywhere
+LONE_TILE_CUT = 4  # of the only tile of an axis, no more than this part sticks out
 PADDING = Feature(0.3, 0.5)  # odd: the buffer goes on after the last tile
 SHIFTS = Feature(0.3, 0.5)  # odd: the first tile starts inside the buffer, or before it
 MARGINS = (1, 1, 2, 3, 5)  # of padding and shifts, in units of the alignment
@@ -113,13 +115,15 @@ F16_ACCUMULATORS = Feature(0.2)
 PRODUCT_MAGNITUDE = 7  # of a loaded operand
 TRANSPOSED_OPERANDS = Feature(0.5, 0.5)
 PROLOGUES = Feature(0.3, 0.6)  # odd: an operand is computed, or cast from another type
+HOISTED_OPERANDS = Feature(0.3, 0.5)  # an operand is loaded ahead of the loops, as attention's queries are
+SHARED_OPERANDS = Feature(0.2, 0.5)  # odd: an operand has another use too
 CHAINS = Feature(0.15)  # the left operand is a product itself
 BATCHES = Feature(0.15)  # odd
 BATCH_EXTENTS = (2, 1, 3, 4)
 K_LOOPS = Feature(0.85)
 ADDENDS = Feature(0.5)  # a product outside a loop is added to a tile
-# How a trip adds its product: `dot(a, b, acc)`, `acc + dot(a, b)`, or with the first trip clearing.
-ACCUMULATIONS = {"addend": 2, "sum": 3, "first": 2}
+# For `dot(a, b, acc)`, a trip has `acc + dot(a, b)`, or rescales `acc`, or leaves it out if it is the first.
+ACCUMULATIONS = {"sum": 3, "scaled": 2, "first": 2}
 ODD_ACCUMULATIONS = Feature(0.35)  # odd
 STARTED_ACCUMULATORS = Feature(0.3)  # odd: the accumulator does not start at 0
 PERSISTENT = Feature(0.15)  # a block takes several tiles of the result in turn
@@ -151,15 +155,15 @@ DISTANCES = (1, 1, 2, 3)  # in trips, from a store to the load that sees it
 
 REDUCERS: dict[ReduceOp, int] = {"+": 9, "max": 4, "min": 3, "argmax": 2, "argmin": 1, "^": 3, "|": 2, "&": 2}
 # "kept" leaves an axis of 1, and "broadcast" combines the result with each element that went into it.
-FOLD_FORMS = {"reduced": 9, "scan": 4, "broadcast": 3, "kept": 1, "all": 1}
+FOLD_FORMS = {"reduced": 14, "scan": 4, "broadcast": 3, "kept": 1, "all": 1}
 BROADCAST_OPERATORS: tuple[BinaryOp, ...] = ("-", "+")
-ANY_AXIS = Feature(1, 0.55)  # and not just the last
+ANY_AXIS = Feature(1, 0.5)  # and not just the last
 REVERSE_SCANS = Feature(1, 0.4)
-COMPUTED_OPERANDS = Feature(0.35)  # a reduction's operand is more than a load
-REDUCTION_LOOPS = Feature(0.6)
+COMPUTED_OPERANDS = Feature(0.3)  # a reduction's operand is more than a load
+REDUCTION_LOOPS = Feature(0.7)
 REDUCTION_STAGES = (None, None, None, 2, 3, 1)
 FOLD_COUNTS = (1, 1, 1, 2)
-LATE_REDUCTIONS = Feature(0.15)  # the loop combines whole tiles, and the reduction follows it
+LATE_REDUCTIONS = Feature(0.1)  # the loop combines whole tiles, and the reduction follows it
 RUNNING_RESULTS = Feature(0.25, 0.7)  # odd: each trip stores the carried value
 
 # tile-shapes
@@ -206,3 +210,4 @@ BORROWED_OPERANDS = Feature(1, 0.7)  # a tile takes in what an earlier part has 
 # Mutation
 
 TILE_MUTATIONS = 0.5  # the share of the mutations of a case with tiles that go to a node of the tile language
+SLICE_SHIFTS = (1, -1, 2, 4, 8, -8, 16)

@@ -11,6 +11,7 @@ from tilefuzz.generators.families import FAMILIES, default_profile
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir import walk
 from tilefuzz.ir.dtypes import F16
+from tilefuzz.ir.expressions import Dot
 from tilefuzz.ir.statements import For, If, Store
 from tilefuzz.oracles.expected import expect
 
@@ -34,6 +35,21 @@ def test_a_case_shrinks_to_one_store():
     (loop,) = walk.find(case.kernel, For)
     # An aligned tile takes fewer choices than a plain one, so to Hypothesis the least of each is a minimum.
     assert loop.stop.value in (config.EXTENTS[1][0], config.ALIGNED_EXTENTS[0])
+
+
+def test_a_product_in_a_loop_shrinks_to_a_plain_one():
+    def is_pipelined(case):
+        return any(loop.stages for loop in walk.find(case.kernel, For))
+
+    case = find(strategies.matmul(), is_pipelined, settings=settings(QUICK, max_examples=100))
+    assert len(walk.find(case.kernel, Dot)) == len(walk.find(case.kernel, For)) == 1
+    assert len(case.kernel.params) == 3
+
+
+@QUICK
+@given(case=strategies.cases())
+def test_with_no_family_and_no_profile_a_case_suits_a_target_that_asks_for_nothing(case):
+    assert Profile().admits(case)
 
 
 def test_an_impossible_strategy_is_refused_at_once():

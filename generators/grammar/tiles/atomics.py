@@ -112,7 +112,9 @@ def emit_atomic(frame: Frame, update: Update, target: Load, hits: int, usual: in
     """Emit an atomic that updates an element at most `hits` times, and about `usual` times on average."""
     dtype, shape = update.dtype, shape_of(target)
     budget = max(1, update.budget // hits) if update.op == "add" else update.budget // 2
-    source = operand if shape and frame.maybe(tile_config.REPLICATED_VALUES) else compound
+    # If a table scatters one value, only a sum shows how many updates have reached each element.
+    may_replicate = shape and (hits == usual or update.op == "add")
+    source = operand if may_replicate and frame.maybe(tile_config.REPLICATED_VALUES) else compound
     value = source(frame, shape, dtype, budget, update.use(usual))
     expected = None
     if update.op == "cas":

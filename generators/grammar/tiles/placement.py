@@ -69,8 +69,8 @@ def draw_span(
 ) -> Span:
     """Lay tiles end to end, and draw where the buffer starts and ends. With `inside`, it holds them all."""
     choices, span = frame.choices, tiling(extent, counters)
-    unit = tile_config.ROW_BYTES // dtype.bytes
-    if extent % unit or extent == unit == span.size or frame.oddly(tile_config.UNALIGNED):
+    unit, is_unaligned = tile_config.ROW_BYTES // dtype.bytes, frame.oddly(tile_config.UNALIGNED)
+    if extent % unit or is_unaligned:
         unit = 1
     if frame.oddly(tile_config.SHIFTS):
         shift = unit * choices.pick(tile_config.MARGINS)
@@ -80,10 +80,13 @@ def draw_span(
         else:
             shift *= choices.pick((1, -1)) if 2 * shift <= extent and not inside else 1
             span = Span(span.start + shift if counters else literal(shift, I32), extent, span.size + shift)
-    units = min(extent, span.size) // unit
-    if units > 1 and not inside and frame.maybe(tile_config.RAGGED):
-        # The only tile of an axis keeps at least half of its elements.
-        most = units - 1 if span.size > extent else units // 2
+    # Little is cut off the only tile of an axis, since that is lost to every trip.
+    most = (extent - 1 if span.size >= 2 * extent else extent // tile_config.LONE_TILE_CUT) // unit
+    if (
+        most
+        and not inside
+        and frame.maybe(tile_config.UNALIGNED_TAILS if is_unaligned else tile_config.RAGGED)
+    ):
         return replace(span, size=span.size - unit * choices.pick((1, most, choices.integer(1, most))))
     if frame.oddly(tile_config.PADDING):
         return replace(span, size=span.size + unit * choices.pick(tile_config.MARGINS))

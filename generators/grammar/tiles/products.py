@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 
 from tilefuzz.generators import tile_config
-from tilefuzz.generators.grammar.tiles.accesses import load_at
+from tilefuzz.generators.grammar.tiles.accesses import load, load_at
 from tilefuzz.generators.grammar.tiles.carried import add_to, allowance
 from tilefuzz.generators.grammar.tiles.frame import Carried, Frame
 from tilefuzz.generators.grammar.tiles.placement import Placement, place_load
 from tilefuzz.generators.grammar.tiles.sizes import extent_among
 from tilefuzz.generators.grammar.tiles.staging import larger, staged, window_of
-from tilefuzz.generators.grammar.tiles.tile import Tile, capacity
+from tilefuzz.generators.grammar.tiles.tile import Tile, along, capacity
 from tilefuzz.generators.grammar.tiles.values import operated, source_type
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.build import store
@@ -159,15 +159,19 @@ def _factor(
         where = where and Placement((*where.spans[:-2], where.spans[-1], where.spans[-2]))
     is_window, is_computed = frame.oddly(tile_config.WINDOWS), frame.oddly(tile_config.PROLOGUES)
     source = source_type(frame, dtype) if is_computed else dtype
+    is_hoisted = where is None and frame.maybe(tile_config.HOISTED_OPERANDS)
+    home = frame.outer if frame.outer and is_hoisted else frame
     if is_window or where is None:
-        where = place_load(frame, larger(frame, shape) if is_window else shape, source)
-    tile = load_at(frame, where, source, max(1, budget // 2) if is_computed else budget)
+        where = place_load(home, larger(frame, shape) if is_window else shape, source)
+    tile = load_at(home, where, source, max(1, budget // 2) if is_computed else budget)
     if is_window:
-        tile = window_of(frame, tile, shape)
+        tile = window_of(frame, tile, shape, home)
     elif frame.oddly(tile_config.STAGING):
-        tile = staged(frame, tile)
+        tile = staged(home, tile)
     else:
-        tile = frame.bind(tile, hint, is_movable=True)
+        tile = home.bind(tile, hint, is_movable=True)
+    if frame.oddly(tile_config.SHARED_OPERANDS):
+        frame.offer(tile)
     if is_computed:
         tile = operated(frame, tile.cast(dtype), budget)
     return tile.moved(Transpose(tile.expr, axes)) if is_transposed else tile
@@ -188,15 +192,16 @@ def accumulate(
     # Half of the room is left for other updates, and for what follows the loop.
     left, right = factors(frame, product, max(product.depth, allowance(frame, carried) // 2), places)
     alone, old = multiplied(product, left, right), carried.element
-    form = (
-        frame.choices.weighted(tile_config.ACCUMULATIONS)
-        if frame.oddly(tile_config.ODD_ACCUMULATIONS)
-        else ""
-    )
+    is_odd = frame.oddly(tile_config.ODD_ACCUMULATIONS)
+    form = frame.choices.weighted(tile_config.ACCUMULATIONS) if is_odd else ""
+    kept: Expr = old
+    if form == "scaled":
+        signs = load(frame, product.shape[-2:-1], product.result, 1)
+        kept = old * along(signs.expr, 0, 2)
     add_to(
         frame,
         carried,
-        old + alone.expr if form == "sum" else Dot(left.expr, right.expr, old),
+        old + alone.expr if form == "sum" else Dot(left.expr, right.expr, kept),
         alone.magnitude,
     )
     if form == "first" and len(frame.counters) == carried.depth + 1:

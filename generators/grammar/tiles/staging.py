@@ -67,9 +67,10 @@ def _start(frame: Frame, size: int, extent: int, dtype: DType) -> Expr | int:
     return unit * frame.choices.integer(0, (size - extent) // unit)
 
 
-def window_of(frame: Frame, tile: Tile, shape: Shape | None) -> Tile:
-    """Put a tile in a buffer, and read a window of it, or with no shape a single element."""
-    return tile.moved(_part(frame, _buffer_of(frame, tile, tile.shape, tile_config.WINDOW_SCOPES), shape))
+def window_of(frame: Frame, tile: Tile, shape: Shape | None, home: Frame | None = None) -> Tile:
+    """Put a tile in a buffer, here or in its `home`, and read a window, or with no shape a single element."""
+    buffer = _buffer_of(home or frame, tile, tile.shape, tile_config.WINDOW_SCOPES)
+    return tile.moved(_part(frame, buffer, shape))
 
 
 def filled_around(frame: Frame, tile: Tile) -> Tile:
