@@ -100,9 +100,15 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     # src/tirx/script/builder/ir.cc of TileLang's TVM.
     body = rewrite(body, lambda node: () if isinstance(node, Alloc | Alias) else node)
     spread = block.body(body)
+    # An atomic reaches only shared and global memory.
+    updated = {atomic.buffer for atomic in find(body, Atomic)}
+    if updated & private:
+        raise UnsupportedError("an atomic updates a buffer that is one thread's own")
     for buffer in buffers:
         if buffer in private:
             buffers[buffer] = "local"
+        elif buffer in updated:
+            buffers[buffer] = "shared"
         elif buffer in block.reached_by_all and buffer.scope != "tile":
             # A local buffer is one thread's own: tilelang/analysis/parallel_local_index_checker.py.
             buffers[buffer] = "fragment" if style.fragments and can_be_fragment(buffer, body) else "shared"
