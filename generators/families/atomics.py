@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.grammar.tiles.accesses import load, store
@@ -15,7 +15,7 @@ from tilefuzz.generators.grammar.tiles.atomics import (
     update_parameter,
 )
 from tilefuzz.generators.grammar.tiles.frame import Frame
-from tilefuzz.generators.grammar.tiles.loops import block_counts, independent, ordered
+from tilefuzz.generators.grammar.tiles.loops import block_counts, independent, optional_loop
 from tilefuzz.generators.grammar.tiles.sizes import draw_shape, most_elements
 from tilefuzz.generators.grammar.tiles.tile import Tile, capacity
 from tilefuzz.ir import build
@@ -31,7 +31,7 @@ def atomics(frame: Frame) -> None:
     # Blocks cannot wait for each other, so only a single one can set a global temporary up and read it.
     with independent(frame, () if scope == "global" else block_counts(frame)) as block:
         for _ in range(count):
-            trips = frame.choices.pick(tile_config.TRIPS) if frame.maybe(tile_config.ATOMIC_LOOPS) else 0
+            trips = frame.count(tile_config.ATOMIC_LOOPS, tile_config.TRIPS)
             most = most_elements(block, max(1, trips) * count)
             if frame.maybe(tile_config.TINY_TILES):
                 most = min(most, tile_config.TINY_ELEMENTS)
@@ -51,10 +51,11 @@ def atomics(frame: Frame) -> None:
 @contextmanager
 def _issuers(frame: Frame, shape: Shape, kind: LoopKind | None, trips: int = 0) -> Iterator[Frame]:
     """Open the loops around a statement: one of so many trips, and one of lanes if there is a `kind`."""
-    with ExitStack() as loops:
-        if trips:
-            frame = loops.enter_context(ordered(frame, trips, (None,) if kind else tile_config.STAGES))
-        yield loops.enter_context(independent(frame, shape, kind)) if kind else frame
+    with (
+        optional_loop(frame, trips, (None,) if kind else tile_config.STAGES) as body,
+        independent(body, shape, kind) if kind else nullcontext(body) as lane,
+    ):
+        yield lane
 
 
 def _own_part(frame: Frame, buffer: Buffer, shape: Shape) -> Load:

@@ -2,51 +2,45 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.grammar.terms import literal
 from tilefuzz.generators.grammar.tiles.accesses import load_at, reread, store, write
 from tilefuzz.generators.grammar.tiles.atomics import has_atomic
-from tilefuzz.generators.grammar.tiles.carried import carry, release
+from tilefuzz.generators.grammar.tiles.carried import release
 from tilefuzz.generators.grammar.tiles.compounds import with_epilogue, with_final_step
 from tilefuzz.generators.grammar.tiles.frame import Counter, Frame
-from tilefuzz.generators.grammar.tiles.loops import block_counts, independent, ordered
+from tilefuzz.generators.grammar.tiles.loops import block_counts, independent, optional_loop, ordered
 from tilefuzz.generators.grammar.tiles.patterns import new_input
 from tilefuzz.generators.grammar.tiles.placement import Placement, Span, draw_span, own_axis, perhaps_indirect
-from tilefuzz.generators.grammar.tiles.products import Product, accumulate, draw_product, factors, multiplied
+from tilefuzz.generators.grammar.tiles.products import (
+    Product,
+    accumulate,
+    accumulator,
+    draw_product,
+    factors,
+    multiplied,
+)
 from tilefuzz.generators.grammar.tiles.tile import Tile
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.statements import Atomic
 
 
 def matmul(frame: Frame) -> None:
-    choices = frame.choices
-    blocks = block_counts(frame)
-    trips = choices.pick(tile_config.TRIPS) if frame.maybe(tile_config.K_LOOPS) else 0
-    splits = choices.pick(tile_config.SPLITS) if frame.maybe(tile_config.SPLIT_K) else 1
-    rounds = (
-        choices.pick(tile_config.OUTER_TRIPS) if splits == 1 and frame.maybe(tile_config.PERSISTENT) else 0
-    )
+    blocks, trips = block_counts(frame), frame.count(tile_config.K_LOOPS, tile_config.TRIPS)
+    splits = frame.count(tile_config.SPLIT_K, tile_config.SPLITS) or 1
+    rounds = frame.count(tile_config.PERSISTENT, tile_config.OUTER_TRIPS) if splits == 1 else 0
     if splits > 1 or rounds:
         blocks = blocks[:1]
     product = draw_product(frame, math.prod(blocks) * max(1, trips) * splits * max(1, rounds), may_batch=True)
     # Each product needs room for its depth, and half of the room is for the start and the epilogue.
-    most = product.room // 2 // product.depth
-    splits, trips = min(splits, most), min(trips, max(1, most // splits))
-    is_atomic = (
-        splits > 1
-        and has_atomic(frame.profile, "add", product.result)
-        and frame.maybe(tile_config.ATOMIC_SPLITS)
-    )
-    if is_atomic and frame.draft.allows("grid"):
+    trips = min(trips, product.room // 2 // product.depth // splits)
+    has_atomics = frame.draft.allows("grid") and has_atomic(frame.profile, "add", product.result)
+    if splits > 1 and has_atomics and frame.maybe(tile_config.ATOMIC_SPLITS):
         with independent(frame, (*blocks, splits)) as block:
             _add_part(block, product, trips)
         return
-    with (
-        independent(frame, blocks) as block,
-        ordered(block, rounds) if rounds else nullcontext(block) as inner,
-    ):
+    with independent(frame, blocks) as block, optional_loop(block, rounds) as inner:
         where = _result_place(inner, product, inner.counters)
         if splits > 1:
             result = _through_workspace(inner, product, where, trips, splits)
@@ -57,25 +51,20 @@ def matmul(frame: Frame) -> None:
 
 
 def _result_place(frame: Frame, product: Product, counters: Sequence[Counter]) -> Placement:
-    """Share the result out among the loops. Its spans are those of the operands too."""
-    axes = (
-        frame.choices.shuffled(range(len(product.shape))) if len(counters) < 3 else range(len(product.shape))
-    )
-    along = {axis: counters[position :: len(axes)] for position, axis in enumerate(axes)}
-    return Placement(
-        tuple(
-            draw_span(frame, extent, along[axis], product.left) for axis, extent in enumerate(product.shape)
-        )
-    )
+    """Give each of up to two loops an axis of the result. Its spans are those of the operands too."""
+    axes = frame.choices.shuffled(range(len(product.shape)))
+    along = [counters[position : position + 1] for position in axes]
+    spans = (draw_span(frame, *axis, product.left) for axis in zip(product.shape, along, strict=True))
+    return Placement(tuple(spans))
 
 
 def _operand_places(
     frame: Frame, product: Product, result: Placement, counters: Sequence[Counter]
 ) -> tuple[Placement, Placement]:
+    """Let these loops run along the axis that the product sums over."""
     *batch, rows, columns = result.spans
-    depth = draw_span(
-        frame, product.depth, [perhaps_indirect(frame, each) for each in counters], product.left
-    )
+    counters = [perhaps_indirect(frame, counter) for counter in counters]
+    depth = draw_span(frame, product.depth, counters, product.left)
     return Placement((*batch, rows, depth)), Placement((*batch, depth, columns))
 
 
@@ -84,15 +73,10 @@ def _summed(
 ) -> Tile:
     """Sum products over so many trips, or take a single one outside any loop."""
     if not trips:
-        addend = (
-            load_at(frame, where, product.result, room // 4) if frame.maybe(tile_config.ADDENDS) else None
-        )
-        operands = factors(
-            frame, product, max(product.depth, room // 2), _operand_places(frame, product, where, split)
-        )
-        return multiplied(product, *operands, addend)
-    initial = "" if frame.oddly(tile_config.STARTED_ACCUMULATORS) else "identity"
-    total = carry(frame, product.shape, product.result, room, initial=initial)
+        has_addend, places = frame.maybe(tile_config.ADDENDS), _operand_places(frame, product, where, split)
+        addend = load_at(frame, where, product.result, room // 4) if has_addend else None
+        return multiplied(product, *factors(frame, product, max(product.depth, room // 2), places), addend)
+    total = accumulator(frame, product, room)
     with ordered(frame, trips, step=product.depth) as body:
         accumulate(body, product, total, _operand_places(body, product, where, [*split, body.counters[-1]]))
     return release(frame, total)

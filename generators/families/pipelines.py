@@ -15,7 +15,13 @@ from tilefuzz.generators.grammar.tiles.frame import Carried, Frame
 from tilefuzz.generators.grammar.tiles.loops import block_counts, closed, independent, ordered
 from tilefuzz.generators.grammar.tiles.patterns import new_input
 from tilefuzz.generators.grammar.tiles.placement import Placement, Span, place
-from tilefuzz.generators.grammar.tiles.products import Product, accumulate, draw_product, has_products
+from tilefuzz.generators.grammar.tiles.products import (
+    Product,
+    accumulate,
+    accumulator,
+    draw_product,
+    has_products,
+)
 from tilefuzz.generators.grammar.tiles.sizes import draw_shape, most_elements
 from tilefuzz.generators.grammar.tiles.staging import staged
 from tilefuzz.generators.grammar.tiles.tile import capacity
@@ -33,7 +39,7 @@ Step = Callable[[Frame], None]
 def pipelines(frame: Frame) -> None:
     choices = frame.choices
     blocks, trips = block_counts(frame), choices.pick(tile_config.TRIPS)
-    rounds = choices.pick(tile_config.OUTER_TRIPS) if frame.maybe(tile_config.NESTS) else 0
+    rounds = frame.count(tile_config.NESTS, tile_config.OUTER_TRIPS)
     blocks = blocks[:1] if rounds else blocks
     repeats = trips * max(1, rounds)
     visits, product = math.prod(blocks) * repeats, None
@@ -95,14 +101,7 @@ def _carry(frame: Frame, shape: Shape, dtype: DType, product: Product | None) ->
         op = draw_update(frame, dtype)
         steps.append(partial(_update, carried=carry(frame, own, dtype, room, op), op=op))
     if product:
-        total = carry(
-            frame,
-            shape,
-            dtype,
-            product.room,
-            initial="" if frame.oddly(tile_config.STARTED_ACCUMULATORS) else "identity",
-        )
-        total.is_reserved = True
+        total = accumulator(frame, product, product.room)
         steps.append(lambda body: accumulate(body, product, total))
     return steps
 

@@ -19,7 +19,7 @@ from tilefuzz.ir.dtypes import DType
 def tile_reductions(frame: Frame) -> None:
     choices = frame.choices
     blocks, count = block_counts(frame), choices.pick(tile_config.FOLD_COUNTS)
-    trips = choices.pick(tile_config.TRIPS) if frame.maybe(tile_config.REDUCTION_LOOPS) else 0
+    trips = frame.count(tile_config.REDUCTION_LOOPS, tile_config.TRIPS)
     shape = draw_shape(frame, most_elements(frame, math.prod(blocks) * max(1, trips) * count))
     dtype = frame.number_type()
     with independent(frame, blocks) as block:

@@ -1,13 +1,12 @@
 """Chains of shape operations, and of copies, between a load and a store."""
 
 import math
-from contextlib import nullcontext
 
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.grammar.tiles.accesses import store
 from tilefuzz.generators.grammar.tiles.compounds import with_final_step
 from tilefuzz.generators.grammar.tiles.frame import Frame
-from tilefuzz.generators.grammar.tiles.loops import block_counts, independent, ordered
+from tilefuzz.generators.grammar.tiles.loops import block_counts, independent, optional_loop
 from tilefuzz.generators.grammar.tiles.rearrangements import rearranged
 from tilefuzz.generators.grammar.tiles.sizes import draw_shape, most_elements
 from tilefuzz.generators.grammar.tiles.staging import filled_around, patched, smaller, staged, window_of
@@ -18,14 +17,11 @@ from tilefuzz.generators.grammar.tiles.values import leaf, operated
 def tile_shapes(frame: Frame) -> None:
     choices = frame.choices
     blocks = block_counts(frame)
-    trips = choices.pick(tile_config.TRIPS) if frame.maybe(tile_config.SHAPE_LOOPS) else 0
+    trips = frame.count(tile_config.SHAPE_LOOPS, tile_config.TRIPS)
     shape = draw_shape(frame, most_elements(frame, math.prod(blocks) * max(1, trips)))
     dtype, copies = frame.dtype(lambda _: True), frame.maybe(tile_config.COPIES)
     assert dtype is not None
-    with (
-        independent(frame, blocks) as block,
-        ordered(block, trips, step=shape[-1]) if trips else nullcontext(block) as body,
-    ):
+    with independent(frame, blocks) as block, optional_loop(block, trips, step=shape[-1]) as body:
         tile = leaf(body, shape, dtype, capacity(dtype))
         for _ in range(choices.pick(tile_config.COPY_LENGTHS if copies else tile_config.CHAIN_LENGTHS)):
             step = _copied if copies else rearranged

@@ -3,7 +3,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 from tilefuzz.generators import config, strategies
@@ -11,7 +11,7 @@ from tilefuzz.generators.families import FAMILIES, default_profile
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir import walk
 from tilefuzz.ir.dtypes import F16
-from tilefuzz.ir.expressions import Dot
+from tilefuzz.ir.expressions import Transpose
 from tilefuzz.ir.statements import For, If, Store
 from tilefuzz.oracles.expected import expect
 
@@ -37,13 +37,11 @@ def test_a_case_shrinks_to_one_store():
     assert loop.stop.value in (config.EXTENTS[1][0], config.ALIGNED_EXTENTS[0])
 
 
-def test_a_product_in_a_loop_shrinks_to_a_plain_one():
-    def is_pipelined(case):
-        return any(loop.stages for loop in walk.find(case.kernel, For))
-
-    case = find(strategies.matmul(), is_pipelined, settings=settings(QUICK, max_examples=100))
-    assert len(walk.find(case.kernel, Dot)) == len(walk.find(case.kernel, For)) == 1
-    assert len(case.kernel.params) == 3
+def test_a_case_of_tiles_shrinks_to_one_operation_between_a_load_and_a_store():
+    search = settings(QUICK, max_examples=100, phases=(Phase.generate, Phase.shrink))
+    case = find(strategies.tile_shapes(), lambda case: walk.find(case.kernel, Transpose), settings=search)
+    assert len(walk.find(case.kernel, Transpose)) == len(case.kernel.body) == 1
+    assert len(case.kernel.params) == 2
 
 
 @QUICK

@@ -72,12 +72,11 @@ def folded(frame: Frame, fold: Fold, dtype: DType, budget: int, use: Use = PLAIN
     budget = capacity(source) if op in ARGS else budget // fold.growth(op)
     use = Use(op, fold.count * (use.count if use.op == op else 1))
     shape = larger(frame, fold.source) if frame.oddly(tile_config.WINDOWS) else fold.source
-    operand = (value if frame.maybe(tile_config.COMPUTED_OPERANDS) else leaf)(
-        frame, shape, source, budget, use
-    )
-    return _applied(
-        frame, fold, op, operand if shape == fold.source else window_of(frame, operand, fold.source)
-    ).cast(dtype)
+    draw = value if frame.maybe(tile_config.COMPUTED_OPERANDS) else leaf
+    operand = draw(frame, shape, source, budget, use)
+    if shape != fold.source:
+        operand = window_of(frame, operand, fold.source)
+    return _applied(frame, fold, op, operand).cast(dtype)
 
 
 def fold_of(frame: Frame, tile: Tile, fold: Fold | None = None) -> Tile:
@@ -86,21 +85,16 @@ def fold_of(frame: Frame, tile: Tile, fold: Fold | None = None) -> Tile:
         return tile
     fold = fold or draw_fold(frame, tile.shape)
     op = _draw_operator(frame, fold, tile.dtype, max(1, tile.magnitude), capacity(tile.dtype))
-    if op is None:
+    # Of values that were not drawn for it, nearly every `|` is all ones and nearly every `&` is 0.
+    if op is None or op in ("&", "|"):
         return tile
     result = _applied(frame, fold, op, tile)
     return result if result.dtype in frame.profile.dtypes else result.cast(tile.dtype)
 
 
 def _applied(frame: Frame, fold: Fold, op: ReduceOp, tile: Tile) -> Tile:
-    own = tile.magnitude
-    magnitude = (
-        fold.count
-        if op in ARGS
-        else bit_ceiling(own)
-        if op in BITWISE
-        else own * (fold.count if op == "+" else 1)
-    )
+    bounds = {"+": tile.magnitude * fold.count} | dict.fromkeys(ARGS, fold.count)
+    magnitude = bit_ceiling(tile.magnitude) if op in BITWISE else bounds.get(op, tile.magnitude)
     if fold.form == "scan" and op != "argmin" and op != "argmax":
         return Tile(Scan(op, tile.expr, fold.axis, frame.maybe(tile_config.REVERSE_SCANS)), magnitude)
     if fold.form == "broadcast":
@@ -109,9 +103,6 @@ def _applied(frame: Frame, fold: Fold, op: ReduceOp, tile: Tile) -> Tile:
     if fold.form in ("kept", "broadcast"):
         result = result.moved(ExpandDims(result.expr, fold.axis))
     if fold.form == "broadcast":
-        return combined(
-            frame.choices.pick(tile_config.BROADCAST_OPERATORS) if is_signed(tile.dtype) else "+",
-            tile,
-            result,
-        )
+        mixer = frame.choices.pick(tile_config.BROADCAST_OPERATORS) if is_signed(tile.dtype) else "+"
+        return combined(mixer, tile, result)
     return result

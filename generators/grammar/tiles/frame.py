@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -119,6 +119,10 @@ class Frame:
     def oddly(self, feature: Feature) -> bool:
         """Decide whether to use a feature here that ordinary kernels never have."""
         return self.draft.on(tile_config.IRREGULAR) and self.draft.maybe(feature)
+
+    def count(self, feature: Feature, counts: Sequence[int]) -> int:
+        """Draw one of the counts if the feature is to be used here, and otherwise give 0."""
+        return self.choices.pick(counts) if self.maybe(feature) else 0
 
     def choose(self, weights: Mapping[T, int], is_possible: Callable[[T], object]) -> T | None:
         """Draw a possible option, if there is one. Ruling one out changes no case that did not draw it."""

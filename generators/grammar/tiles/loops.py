@@ -1,7 +1,7 @@
 """The loops and guards around statements on tiles."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.grammar.terms import Term, cast, literal
@@ -59,10 +59,10 @@ def ordered(
     var = Var(draft.letter("loop"), draft.index_type)
     value = Term(var, first, first + (count - 1) * step)
     stop = literal(count * step, var.dtype) if full else _stop(frame, form, first, count, step)
-    bounds = [var.like(first), cast(stop, var.dtype).expr, var.like(step)]
+    bounds = var.like(first), cast(stop, var.dtype).expr, var.like(step)
     if form == "backward":
         last = literal(stop.low - 1, var.dtype) if stop.span == 1 else stop - 1
-        bounds = [last.expr, var.like(-1), var.like(-1)]
+        bounds = last.expr, var.like(-1), var.like(-1)
     before: Body = ()
     after: Body = ()
     if form == "carried":
@@ -76,17 +76,14 @@ def ordered(
     inner = frame.nested(Counter(value, count, kind, step))
     yield inner
     body = (*before, *closed(frame, inner), *after)
-    frame.emit(
-        For(
-            var,
-            bounds[0],
-            bounds[1],
-            bounds[2],
-            kind,
-            body,
-            choices.pick(stages) if kind == "range" else None,
-        )
-    )
+    frame.emit(For(var, *bounds, kind, body, choices.pick(stages) if kind == "range" else None))
+
+
+def optional_loop(
+    frame: Frame, count: int, stages: Sequence[int | None] = tile_config.STAGES, step: int = 1
+) -> AbstractContextManager[Frame]:
+    """Draw the body of an `ordered` loop, or with a count of 0 go on outside any."""
+    return ordered(frame, count, stages, step) if count else nullcontext(frame)
 
 
 def _form(frame: Frame, count: int) -> str | None:

@@ -1,11 +1,12 @@
 """Matrix products, and the ways in which their operands reach them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.grammar.tiles.accesses import load, load_at
-from tilefuzz.generators.grammar.tiles.carried import add_to, allowance
+from tilefuzz.generators.grammar.tiles.carried import add_to, allowance, carry
 from tilefuzz.generators.grammar.tiles.frame import Carried, Frame
 from tilefuzz.generators.grammar.tiles.placement import Placement, place_load
 from tilefuzz.generators.grammar.tiles.sizes import extent_among
@@ -22,6 +23,8 @@ from tilefuzz.ir.tile_rules import ACCUMULATORS
 # Tensor cores keep this much of an f32 operand, and of a sum of products of 8-bit floats.
 TF32_CAPACITY = 2**11
 FP8_SUM_CAPACITY = 2**14
+# Even an f16 accumulator has room for a few products of this depth.
+MAX_DEPTH = 256
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,12 @@ class Product:
 
 
 def _depths(profile: Profile, dtype: DType) -> list[int]:
-    sizes = profile.tiles
-    depths = (
-        []
-        if sizes is None
-        else [each // dtype.bytes for each in sizes.product_depths if each % dtype.bytes == 0]
-    )
-    return [depth for depth in depths if sizes and depth >= min(sizes.product_extents, default=depth + 1)]
+    """List the extents that a product of this type may sum over."""
+    if (sizes := profile.tiles) is None or not sizes.product_extents:
+        return []
+    depths = [each // dtype.bytes for each in sizes.product_depths if each % dtype.bytes == 0]
+    least = min(sizes.product_extents)
+    return [depth for depth in depths if least <= depth <= min(MAX_DEPTH, sizes.elements // least)]
 
 
 def result_types(profile: Profile, dtype: DType) -> list[DType]:
@@ -76,7 +78,9 @@ def has_products(profile: Profile) -> bool:
 def draw_product(frame: Frame, visits: int, may_batch: bool = False) -> Product:
     """Draw a product that is small enough to run `visits` times."""
     profile, sizes = frame.profile, frame.sizes
-    left = right = frame.choose(tile_config.PRODUCT_TYPES, lambda dtype: result_types(profile, dtype)) or F16
+    left = frame.choose(tile_config.PRODUCT_TYPES, lambda dtype: result_types(profile, dtype))
+    assert left is not None
+    right = left
     results = result_types(profile, left)
     result = results[-1 if frame.maybe(tile_config.F16_ACCUMULATORS) else 0]
     if left.is_fp8 and frame.maybe(tile_config.MIXED_FP8):
@@ -92,14 +96,17 @@ def draw_product(frame: Frame, visits: int, may_batch: bool = False) -> Product:
         ]
         batch = (frame.choices.pick(counts),) if counts else ()
     work, elements = (most // math.prod(batch) for most in (sizes.work // visits, sizes.elements))
-    rows = extent_among(
-        frame, sizes.product_extents, min(work // least // min(depths), elements // max(least, min(depths)))
-    )
-    columns = extent_among(
-        frame, sizes.product_extents, min(work // rows // min(depths), elements // max(rows, min(depths)))
-    )
-    depth = extent_among(frame, depths, min(work // rows // columns, elements // max(rows, columns)))
+    rows = _last_extent(frame, sizes.product_extents, least, min(depths), work, elements)
+    columns = _last_extent(frame, sizes.product_extents, rows, min(depths), work, elements)
+    depth = _last_extent(frame, depths, rows, columns, work, elements)
     return Product(left, right, result, (*batch, rows, columns), depth)
+
+
+def _last_extent(
+    frame: Frame, extents: Sequence[int], first: int, second: int, work: int, elements: int
+) -> int:
+    """Draw a product's third extent, within its work and the elements of each of its tiles."""
+    return extent_among(frame, extents, min(work // first // second, elements // max(first, second)))
 
 
 def product_for(frame: Frame, shape: Shape, budget: int, result: DType) -> Product | None:
@@ -183,6 +190,14 @@ def multiplied(product: Product, left: Tile, right: Tile, addend: Tile | None = 
         added = Broadcast(const(0, F16), product.shape)
     magnitude = product.depth * left.magnitude * right.magnitude + (addend.magnitude if addend else 0)
     return Tile(Dot(left.expr, right.expr, added), magnitude)
+
+
+def accumulator(frame: Frame, product: Product, room: int) -> Carried:
+    """Declare a tile for a loop to add products to, and for nothing else to update."""
+    initial = "" if frame.oddly(tile_config.STARTED_ACCUMULATORS) else "identity"
+    carried = carry(frame, product.shape, product.result, room, initial=initial)
+    carried.is_reserved = True
+    return carried
 
 
 def accumulate(

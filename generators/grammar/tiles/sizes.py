@@ -20,20 +20,16 @@ def most_elements(frame: Frame, visits: int = 1) -> int:
 def extent_among(frame: Frame, extents: Sequence[int], most: int) -> int:
     """Draw one of the extents up to `most`, or give the least of them if none is that small."""
     fitting = sorted(extent for extent in extents if extent <= most) or [min(extents)]
-    return frame.choices.pick(
-        fitting if frame.oddly(tile_config.SMALL_TILES) else fitting[len(fitting) // 2 :]
-    )
+    larger_half = fitting[len(fitting) // 2 :]
+    return frame.choices.pick(fitting if frame.oddly(tile_config.SMALL_TILES) else larger_half)
 
 
-def draw_shape(frame: Frame, most: int, rank: int = 0) -> Shape:
+def draw_shape(frame: Frame, most: int) -> Shape:
     """Draw the shape of a tile of at most so many elements."""
-    rank = rank or frame.choices.pick(tile_config.RANKS)
     shape: Shape = ()
-    for axes_left in reversed(range(rank)):
+    for axes_left in reversed(range(frame.choices.pick(tile_config.RANKS))):
         # The last axis comes first, and leaves each of the others room for two.
         limit = most // math.prod(shape) // 2**axes_left
-        shape = (
-            extent_among(frame, (1, *frame.sizes.extents) if limit < 2 else frame.sizes.extents, limit),
-            *shape,
-        )
-    return shape if frame.sizes.holds(shape) else (min(frame.sizes.extents),)
+        extents = frame.sizes.extents
+        shape = (extent_among(frame, extents, limit) if limit >= min(extents) else 1, *shape)
+    return shape

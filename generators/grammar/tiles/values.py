@@ -31,6 +31,7 @@ def value(frame: Frame, shape: Shape, dtype: DType, budget: int, use: Use = PLAI
 
 def leaf(frame: Frame, shape: Shape, dtype: DType, budget: int, use: Use = PLAIN) -> Tile:
     """Take an earlier value of just this shape, or load a new one."""
+    budget = min(budget, capacity(dtype))
     if earlier := _earlier(frame, shape, dtype, budget):
         return earlier
     loaded = load(frame, shape, source_type(frame, dtype), budget, use)
