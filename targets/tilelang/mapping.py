@@ -93,9 +93,7 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     if style.barriers:
         ordered |= {buffer for buffer, storage in buffers.items() if storage == "shared"} | set(tiles.views)
     block = _Block(Var(fresh.fresh("tx")), threads, ordered, in_loops)
-    private = {
-        alloc.buffer for nest in find(body, For) if is_distributed(nest) for alloc in find(nest, Alloc)
-    }
+    private = _private_buffers(body)
     # Wherever it stands, `T.alloc_*` gives its buffer to the whole kernel: see `SBlockAllocBuffer` in
     # src/tirx/script/builder/ir.cc of TileLang's TVM.
     body = rewrite(body, lambda node: () if isinstance(node, Alloc | Alias) else node)
@@ -114,6 +112,10 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
             buffers[buffer] = "fragment" if style.fragments and can_be_fragment(buffer, body) else "shared"
     _check_local_size(buffers)
     return Mapped(grid, block.thread, threads, buffers, spread, tiles)
+
+
+def _private_buffers(body: Body) -> set[Buffer]:
+    return {alloc.buffer for nest in find(body, For) if is_distributed(nest) for alloc in find(nest, Alloc)}
 
 
 def _storage(buffer: Buffer, scopes: Scopes) -> Storage:

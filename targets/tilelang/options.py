@@ -32,7 +32,7 @@ TILE_OPTIONS: Choices = {
     "scope": ("plain", "plain", "plain", "shared", "fragment"),
     "operands": ("shared", "shared", "shared", "shared", "left", "left", "right", "both"),
     "policy": ("Square", "FullRow", "FullCol"),
-    "reducer": ("none", "none", "none", "epoch", "epoch", "legacy"),
+    "reducer": ("none", "none", "none", "epoch", "epoch", "legacy", "threads", "threads"),
     "loops": (False, False, False, False, False, True),
     "tma_atomics": (False, True),
     "specialize": ("on", "on", "off", "scheduled"),

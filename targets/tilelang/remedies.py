@@ -69,6 +69,7 @@ OPTIMISATIONS = {
 # Each operation that loops can stand in for, by the words that show it in the script.
 OPERATIONS = {
     "T.alloc_reducer": ("T.alloc_reducer(",),
+    "T.tvm_thread_allreduce": ("T.tvm_thread_allreduce(",),
     "T.scan": ("T.cumsum(", "T.cummax("),
     "T.transpose": ("T.transpose(",),
     "T.reshape": ("T.reshape(",),

@@ -73,7 +73,7 @@ class TileLangWriter(OperationWriter):
         if blocks:
             header += f" as {blocks[0]}" if len(blocks) == 1 else f" as ({', '.join(blocks)})"
         lines = self.allocations()
-        if mapped.thread.name in names(mapped.body):
+        if mapped.thread.name in names(mapped.body) or mapped.tiles.partials:
             lines.append(f"{self.name(mapped.thread.name)} = T.get_thread_binding()")
         annotations = self._unrestricted() if self.style.no_restrict else []
         return [f"{header}:", *indent(annotations + lines), *self.suite(mapped.body)]

@@ -13,7 +13,6 @@ from tilefuzz.ir.expressions import (
     Buffer,
     Cast,
     Const,
-    ExpandDims,
     Expr,
     Load,
     PaddedLoad,
@@ -26,7 +25,7 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.statements import Alias, Alloc, Atomic, ClippedStore, For, If, Stmt, Store, Write
 from tilefuzz.ir.walk import Node, buffers_read, map_children, rewrite
-from tilefuzz.targets.tilelang.operations.forms import TILE_ATOMICS, is_box, is_whole, long_axes
+from tilefuzz.targets.tilelang.operations.forms import TILE_ATOMICS, is_box, is_whole, long_axes, squeezed
 from tilefuzz.targets.tilelang.operations.scopes import Tiles
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.transforms.affine import affine_of
@@ -159,12 +158,12 @@ class ElementwiseSelection(Lowering):
 
     def _operation(self, stmt: Write) -> Write | None:
         """Give a statement as one operation, if it is one."""
-        value = stmt.value
-        while isinstance(value, ExpandDims) or (isinstance(value, Broadcast) and not shape_of(value.value)):
+        value = squeezed(stmt.value)
+        if isinstance(value, Broadcast) and not shape_of(value.value):
             value = value.value
         if stmt.buffer in buffers_read(value):
             return None
-        plain = replace(stmt, value=value)
+        plain = stmt if shape_of(value) else replace(stmt, value=value)
         fits = long_axes(shape_of(stmt.value)) == long_axes(region_shape(stmt.indices))
         if isinstance(stmt, Atomic):
             # An element of a buffer would stand for the box that starts there.

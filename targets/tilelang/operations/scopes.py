@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tilefuzz.ir.build import Names, store, whole
-from tilefuzz.ir.expressions import Buffer, Load, PaddedLoad, Scan, Transpose
+from tilefuzz.ir.expressions import Buffer, Load, PaddedLoad, Reduce, Scan, Transpose
 from tilefuzz.ir.statements import Alias, Alloc, Body, For, Stmt, StmtBase, Store, Write
 from tilefuzz.ir.traits import body_fields
 from tilefuzz.ir.walk import Node, buffers_written, find, header, map_children, substitute, walk
@@ -35,6 +35,8 @@ class Tiles:
     # The operator of each reducer, and the base of each result of `T.reshape`.
     reducers: dict[Buffer, str] = field(default_factory=dict)
     views: dict[Buffer, Buffer] = field(default_factory=dict)
+    # For the result of each all-reduce, a local buffer for a thread's own part, and one for the total.
+    partials: dict[Buffer, tuple[Buffer, Buffer]] = field(default_factory=dict)
 
     def base(self, buffer: Buffer) -> Buffer:
         return self.views.get(buffer, buffer)
@@ -96,6 +98,8 @@ class Scopes:
         # See `transpose` in tilelang/language/copy_op.py, and src/backend/common/op/scan.h.
         match stmt:
             case Store(target, _, Transpose(Load(source))):
+                yield from (source, target)
+            case Store(target, _, Reduce(_, Load(source))) if target in self._tiles.partials:
                 yield from (source, target)
             case Store(target, _, Scan()):
                 yield target

@@ -3,12 +3,11 @@
 Those that TileLang lacks, such as `sort` and `argmax`, become the loops of `transforms/lower_tiles.py`.
 """
 
-import math
 from dataclasses import replace
 from typing import TypeGuard
 
 from tilefuzz.ir.build import Names, loop, store, whole
-from tilefuzz.ir.dtypes import E4M3, DType
+from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import (
     Binary,
     Buffer,
@@ -23,7 +22,6 @@ from tilefuzz.ir.expressions import (
     Slice,
     Transpose,
     Var,
-    const,
 )
 from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import Alloc, Body, For, Let, Stmt, Store, Write
@@ -34,6 +32,7 @@ from tilefuzz.targets.tilelang.operations.forms import (
     REDUCTIONS,
     SCANS,
     continued_reduction,
+    identity,
     is_box,
     is_whole,
 )
@@ -54,13 +53,6 @@ def owner(stmt: Stmt) -> str:
     return stmt.var.name if isinstance(stmt, Let) else stmt.buffer.name if isinstance(stmt, Alloc) else ""
 
 
-def identity(op: str, dtype: DType) -> Expr:
-    if op in ("min", "max"):
-        largest = math.inf if dtype.is_float and dtype is not E4M3 else dtype.max
-        return const(largest if op == "min" else -largest if dtype.is_float else dtype.min, dtype)
-    return const((-1 if dtype.min else dtype.max) if op == "&" else 0, dtype)
-
-
 class Selection(ElementwiseSelection):
     def __init__(self, names: Names, style: Style, threads: int, kernel: Body, ranges: Ranges) -> None:
         super().__init__(names, style)
@@ -70,6 +62,7 @@ class Selection(ElementwiseSelection):
         self._operands = {operand for dot in find(kernel, Dot) for operand in (dot.left, dot.right)}
         accesses = (node for node in walk(kernel) if isinstance(node, Load | PaddedLoad | Write))
         self._in_pieces = {access.buffer for access in accesses if not is_whole(access)}
+        self._has_pipeline = any(nest.stages for nest in find(kernel, For))
         # The statements after the one at hand in its body, and the reducer that stands in for a buffer.
         self._rest: Body = ()
         self._open: dict[Buffer, Load] = {}
@@ -252,12 +245,23 @@ class Selection(ElementwiseSelection):
             self.lowered.append(store(rows, Reduce(reduction.op, source, len(shape) - 1)))
             source = rows
         value = Reduce(reduction.op, source, reduction.axis or 0)
+        if not shape_of(value) and result.buffer in self.constant and self._uses_threads():
+            part, total = (Buffer(self.names.fresh(hint), value.dtype, (1,), "local") for hint in "pq")
+            self.tiles.partials[result.buffer] = part, total
         self.lowered.append(store(result, value if clears else Binary(value.op, result, value)))  # type: ignore[arg-type]
+
+    def _uses_threads(self) -> bool:
+        # An all-reduce spans the block, to which warp specialisation would add threads that never join it.
+        return (
+            self.style.reducer == "threads"
+            and not self._has_pipeline
+            and self.style.uses("T.tvm_thread_allreduce")
+        )
 
     def _uses_reducer(self, op: str) -> bool:
         # The older reducers have no bitwise operators: see `alloc_reducer` in tilelang/language/allocate.py.
         is_had = op in ("+", "min", "max") or self.style.has_epoch_reducer
-        return self.style.reducer != "none" and is_had and self.style.uses("T.alloc_reducer")
+        return self.style.reducer in ("epoch", "legacy") and is_had and self.style.uses("T.alloc_reducer")
 
     def _opened(self, op: str, dtype: DType, shape: tuple[int, ...]) -> Load:
         reducer = self.tile("r", dtype, shape)

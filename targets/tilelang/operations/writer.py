@@ -1,8 +1,13 @@
 """Write TileLang's operations on tiles, and its atomics."""
 
+from itertools import chain
+from typing import cast
+
+from tilefuzz.ir.build import loop, store
 from tilefuzz.ir.dtypes import BF16, F16, F32, I32
 from tilefuzz.ir.expressions import (
     Binary,
+    BinaryOp,
     Buffer,
     Cast,
     Const,
@@ -14,14 +19,25 @@ from tilefuzz.ir.expressions import (
     Scan,
     Slice,
     Transpose,
+    Var,
 )
-from tilefuzz.ir.statements import Atomic, ClippedStore, Store, Write
+from tilefuzz.ir.shapes import shape_of
+from tilefuzz.ir.statements import Atomic, ClippedStore, If, Store, Write
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.writer import type_name
+from tilefuzz.targets.outside.writer import indent, type_name
 from tilefuzz.targets.tilelang.mapping import Mapped
-from tilefuzz.targets.tilelang.operations.forms import REDUCTIONS, SCANS, TILE_ATOMICS, is_box, is_whole
+from tilefuzz.targets.tilelang.operations.forms import (
+    REDUCTIONS,
+    SCANS,
+    TILE_ATOMICS,
+    identity,
+    is_box,
+    is_whole,
+    squeezed,
+)
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tir.writer import TirWriter
+from tilefuzz.transforms.tile_elements import Elements
 
 # What TMA can add: see TileLang's src/cuda/op/atomic_add.cc.
 TMA_SUMS = (F16, BF16, F32, I32)
@@ -50,6 +66,8 @@ class OperationWriter(TirWriter):
                 f"alloc_{storage}", str(buffer.shape), f'"{type_name(buffer.dtype)}"', **keywords
             )
             lines.append(f"{self.name(buffer.name)} = {allocation}")
+        for buffer in chain.from_iterable(tiles.partials.values()):
+            lines.append(f'{self.name(buffer.name)} = T.alloc_local((1,), "{type_name(buffer.dtype)}")')
         return lines + [
             f"{self.name(view.name)} = {call('reshape', self.name(base.name), str(view.shape))}"
             for view, base in tiles.views.items()
@@ -77,9 +95,11 @@ class OperationWriter(TirWriter):
     def operation(self, stmt: Store | ClippedStore) -> list[str]:
         """Write one of the statements that `forms.py` lists."""
         target, tiles = self.box(stmt), self.mapped.tiles
-        match stmt.value:
+        match squeezed(stmt.value):
             case Dot() as product:
                 return [self._gemm(product, stmt.buffer)]
+            case Reduce() as reduction if stmt.buffer in tiles.partials:
+                return self._allreduce(reduction, stmt.buffer)
             case Reduce(op, Load() as source, axis):
                 return [call(f"reduce_{REDUCTIONS[op]}", self.box(source), target, dim=axis)]
             case Binary(_, _, Reduce(op, Load() as source, axis)):
@@ -127,6 +147,31 @@ class OperationWriter(TirWriter):
             clear_accum=product.addend is None or None,
         )
 
+    def _allreduce(self, reduction: Reduce, result: Buffer) -> list[str]:
+        """Reduce a vector as TileLang's examples/gemv does: each thread some of it, and then all together."""
+        (part, total), thread = self.mapped.tiles.partials[result], self.mapped.thread
+        op, (extent,), nothing = (
+            cast(BinaryOp, reduction.op),
+            shape_of(reduction.value),
+            identity(reduction.op, result.dtype),
+        )
+        trip, left, right = (
+            Var(f"{part.name} {word}", dtype)
+            for word, dtype in (("k", I32), ("x", part.dtype), ("y", part.dtype))
+        )
+        position = trip * self.mapped.threads + thread
+        update = store(part[0], Binary(op, part[0], Elements().at(reduction.value, (position,))))
+        trips = loop(trip, -(-extent // self.mapped.threads), [If(position < extent, (update,))])
+        combiner = f"lambda {self.expr(left)}, {self.expr(right)}: {self.expr(Binary(op, left, right))}"
+        scope = '"reduce_scope", T.reinterpret(T.uint64(0), dtype="handle")'
+        operands = "T.uint32(1)", self.expr(part[0]), "True", self.expr(total[0]), self.expr(thread)
+        return [
+            *self.body((store(part[0], nothing), trips)),
+            f"with T.attr(T.comm_reducer({combiner}, [{self.expr(nothing)}]), {scope}):",
+            *indent([call("evaluate", call("tvm_thread_allreduce", *operands, dtype='"handle"'))]),
+            *self.branch(If(thread.equals(0), (store(result[0], total[0]),))),
+        ]
+
     def store(self, stmt: Store) -> list[str]:
         tiles = self.mapped.tiles
         if stmt.buffer in tiles.reducers and tiles.styles[stmt.buffer].has_epoch_reducer:
@@ -142,7 +187,7 @@ class OperationWriter(TirWriter):
             raise UnsupportedError(f"TileLang has no `atomic_{stmt.op}`")
         if stmt.op == "or" and stmt.old is not None:
             raise UnsupportedError("TileLang's `atomic_or` does not give the old value")
-        function, value = f"atomic_{stmt.op}", stmt.value
+        function, value = f"atomic_{stmt.op}", squeezed(stmt.value)
         if isinstance(value, Load) and is_box(value.indices):
             style = self.style.of(stmt.buffer.name)
             can_use_tma = stmt.op == "add" and stmt.buffer.scope == "param" and self._is_shared(value.buffer)

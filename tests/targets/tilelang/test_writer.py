@@ -1,26 +1,9 @@
 """How cases are written in TileLang. None of this needs TileLang itself."""
 
-import ast
-from textwrap import dedent
-
 import pytest
 
-from tilefuzz.ir.parser import parse
+from tests.targets.tilelang.scripts import text, written
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.tilelang.style import Style
-from tilefuzz.targets.tilelang.writer import write
-
-
-def written(body, signature="A: i32[8], B: i32[8]", **style):
-    """The lines from `with T.Kernel` on."""
-    indented = "".join(f"    {line}\n" for line in dedent(body).strip().splitlines())
-    source = write(parse(f"def kernel({signature}):\n{indented}"), Style(**style)).text
-    ast.parse(source)
-    return dedent(source[source.index("    with T.Kernel") :]).strip()
-
-
-def text(lines):
-    return dedent(lines).strip()
 
 
 def test_a_kernel_without_independent_loops_gets_one_thread():
