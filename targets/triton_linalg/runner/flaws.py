@@ -28,7 +28,7 @@ def flaw_of(linalg: str, tool: str, upstream: str, mlir_opt: str) -> str:
         return f"MLIR's verifier rejects the result: {complaint}"
     # This MLIR may lack the tool's dialects, and a tool may print another syntax than it reads.
     # Nor need a tool load for reading each dialect that its passes make.
-    is_foreign = re.match(r"Dialect `\w+' not found", complaint)
+    is_foreign = re.search(r"^Dialect `\w+' not found|with unregistered dialect", complaint)
     if complaint and not is_foreign and complaint_of(tool, linalg) and complaint_of(tool, upstream):
         return f"neither MLIR nor the tool can read the result: {complaint}"
     return ""

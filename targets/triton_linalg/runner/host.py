@@ -58,6 +58,8 @@ def for_upstream(linalg: str) -> str:
     """
     text = re.sub(r"(?m)(= bufferization\.to_tensor .* : memref<([^>]*)>)$", r"\1 to tensor<\2>", linalg)
     text = re.sub(r"(linalg\.matmul) \{(indexing_maps = \[[^]]*\]),? ?", r"\1 \2 {", text)
+    # That is how a cast rounds anyway.
+    text = text.replace(" {round_mode = #hfusion.round_mode<rint>}", "")
     return re.sub(r"(?m)^ *annotation\.mark .*$", "", text)
 
 

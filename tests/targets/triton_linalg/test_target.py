@@ -166,6 +166,7 @@ def test_what_a_tool_makes_runs_between_guard_zones(stand_in, source, target, in
         ("kill -SEGV $$", "crash"),
         ("echo 'func.func @kernel() { own.dialect }'", "unsupported"),
         ("test $# -gt 0 && echo 'func.func @kernel() { own.dialect }'", "unsupported"),
+        ("test $# -gt 0 && echo 'func.func @kernel() { return {a = #own.mode<b>} }'", "unsupported"),
     ],
 )
 def test_failures_of_the_tool_are_findings_and_those_of_mlir_are_not(stand_in, code, verdict):
