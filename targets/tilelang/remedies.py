@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import groupby
 
 from tilefuzz.targets.target import Result
 from tilefuzz.targets.tilelang.style import Style
@@ -43,7 +44,7 @@ _UNSPECIALIZED = Optimisation(switch={"tl.disable_warp_specialized": True})
 _UNPIPELINED = replace(_UNSPECIALIZED, skipped=("PipelinePlanning", "InjectSoftwarePipeline"))
 _SKIPPABLE = (
     "MergeIfStmt",
-    "HoistIfThenElse",
+    "InsertHoistIfThenElse",
     "LoopUnswitching",
     "FuseMBarrierArriveExpectTx",
     "AnnotateWarpGroupRegAlloc",
@@ -65,6 +66,8 @@ OPTIMISATIONS = {
     "TMA": Optimisation(words="tl::tma_"),
     "InjectSoftwarePipeline": _UNPIPELINED,
     "VectorizeLoop": Optimisation(switch={"tirx.disable_vectorize": True}),
+    # It is last, since a kernel that counts on its guards is wrong without it.
+    "LegalizeSafeMemoryAccess": Optimisation(switch={"tl.disable_safe_memory_legalize": True}),
 }
 # Each operation that loops can stand in for, by the words that show it in the script.
 OPERATIONS = {
@@ -110,11 +113,18 @@ def cure(
     trial: Trial, evidence: Evidence, run: Callable[[Trial], Result | None], passes: Callable[[Result], bool]
 ) -> str:
     """Name the first of `BLAMES` without which a wrong case passes. `run` gives None for the same kernel."""
-    suspects = [blame for blame in BLAMES if took_part(blame, evidence)]
-    seldom = [blame for blame in suspects if blame in _SELDOM_GUILTY]
-    # If the kernel stays wrong without all of these, none needs a trial of its own.
-    plainer = run(reduce(without, seldom, trial))
-    if not (plainer and (plainer.fault or passes(plainer))):
-        suspects = suspects[len(seldom) :]
-    results = ((blame, run(without(trial, blame))) for blame in suspects)
-    return next((blame for blame, result in results if result and passes(result)), "")
+    for _, group in groupby((blame for blame in BLAMES if took_part(blame, evidence)), key=_group):
+        suspects = list(group)
+        if len(suspects) > 2:
+            # If the kernel stays wrong without all of them, none needs a trial of its own.
+            plainer = run(reduce(without, suspects, trial))
+            if not (plainer and (plainer.fault or passes(plainer))):
+                continue
+        for blame in suspects:
+            if (result := run(without(trial, blame))) and passes(result):
+                return blame
+    return ""
+
+
+def _group(blame: str) -> str:
+    return "seldom" if blame in _SELDOM_GUILTY else "operations" if blame in OPERATIONS else blame

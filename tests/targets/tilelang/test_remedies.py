@@ -6,7 +6,9 @@ from tilefuzz.targets.tilelang.remedies import Evidence, Trial, cure
 from tilefuzz.targets.tilelang.style import Style
 
 EVIDENCE = Evidence(
-    "T.copy(A, a)\nT.gemm(a, b, c)", "tl::cp_async_gs", ("MergeIfStmt", "InjectSoftwarePipeline")
+    "T.copy(A, a)\nT.gemm(a, b, c)",
+    "tl::cp_async_gs",
+    ("MergeIfStmt", "StorageRewrite", "InjectSoftwarePipeline"),
 )
 RIGHT, WRONG = Result(device="right"), Result(device="wrong")
 
