@@ -199,7 +199,7 @@ def _with_tile_extent(node: Node, old: int, new: int) -> Node:
             return replace(node, extent=new)
         case Broadcast() | Var():
             return replace(node, shape=_shrunk(node.shape, old, new))
-        case Reshape(value, shape):
+        case Reshape(value, shape) if shape:
             # Its largest axis takes up the difference.
             shrunk, largest = _shrunk(shape, old, new), shape.index(max(shape))
             with suppress(CaseError):

@@ -37,6 +37,12 @@ def test_a_reshape_follows_the_extent_that_shrinks():
     assert "reshape(x, (4, 2, 8))" in print_case(list(shrink_tiles(case))[1])
 
 
+def test_a_reshape_to_a_scalar_stays_as_it_is():
+    case = parse("def kernel(A: i32[4], B: i32[1]):\n B[0] = reshape(amax(A[:])[None], ())")
+    (shrunk,) = shrink_tiles(case)
+    assert print_kernel(shrunk.kernel) == print_kernel(case.kernel).replace("i32[4]", "i32[2]")
+
+
 def test_an_option_goes_with_the_buffer_that_it_is_for():
     text = 'def kernel(A: i32[4], B: i32[4]):\n {}\noptions = {{"t": {{"way.A": 1, "way.B": 2, "way": 3}}}}'
     case = without_dead_code(parse(text.format("B[:] = 0")), parse(text.format("B[:] = A[:]")))
