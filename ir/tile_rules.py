@@ -76,6 +76,8 @@ def _check_statement(stmt: Stmt) -> None:
     match stmt:
         case Store() | ClippedStore() | Atomic():
             region = _checked_size(region_shape(stmt.indices))
+            if not isinstance(stmt, Store):
+                require_fit("the mask", shape_of(stmt.where), region)
             for operand in _operands(stmt)[len(stmt.indices) :]:
                 require_fit(f"what goes to {stmt.buffer.name}", shape_of(operand), region)
             if isinstance(stmt, Atomic) and stmt.old is not None and stmt.old.shape != region:

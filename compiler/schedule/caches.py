@@ -49,7 +49,7 @@ class Caching:
         self._served = [access for access in used if access.writes == writes]
         live = any(feasible(access.facts) for access in self._served)
         require(live, f"block {block.stmt.name!r} never {'writes' if writes else 'reads'} {buffer}")
-        require(not any(access.is_bulk for access in used), f"{buffer} is used by a copy")
+        require(not any(access.is_bulk for access in used), f"{buffer} is used by a copy or an atomic")
         self._home = self._served[0].home
         outside = self._home.depth <= max(block.depth, 1) and all(
             access.home is self._home for access in used

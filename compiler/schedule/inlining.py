@@ -33,7 +33,7 @@ def compute_inline(block: Cursor[Block], copies: Collection[str]) -> Body:
     require_no_live_in(analysis, write, nest)
     reads = [access for access in analysis.of_buffer(write) if access is not write]
     require(not any(access.writes for access in reads), f"{name} has another writer")
-    require(not any(access.is_bulk for access in reads), f"{name} is used by a copy")
+    require(not any(access.is_bulk for access in reads), f"{name} is used by a copy or an atomic")
     readers = [cursor for access in reads if (cursor := nest.sibling_around(access.cursor))]
     later = reads and len(readers) == len(reads) and readers[0].index > nest.index
     require(later, f"{name} must be read after the loops of block {block.stmt.name!r}, and nowhere else")

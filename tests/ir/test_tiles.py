@@ -59,7 +59,10 @@ def test_a_tile_has_its_shape_and_prints_as_text_that_reads_back(written, printe
         ("y = x + transpose(x)", "the shapes (4, 8) and (8, 4) do not broadcast"),
         ("A[0, :] = x", "has the shape (4, 8), which does not broadcast to (8,)"),
         ("A[0, 0] = x", "does not broadcast to ()"),
-        ("store(A[:, :], x, where=P[0:4])", "(4,), which does not broadcast to (4, 8)"),
+        (
+            "store(A[:, :], x, where=P[0:4])",
+            "the mask has the shape (4,), which does not broadcast to (4, 8)",
+        ),
         ("y = load(A[0, :], where=I[0, :])", "`where` must be bool"),
         ("y = load(A[0, :], pad=x)", "must be one f32"),
         ("y = load(x)", "must index a buffer"),
