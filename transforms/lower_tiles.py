@@ -55,7 +55,7 @@ from tilefuzz.ir.walk import (
     statements,
     substitute,
 )
-from tilefuzz.transforms.bodies import guarded, unused_names, with_unique_names
+from tilefuzz.transforms.bodies import guarded, unused_names
 from tilefuzz.transforms.tile_elements import ZERO, Collective, Elements, Point, inside, with_coordinate
 
 # Gives the statements for one point of a nest.
@@ -65,7 +65,6 @@ Filler = Callable[[Elements, Point], Iterable[Stmt]]
 def lower_tiles(kernel: Kernel) -> Kernel:
     if not (has_tiles(kernel.body) or any(map(is_compound_atomic, statements(kernel.body)))):
         return kernel
-    kernel = with_unique_names(kernel)
     tiles = {
         buffer: replace(buffer, scope="local") for buffer in find(kernel, Buffer) if buffer.scope == "tile"
     }
@@ -100,10 +99,11 @@ class Lowering:
         self.homes: dict[Var, Expr] = {}
 
     def body(self, body: Body) -> Body:
-        outer, self.lowered = self.lowered, []
+        outer = self.lowered, self.homes
+        self.lowered, self.homes = [], dict(self.homes)
         for stmt in body:
             self.statement(stmt)
-        lowered, self.lowered = self.lowered, outer
+        lowered, (self.lowered, self.homes) = self.lowered, outer
         return tuple(lowered)
 
     def statement(self, stmt: Stmt) -> None:
@@ -125,7 +125,7 @@ class Lowering:
 
     def scalar(self, node: Node) -> Node:
         if isinstance(node, Expr):
-            return Elements().at(node, ())
+            return self.elements(self.lowered).at(node, ())
         return node if isinstance(node, StmtBase) else map_children(node, self.scalar)
 
     def simple_header(self, child: Node) -> Node:
@@ -159,8 +159,8 @@ class Lowering:
             body = (loop(var, extent, body, "parallel"),) if isinstance(var, Var) else body
         self.lowered += body
 
-    def filled(self, fill: Filler, point: Point) -> Body:
-        body: list[Stmt] = []
+    def elements(self, body: list[Stmt]) -> Elements:
+        """Give index formulas that bind their coordinates at the end of a body."""
 
         def named(coordinate: Expr) -> Expr:
             if isinstance(coordinate, Const | Var):
@@ -168,7 +168,11 @@ class Lowering:
             body.append(binding := bind(self.names.fresh("at"), coordinate))
             return binding.var
 
-        for stmt in fill(Elements(named), point):
+        return Elements(named)
+
+    def filled(self, fill: Filler, point: Point) -> Body:
+        body: list[Stmt] = []
+        for stmt in fill(self.elements(body), point):
             body.append(stmt)
         return tuple(body)
 
