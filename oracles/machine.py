@@ -11,7 +11,7 @@ from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
 from tilefuzz.oracles.evaluator import Evaluator, Meaning, Traps
 from tilefuzz.oracles.independence import WRITE, Iterations
 from tilefuzz.oracles.memory import Storage
-from tilefuzz.oracles.tiles.evaluator import tile_meaning
+from tilefuzz.oracles.tiles.evaluator import TileMeaning, tile_meaning
 from tilefuzz.oracles.tiles.memory import ArrayStorage
 
 
@@ -35,6 +35,8 @@ class Machine:
     counter_may_overflow: bool = False
     parameters: dict[str, Storage] = field(default_factory=dict)
     poison_stores: dict[tuple[str, int], Store] = field(default_factory=dict)
+    # Of the tile operations that give scalars, by the identity of the expression.
+    tile_meanings: dict[int, TileMeaning] = field(default_factory=dict)
 
     def spend(self, steps: int) -> None:
         self.steps_left -= steps
@@ -81,10 +83,9 @@ class Thread(Evaluator):
         self.machine.spend(steps)
 
     def tile_number(self, expr: Expr) -> Value:
-        if id(expr) not in self.meanings:
-            tile = tile_meaning(expr)
-            self.meanings[id(expr)] = lambda thread: tile(thread).number
-        return self.meanings[id(expr)](self)
+        if id(expr) not in self.machine.tile_meanings:
+            self.machine.tile_meanings[id(expr)] = tile_meaning(expr)
+        return self.machine.tile_meanings[id(expr)](self).number
 
     def fork(self, iterations: Iterations, value: int) -> "Thread":
         thread = Thread(self.machine, self.meanings)

@@ -128,7 +128,8 @@ def tile_meaning(expr: Expr) -> TileMeaning:
     operate = _operation(expr)
     operands = [tile_meaning(child) for child in children(expr) if isinstance(child, Expr)]
     depth = shape_of(expr.left)[-1] // PRODUCTS_PER_STEP if isinstance(expr, Dot) else 0
-    steps = max(math.prod(shape_of(expr)) * (1 + depth), LEAST_STEPS)
+    touched = shape_of(expr.value if isinstance(expr, Reduce) else expr)
+    steps = max(math.prod(touched) * (1 + depth), LEAST_STEPS)
 
     def value(thread: Evaluator) -> Tile:
         thread.spend(steps)

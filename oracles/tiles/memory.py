@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tilefuzz.oracles.arithmetic import ANY_ZERO, Value, ViolationError
 from tilefuzz.oracles.independence import ATOMIC_MODES, PRIVATE_TO, READ, Iterations, IterationVector, owner
 from tilefuzz.oracles.memory import Mask, Storage
-from tilefuzz.oracles.tiles.sums import terms
+from tilefuzz.oracles.tiles.sums import exact_sum, terms
 from tilefuzz.oracles.tiles.values import Array, Tile, carrier
 
 # Iterations may share an element while all their accesses have one of these modes. 0 is no access yet.
@@ -63,10 +63,14 @@ class ArrayStorage(Storage):
     def store(self, index: int, value: Value, iteration: IterationVector, mode: str) -> None:
         super().store(index, value, iteration, mode)
         self.written.clear()
+        indices, tile = np.array([index]), Tile(np.array([value]))
+        if mode == "atomic_add" and self.buffer.dtype.is_float:
+            # It may come before or after the atomics of tiles, so it joins their sum.
+            old = self._stored(indices)
+            (weight, unit), (added, added_unit) = terms(old), terms(Tile(tile.values - old.values))
+            tile = exact_sum(mode, tile.values, weight + added, min(unit, added_unit), self.buffer.dtype)
         self.values[index], self.is_written[index], self.any_zero[index] = value, True, value is ANY_ZERO
-        if self.weight is not None:
-            weight, unit = terms(Tile(self.values[index : index + 1]))
-            self.weight[index], self.unit = weight[0], min(self.unit, unit)
+        self._weigh(indices, tile)
 
     def touch(self, index: int, iteration: IterationVector, mode: str) -> None:
         own = iteration[self.depth :]
@@ -96,9 +100,14 @@ class ArrayStorage(Storage):
         self.is_read[flat] = True
         doubtful = [] if self.has_initial_values else flat[~self.is_written[flat]][:1].tolist()
         if self.owners or self.rounded or self.chains:
-            doubtful += sorted({*self.owners, *self.rounded, *self.chains}.intersection(flat.tolist()))
+            doubtful += [
+                i for i in flat.tolist() if i in self.owners or i in self.rounded or i in self.chains
+            ]
         for index in doubtful:
             self.load(index, iteration, mode)
+        return self._stored(indices)
+
+    def _stored(self, indices: Array) -> Tile:
         stored = Tile(
             self.values, self.any_zero if self.buffer.dtype.is_float else None, self.weight, self.unit
         )

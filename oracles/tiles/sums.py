@@ -17,8 +17,8 @@ FP8_SUM_BITS = 14
 
 
 def lowest_bit(values: Array) -> float:
-    """Give the largest power of two that divides all these finite floats, or infinity if all are 0."""
-    fractions, exponents = np.frexp(values[values != 0])
+    """Give the largest power of two that divides all the finite floats here, or infinity if all are 0."""
+    fractions, exponents = np.frexp(values[(values != 0) & np.isfinite(values)])
     mantissas = np.ldexp(fractions, 53).astype(np.int64)
     return float(np.ldexp((mantissas & -mantissas).astype(np.float64), exponents - 53).min(initial=math.inf))
 

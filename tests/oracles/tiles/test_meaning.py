@@ -80,6 +80,16 @@ def flat(value):
             [-1, -1, 0, -1, 4, 4],
         ),
         ("for t in parallel(6): B[t] = t / B[:] = flip(B[:]) / for t in parallel(6): B[t] += t", [5] * 6),
+        (
+            "copy(view(A, argmax(A[:, :]), ((1, 2),), ((1, 1),)), view(B, 0, ((1, 2),), ((1, 1),)))",
+            [6, 5, -1, -1, -1, -1],
+        ),
+        ("F[0:1] += 1.5 / F[1] = F[2] / B[0:1] = i32(F[0:1] + 1.0)", [3, -1, -1, -1, -1, -1]),
+        (
+            "if True: /  i = atomic_add(B[0], 1) /  B[1] = i / for i in range(2, 6): B[i] = i",
+            [0, -1, 2, 3, 4, 5],
+        ),
+        (f"x = {'load(A[0, ' * 24}0{'], pad=1)' * 24} / B[0] = x", [1, -1, -1, -1, -1, -1]),
     ],
     ids=lambda value: str(value)[:50],
 )
@@ -121,6 +131,14 @@ def test_a_tile_operation_means_what_numpy_says(body, result):
             "atomic_add rounds or overflows in some order",
         ),
         ("for b in parallel(3): atomic_add(H[3], H[2 - b])", "rounds or overflows in some order"),
+        (
+            "for b in grid(2): /  if b == 0: atomic_add(H[3], H[2]) /  else: atomic_add(H[3:4], H[1])",
+            "a magnitude of 2049",
+        ),
+        (
+            "for b in grid(2): /  if b == 0: atomic_add(H[3:4], H[2]) /  else: atomic_add(H[3], H[1])",
+            "a magnitude of 2049",
+        ),
         ("for b in grid(2): B[b * 2 : b * 2 + 3] = b", "b = 0 and b = 1 touch B[2], and one writes"),
         ("for b in grid(2): /  if b == 0: B[0] = 1 /  else: A[0, :] = B[0:3]", "b = 0 and b = 1 touch B[0]"),
         ("for b in grid(2): /  atomic_add(B[0:2], 1) /  atomic_max(B[1:3], 1)", "touch B[1]"),
@@ -134,6 +152,7 @@ def test_a_tile_operation_means_what_numpy_says(body, result):
             "passes data between CUDA blocks",
         ),
         ("for i in range(99): x = full((1024, 1024), 1)", "more than the limit of 4000000 loop steps"),
+        ("x = full((1024, 1024), 1) / for i in range(99): y = amax(x)", "more than the limit of 4000000"),
     ],
     ids=lambda text: text[:50],
 )
@@ -142,6 +161,11 @@ def test_a_case_with_no_single_answer_is_invalid_with_its_line_and_cause(body, c
         expect(case_of(body))
     assert cause in raised.value.message
     assert raised.value.line >= 2
+
+
+def test_a_loop_keeps_the_name_that_a_schedule_knows_it_by():
+    case = case_of("if True: /  i = A[0, :] /  B[0:3] = i / for i in range(6): B[i] = 1")
+    assert lower_tiles(case.kernel).body[-1] == case.kernel.body[-1]
 
 
 def test_only_a_zero_that_arithmetic_made_may_have_either_sign():
