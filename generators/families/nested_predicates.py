@@ -69,7 +69,9 @@ def _children(context: Context, depth: int) -> None:
     for position in range(choices.pick(config.CHILD_COUNTS)):
         if position and draft.is_full:
             break
-        rows = [region.tensor.buffer.shape[-1] for region in context.targets if region.indices[-1] is None]
+        # A temporary may be in use on only a part of its last axis, and each lane needs an element of that.
+        boxes = [region.tensor.box[-1] for region in context.targets if region.indices[-1] is None]
+        rows = [high - low + 1 for low, high in boxes]
         extents = rows[:1] if rows and draft.maybe(config.CHILD_LOOPS) else []
         is_guarded = position or (context.varying and draft.maybe(config.CHILD_PREDICATES))
         with spatial_block(context, extents, guard if is_guarded else None) as inner:

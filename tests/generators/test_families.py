@@ -13,7 +13,7 @@ from tilefuzz.generators.grammar.context import Context
 from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.generators.grammar.loops import irregular
 from tilefuzz.generators.profile import Construct, Profile
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F16, F32, I32, I64, U8
+from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I32, I64, U8
 from tilefuzz.ir.expressions import Buffer, Expr, Var
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case, print_kernel
@@ -205,3 +205,8 @@ def test_a_stepped_loop_whose_start_varies_stays_within_its_variables_bounds(mon
         header = irregular(context, 3, "range")
         if isinstance(header.start, Var):
             assert range(1, header.stop.value, header.step.value)[-1] <= header.variable.high
+
+
+def test_a_child_loop_fits_the_part_of_a_temporary_that_is_in_use():
+    case = generate("mixed", RandomChoices("r255"), Profile(dtypes=(I32, I64, F16, BF16, F32)))
+    assert any(written.any() for written in expect(case)[0].written.values())
