@@ -9,6 +9,8 @@ REFUSALS = (
     r"\b[MN] must be divisible by \d+",
     r"T\.gemm(\(\) with fp8 operands)? requires (a CUDA target|native mma\.sync)",
     r"Mixed-dtype GEMM only supports",
+    # Early versions take only some windows: tilelang/language/gemm_op.py.
+    r"The offset of the first dimension of [AB] must be 0",
     # Two operations ask for different layouts of one fragment: src/op/parallel.cc.
     r"Layout infer conflict between",
     # The threads that share a row are no power of two: src/backend/common/op/reduce.h.

@@ -43,8 +43,15 @@ class Changes:
             if name not in CONTAINERS and not self._changed.get(name):
                 new = list(module.functions.values())
                 self._changed[name] = len(old) != len(new) or not all(
-                    any(each.same_as(other) or self._are_equal(each, other) for other in old) for each in new
+                    any(self._is_same(each, other) for other in old) for each in new
                 )
+
+    def _is_same(self, function: Any, other: Any) -> bool:
+        try:
+            return bool(function.same_as(other) or self._are_equal(function, other))
+        except TypeError:
+            # Some annotations cannot be compared, such as those of reducers before TileLang 0.1.14.
+            return False
 
     def send(self) -> None:
         send(watched=list(self._changed), changed_by=[name for name, did in self._changed.items() if did])
