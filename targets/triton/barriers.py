@@ -8,13 +8,12 @@ language's only way to "synchronize all threads in a block" (language/core.py).
 
 from collections import defaultdict
 
-from tilefuzz.ir.expressions import Buffer, Const, Expr, Slice, Var
+from tilefuzz.ir.expressions import Binary, Buffer, Const, Expr, Var
+from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import ATOMIC_OPERATORS, Alloc, Atomic, Body, For
 from tilefuzz.ir.walk import buffers_read, declared, find, walk
 from tilefuzz.targets.outside.accesses import Access, accesses, own_accesses
-from tilefuzz.targets.triton.accesses import (
-    memory_accesses,
-)
+from tilefuzz.targets.triton.accesses import extent_of, memory_accesses, start_of
 from tilefuzz.transforms.affine import affine_of
 
 
@@ -44,10 +43,25 @@ def loop_carried(loop: For) -> list[Access]:
 
 def _moves_on(index: Expr, loop: For, inner: set[Var]) -> bool:
     """Tell whether no two trips of a loop share a value of an index. `inner` has its body's variables."""
-    if not isinstance(index, Slice):
-        return index == loop.var
-    terms = dict(affine_of(index.start).terms)
-    stride = terms.pop(loop.var, 0) * (loop.step.value if isinstance(loop.step, Const) else 1)
-    rest = tuple(terms)
-    is_rest_fixed = not buffers_read(rest) and {loop.var, *inner}.isdisjoint(find(rest, Var))
-    return abs(stride) >= index.extent and is_rest_fixed
+    if start_of(index) == loop.var and extent_of(index) == 1:
+        return True
+    stride = _stride(start_of(index), loop, inner) if not shape_of(start_of(index)) else None
+    return stride is not None and abs(stride) >= extent_of(index)
+
+
+def _stride(expr: Expr, loop: For, inner: set[Var]) -> int | None:
+    """Give what each trip adds to an integer, or None if that is not known to be a constant."""
+    if expr.dtype.bits < 32 or not isinstance(loop.step, Const):
+        return None
+    total = 0
+    for atom, factor in affine_of(expr).terms.items():
+        match atom:
+            case Var() if atom == loop.var:
+                total += factor * int(loop.step.value)
+            case Binary("//", left, Const(int(size))) if (
+                size and (step := _stride(left, loop, inner)) and step % size == 0
+            ):
+                total += factor * step // size
+            case _ if buffers_read(atom) or not {loop.var, *inner}.isdisjoint(find(atom, Var)):
+                return None
+    return total

@@ -27,13 +27,7 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, ClippedStore, For, Let
 from tilefuzz.ir.walk import buffers_written, find, header, statements, walk
-from tilefuzz.targets.triton.accesses import (
-    MemoryAccess,
-    clips,
-    extent_of,
-    start_of,
-    strides_of,
-)
+from tilefuzz.targets.triton.accesses import MemoryAccess, clips, extent_of, start_of, strides_of
 from tilefuzz.targets.triton.barriers import commuting_buffers, loop_carried
 from tilefuzz.transforms.intervals import Interval, Ranges, interval_of, loop_interval
 

@@ -10,9 +10,7 @@ from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, For, Kernel
 from tilefuzz.ir.walk import find, walk
 from tilefuzz.targets.outside.loops import counts_from_zero
 from tilefuzz.targets.target import option_key
-from tilefuzz.targets.triton.accesses import (
-    memory_accesses,
-)
+from tilefuzz.targets.triton.accesses import memory_accesses
 from tilefuzz.targets.triton.descriptors import describable
 from tilefuzz.targets.triton.reductions import reduction_of
 from tilefuzz.targets.triton.spellings import flattenable_loops, specializable_loops, steady_accesses

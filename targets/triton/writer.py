@@ -224,8 +224,8 @@ class _Writer(MemoryWriter):
         return self.placeholder(self.assigned(self.fresh("bound"), values.typed(self.expr(bound))), bound)
 
     @contextmanager
-    def _serial(self, loop: For) -> Iterator[None]:
-        """Open a loop whose bounds are the same in all lanes."""
+    def _serial(self, loop: For, restated: For | None = None) -> Iterator[None]:
+        """Open a loop whose bounds all lanes share, perhaps to count the trips of `restated`."""
         start, stop, step = (self.expr(bound) for bound in (loop.start, loop.stop, loop.step))
         # The widest bound gives the variable its type.
         bounds = [start.text, values.argument(stop).text, *([step.text] if step.text != "1" else [])]
@@ -238,7 +238,10 @@ class _Writer(MemoryWriter):
         counter = self.variables[loop.var] = Value(self.name(loop.var.name))
         self.ranges[loop.var] = loop_interval(loop, self.ranges)
         increments = self.start_pointers(loop) if self.style.of("advance", loop.var.name) else []
-        with self.barriers.loop(loop_carried(loop)), self._suite(f"for {counter.text} in {header}:"):
+        with (
+            self.barriers.loop(loop_carried(restated or loop)),
+            self._suite(f"for {counter.text} in {header}:"),
+        ):
             yield
             self.lines += increments
         self.drop_pointers(loop)
@@ -263,7 +266,7 @@ class _Writer(MemoryWriter):
         trip = _trip_counter(loop)
         stop = self.placeholder(most, span)
         counting = For(trip, trip.like(0), stop, trip.like(1), "range", loop.body, loop.stages)
-        with self._serial(counting), ExitStack() as stack:
+        with self._serial(counting, None if trips.axes else loop), ExitStack() as stack:
             if trips.axes:
                 stack.enter_context(self.guarded(self.named("mask", infix("<", self.expr(trip), trips))))
             self._let(loop.var, _induction_value(loop, trip))

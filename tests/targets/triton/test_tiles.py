@@ -100,6 +100,8 @@ def test_a_nest_of_grid_loops_is_programs_only_if_it_is_the_whole_kernel():
     [
         ("for k in range(4, stages=2):\n B[k * 8 : k * 8 + 8] = A[0:8]", 0),
         ("for k in range(0, 32, 8):\n B[k : k + 8] = A[0:8]", 0),
+        ("for k in range(0, 32, 8):\n B[k // 8 * 4 : k // 8 * 4 + 4] = A[0:4]", 0),
+        ("for k in range(0, 32, 4):\n B[k // 8 * 4 : k // 8 * 4 + 4] = A[0:4]", 1),
         ("for k in range(0, 32, 4):\n B[k : k + 8] = A[0:8]", 1),
         ("for k in range(4):\n j = k * -8\n B[k * 8 + j : k * 8 + j + 8] = A[0:8]", 1),
         ("for k in range(4):\n atomic_add(B[:], A[:])", 0),
@@ -108,6 +110,7 @@ def test_a_nest_of_grid_loops_is_programs_only_if_it_is_the_whole_kernel():
 )
 def test_tiles_get_a_barrier_only_where_they_may_meet(body, barriers):
     assert written(body).count("tl.debug_barrier()") == barriers
+    assert written(body, count_trips=True).count("tl.debug_barrier()") == barriers
 
 
 def test_each_lane_makes_its_atomic_even_if_all_agree():
