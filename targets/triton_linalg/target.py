@@ -122,7 +122,11 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             # The tool has had its chance to fail, but the result is not run.
             raise UnsupportedError(f"the CPU has no {non_native[0]}")
         if reply.running == "run":
-            return Result(list(_observations(case, reply)), device="cpu")
+            watched = tuple(dict.fromkeys(name for name, _ in converted["before"]))
+            changed_by = tuple(stage.name for stage in _changing_passes(converted))
+            return Result(
+                list(_observations(case, reply)), device="cpu", changed_by=changed_by, watched=watched
+            )
         if reply.fault and (reply.fault.verdict is Verdict.HARNESS_ERROR or reply.running == "tool"):
             return Result(fault=reply.fault, device="cpu")
         # Only the tool is under test here. The target `triton` reports what fails in Triton.
@@ -135,14 +139,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         reply = self.request("convert", case, self.script(case))
         if converted := reply.last("converted"):
             yield Stage("ttir", None, reply.last("ttir"))
-            names, texts = (
-                [name for name, _ in converted["before"]],
-                [text for _, text in converted["before"]],
-            )
-            texts += [converted["linalg"]] * (not converted["status"])
-            for name, before, after in zip(names, texts, texts[1:], strict=False):
-                if before.strip() != after.strip():
-                    yield Stage(name, None, after)
+            yield from _changing_passes(converted)
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
         """Name a pass that the case is better without, or else the range of those that changed it."""
@@ -168,6 +165,14 @@ class TritonLinalgTarget(base.TritonSourceTarget):
             version=self.version,
             triton_version=self.runner.version,
         )
+
+
+def _changing_passes(converted: Mapping[str, Any]) -> Iterator[Stage]:
+    """Yield the program after each of the tool's passes that changed it."""
+    texts = [text for _, text in converted["before"]] + [converted["linalg"]] * (not converted["status"])
+    for (name, before), after in zip(converted["before"], texts[1:], strict=False):
+        if before.strip() != after.strip():
+            yield Stage(name, None, after)
 
 
 def _diagnostic(log: str) -> str:

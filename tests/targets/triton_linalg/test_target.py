@@ -113,7 +113,10 @@ def kernel(A: f16[8, 24], B: f16[24, 8], C: f32[8, 8], Top: f32[2, 2]):
             C[m * 4 : m * 4 + 4, n * 4 : n * 4 + 4] = transpose(acc[:, :])
             Top[m, n] = amax(acc[:, :])
 inputs = {"A": cycle([1, -2, 3, 0, 5]), "B": cycle([2, 1, -1])}""")
-    assert str(check(ascend, case)) == "pass"
+    outcome = check(ascend, case)
+    assert str(outcome) == "pass"
+    assert "triton-to-linalg" in outcome.changed_by
+    assert "triton-to-hivm" in set(outcome.watched) - set(outcome.changed_by)
 
 
 def test_an_abort_names_its_pass(ascend):
