@@ -61,7 +61,7 @@ def batched(case: Case, code: str, launches: Sequence[Mapping[str, Any]], tag: i
     header, first, rest = code.partition('extern "C"')
     # A macro would also rename a member, and a buffer may be called `x`.
     for name in set(_DYNAMIC_SHARED.findall(rest)):
-        rest = re.sub(rf"(?<![\w.]){name}\b", f"{name}_case{tag}", rest)
+        rest = re.sub(rf"(?<![\w.])(?<!->){name}\b", f"{name}_case{tag}", rest)
     lines = [header, *(f"#define {name} {name}_case{tag}" for name in linked), first + rest]
     lines += [f"#undef {name}" for name in linked]
     names = [parameter.name for parameter in case.kernel.params]

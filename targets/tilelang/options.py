@@ -35,7 +35,8 @@ TILE_OPTIONS: Choices = {
     "reducer": ("none", "none", "none", "epoch", "epoch", "legacy", "threads", "threads"),
     "loops": (False, False, False, False, False, True),
     "tma_atomics": (False, True),
-    "specialize": ("on", "on", "off", "scheduled"),
+    # The scheduler declines most kernels, which are then specialised as under "on".
+    "specialize": ("on", "off", "off", "scheduled", "scheduled", "scheduled", "scheduled"),
     # Layout inference gives up on many other fragments, and NVRTC on every infinity of 16 bits.
     "even_fragments": (False, True, True, True),
     "nvcc_limits": (False, True, True, True, True, True),
@@ -51,11 +52,13 @@ def options_for(kernel: Kernel) -> Choices:
     keys = ["int32_loops", "no_restrict", *SPELLINGS]
     keys += ["simple_vectors"] * any(nest.kind == "vectorized" for nest in loops)
     options = {key: SCALAR_OPTIONS[key] for key in keys}
-    options["threads"] = _thread_counts(kernel)
+    options["threads"] = counts = _thread_counts(kernel)
     # `mma` takes 8-bit floats from sm_89 on.
     options["arch"] = ("sm_90",) if any(dot.left.dtype.is_fp8 for dot in products) else TILE_OPTIONS["arch"]
     if any(nest.stages for nest in loops):
         options["specialize"] = TILE_OPTIONS["specialize"]
+        # The scheduler takes only whole warp groups.
+        options["threads"] = [*counts, *(count for count in counts if count % (WARP * WARP_GROUP) == 0)]
     if has_tiles(kernel):
         options["disable_tma"] = (False, False, False, True)
         options["even_fragments"] = TILE_OPTIONS["even_fragments"]
@@ -91,7 +94,7 @@ def _is_matrix_in_memory(buffer: Buffer) -> bool:
     )
 
 
-def _thread_counts(kernel: Kernel) -> Sequence[OptionValue]:
+def _thread_counts(kernel: Kernel) -> list[int]:
     """Give the counts that every product and scan of a kernel can have."""
     shapes = [shape_of(dot)[-2:] for dot in find(kernel, Dot)]
     scans = any(scan.op in SCANS for scan in find(kernel, Scan))
