@@ -12,8 +12,10 @@ from tilefuzz.devices.emulator.operation import (
     Compute,
     Forms,
     Operation,
+    any_set,
     integer_type,
     paired,
+    spread,
     viewed,
     width_of,
 )
@@ -183,7 +185,12 @@ def dot_product(terms: int, half: str, a_sign: str, b_sign: str) -> Operation:
         total: Bits = np.einsum("ij,ij->i", *factors, dtype=np.int32).view(np.uint32) + c
         return total
 
-    return Operation(compute, 32, (32, 32, 32))
+    def taint(_: Sequence[Bits], poisons: Sequence[Bits]) -> Bits:
+        # NVRTC leaves the two bytes that `dp2a` passes over undefined.
+        used = np.uint32((1 << 8 * terms) - 1 << 8 * first)
+        return spread(any_set([poisons[0], poisons[1] & used, poisons[2]]), 32)
+
+    return Operation(compute, 32, (32, 32, 32), taint)
 
 
 FORMS: Forms = {
