@@ -56,7 +56,7 @@ from tilefuzz.ir.walk import Node, find, walk
 
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
 PLAINEST_LOOPS: tuple[LoopKind, ...] = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
-PLAINEST_SCOPES = ("param", "global", "local", "tile", "shared")
+PLAINEST_SCOPES = ("param", "tile", "global", "local", "shared")
 
 
 def complexity(case: Case) -> tuple[float, ...]:
