@@ -13,6 +13,8 @@ from tilefuzz.devices.emulator.operation import Bits
 
 # An odd number, with which the two halves of a 16-byte piece become one word.
 MIXER = np.uint64(0x9E3779B97F4A7C15)
+# In bytes.
+WORD = 4
 
 
 class Strength(IntEnum):
@@ -37,6 +39,8 @@ class Site:
     strength: Strength = Strength.PLAIN
     speculative: bool = False
     is_mbarrier: bool = False
+    # The bytes of one access, which its `Reference` fills in.
+    size: int = 0
 
     @property
     def needs_fence(self) -> bool:

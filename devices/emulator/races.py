@@ -11,7 +11,7 @@ import numpy as np
 
 from tilefuzz.devices.emulator.arrays import differs_from_previous, ranges
 from tilefuzz.devices.emulator.clocks import OWN, Agent, column_of, first_channel, stack_clocks
-from tilefuzz.devices.emulator.log import Access, Sites, Strength, Table
+from tilefuzz.devices.emulator.log import WORD, Access, Sites, Strength, Table
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.devices.emulator.releases import WIDE_CHANNELS, Releases, release_keys
 from tilefuzz.devices.emulator.shape import WARP, WARPGROUP, Shape
@@ -186,6 +186,9 @@ def atomic_conflicts(table: Table, order: Order) -> Iterator[Pairs]:
     for rank, other in pairs(plain, starts, ends):
         earlier, later = np.minimum(atomic[rank], other), np.maximum(atomic[rank], other)
         conflict = (table.changed[earlier] | table.changed[later]) & order.is_logged(table.time[later])
+        # An atomic on a word may be one on 16 bits, which leaves the neighbours as it finds them.
+        sizes = [order.sites.field("size", table.site[rows]) for rows in (atomic[rank], other)]
+        conflict &= table.changed[atomic[rank]] | (sizes[0] != WORD) | (sizes[1] >= WORD)
         earlier, later = earlier[conflict], later[conflict]
         racy = ~order.holds(table, earlier, later)
         yield earlier[racy], later[racy]

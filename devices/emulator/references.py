@@ -9,7 +9,7 @@ import numpy as np
 from tilefuzz.devices.emulator.faults import KernelError
 from tilefuzz.devices.emulator.history import read_keys
 from tilefuzz.devices.emulator.lanes import Lanes, ScatteredError
-from tilefuzz.devices.emulator.log import Access, Site, Strength
+from tilefuzz.devices.emulator.log import WORD, Access, Site, Strength
 from tilefuzz.devices.emulator.memory import PIECES, WIDEST, Region, nearest_base, nearest_bases
 from tilefuzz.devices.emulator.operation import Bits
 from tilefuzz.ir.outcomes import Verdict
@@ -72,8 +72,11 @@ class Reference:
 
     def __init__(self, site: Site, space: str | None, size: int, reach: int = 0) -> None:
         self.site, self.spaces, self.size, self.reach = site, SPACES[space], size, reach or size
-        if site.strength is Strength.ATOMIC and size == 4:
-            # A compiler makes an atomic on 16 bits from one on their word, which may pass the buffer's end.
+        site.size = size
+        # A compiler makes an atomic on 16 bits from one on their word. The rest of that may pass the buffer's
+        # end, be undefined, or be another thread's.
+        self.is_word_atomic = site.strength is Strength.ATOMIC and size == WORD
+        if self.is_word_atomic:
             self.reach = 1
         self.low_bits, self.shift = scalar(size - 1), scalar(size.bit_length() - 1)
 
@@ -145,18 +148,33 @@ class Reference:
     def read(self, lanes: Lanes, span: Span, column: int = 0) -> tuple[Bits, Bits | None]:
         """Give the pieces as unsigned words, and their poison if there is any."""
         bits, poison = peek(span)
+        if poison is not None and self.is_word_atomic:
+            poison = whole_words(poison)
         if span.region.can_race and lanes.can_race:
             time = self.log(lanes, span, column, None, None)
             if time in lanes.history.distrusted:
                 return distrust(lanes, span, time, bits, poison)
         return bits, poison
 
-    def write(self, lanes: Lanes, span: Span, bits: Bits, poison: Bits | None, column: int = 0) -> None:
-        """Store the pieces, which are given as flat unsigned words, as `read` gives them."""
+    def write(
+        self,
+        lanes: Lanes,
+        span: Span,
+        bits: Bits,
+        poison: Bits | None,
+        column: int = 0,
+        flipped: Bits | None = None,
+    ) -> None:
+        """Store the pieces, which are given as flat unsigned words, as `read` gives them.
+
+        `flipped` has the bits that each lane changes, where lanes take turns at one piece.
+        """
         region, size, pieces = span.region, span.size, span.pieces
         if region.can_race and lanes.can_race:
-            old, was_poison = peek(span)
-            self.log(lanes, span, column, bits, old ^ bits if was_poison is None else old ^ bits | was_poison)
+            if flipped is None:
+                old, was_poison = peek(span)
+                flipped = old ^ bits if was_poison is None else old ^ bits | was_poison
+            self.log(lanes, span, column, bits, flipped)
         region.data[size][pieces] = bits.view(PIECES[size]) if size == WIDEST else bits
         if poison is not None and region.is_output:
             spoilt = poison.reshape(len(pieces), -1).any(axis=1)
@@ -185,6 +203,11 @@ def peek(span: Span) -> tuple[Bits, Bits | None]:
     if size == WIDEST:
         bits, poison = bits.view(np.uint64), None if poison is None else poison.view(np.uint64)
     return bits, poison if poison is not None and np.count_nonzero(poison) else None
+
+
+def whole_words(poison: Bits) -> Bits:
+    """Keep the poison of only those words that are undefined as a whole."""
+    return np.where(~poison == 0, poison, 0).astype(poison.dtype)
 
 
 def distrust(

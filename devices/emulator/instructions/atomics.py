@@ -11,7 +11,7 @@ from tilefuzz.devices.emulator.instructions.ordering import Ordering, Semantics
 from tilefuzz.devices.emulator.lanes import Lanes
 from tilefuzz.devices.emulator.log import Site, Strength
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, spread
-from tilefuzz.devices.emulator.references import Reference, Span, peek
+from tilefuzz.devices.emulator.references import Reference, Span, peek, whole_words
 from tilefuzz.devices.emulator.rounding import FLOAT_TYPES, element_type, format_of
 from tilefuzz.devices.emulator.syntax import Instruction
 
@@ -74,6 +74,9 @@ def apply_updates(
     starts, group = is_first.nonzero()[0], is_first.cumsum() - 1
     last = np.append(starts[1:], len(order))[group] - 1
     old, was_poison = peek(span)
+    is_word_swap, beside = update == "cas" and reference.is_word_atomic, None
+    if is_word_swap and was_poison is not None:
+        beside, was_poison = was_poison ^ whole_words(was_poison), whole_words(was_poison)
     # In global memory, a sum of f32 flushes subnormals.
     flushes = kind == ("add", "f32") and span.region.space == "global"
     flush = format_of(name).flushed if flushes else lambda bits: bits
@@ -87,7 +90,12 @@ def apply_updates(
         spoilt = in_turn(UPDATES["exch"] if update == "exch" else np.logical_or, before, [given], starts)
         seen_poison, new_poison = np.empty_like(old), spread(spoilt[last], width)
         seen_poison[order] = spread(np.where(is_first, before, np.roll(spoilt, 1)), width)
-    reference.write(lanes, span, after[last], new_poison)
+    if beside is not None and new_poison is not None:
+        # An undefined part of the word stays so, unless the swap has changed it.
+        new_poison |= np.where((after[last] ^ old) & beside, 0, beside).astype(new_poison.dtype)
+    reference.write(
+        lanes, span, after[last], new_poison, flipped=after ^ seen[order] if is_word_swap else None
+    )
     return seen, seen_poison, bool((after[last] != old).any())
 
 

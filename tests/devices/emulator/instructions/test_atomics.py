@@ -179,3 +179,31 @@ def test_a_counter_orders_only_what_was_released_to_it_before(body):
 def test_an_atomic_may_take_the_whole_word_of_a_last_element(device):
     source = "KERNEL k(unsigned* Out) { atomicCAS(Out + 1, atomicOr(Out + 1, 0), 7); }"
     assert result(device, source, {"Out": np.zeros(3, np.uint16)}, threads=1).tolist() == [0, 0, 7]
+
+
+# Each block sets a 16-bit element, and adds to it by swapping its word.
+HALVES = """KERNEL k(unsigned short* Out) {
+    __shared__ __align__(4) unsigned short S[2];
+    int b = blockIdx.x;
+    unsigned short* own = HOME;
+    asm volatile("st.u16 [%0], %1;" :: "l"(own), "h"((unsigned short)b) : "memory");
+    unsigned *word = (unsigned*)((size_t)own & ~3ull), old = *word, guess;
+    unsigned five = 5 << (size_t)own % 4 * 8;
+    do { guess = old; old = atomicCAS(word, guess, guess + five); } while (old != guess);
+    Out[b] = *own;
+}"""
+
+
+@pytest.mark.parametrize("home", ["Out + b", "S"], ids=["another's", "undefined"])
+def test_a_swap_of_a_word_leaves_its_other_half_alone(device, home):
+    buffers = {"Out": np.full(4, 99, np.uint16)}
+    assert result(device, HALVES.replace("HOME", home), buffers, threads=1, blocks=4).tolist() == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("home", "old", "new", "verdict"),
+    [("Out + b", "(size_t)own % 4 * 8", "16", "race"), ("S", "= *own;", "= own[1];", "uninitialized-read")],
+)
+def test_the_other_half_of_a_swapped_word_is_still_watched(home, old, new, verdict):
+    buffers = {"Out": np.full(4, 99, np.uint16)}
+    assert fault(HALVES.replace("HOME", home), old, new, buffers, threads=1, blocks=4).verdict == verdict
