@@ -321,3 +321,11 @@ def test_a_kernel_that_cannot_be_launched_is_still_judged_by_its_last_stage(tvm,
     program = cuda.program
     monkeypatch.setattr(cuda, "program", lambda case, source, _, *rest: program(case, source, None, *rest))
     assert check(tvm, on("cuda", example(name))).verdict == verdict
+
+
+def test_a_sample_of_the_cases_tells_which_passes_changed_them(tvm):
+    cases = [parse(f"def kernel(A: i32[2, {n}]):\n    A[1, 1] = 1") for n in range(2, 18)]
+    watched = [result for result in tvm.run(cases) if result.watched]
+    assert 0 < len(watched) < len(cases)
+    assert "FlattenBuffer" in watched[0].changed_by
+    assert "VectorizeLoop" in set(watched[0].watched) - set(watched[0].changed_by)
