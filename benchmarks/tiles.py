@@ -1,20 +1,27 @@
-"""A campaign of the tile families on one target: what it checks and reaches, and how its findings reduce.
+"""The tile families on one target: what is checked, which passes are reached, and how failures reduce.
 
-On the built-in compiler, it also holds the NumPy interpreter to the interpreted loops on every case.
+Each failing case is saved in the folder, and blamed. On the built-in compiler, the NumPy interpreter is also
+held to the interpreted loops on every case.
 """
 
 import argparse
 import random
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from benchmarks.running import fuzz_in, print_table
-from tilefuzz import Checker, Settings, expect, read_case
+from benchmarks.running import print_table
+from benchmarks.throughput import BATCH_SECONDS, batches
+from tilefuzz import Checker, Settings, expect, parse, print_case
 from tilefuzz.generators.families import families_for
 from tilefuzz.harness.campaign.draw import Draw
+from tilefuzz.harness.campaign.explore import Record, explore
+from tilefuzz.harness.campaign.tally import Tally
+from tilefuzz.harness.checking.signature import Signature, signature
+from tilefuzz.harness.checking.worker import Worker
 from tilefuzz.harness.reduce.reducer import Reducer
 from tilefuzz.ir.printer import print_kernel
 from tilefuzz.oracles.compare import judge_stage
@@ -22,7 +29,7 @@ from tilefuzz.targets.builtin import BuiltinTarget
 from tilefuzz.targets.registry import target_class
 from tilefuzz.transforms.lower_tiles import lower_tiles
 
-REDUCTION_SECONDS = 600
+REDUCTION_SECONDS = 300
 
 
 def tile_families(target: str) -> tuple[str, ...]:
@@ -31,26 +38,38 @@ def tile_families(target: str) -> tuple[str, ...]:
     return tuple(family for family in families_for(profile) if family not in scalar)
 
 
-def print_campaign(summary: dict[str, Any]) -> None:
-    families = {**summary["families"], "All": summary}.items()
-    rows = (
-        [name, own["cases"], f"{own['checked'] / own['cases']:.1%}", own["verdicts"]]
-        for name, own in families
-    )
+def survey(settings: Settings, draw: Draw, cases: int, out: Path) -> list[Record]:
+    """Check the cases as a campaign does, print the figures, and give the failures."""
+    tally, failures = Tally(), []
+    with closing(Worker(settings)) as worker:
+        for batch in batches(range(cases), worker.target_class.batch_size):
+            for record in worker.call(BATCH_SECONDS, explore, draw, batch):
+                tally.add(record)
+                if record.outcome.verdict.is_finding:
+                    failures.append(record)
+                    text = print_case(replace(parse(record.text), doc=str(record.outcome)))
+                    (out / f"{record.outcome.verdict}-{record.index}.tile").write_text(text, encoding="utf-8")
+    print_figures(tally)
+    return failures
+
+
+def print_figures(tally: Tally) -> None:
+    figures, reach = tally.as_json(), tally.reach()
+    rows = [
+        [
+            name,
+            own["cases"],
+            f"{own['checked'] / own['cases']:.1%}",
+            {str(v): n for v, n in own["verdicts"].items()},
+        ]
+        for name, own in {**figures["families"], "All": figures}.items()
+    ]
     print_table(["Family", "Cases", "Checked", "Verdicts"], rows)
-    print_table(["Unchecked because", "Cases"], summary["unchecked_because"].items())
-    reach = summary["reach"]
-    best = {
-        name: max(own["families"].items(), key=lambda pair: pair[1])
-        for name, own in reach["passes"].items()
-        if own["families"]
-    }
-    print_table(
-        ["Pass", "Family", "Changed"],
-        ([name, family, f"{share:.1%}"] for name, (family, share) in best.items()),
-    )
+    print_table(["Unchecked because", "Cases"], tally.reasons.most_common())
+    shares = {name: Counter(own["families"]).most_common(1) for name, own in reach["passes"].items()}
+    rows = [[name, family, f"{share:.1%}"] for name, best in shares.items() for family, share in best]
+    print_table(["Pass", "Family", "Changed"], rows)
     print(f"Of {reach['watched']} watched programs, none reached: {', '.join(reach['never_reached'])}.")
-    print(f"{len(summary['findings'])} findings, in {summary['cpu_seconds']:.0f} CPU-seconds.")
 
 
 def print_agreement(draw: Draw, cases: int) -> None:
@@ -62,36 +81,50 @@ def print_agreement(draw: Draw, cases: int) -> None:
     print(f"The NumPy interpreter against the interpreted loops: {dict(verdicts)}.")
 
 
-def print_reductions(settings: Settings, originals: list[Path]) -> None:
-    """Reduce each case as it was drawn, to the end. The time includes its first and its last check."""
+def grouped(checker: Checker, failures: Sequence[Record]) -> list[list[Record]]:
+    """Sort the failures by their signatures. Wrong code has none until it is blamed."""
+    groups: dict[Signature, list[Record]] = defaultdict(list)
+    for record in failures:
+        case = parse(record.text)
+        outcome = record.outcome if record.outcome.blame else checker.check(case)
+        groups[signature(case, outcome)].append(record)
+    rows = ([*vars(key).values(), [record.index for record in group]] for key, group in groups.items())
+    print_table(["Class", "Blame", "Error", "Cases"], rows)
+    return list(groups.values())
+
+
+def print_reductions(checker: Checker, failures: Sequence[Record], out: Path) -> None:
+    """Reduce each case to the end. The time includes its first and its last check."""
     rows = []
-    with Checker(settings) as checker:
-        for path in originals:
-            case, _, began = read_case(path), checker.identity, checker.cpu_seconds
-            reducer = Reducer(checker, case, checker.check(case), keeps_verdict=True)
-            reducer.run(REDUCTION_SECONDS)
-            before, after = (len(print_kernel(each.kernel).splitlines()) for each in (case, reducer.case))
-            rows.append((path.parent.name, before, after, round(checker.cpu_seconds - began)))
+    for record in failures:
+        case, began = parse(record.text), checker.cpu_seconds
+        reducer = Reducer(checker, case, checker.check(case), keeps_verdict=True)
+        reducer.run(REDUCTION_SECONDS)
+        before, after = (len(print_kernel(each.kernel).splitlines()) for each in (case, reducer.case))
+        rows.append((record.index, before, after, round(checker.cpu_seconds - began)))
+        text = print_case(replace(reducer.case, doc=str(reducer.outcome)))
+        (out / f"reduced-{record.index}.tile").write_text(text, encoding="utf-8")
     medians = ["Median", *(statistics.median(row[column] for row in rows) for column in (1, 2, 3))]
-    print_table(["Finding", "Lines as drawn", "Lines reduced", "CPU-s"], [*rows, medians])
+    print_table(["Case", "Lines as drawn", "Lines reduced", "CPU-s"], [*rows, medians])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", metavar="TARGET[=PYTHON]")
-    parser.add_argument("--out", type=Path, required=True, help="a new folder for the campaign")
+    parser.add_argument("--out", type=Path, required=True, help="a folder for the failing cases")
     parser.add_argument("--cases", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--reductions", type=int, default=9, help="how many findings to draw and time")
+    parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument(
+        "--reductions", type=int, default=11, help="of how many signatures to reduce the first"
+    )
     args = parser.parse_args()
     name, _, python = args.target.partition("=")
-    words = ["--target", name, *(["--python", python] if python else []), "--device", "emulator"]
-    words += [word for family in tile_families(name) for word in ("--family", family)]
-    summary = fuzz_in(args.out, *words, "--cases", args.cases, "--seed", args.seed, "--jobs", args.jobs)
-    print_campaign(summary)
+    settings, draw = Settings(name, python or None, "emulator"), Draw(args.seed, tile_families(name))
+    args.out.mkdir(parents=True, exist_ok=True)
+    failures = survey(settings, draw, args.cases, args.out)
     if name == BuiltinTarget.name:
-        print_agreement(Draw(args.seed, tile_families(name)), args.cases)
-    originals = [Path(finding["path"]).with_name("original.tile") for finding in summary["findings"]]
-    if drawn := random.Random(args.seed).sample(originals, min(args.reductions, len(originals))):
-        print_reductions(Settings(name, python or None, "emulator"), drawn)
+        print_agreement(draw, args.cases)
+    with Checker(settings) as checker:
+        firsts = [group[0] for group in grouped(checker, failures)]
+        if drawn := random.Random(args.seed).sample(firsts, min(args.reductions, len(firsts))):
+            print_reductions(checker, drawn, args.out)
