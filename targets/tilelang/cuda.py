@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tilefuzz.devices.architectures import compute_capability
+from tilefuzz.devices.architectures import compute_capability, shared_bytes_limit
 from tilefuzz.devices.device import Job, Launch, TensorMap
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
@@ -14,10 +14,6 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 INSTALL = "pip install 'nvidia-cuda-cccl==13.0.*'"
 _DYNAMIC_SHARED = re.compile(r"extern __shared__ .* (\w+)\[\];")
-# The most shared memory for one block, by compute capability: CUTLASS's `sm90_smem_capacity_bytes` and
-# its like. Every card has the least.
-_SHARED_BYTES = {80: 166912, 90: 232448, 100: 232448, 120: 101376}
-_LEAST_SHARED_BYTES = 48 * 1024
 _TILE_HEADERS = ("instruction/mma.h", "intrin.h", "atomic.h", "copy.h")
 _HOPPER_HEADERS = ("instruction/wgmma.h", "barrier.h", "copy_sm90.h")
 
@@ -50,7 +46,7 @@ def with_nvcc_limits(code: str) -> str:
 
 
 def shared_memory_problem(arch: str, launches: Sequence[Mapping[str, Any]]) -> str | None:
-    limit = _SHARED_BYTES.get(compute_capability(arch), _LEAST_SHARED_BYTES)
+    limit = shared_bytes_limit(compute_capability(arch))
     size = max((launch["shared_bytes"] for launch in launches), default=0)
     return f"its temporaries need {size} bytes of shared memory; {limit} fit" if size > limit else None
 
