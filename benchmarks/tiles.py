@@ -14,8 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.running import print_table
-from benchmarks.throughput import BATCH_SECONDS, batches
-from tilefuzz import Checker, Settings, expect, parse, print_case
+from benchmarks.throughput import BATCH_SECONDS, STAGES, batches, run_all
+from tilefuzz import Checker, Settings, Verdict, expect, parse, print_case
 from tilefuzz.generators.families import families_for
 from tilefuzz.harness.campaign.draw import Draw
 from tilefuzz.harness.campaign.explore import Record, explore
@@ -30,6 +30,7 @@ from tilefuzz.targets.registry import target_class
 from tilefuzz.transforms.lower_tiles import lower_tiles
 
 REDUCTION_SECONDS = 300
+TIMED_CASES = 96
 
 
 def tile_families(target: str) -> tuple[str, ...]:
@@ -40,16 +41,18 @@ def tile_families(target: str) -> tuple[str, ...]:
 
 def survey(settings: Settings, draw: Draw, cases: int, out: Path) -> list[Record]:
     """Check the cases as a campaign does, print the figures, and give the failures."""
-    tally, failures = Tally(), []
+    tally, failures, passing = Tally(), [], []
     with closing(Worker(settings)) as worker:
         for batch in batches(range(cases), worker.target_class.batch_size):
             for record in worker.call(BATCH_SECONDS, explore, draw, batch):
                 tally.add(record)
+                passing += [record.index] * (record.outcome.verdict is Verdict.PASS)
                 if record.outcome.verdict.is_finding:
                     failures.append(record)
                     text = print_case(replace(parse(record.text), doc=str(record.outcome)))
                     (out / f"{record.outcome.verdict}-{record.index}.tile").write_text(text, encoding="utf-8")
     print_figures(tally)
+    print_cost(settings, draw, passing[:TIMED_CASES])
     return failures
 
 
@@ -70,6 +73,13 @@ def print_figures(tally: Tally) -> None:
     rows = [[name, family, f"{share:.1%}"] for name, best in shares.items() for family, share in best]
     print_table(["Pass", "Family", "Changed"], rows)
     print(f"Of {reach['watched']} watched programs, none reached: {', '.join(reach['never_reached'])}.")
+
+
+def print_cost(settings: Settings, draw: Draw, passing: Sequence[int]) -> None:
+    seconds = run_all(settings, draw, batches(passing, target_class(settings.target).batch_size), jobs=1)
+    total = sum(seconds.get(stage, 0) for stage in STAGES)
+    each, ratio = total / len(passing), total / seconds["floor"]
+    print(f"A passing case takes {each:.2f} CPU-s, which is {ratio:.2f} times the compiler's own.")
 
 
 def print_agreement(draw: Draw, cases: int) -> None:

@@ -38,12 +38,13 @@ CUDA_OPTIONS: Drawn = {
     "precision": ("tf32", "tf32", "tf32x3", "ieee"),
     "sem": ("acq_rel", "relaxed", "relaxed", "acquire", "release"),
     "flatten": (False, True),
-    # It applies only on Hopper with four warps, which leaves enough loops plain.
     "warp_specialize": (False, True, True, True),
 }
 # Hopper's own products need whole groups of four warps, and few warps make long code of a large tile.
 _PRODUCT_WARPS = (*[DEFAULT_WARPS] * 6, 8, 2, 1)
 _TILE_WARPS = (DEFAULT_WARPS, DEFAULT_WARPS, 8, 2, 1)
+# Few loops can be specialised, and only on Hopper with four warps. So a case that has one mostly gets those.
+_SPECIALIZING: Drawn = {"num_warps": (*[DEFAULT_WARPS] * 9, 8), "arch": (*["sm_90"] * 9, "sm_80")}
 
 
 def source_options(case: Case) -> Drawn:
@@ -72,7 +73,7 @@ def source_options(case: Case) -> Drawn:
 def cuda_options(case: Case) -> Drawn:
     """Give those of `CUDA_OPTIONS` that can bear on a case, some for each buffer or loop."""
     kernel, described = case.kernel, describable(case)
-    products = find(kernel, Dot)
+    products, specializable = find(kernel, Dot), list(specializable_loops(kernel, described))
     keys = [
         *["widen_fp8"] * any(node.dtype.is_fp8 for node in find(kernel, ExprBase)),
         *["arch"] * _suits_ampere(kernel),
@@ -80,14 +81,15 @@ def cuda_options(case: Case) -> Drawn:
         *(f"access.{access.buffer.name}" for access in described),
         *(f"sem.{atomic.buffer.name}" for atomic in find(kernel, Atomic)),
         *(f"flatten.{loop.var.name}" for loop in flattenable_loops(kernel)),
-        *(f"warp_specialize.{loop.var.name}" for loop in specializable_loops(kernel, described)),
+        *(f"warp_specialize.{loop.var.name}" for loop in specializable),
     ]
     warps = _PRODUCT_WARPS if products else _TILE_WARPS if has_tiles(kernel) else CUDA_OPTIONS["num_warps"]
-    return {
+    drawn = {
         "num_warps": warps,
         **source_options(case),
         **{key: CUDA_OPTIONS[option_key(key)] for key in keys},
     }
+    return drawn | {key: values for key, values in _SPECIALIZING.items() if specializable and key in drawn}
 
 
 def _suits_ampere(kernel: Kernel) -> bool:

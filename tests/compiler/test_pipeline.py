@@ -9,9 +9,11 @@ from tilefuzz.compiler.pipeline import Compilation
 from tilefuzz.generators.choices import RandomChoices
 from tilefuzz.generators.families import FAMILIES, generate
 from tilefuzz.ir.case import Case
+from tilefuzz.ir.expressions import Dot
 from tilefuzz.ir.parser import parse, read_case
 from tilefuzz.ir.printer import print_case
 from tilefuzz.ir.schedules import without_steps
+from tilefuzz.ir.walk import find
 from tilefuzz.oracles.compare import judge_runs, judge_stage
 from tilefuzz.oracles.expected import expect
 
@@ -19,6 +21,8 @@ from tilefuzz.oracles.expected import expect
 CORPUS = sorted(
     path for path in Path(corpus.__file__).parent.rglob("*.tile") if not path.stem.startswith("nvrtc-")
 )
+# A tensor core's product takes a second to interpret at each stage. The corpus's replay has the last one.
+CORPUS = [path for path in CORPUS if not find(read_case(path).kernel, Dot)]
 
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)

@@ -144,7 +144,7 @@ def test_first_stops_at_the_first_batch_that_no_longer_passes(in_process, build)
 def test_kept_cases_that_a_known_failure_cuts_short_are_run_before_the_run_ends(in_process, build):
     build("1")
     in_process(*WRAPS, "--seed", 1, "--cases", 100)
-    build("2", lambda case: Fault(Verdict.INTERNAL_ERROR, "odd") if len(str(case.kernel)) % 4 == 0 else None)
+    build("2", lambda case: Fault(Verdict.INTERNAL_ERROR, "odd") if case.kernel.scalars else None)
     campaign = (*WRAPS, "--seed", 2, "--cases", 1, "--jobs", 1, "--first")
     rechecked = [in_process(*campaign, status=status).json[0]["rechecked"] for status in (1, 0)]
     assert rechecked == [32, 68]
