@@ -16,6 +16,7 @@ from tilefuzz.targets.tvm import dialect, launches, threads
 from tilefuzz.targets.tvm.dialect import Style
 from tilefuzz.targets.tvm.script import write
 from tilefuzz.targets.tvm.target import TvmTarget
+from tilefuzz.transforms.lower_tiles import lower_tiles
 
 
 @pytest.mark.parametrize("style", [Style(), Style(short_vectors=True, alloc_blocks=True, bind_bounds=True)])
@@ -26,7 +27,8 @@ def test_restating_a_kernel_keeps_its_answer(family, style):
         case = generate(family, RandomChoices(seed), TvmTarget.profile)
         if find(case.kernel, Barrier):
             continue
-        kernel = dialect.legalize(threads.for_cuda(case), style, cuda=True)
+        loops = replace(case, kernel=lower_tiles(case.kernel))
+        kernel = dialect.legalize(threads.for_cuda(loops), style, cuda=True)
         assert judge_stage(expect(case), replace(kernel, level="lowered")) is None, seed
         changed += kernel != case.kernel
     assert changed
