@@ -16,7 +16,7 @@ from tilefuzz.oracles.expected import expect
 pytestmark = pytest.mark.tilelang
 
 PRODUCT = parse("""
-def kernel(A: f16[100, 48], B: f16[48, 32], C: f32[100, 32], Top: f32[32]):
+def kernel(A: f16[100, 48], B: f16[48, 32], C: f32[100, 32], Top: f32[64]):
     for m in grid(2):
         acc = alloc(f32[64, 32], "tile")
         acc[:, :] = 0.0
@@ -25,7 +25,7 @@ def kernel(A: f16[100, 48], B: f16[48, 32], C: f32[100, 32], Top: f32[32]):
             b = load(B[k : k + 32, :], pad=0)
             acc[:, :] = dot(a, b, acc[:, :])
         store(C[m * 64 : m * 64 + 64, :], acc[:, :])
-        atomic_max(Top[:], amax(acc[:, :], axis=0))
+        atomic_max(Top[:], amax(acc[:, :], axis=1))
 inputs = {"A": cycle([1, 0, -1, 2, 3]), "B": cycle([1, 2, -1, 0, 0, 5, -3])}
 """)
 # Its one shared buffer has the name of a member of `threadIdx`.
