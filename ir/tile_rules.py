@@ -12,7 +12,6 @@ from tilefuzz.ir.expressions import (
     Dot,
     ExpandDims,
     Expr,
-    ExprBase,
     Flip,
     Gather,
     Load,
@@ -30,9 +29,9 @@ from tilefuzz.ir.expressions import (
     Transpose,
 )
 from tilefuzz.ir.shapes import has_tiles, misshapen, region_shape, require_fit, shape_of, works_on_tiles
-from tilefuzz.ir.statements import Atomic, Block, Body, ClippedStore, For, Let, Stmt, StmtBase, Store
+from tilefuzz.ir.statements import Atomic, Block, Body, ClippedStore, For, Let, Stmt, Store
 from tilefuzz.ir.traits import bodies
-from tilefuzz.ir.walk import Node, children
+from tilefuzz.ir.walk import operands
 
 # What a product of each type can be added to.
 ACCUMULATORS: dict[DType, tuple[DType, ...]] = {
@@ -78,7 +77,7 @@ def _check_statement(stmt: Stmt) -> None:
             region = _checked_size(region_shape(stmt.indices))
             if not isinstance(stmt, Store):
                 require_fit("the mask", shape_of(stmt.where), region)
-            for operand in _operands(stmt)[len(stmt.indices) :]:
+            for operand in operands(stmt)[len(stmt.indices) :]:
                 require_fit(f"what goes to {stmt.buffer.name}", shape_of(operand), region)
             if isinstance(stmt, Atomic) and stmt.old is not None and stmt.old.shape != region:
                 raise misshapen(f"{stmt.old.name} must have the shape {region}")
@@ -86,24 +85,13 @@ def _check_statement(stmt: Stmt) -> None:
             if var.shape != shape_of(value):
                 raise misshapen(f"{var.name} must have the shape {shape_of(value)}")
         case _:
-            for shape in filter(None, map(shape_of, _operands(stmt))):
+            for shape in filter(None, map(shape_of, operands(stmt))):
                 raise misshapen(f"this statement needs scalars, not a tile of the shape {shape}")
-
-
-def _operands(node: Node) -> list[Expr]:
-    """Give the expressions directly inside a node, or inside a part of it such as a view."""
-    found: list[Expr] = []
-    for child in children(node):
-        if isinstance(child, ExprBase):
-            found.append(child)
-        elif not isinstance(child, StmtBase):
-            found += _operands(child)
-    return found
 
 
 def _check_operands(node: Stmt | Expr) -> None:
     count = len(node.indices) if isinstance(node, Load | PaddedLoad | Store | ClippedStore | Atomic) else 0
-    for position, operand in enumerate(_operands(node)):
+    for position, operand in enumerate(operands(node)):
         if isinstance(operand, Slice) and position >= count:
             raise misshapen("a slice is no value, and can only index a buffer")
         _check_operands(operand)

@@ -59,6 +59,17 @@ def header(stmt: Stmt) -> tuple[Node, ...]:
     return tuple(child for child in children(stmt) if not isinstance(child, StmtBase))
 
 
+def operands(node: Node) -> list[Expr]:
+    """Give the expressions directly inside a node, or inside a part of it such as a view."""
+    found: list[Expr] = []
+    for child in children(node):
+        if isinstance(child, ExprBase):
+            found.append(child)
+        elif not isinstance(child, StmtBase):
+            found += operands(child)
+    return found
+
+
 def walk(node: Node | tuple[Node, ...]) -> Iterator[Node]:
     """Every node, parents first."""
     stack = list(reversed(node)) if isinstance(node, tuple) else [node]

@@ -5,7 +5,7 @@ Forms are in exact arithmetic. That is sound because no evaluated expression of 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import assert_never, cast
 
@@ -30,7 +30,6 @@ from tilefuzz.ir.expressions import (
     Compare,
     Const,
     Expr,
-    ExprBase,
     Extract,
     Load,
     Pack,
@@ -57,7 +56,7 @@ from tilefuzz.ir.statements import (
     Transfer,
 )
 from tilefuzz.ir.traits import accesses, reads, writes
-from tilefuzz.ir.walk import Node, children, find
+from tilefuzz.ir.walk import children, find, operands
 from tilefuzz.transforms.affine import linearize
 from tilefuzz.transforms.intervals import OPPOSITES, Interval, interval_of, loop_interval
 
@@ -170,7 +169,7 @@ class AccessAnalysis:
 
     def _bulk(self, cursor: Cursor[Stmt], guards: tuple[Guard, ...]) -> None:
         """Record that a statement may touch any element of the buffers that it reads and writes."""
-        self._reads(_operands(cursor.stmt), cursor, guards)
+        self._reads(operands(cursor.stmt), cursor, guards)
         for is_write, buffers in ((False, reads(cursor.stmt)), (True, writes(cursor.stmt))):
             for buffer in buffers:
                 anywhere = [Unknown(Interval(0, size - 1), cursor.depth).form for size in buffer.shape]
@@ -305,12 +304,6 @@ class AccessAnalysis:
             var: interval_bounds(self._form(var, 0)).intersect(Interval.of_type(var.dtype))
             for var in variables
         }
-
-
-def _operands(node: Node) -> Iterator[Expr]:
-    """Give the outermost expressions in a statement that has no body."""
-    for child in children(node):
-        yield from (child,) if isinstance(child, ExprBase) else _operands(child)
 
 
 def _informative(facts: list[Form]) -> list[Form]:
