@@ -52,6 +52,7 @@ def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -
             "dtype": type_name(each.buffer.dtype),
             "itemsize": each.buffer.dtype.bytes,
             "layout": [each.buffer.shape, each.strides, each.block],
+            "swizzle": each.swizzle,
         }
         for each in script.descriptors.values()
     ]

@@ -46,6 +46,8 @@ class Descriptor:
 
     buffer: Buffer
     block: Shape
+    # The bytes of the swizzle in shared memory. Only Gluon leaves this to its user.
+    swizzle: int | None = None
 
     @property
     def strides(self) -> tuple[int, ...]:

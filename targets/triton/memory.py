@@ -52,7 +52,7 @@ class MemoryWriter(ExpressionWriter):
         self._carried: dict[MemoryAccess, Value] = {}
         self._temporaries = itertools.count()
         spellings = chosen_spellings(case, style)
-        self.hinted, self._described = spellings.hinted, spellings.described
+        self.hinted, self.described = spellings.hinted, spellings.described
         self._descriptor_names: dict[tuple[Descriptor, str], str] = {}
 
     def identifier(self, symbol: Var) -> str:
@@ -84,9 +84,9 @@ class MemoryWriter(ExpressionWriter):
     def load(self, load: Load | PaddedLoad, other: Value | None = None) -> Value:
         if load.buffer in self.registers:
             return self.registers[load.buffer]
-        if load in self._described:
-            descriptor, block, corner = self._descriptor(load)
-            loaded = Value(f"{descriptor}.load({corner})")
+        if load in self.described:
+            descriptor, block, corner = self.descriptor(load)
+            loaded = self.block_access(load, descriptor, "load", corner)
             return self.named("loaded", tiles.reshaped(loaded, block, shape_of(load)))
         pointer, mask = self._address(load)
         if mask and isinstance(load, PaddedLoad):
@@ -103,8 +103,8 @@ class MemoryWriter(ExpressionWriter):
             if mask := values.conjunction(self.guards):
                 value = where(mask, value, register)
             self.assigned(register.text, values.broadcast(value, register.axes))
-        elif store in self._described:
-            self._write_block("store", store)
+        elif store in self.described:
+            self.write_block("store", store)
         else:
             value = self._operand(store.value, region)
             pointer, mask = self._address(store, value)
@@ -116,8 +116,8 @@ class MemoryWriter(ExpressionWriter):
         if dtype.bits < 32 and op != "add":
             # language/semantic.py, `_validate_atomic_rmw_element_type`
             raise UnsupportedError(f"Triton's only atomic on {dtype} is atomic_add")
-        if atomic in self._described:
-            self._write_block(f"atomic_{op}", atomic)
+        if atomic in self.described:
+            self.write_block(f"atomic_{op}", atomic)
             return
         given = [each for each in (atomic.expected, atomic.value) if each is not None]
         operands = [self._operand(each, _region(atomic)) for each in given]
@@ -170,7 +170,7 @@ class MemoryWriter(ExpressionWriter):
             starts = [start_of(index) for index in access.indices]
             # An offset that wraps would part from a pointer that does not.
             is_small = all(each.dtype.bits >= 32 and self.interval(each).within(MODEST) for each in starts)
-            if is_small and access not in self._described:
+            if is_small and access not in self.described:
                 first = tuple(_on_first_trip(index, loop) for index in access.indices)
                 pointers, _ = self._address(Load(access.buffer, first))
                 self._carried[access] = self.assigned(self.fresh("pointers"), pointers)
@@ -235,31 +235,37 @@ class MemoryWriter(ExpressionWriter):
         if self.barriers.needs_barrier(own_accesses(access)):
             self.lines.append("tl.debug_barrier()")
 
-    def _descriptor(self, access: MemoryAccess) -> tuple[str, Shape, str]:
+    def descriptor(self, access: MemoryAccess) -> tuple[str, Shape, str]:
         """Give the name of an access's descriptor, the shape of its block, and the list of its offsets."""
-        descriptor, maker = key = self._described[access]
+        descriptor, maker = key = self.described[access]
         if key not in self._descriptor_names:
             buffer = self.name(descriptor.buffer.name)
             name = self._descriptor_names[key] = self.fresh(f"{buffer.rstrip('_')}_desc")
             if maker == "host":
                 self.host_descriptors[name] = descriptor
             else:
-                shape, strides, block = map(
-                    list, (descriptor.buffer.shape, descriptor.strides, descriptor.block)
-                )
-                made = tiles.function(
-                    "make_tensor_descriptor", buffer, shape=shape, strides=strides, block_shape=block
-                )
-                self.prologue.append(f"{name} = {made.text}")
+                self.prologue.append(f"{name} = {self.made_descriptor(buffer, descriptor).text}")
         corner = ", ".join(self.expr(start_of(index)).text for index in access.indices)
         return self._descriptor_names[key], descriptor.block, f"[{corner}]"
 
-    def _write_block(self, method: str, write: Store | ClippedStore | Atomic) -> None:
+    def made_descriptor(self, pointer: str, descriptor: Descriptor, **keywords: object) -> Value:
+        """Write the call with which the kernel itself makes a descriptor."""
+        shape, strides, block = map(list, (descriptor.buffer.shape, descriptor.strides, descriptor.block))
+        return tiles.function(
+            "make_tensor_descriptor", pointer, shape=shape, strides=strides, block_shape=block, **keywords
+        )
+
+    def write_block(self, method: str, write: Store | ClippedStore | Atomic) -> None:
         """Write through a descriptor, which takes only values of its block's shape (language/semantic.py)."""
         region = _region(write)
         value = tiles.broadcast(self.expr(write.value), shape_of(write.value), region, write.buffer.dtype)
-        descriptor, block, corner = self._descriptor(write)
-        self.lines.append(f"{descriptor}.{method}({corner}, {tiles.reshaped(value, region, block).text})")
+        descriptor, block, corner = self.descriptor(write)
+        written = tiles.reshaped(value, region, block).text
+        self.lines.append(self.block_access(write, descriptor, method, corner, written).text)
+
+    def block_access(self, access: MemoryAccess, descriptor: str, method: str, *arguments: str) -> Value:
+        """Write the call that makes an access through its descriptor."""
+        return Value(f"{descriptor}.{method}({', '.join(arguments)})")
 
 
 def _region(access: MemoryAccess) -> Shape:

@@ -18,7 +18,7 @@ from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.target import Report, Result, Stage, is_sampled
 from tilefuzz.targets.triton.base import ENVIRONMENT, OLDEST, TritonSourceTarget, launch_arguments
-from tilefuzz.targets.triton.cures import CURES, OPTIONAL_PASSES, change_for
+from tilefuzz.targets.triton.cures import CURES, OPTIONAL_PASSES, Change, change_for
 from tilefuzz.targets.triton.export import export
 from tilefuzz.targets.triton.jobs import job_for
 from tilefuzz.targets.triton.options import CUDA_OPTIONS, DEFAULT_WARPS, Drawn, cuda_options
@@ -49,6 +49,8 @@ class TritonTarget(TritonSourceTarget):
     profile = PROFILE
     drawn_options: ClassVar[Drawn] = CUDA_OPTIONS
     has_threads = True
+    cures: ClassVar[tuple[str, ...]] = CURES
+    refusals: ClassVar[tuple[str, ...]] = REFUSALS
 
     @classmethod
     def options_for(cls, case: Case) -> Drawn:
@@ -90,7 +92,7 @@ class TritonTarget(TritonSourceTarget):
         return replace(result, watched=tuple(changes), changed_by=tuple(filter(changes.get, changes)))
 
     def _run(self, case: Case, script: Script, reply: Reply, device: Device) -> Result:
-        if fault := reply_fault(reply, REFUSALS):
+        if fault := reply_fault(reply, self.refusals):
             return Result(fault=fault, failed_in=reply.running, device=self.device)
         may_saturate = any(cast.dtype.saturates for cast in find(case.kernel, Cast))
         is_older = self.capability(case) < SATURATING_CAPABILITY
@@ -124,11 +126,11 @@ class TritonTarget(TritonSourceTarget):
         yield from (Stage(name, None, text) for name, text in texts.items())
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
-        """Name the first of `CURES` that makes the case pass. A pass that did not change it is not tried."""
+        """Name the first of `cures` that makes the case pass. A pass that did not change it is not tried."""
         if self.device == "gpu" and self.is_cured_without(case, PTXAS, passes):
             return PTXAS
         changes = self.compile(case, self.script(case), last="ptx", watched=True).last("changes") or {}
-        bearing = (cure for cure in CURES if cure not in OPTIONAL_PASSES or changes.get(cure))
+        bearing = (cure for cure in self.cures if cure not in OPTIONAL_PASSES or changes.get(cure))
         return next((cure for cure in bearing if self.is_cured_without(case, cure, passes)), "")
 
     def is_cured_without(self, case: Case, blame: str, passes: Callable[[Result], bool]) -> bool | None:
@@ -136,16 +138,20 @@ class TritonTarget(TritonSourceTarget):
             script = self.script(case)
             reply = self.compile(case, script, last="ptx")
             return passes(self._run(case, script, reply, Emulator(self.arch)))
-        if blame not in CURES:
+        if blame not in self.cures:
             return None
         if blame == "constant-one" and all(
             run[s.name] != 1 for run in case.inputs for s in case.kernel.scalars
         ):
             return False
-        change = change_for(blame, case.options.get(self.name, {}), self.capability(case))
+        change = self.change_for(case, blame)
         changed = replace(case, options={self.name: change.options})
         is_same = not change.without and self._recipe(changed) == self._recipe(case)
         return not is_same and passes(self.attempt(changed, change.without))
+
+    def change_for(self, case: Case, cure: str) -> Change:
+        """Say how to try one of `cures` on a case."""
+        return change_for(cure, case.options.get(self.name, {}), self.capability(case))
 
     def _recipe(self, case: Case) -> tuple[str, int, int]:
         """Give all that Triton is told about a case, apart from its arguments."""

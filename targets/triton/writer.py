@@ -65,17 +65,22 @@ class Script:
     scratch: tuple[Buffer, ...]
     descriptors: dict[str, Descriptor]
     grid: tuple[int, ...]
+    imports: tuple[str, ...] = ("import triton", "import triton.language as tl")
 
     @property
     def text(self) -> str:
-        return f"import triton\nimport triton.language as tl\n\n\n{self.function}\n"
+        return "\n".join([*self.imports, "", "", self.function, ""])
 
 
 def write(case: Case, style: Style) -> Script:
     """Write a case in Triton, or raise `UnsupportedError`."""
+    return script_of(case, Writer(case, style))
+
+
+def script_of(case: Case, writer: "Writer") -> Script:
+    """Write a case with a new writer, which may be of a subclass."""
     if case.schedule:
         raise UnsupportedError("Triton has no schedule steps")
-    writer = _Writer(case, style)
     identifiers = {parameter.name: writer.name(parameter.name) for parameter in case.kernel.params}
     runs = [arguments_of(case.kernel, run) for run in case.inputs]
     for scalar in case.kernel.scalars:
@@ -100,7 +105,9 @@ def _function(signature: str, lines: list[str]) -> str:
     return "\n".join(["@triton.jit", f"def {signature}:", *indent(lines)])
 
 
-class _Writer(MemoryWriter):
+class Writer(MemoryWriter):
+    """Writes statements. Gluon's writer overrides public methods, and then gives each tensor a layout."""
+
     def __init__(self, case: Case, style: Style) -> None:
         super().__init__(case, style)
         self.grid: list[int] = []

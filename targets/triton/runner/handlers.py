@@ -12,7 +12,7 @@ from typing import Any
 import triton
 from triton._C.libtriton import ir, llvm, nvidia, passes
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource, make_backend
+from triton.compiler import make_backend
 from triton.runtime.jit import MockTensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -104,7 +104,12 @@ def mocked(argument: Any) -> Any:
     if isinstance(argument, dict):
         dtype = ElementType(argument["dtype"])
         dtype.itemsize = argument["itemsize"]
-        return TensorDescriptor(MockTensor(dtype), *argument["layout"])
+        if (swizzle := argument["swizzle"]) is None:
+            return TensorDescriptor(MockTensor(dtype), *argument["layout"])
+        from triton.experimental.gluon.nvidia import hopper
+
+        shared = hopper.NVMMASharedLayout(swizzle, 8 * dtype.itemsize, len(argument["layout"][-1]))
+        return hopper.TensorDescriptor(MockTensor(dtype), *argument["layout"], shared)
     return MockTensor(argument) if isinstance(argument, str) else argument
 
 
@@ -144,7 +149,7 @@ def stages_of(
     """The name, the program and the metadata after each of the backend's stages."""
     with reporting_errors("frontend", describe_cause):
         backend = make_backend(target)
-        parsed, source = backend.parse_options(dict(options)), ASTSource(kernel, **launch)
+        parsed, source = backend.parse_options(dict(options)), kernel.ASTSource(kernel, **launch)
         context = ir.context()
         ir.load_dialects(context)
         backend.load_dialects(context)
