@@ -11,17 +11,30 @@ from tilefuzz.ir.walk import find
 
 ROOT = "root"
 MAX_FACTOR = 2**20
-WORDS = {"scope": ("local", "shared", "global"), "binding": ("grid", "threads")}
+# The kinds of argument that are strings, and those that are numbers, with their least and greatest value.
+WORDS = {
+    "scope": ("local", "shared", "global"),
+    "binding": ("grid", "threads"),
+    "layout": ("tile", "transpose", "shift", "flatten"),
+    "order": ("source", "latest-first"),
+}
+NUMBERS = {"factor": (1, MAX_FACTOR), "axis": (0, 32), "size": (1, 256), "offset": (0, 256), "stage": (0, 8)}
 
 
 @dataclass(frozen=True)
 class Signature:
+    """A `variadic` step takes any number of further arguments of its last kind."""
+
     takes: tuple[str, ...]
     returns: tuple[str, ...] = ()
     variadic: bool = False
 
+    def kinds(self, step: Step) -> tuple[str, ...]:
+        """Give the kind of each argument of a step that has this signature."""
+        return self.takes + self.takes[-1:] * (len(step.args) - len(self.takes))
 
-SIGNATURES = {
+
+BASIC_SIGNATURES = {
     "split": Signature(("loop", "factor"), ("loop", "loop")),
     "fuse": Signature(("loop", "loop"), ("loop",)),
     "reorder": Signature(("loop",), variadic=True),
@@ -35,6 +48,20 @@ SIGNATURES = {
     "compute_inline": Signature(("block",)),
     "reverse_compute_inline": Signature(("block",)),
 }
+# These need format 2, and only a target that asks for them gets them.
+TUNING_SIGNATURES = {
+    "decompose_reduction": Signature(("block", "loop"), ("block",)),
+    "rfactor": Signature(("loop", "axis"), ("block",)),
+    "transform_layout": Signature(("block", "layout", "axis", "size")),
+    "storage_align": Signature(("block", "axis", "size", "offset")),
+    "software_pipeline": Signature(("loop", "order", "stage", "stage"), variadic=True),
+}
+SIGNATURES = BASIC_SIGNATURES | TUNING_SIGNATURES
+
+
+def is_tuned(schedule: Sequence[Step]) -> bool:
+    """Tell whether a schedule has any of the tuning steps."""
+    return any(step.op in TUNING_SIGNATURES for step in schedule)
 
 
 def check_schedule(kernel: Kernel, schedule: Sequence[Step]) -> None:
@@ -50,8 +77,7 @@ def check_schedule(kernel: Kernel, schedule: Sequence[Step]) -> None:
     counts.update(("buffer", Ref(buffer.name)) for buffer in set(find(kernel, Buffer)))
     for step in schedule:
         signature = _signature(step)
-        takes = signature.takes * len(step.args) if signature.variadic else signature.takes
-        for kind, argument in zip(takes, step.args, strict=True):
+        for kind, argument in zip(signature.kinds(step), step.args, strict=True):
             _check_argument(step, kind, argument, counts)
         for kind, name in zip(signature.returns, step.results, strict=False):
             if any(counts[other, Ref(name)] for other in ("loop", "block", "buffer")):
@@ -63,7 +89,8 @@ def _signature(step: Step) -> Signature:
     if step.op not in SIGNATURES:
         raise CaseError(f"unknown schedule step {step.op}; the steps are {', '.join(SIGNATURES)}", step.line)
     signature = SIGNATURES[step.op]
-    if not (step.args if signature.variadic else len(step.args) == len(signature.takes)):
+    surplus = len(step.args) - len(signature.takes)
+    if surplus < 0 or (surplus and not signature.variadic):
         raise CaseError(f"{step.op} takes ({', '.join(signature.takes)})", step.line)
     if len(step.results) not in (0, len(signature.returns)):
         raise CaseError(f"{step.op} returns {len(signature.returns)} values", step.line)
@@ -74,9 +101,10 @@ def _check_argument(
     step: Step, kind: str, argument: Ref | str | int, counts: Counter[tuple[str, Ref | str]]
 ) -> None:
     shown = argument.name if isinstance(argument, Ref) else repr(argument)
-    if kind == "factor":
-        if not (isinstance(argument, int) and 1 <= argument <= MAX_FACTOR):
-            raise CaseError(f"{step.op}: the factor must be from 1 to {MAX_FACTOR}, not {shown}", step.line)
+    if kind in NUMBERS:
+        low, high = NUMBERS[kind]
+        if not (isinstance(argument, int) and low <= argument <= high):
+            raise CaseError(f"{step.op}: the {kind} must be from {low} to {high}, not {shown}", step.line)
     elif kind in WORDS:
         if argument not in WORDS[kind]:
             raise CaseError(f"{step.op}: the {kind} must be one of {WORDS[kind]}, not {shown}", step.line)

@@ -104,7 +104,7 @@ class _Application:
                 return inlining.compute_inline(self._block(first), self._state.copies)
             case "reverse_compute_inline":
                 return inlining.reverse_compute_inline(self._block(first))
-        raise AssertionError(f"the step {self._step.op} has no implementation")
+        raise RefusedError("the built-in compiler has no such step")
 
     def _cached(self, block: Cursor[Block], buffer: str, scope: Scope) -> Body:
         caching = Caching(block, buffer, scope, self._step.op == "cache_write", self._names)

@@ -10,7 +10,7 @@ from tilefuzz.ir.dtypes import BF16, F32, SOURCE_TYPES
 from tilefuzz.ir.expressions import Cast
 from tilefuzz.ir.layouts import congruent, leaves
 from tilefuzz.ir.printer import print_kernel
-from tilefuzz.ir.schedules import SIGNATURES
+from tilefuzz.ir.schedules import BASIC_SIGNATURES
 from tilefuzz.ir.statements import Block, Copy, Store, TiledCopy
 from tilefuzz.ir.walk import find
 
@@ -118,7 +118,7 @@ def test_a_family_draws_the_feature(sample, family, feature):
     assert any(re.search(FEATURES[family][feature], printed(case.kernel)) for case in sample(family))
 
 
-@pytest.mark.parametrize("op", SIGNATURES)
+@pytest.mark.parametrize("op", BASIC_SIGNATURES)
 def test_each_schedule_step_is_drawn_often(sample, op):
     cases = sample("nested-predicates")
     assert sum(any(step.op == op for step in case.schedule) for case in cases) >= 0.08 * len(cases)

@@ -12,7 +12,7 @@ from tilefuzz.generators.families import generate
 from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.printer import print_kernel
-from tilefuzz.ir.schedules import ROOT, SIGNATURES, WORDS
+from tilefuzz.ir.schedules import BASIC_SIGNATURES, ROOT, WORDS
 from tilefuzz.ir.statements import Block, For
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import expect
@@ -73,7 +73,7 @@ def arbitrary_step(rng, kernel):
         "factor": [1, 2, 3, 8],
         **WORDS,
     }
-    op, signature = rng.choice(list(SIGNATURES.items()))
+    op, signature = rng.choice(list(BASIC_SIGNATURES.items()))
     kinds = signature.takes * (2 if signature.variadic else 1)
     return Step(op, tuple(rng.choice(options[kind]) for kind in kinds))
 
@@ -88,4 +88,4 @@ def test_generated_schedules_keep_the_meaning(family, count):
 def test_arbitrary_steps_on_an_awkward_kernel_are_right_or_refused():
     case, rng = case_of(AWKWARD, inputs=AWKWARD_INPUTS), random.Random(0)
     accepted = [accepted_steps(case, 20, lambda _, kernel: arbitrary_step(rng, kernel)) for _ in range(60)]
-    assert set().union(*accepted) == set(SIGNATURES)
+    assert set().union(*accepted) == set(BASIC_SIGNATURES)

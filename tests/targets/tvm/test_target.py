@@ -10,7 +10,7 @@ from tilefuzz.generators.choices import RandomChoices
 from tilefuzz.generators.families import families_for, generate
 from tilefuzz.harness.checking.judge import judge_batch
 from tilefuzz.ir.parser import parse
-from tilefuzz.ir.schedules import SIGNATURES
+from tilefuzz.ir.schedules import BASIC_SIGNATURES
 from tilefuzz.ir.statements import Barrier
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import expect
@@ -82,7 +82,7 @@ def test_an_example_gets_its_verdict_and_its_blame(tvm, name, verdict, blame, ca
     assert [cache.elements for cache in tvm.run([example(name)])[0].caches] == caches
 
 
-@pytest.mark.parametrize("op", SIGNATURES)
+@pytest.mark.parametrize("op", BASIC_SIGNATURES)
 def test_each_step_changes_the_program_and_keeps_its_answer(tvm, op):
     case = pipeline(STEPS[op])
     assert check(tvm, case).verdict == "pass"
