@@ -68,6 +68,8 @@ class Mapped:
 
 def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     kernel = lower_blocks(kernel)
+    if style.back_end == "cpu":
+        kernel = _without_threads(kernel)
     # A variable that is a tile leaves its name to its buffer.
     fresh = Names(names(kernel) - {let.var.name for let in find(kernel.body, Let) if let.var.shape})
     grid, body = _peel_grid(legalize_loops(kernel.body, style, fresh))
@@ -88,6 +90,7 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     elif style.staged and any(nest.kind == "parallel" for nest in find(body, For)):
         body = staged(body, kernel.buffers, fresh)
     threads = threads or (style.threads if _is_collective(body) else 1)
+    threads = 1 if style.back_end == "cpu" else threads
     buffers = {alloc.buffer: _storage(alloc.buffer, scopes) for alloc in find(body, Alloc)}
     ordered = set(kernel.buffers) - unordered
     if style.barriers:
@@ -112,6 +115,17 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
             buffers[buffer] = "fragment" if style.fragments and can_be_fragment(buffer, body) else "shared"
     _check_local_size(buffers)
     return Mapped(grid, block.thread, threads, buffers, spread, tiles)
+
+
+def _without_threads(kernel: Kernel) -> Kernel:
+    """The CPU has no thread index and no barrier: see tilelang/cpu/language/kernel.py."""
+    if find(kernel, Barrier):
+        raise UnsupportedError("TileLang's CPU back end has no threads to wait for")
+
+    def as_parallel(node: Node) -> Node:
+        return replace(node, kind="parallel") if isinstance(node, For) and node.kind == "threads" else node
+
+    return rewrite(kernel, as_parallel)
 
 
 def _private_buffers(body: Body) -> set[Buffer]:

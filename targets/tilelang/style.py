@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from tilefuzz.ir.case import OptionValue
 
@@ -32,6 +32,13 @@ class Style:
     # The options that are written `KEY.NAME`.
     named: Mapping[str, OptionValue] = field(default_factory=dict)
     # What the compiler at hand has, on the architecture at hand.
+    back_end: Literal["cuda", "hip", "cpu"] = "cuda"
+    # The compute capability, which is 0 on any other back end than CUDA.
+    capability: int = 90
+    # The names that `tilelang.language` has, or None for all that the writer knows.
+    language: frozenset[str] | None = None
+    # The switches that the case sets, some of which forbid an instruction.
+    switches: Mapping[str, object] = field(default_factory=dict)
     has_tma: bool = True
     has_epochs: bool = True
     has_scheduler: bool = True
@@ -48,6 +55,8 @@ class Style:
     def uses(self, operation: str) -> bool:
         """Tell whether to write an operation of TileLang, and not the `T.Parallel` loop that does as much."""
         is_optional = operation in ("T.copy", "T.fill", "T.reshape", "T.transpose", "T.atomic")
+        if self.back_end == "cpu" and operation in ("T.scan", "T.tvm_thread_allreduce"):
+            return False
         return operation not in self.without and not (self.loops and is_optional)
 
     @property

@@ -1,7 +1,7 @@
 """Write a case as a TileLang module. It defines the PrimFunc `main`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import assert_never
 
 from tilefuzz.ir.case import Case
@@ -37,11 +37,15 @@ _LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
 
 @dataclass(frozen=True)
 class Script:
-    """`identifiers` says what each parameter is called in `function`."""
+    """`identifiers` says what each parameter is called in `function`.
+
+    `strides` has those of each parameter whose rows have gaps between them, in elements.
+    """
 
     function: str
     identifiers: Mapping[str, str]
     pass_configs: Mapping[str, bool | str]
+    strides: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def text(self) -> str:
