@@ -6,6 +6,7 @@ OWN_TARGETS = {
     "tvm": "tilefuzz.targets.tvm.target:TvmTarget",
     "tilelang": "tilefuzz.targets.tilelang.target:TileLangTarget",
     "triton": "tilefuzz.targets.triton.target:TritonTarget",
+    "gluon": "tilefuzz.targets.gluon.target:GluonTarget",
     "triton-linalg": "tilefuzz.targets.triton_linalg.target:TritonLinalgTarget",
     "flydsl": "tilefuzz.targets.flydsl.target:FlyDslTarget",
 }

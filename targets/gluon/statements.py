@@ -1,0 +1,132 @@
+"""Rewrite the statements of a Triton function as Gluon's.
+
+They are taken from the last to the first, so that a variable is made in the layout that its use wants.
+"""
+
+import ast
+import copy
+import re
+from collections.abc import Mapping, Sequence
+
+from tilefuzz.ir.expressions import Shape
+from tilefuzz.targets.gluon import shared
+from tilefuzz.targets.gluon.functions import Function
+from tilefuzz.targets.gluon.layouts import AUTO, COALESCED, Layout
+from tilefuzz.targets.gluon.shapes import Shapes, called
+from tilefuzz.targets.gluon.style import GluonStyle
+from tilefuzz.targets.gluon.tensors import Owner, TensorWriter, parsed
+
+
+def with_layouts(
+    function: ast.FunctionDef,
+    style: GluonStyle,
+    functions: Mapping[str, Function],
+    owners: Mapping[str, Owner],
+) -> list[ast.stmt]:
+    """Give the body of a function, with a layout for each tensor. It may call the `functions`."""
+    return _StatementWriter(style, Shapes(function.body, functions), functions, owners).body(function.body)
+
+
+def _statement(template: str, *nodes: ast.expr) -> ast.stmt:
+    return ast.Expr(parsed(template, *nodes))
+
+
+def _assignment(name: str, value: ast.expr) -> ast.stmt:
+    return ast.Assign([ast.Name(name)], value, lineno=0)
+
+
+class _StatementWriter(TensorWriter):
+    def body(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
+        rewritten = [self._rewritten(stmt) for stmt in reversed(body)]
+        return [stmt for group in reversed(rewritten) for stmt in group]
+
+    def _rewritten(self, stmt: ast.stmt) -> list[ast.stmt]:
+        self.owner = Owner()
+        match stmt:
+            case ast.Assign([ast.Name(name)], value):
+                self.owner = self.owners.get(name, Owner())
+                if self.shapes[value] and self.is_shared(name):
+                    return self._kept_in_shared(name, value, is_new=stmt in self.shapes.declarations)
+                shape = self.shapes[value]
+                return [
+                    _assignment(name, self._computed(value, self.layout_of(name, shape) if shape else None))
+                ]
+            case ast.Expr(ast.Call(_, [pointer, *_]) as access):
+                names = re.findall(r"\w+", ast.unparse(pointer))
+                self.owner = next((self.owners[name] for name in names if self._is_buffer(name)), Owner())
+                return [ast.Expr(self._computed(access, None))]
+            case ast.For():
+                return [self._loop(stmt)]
+            case ast.If() | ast.While():
+                new = copy.copy(stmt)
+                new.orelse, new.body, new.test = (
+                    self.body(stmt.orelse),
+                    self.body(stmt.body),
+                    self.expr(stmt.test),
+                )
+                return [new]
+        return [stmt]
+
+    def _is_buffer(self, name: str) -> bool:
+        return name in self.owners and self.owners[name].is_buffer
+
+    def _computed(self, value: ast.expr, layout: Layout | None) -> ast.expr:
+        """Rewrite the whole expression of a statement. Its owner may leave the layouts in it to the compiler."""
+        shape, kind = self.shapes[value], self.style.of("layout", self.owner.name)
+        if not shape:
+            return self.expr(value)
+        if kind == "coalesced" and called(value) in ("load", "store"):
+            access = self.expr(value, COALESCED)
+            return parsed(f"gl.convert_layout({{}}, {layout})", access) if layout else access
+        if kind == "auto" and layout:
+            return parsed(f"gl.set_auto_layout({{}}, {layout})", self.expr(value, AUTO))
+        if not layout and self.has_own_layout(self.owner):
+            layout = self.drawn(self.owner, shape)
+        return self.expr(value, layout)
+
+    def _kept_in_shared(self, name: str, value: ast.expr, is_new: bool) -> list[ast.stmt]:
+        """Assign to a variable that lies in shared memory. The compiler places the barriers for that."""
+        shape = self.shapes[value]
+        layout = self.layout_of(name, shape) if self.has_own_layout(self.owner) else self.natural(value)
+        declaration = [_assignment(name, parsed(self._storage(shape)))] if is_new else []
+        if self.owner.is_copied and isinstance(value, ast.Call) and called(value) == "load":
+            return [*declaration, *self._copy(name, value, layout)]
+        return [*declaration, _statement(f"{name}.store({{}})", self._computed(value, layout))]
+
+    def _storage(self, shape: Shape) -> str:
+        owner, kind = self.owner, str(self.style.of("shared", self.owner.name))
+        assert owner.dtype
+        variant = self.style.variant_of(owner.name, "shared")
+        return shared.storage(kind if kind in shared.KINDS else "swizzled", shape, owner.dtype, variant)
+
+    def _copy(self, name: str, load: ast.Call, layout: Layout) -> list[ast.stmt]:
+        """Load as in the tutorial `03-async-copy.py`. A copy does not say what its disabled lanes hold."""
+        shape = self.shapes[load]
+        given = {"pointer": load.args[0]} | {str(each.arg): each.value for each in load.keywords}
+        own = {key: self.operand(node, shape, layout) for key, node in given.items()}
+        pointer, masks = own["pointer"], [own["mask"]] if "mask" in own else []
+        if self.shapes[load.args[0]] != shape and not masks:
+            pointer = parsed(f"{{}}.broadcast_to({shape})", pointer)
+        copied = [
+            _statement(
+                f"ampere.async_copy.async_load({name}, {{}}{', mask={}' * len(masks)})", pointer, *masks
+            ),
+            _statement("ampere.async_copy.commit_group()"),
+            _statement("ampere.async_copy.wait_group(0)"),
+        ]
+        if "other" in own:
+            filled = f"{name}.store(gl.where({{}}, {name}.load({layout}), {{}}))"
+            copied.append(_statement(filled, own["mask"], own["other"]))
+        return copied
+
+    def _loop(self, loop: ast.For) -> ast.stmt:
+        """Gluon has no `tl.range`. It unrolls with `static_range`, whose variable is a bare constant."""
+        assert isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Name)
+        new, bounds = copy.copy(loop), [self.expr(each) for each in loop.iter.args]
+        new.iter, new.body = ast.Call(ast.Name("range"), bounds, []), self.body(loop.body)
+        is_constant = all(ast.unparse(each).lstrip("-").isdigit() for each in bounds)
+        if is_constant and any(each.arg == "loop_unroll_factor" for each in loop.iter.keywords):
+            trip = f"{loop.target.id.rstrip('_')}_constant"
+            new.target, new.iter.func = ast.Name(trip), parsed("gl.static_range")
+            new.body.insert(0, _assignment(loop.target.id, parsed(f"gl.to_tensor({trip})")))
+        return new

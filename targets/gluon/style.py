@@ -1,0 +1,50 @@
+"""The ways to write one case in Gluon, beyond those that Triton has. None changes what the case means."""
+
+from dataclasses import dataclass
+
+from tilefuzz.targets.gluon.variants import Variant
+from tilefuzz.targets.triton.style import Style
+
+WARP_GROUP = 4
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What layouts have to fit. `capability` is 0 for a card that is not NVIDIA's."""
+
+    warps: int = 4
+    lanes: int = 32
+    capability: int = 90
+
+    @property
+    def threads(self) -> int:
+        return self.warps * self.lanes
+
+    @property
+    def has_wgmma(self) -> bool:
+        return self.capability == 90 and self.warps % WARP_GROUP == 0
+
+    @property
+    def has_tma(self) -> bool:
+        return self.capability >= 90
+
+
+@dataclass(frozen=True)
+class GluonStyle(Style):
+    """With the defaults, values lie in registers, and are converted only where they have to be."""
+
+    # The kind of layout of a variable, or of a buffer's accesses. With "used", it is the one that a use wants.
+    layout: str = "used"
+    # Which of the many layouts of that kind it is. It chooses among those of `shared` and `product` too.
+    variant: int = 0
+    # The kind of shared layout in which a variable, or what is loaded from a buffer, is kept.
+    shared: str = "none"
+    # Whether loads of a buffer are asynchronous copies to shared memory.
+    async_copy: bool = False
+    # The instructions of a product.
+    product: str = "mma_v2"
+    # The target decides this.
+    machine: Machine = Machine()
+
+    def variant_of(self, name: str, purpose: str) -> Variant:
+        return Variant(int(self.of("variant", name)), purpose)

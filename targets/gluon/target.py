@@ -1,0 +1,50 @@
+"""Gluon, which enters Triton's CUDA backend after the passes that choose layouts."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from tilefuzz.ir.case import Case
+from tilefuzz.targets.gluon.options import OPTIONS, gluon_options
+from tilefuzz.targets.gluon.profile import PROFILE
+from tilefuzz.targets.gluon.style import GluonStyle, Machine
+from tilefuzz.targets.gluon.writer import write
+from tilefuzz.targets.target import option_key
+from tilefuzz.targets.triton.cures import Change
+from tilefuzz.targets.triton.options import Drawn
+from tilefuzz.targets.triton.target import TritonTarget
+from tilefuzz.targets.triton.writer import Script
+
+# The options that each of Gluon's own cures takes from a case.
+CURED_OPTIONS = {
+    "copies": ("async_copy",),
+    "shared": ("shared", "async_copy"),
+    "product": ("product",),
+    "layouts": ("layout", "variant"),
+}
+
+
+class GluonTarget(TritonTarget):
+    name = "gluon"
+    # Gluon is experimental, and renames things from release to release.
+    compiler = replace(TritonTarget.compiler, oldest="3.9", install='pip install ".[gluon]"')
+    profile = PROFILE
+    drawn_options: ClassVar[Drawn] = OPTIONS
+    cures = (*CURED_OPTIONS, *TritonTarget.cures)
+
+    @classmethod
+    def options_for(cls, case: Case) -> Drawn:
+        return gluon_options(case)
+
+    def style(self, case: Case) -> GluonStyle:
+        machine = Machine(self.warps(case), capability=self.capability(case))
+        return self.styled(case, GluonStyle(by_name=case.options.get(self.name, {}), machine=machine))
+
+    def script(self, case: Case) -> Script:
+        return write(case, self.style(case))
+
+    def change_for(self, case: Case, cure: str) -> Change:
+        if cure not in CURED_OPTIONS:
+            return super().change_for(case, cure)
+        own = case.options.get(self.name, {})
+        kept = {key: value for key, value in own.items() if option_key(key) not in CURED_OPTIONS[cure]}
+        return Change(kept | {"product": "fma"} if cure == "product" else kept)
