@@ -6,6 +6,8 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 DEFAULT_ARCH = "sm_90"
 ARCH = re.compile(r"sm_([0-9]{2,3})[af]?")
+# Triton and TileLang compile for these too, but no device here runs the result.
+AMD_ARCHES = ("gfx942", "gfx950")
 # The most shared memory that one block can ask for, by compute capability. Other recent cards have 99 KiB.
 _SHARED_KIB = {75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Literal, assert_never, get_args
 
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.dtypes import BOOL, I32, SOURCE_TYPES, DType
+from tilefuzz.ir.dtypes import BASIC_TYPES, BOOL, I32, DType
 from tilefuzz.ir.expressions import (
     Arange,
     Binary,
@@ -26,6 +26,8 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
+    Math,
+    MathFunction,
     Pack,
     PaddedLoad,
     Ramp,
@@ -44,6 +46,9 @@ from tilefuzz.ir.expressions import (
     Unary,
     Var,
 )
+from tilefuzz.ir.features import Feature as Feature
+from tilefuzz.ir.features import feature_of
+from tilefuzz.ir.schedules import is_tuned
 from tilefuzz.ir.shapes import has_tiles, shape_of
 from tilefuzz.ir.statements import (
     Alias,
@@ -53,22 +58,27 @@ from tilefuzz.ir.statements import (
     Axis,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
     Kernel,
     Let,
-    Stmt,
     Store,
     Strided,
     TiledCopy,
     Transfer,
     View,
+    WarpFunction,
+    WarpOp,
+    While,
     Window,
 )
 from tilefuzz.ir.tile_names import REDUCTIONS, SCANS
-from tilefuzz.ir.walk import Node, expressions, find, statements, walk
+from tilefuzz.ir.walk import Node, walk
 
 
 class Construct(StrEnum):
@@ -95,7 +105,9 @@ NEEDS = {
 }
 
 
-ScalarOperation = Literal[BinaryOp, CompareOp, "negate", "not", "select", "cast"]
+ScalarOperation = Literal[
+    BinaryOp, CompareOp, "negate", "not", "select", "cast", "bitcast", MathFunction, WarpFunction
+]
 # A tile operation or an atomic goes by the name of its function in a case, such as `cumsum` or `atomic_max`.
 TILE_OPERATIONS: dict[type, str] = {
     PaddedLoad: "load",
@@ -170,10 +182,10 @@ class Exclusion:
         results = f" to {', '.join(map(str, self.results))}" if self.results else ""
         return f"`{self.operation}` of {', '.join(map(str, self.dtypes))}{results} ({self.reason})"
 
-    def covers(self, node: Expr | Atomic) -> bool:
-        """Tell whether an atomic, or the outermost operation of an expression, is the excluded one."""
+    def covers(self, node: Expr | Atomic | WarpOp) -> bool:
+        """Tell whether a statement, or the outermost operation of an expression, is the excluded one."""
         operation, operand = _operation(node)
-        result = operand if isinstance(node, Atomic) else node.dtype
+        result = node.dtype if isinstance(node, ExprBase) else operand
         return self.rules_out(operation, operand, result)
 
     def rules_out(self, operation: str | None, operand: DType, result: DType | None) -> bool:
@@ -183,18 +195,30 @@ class Exclusion:
 
 @dataclass(frozen=True)
 class Profile:
-    dtypes: tuple[DType, ...] = SOURCE_TYPES
+    dtypes: tuple[DType, ...] = BASIC_TYPES
     without: frozenset[Construct] = frozenset()
     exclusions: tuple[Exclusion, ...] = ()
-    # A target gets no case that has tiles, or atomics, unless it asks for them.
+    # A target gets no case with tiles, atomics, a feature or a further type, unless it asks for them.
     tiles: TileSizes | None = None
     atomics: bool = False
+    features: frozenset[Feature] = frozenset()
 
     def lacks(self, kernel: Kernel) -> str:
-        """Name what the kernel has and the target has not asked for: "tiles", "atomics" or nothing."""
+        """Name something in the kernel that the target has not asked for, such as "tiles", or nothing."""
         if self.tiles is None and has_tiles(kernel):
             return "tiles"
-        return "atomics" if not self.atomics and any(map(_is_atomic, statements(kernel.body))) else ""
+        dtypes = {*BASIC_TYPES, *self.dtypes}
+        for node in walk(kernel):
+            if isinstance(node, Buffer | Var | Const | Cast | Bitcast) and node.dtype not in dtypes:
+                return node.dtype.name
+            if (feature := feature_of(node)) and feature not in self.features:
+                return feature.value
+            if isinstance(node, Atomic) and not self.atomics:
+                return "atomics"
+        return ""
+
+    def has(self, *features: Feature) -> bool:
+        return self.features.issuperset(features)
 
     def allows(self, *constructs: Construct) -> bool:
         return self.without.isdisjoint(constructs)
@@ -205,7 +229,8 @@ class Profile:
 
     def exclusion_in(self, kernel: Kernel) -> Exclusion | None:
         """Give the first exclusion that the kernel runs into, or None if there is none."""
-        exprs = [*expressions(kernel), *find(kernel, Atomic)] if self.exclusions else []
+        nodes = walk(kernel) if self.exclusions else ()
+        exprs = [node for node in nodes if isinstance(node, ExprBase | Atomic | WarpOp)]
         return next((each for each in self.exclusions if any(map(each.covers, exprs))), None)
 
     def admits(self, case: Case) -> bool:
@@ -218,16 +243,13 @@ class Profile:
         return (
             dtypes <= {BOOL, I32, *self.dtypes}
             and self.allows(*needed)
+            and (self.has(Feature.TUNING_STEPS) or not is_tuned(case.schedule))
             and not self.lacks(case.kernel)
             and not self.exclusion_in(case.kernel)
         )
 
 
-def _is_atomic(stmt: Stmt) -> bool:
-    return isinstance(stmt, Atomic)
-
-
-def _operation(expr: Expr | Atomic) -> tuple[str | None, DType]:
+def _operation(expr: Expr | Atomic | WarpOp) -> tuple[str | None, DType]:
     """Give the name under which a node can be excluded, if it has one, and the type it works on."""
     match expr:
         case Binary() | Compare():
@@ -238,7 +260,13 @@ def _operation(expr: Expr | Atomic) -> tuple[str | None, DType]:
             return "select", expr.dtype
         case Cast():
             return "cast", expr.value.dtype
-        case Var() | Const() | Load() | Bitcast() | Ramp() | Pack() | Extract() | Slice():
+        case Bitcast():
+            return "bitcast", expr.value.dtype
+        case Math():
+            return expr.function, expr.operands[0].dtype
+        case WarpOp():
+            return expr.op, expr.value.dtype
+        case Var() | Const() | Load() | Ramp() | Pack() | Extract() | Slice():
             return None, expr.dtype
         case Atomic():
             return f"atomic_{expr.op}", expr.buffer.dtype
@@ -268,6 +296,8 @@ def _construct(node: Node) -> Construct | None:
         case Store() | Let() | Alloc() | If() | Alias() | Transfer():
             return None
         case Unary() | Compare() | Select() | Cast() | Bitcast() | Ramp() | Pack() | Extract():
+            return None
+        case Math() | While() | Break() | Continue() | Call() | WarpOp():
             return None
         case Axis() | View() | Strided() | Window() | Kernel() | TileOp() | ClippedStore() | Atomic():
             return None

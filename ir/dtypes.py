@@ -49,6 +49,11 @@ class DType:
         return -(-self.bits // 8)
 
     @cached_property
+    def is_packed(self) -> bool:
+        """Whether neighbours share a byte in a compiler's memory."""
+        return self.bits < 8
+
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "float"
 
@@ -65,14 +70,14 @@ class DType:
         """The largest finite value."""
         if self.is_float:
             return float(self._library.finfo(self.numpy).max)
-        return int(np.iinfo(self.numpy).max) if self.is_integer else 1
+        return int(self._library.iinfo(self.numpy).max) if self.is_integer else 1
 
     @cached_property
     def min(self) -> Number:
         """The most negative finite value."""
         if self.is_float:
             return -self.max
-        return int(np.iinfo(self.numpy).min) if self.is_integer else 0
+        return int(self._library.iinfo(self.numpy).min) if self.is_integer else 0
 
     @cached_property
     def precision(self) -> int:
@@ -98,9 +103,13 @@ BF16 = DType("bf16", "float", "bfloat16", 16)
 F32 = DType("f32", "float", "float32", 32)
 E4M3 = DType("e4m3", "float", "float8_e4m3fn", 8, saturates=True)
 E5M2 = DType("e5m2", "float", "float8_e5m2", 8, saturates=True)
-# No case has this type, but PTX does.
 F64 = DType("f64", "float", "float64", 64)
+I4 = DType("i4", "int", "int4", 4)
+U4 = DType("u4", "uint", "uint4", 4)
+E2M1 = DType("e2m1", "float", "float4_e2m1fn", 4, saturates=True)
 
-SOURCE_TYPES = (BOOL, I8, U8, I16, I32, I64, F16, BF16, F32, E4M3, E5M2)
-STAGE_TYPES = (U16, U32, U64)
-DTYPES = {dtype.name: dtype for dtype in SOURCE_TYPES + STAGE_TYPES}
+# Those of format 1. A target gets the others only if it asks for them.
+BASIC_TYPES = (BOOL, I8, U8, I16, I32, I64, F16, BF16, F32, E4M3, E5M2)
+PACKED_TYPES = (I4, U4, E2M1)
+SOURCE_TYPES = (*BASIC_TYPES, U16, U32, U64, F64, *PACKED_TYPES)
+DTYPES = {dtype.name: dtype for dtype in SOURCE_TYPES}

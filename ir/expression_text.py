@@ -23,6 +23,7 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -77,7 +78,7 @@ def is_literal(expr: Expr) -> bool:
             return True
         case Unary(_, value):
             return is_literal(value)
-        case Binary(_, left, right) | Select(_, left, right):
+        case Binary(_, left, right) | Select(_, left, right) | Math("divide", (left, right)):
             return is_literal(right) and is_literal(left)
     return False
 
@@ -89,6 +90,11 @@ def operand(expr: Expr, hint: DType | None, level: int) -> str:
 
 def shared_hint(left: Expr, right: Expr, hint: DType | None) -> DType | None:
     return hint if is_literal(right) and is_literal(left) else right.dtype
+
+
+def infix(op: str, left: Expr, right: Expr, hint: DType | None) -> tuple[str, int]:
+    level, hint = PRECEDENCE[op], shared_hint(left, right, hint)
+    return f"{operand(left, hint, level)} {op} {operand(right, hint, level + 1)}", level
 
 
 def typed(expr: Expr, level: int = 0) -> str:
@@ -109,8 +115,7 @@ def expression(expr: Expr, hint: DType | None) -> tuple[str, int]:
         case Load(buffer, indices):
             return access(buffer, indices), ATOM
         case Binary(op, left, right) if op in PRECEDENCE:
-            level, hint = PRECEDENCE[op], shared_hint(left, right, hint)
-            return f"{operand(left, hint, level)} {op} {operand(right, hint, level + 1)}", level
+            return infix(op, left, right, hint)
         case Binary(op, left, right):
             hint = shared_hint(left, right, hint)
             return f"{op}({print_expr(left, hint)}, {print_expr(right, hint)})", ATOM
@@ -133,6 +138,13 @@ def expression(expr: Expr, hint: DType | None) -> tuple[str, int]:
             )
         case Cast(dtype, value):
             return f"{dtype}({typed(value)})", ATOM
+        case Math("divide", (left, right)):
+            return infix("/", left, right, hint)
+        case Math("invert", (value,)):
+            return f"~{typed(value, ATOM)}", PRECEDENCE["negate"]
+        case Math(function, operands):
+            hint = shared_hint(operands[0], operands[-1], None)
+            return f"{function}({', '.join(print_expr(each, hint) for each in operands)})", ATOM
         case Bitcast(dtype, value):
             return f"bitcast({dtype}, {print_expr(value)})", ATOM
         case Ramp(base, stride, lanes):

@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NoReturn, cast
 
-from tilefuzz.ir.dtypes import BOOL, F32, I32, DType, Number
+from tilefuzz.ir.dtypes import BOOL, F32, F64, I32, DType, Number
 
 Scope = Literal["param", "global", "shared", "local", "tile"]
 BinaryOp = Literal[
@@ -19,6 +19,17 @@ BinaryOp = Literal[
 CompareOp = Literal["<", "<=", ">", ">=", "==", "!="]
 ScanOp = Literal["+", "min", "max", "&", "|", "^"]
 ReduceOp = Literal[ScanOp, "argmin", "argmax"]
+ExactFunction = Literal[
+    "abs", "floor", "ceil", "round", "trunc", "copysign", "fmod", "isnan", "isinf", "isfinite",
+    "invert", "bitwise_count", "leading_zeros", "multiply_high",
+]  # fmt: skip
+# A compiler may approximate these, so what they give is known only to lie in an interval.
+InexactFunction = Literal[
+    "divide", "sqrt", "rsqrt", "power", "hypot", "exp", "exp2", "exp10", "expm1", "log", "log2", "log10",
+    "log1p", "sigmoid", "erf", "sin", "cos", "tan", "sinh", "cosh", "tanh",
+    "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh",
+]  # fmt: skip
+MathFunction = Literal[ExactFunction, InexactFunction]
 # A scalar has the shape ().
 Shape = tuple[int, ...]
 
@@ -58,6 +69,9 @@ class ExprBase:
     def __rmul__(self, other: Number) -> Expr:
         return Binary("*", self.like(other), cast("Expr", self))
 
+    def __truediv__(self, other: Operand) -> Expr:
+        return Math("divide", (cast("Expr", self), self.like(other)))
+
     def __floordiv__(self, other: Operand) -> Expr:
         return Binary("//", cast("Expr", self), self.like(other))
 
@@ -74,7 +88,8 @@ class ExprBase:
         return Unary("-", cast("Expr", self))
 
     def __invert__(self) -> Expr:
-        return Unary("not", cast("Expr", self))
+        value = cast("Expr", self)
+        return Unary("not", value) if self.dtype is BOOL else Math("invert", (value,))
 
     def __lt__(self, other: Operand) -> Expr:
         return Compare("<", cast("Expr", self), self.like(other))
@@ -200,6 +215,26 @@ class Select(ExprBase):
 class Cast(ExprBase):
     dtype: DType
     value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Bitcast(ExprBase):
+    """The same bits as another type of the same width."""
+
+    dtype: DType
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Math(ExprBase):
+    """A function of operands that have one type. `functions.py` says which it takes."""
+
+    function: MathFunction
+    operands: tuple[Expr, ...]
+
+    @property
+    def dtype(self) -> DType:
+        return BOOL if self.function in ("isnan", "isinf", "isfinite") else self.operands[0].dtype
 
 
 # These occur only in source cases, and mean what NumPy's functions mean. An axis counts from 0. The nodes
@@ -363,19 +398,11 @@ class Dot(TileOp):
     def dtype(self) -> DType:
         if self.addend is not None:
             return self.addend.dtype
-        return F32 if self.left.dtype.is_float else I32
+        return F64 if self.left.dtype is F64 else F32 if self.left.dtype.is_float else I32
 
 
 # The rest occur only in lowered stages. Every operation works lane by lane on vectors, and a scalar
 # operand stands for itself in each lane. A load or a store is as wide as its indices.
-
-
-@dataclass(frozen=True, slots=True)
-class Bitcast(ExprBase):
-    """The same bits as another type of the same width."""
-
-    dtype: DType
-    value: Expr
 
 
 @dataclass(frozen=True, slots=True)
@@ -417,8 +444,8 @@ class Extract(ExprBase):
 # Closed, so that mypy names every dispatch that a new member has to join.
 Rearranged = Broadcast | Reshape | ExpandDims | Transpose | Split | Flip | Gather | Sort
 TileExpr = Slice | PaddedLoad | Arange | Rearranged | Stack | Reduce | Scan | Dot
-StageExpr = Bitcast | Ramp | Pack | Extract
-Expr = Const | Var | Load | Unary | Binary | Compare | Select | Cast | TileExpr | StageExpr
+StageExpr = Ramp | Pack | Extract
+Expr = Const | Var | Load | Unary | Binary | Compare | Select | Cast | Bitcast | Math | TileExpr | StageExpr
 Operand = Expr | int | float
 
 TRUE = Const(True, BOOL)

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefuzz.ir.case import Cycle, Run
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2
+from tilefuzz.ir.dtypes import BOOL, E2M1, E4M3, E5M2, I4, U4
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.statements import Kernel
 
 # One run's values by name: a flat array is a buffer, and a NumPy scalar is passed by value.
 Arguments = Mapping[str, NDArray[Any] | np.generic]
 
-# Primes, so that no tile or row size lands on the same value again. The small floats hold few integers.
-_PERIODS = {E5M2: 7, E4M3: 13}
+# Primes, so that no tile or row size lands on the same value again. The small types hold few integers.
+_PERIODS = {E2M1: 3, E5M2: 7, I4: 7, E4M3: 13, U4: 13}
 _PERIOD = 61
 
 

@@ -5,6 +5,8 @@ STATEMENT_DEPTH = 80
 # Of the whole syntax tree: statements, `elif` chains and expressions together.
 TREE_DEPTH = 320
 KERNEL_NODES = 1_000_000
+# In the bodies of all calls together.
+CALLED_NODES = 100_000
 BUFFER_ELEMENTS = 2**20
 TOTAL_ELEMENTS = 2**24
 BUFFER_AXES = 32

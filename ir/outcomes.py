@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 # The blame where every stage is right and yet the kernel is wrong: code generation, or a tool below it.
 CODEGEN = "codegen"
 NVRTC, PTXAS = "nvrtc", "ptxas"
+# The device of a kernel that was built for a card which nothing here can stand in for.
+NOWHERE = "none"
 
 
 class Verdict(StrEnum):
@@ -26,6 +28,7 @@ class Verdict(StrEnum):
     WRONG_VALUE = "wrong-value"
     OVER_ALLOCATION = "over-allocation"
     PASS = "pass"
+    COMPILED = "compiled"
     REFUSED = "refused"
     UNSUPPORTED = "unsupported"
     INVALID = "invalid"
@@ -60,9 +63,9 @@ class Verdict(StrEnum):
     def mends(self, failure: "Verdict") -> bool:
         """Tell whether this verdict shows that an earlier failure is fixed.
 
-        A clean refusal is one way to fix an error. It says nothing of the code that used to be wrong.
+        A clean build or refusal fixes an error. It says nothing of the code that used to be wrong.
         """
-        return self.is_checked or (self is Verdict.REFUSED and failure.kind == "error")
+        return self.is_checked or (self in (Verdict.COMPILED, Verdict.REFUSED) and failure.kind == "error")
 
 
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}

@@ -47,7 +47,8 @@ def parse(text: str) -> Case:
     level = string(values["level"], "level") if "level" in values else "source"
     if level not in get_args(Level):
         raise error(values["level"], f"level must be one of {', '.join(get_args(Level))}")
-    kernel = statements.kernel(functions["kernel"], cast(Level, level))
+    others = [node for name, node in functions.items() if name not in FUNCTIONS]
+    kernel = statements.kernel(functions["kernel"], others, cast(Level, level))
     try:
         verify(kernel)
     except CaseError as problem:
@@ -115,7 +116,7 @@ def sections(tree: ast.Module) -> tuple[dict[str, ast.FunctionDef], dict[str, as
         match node:
             case ast.FunctionDef(name) | ast.Assign([ast.Name(name)]) if name in functions or name in values:
                 raise error(node, f"{name} is defined twice")
-            case ast.FunctionDef(name) if name in FUNCTIONS:
+            case ast.FunctionDef(name) if name in FUNCTIONS or name not in statements.RESERVED:
                 functions[name] = node
             case ast.Assign([ast.Name(name)], value) if name in VALUES:
                 values[name] = value

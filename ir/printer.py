@@ -3,26 +3,37 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import assert_never
 
+from tilefuzz.ir.build import Names
+from tilefuzz.ir.calls import parameters
 from tilefuzz.ir.case import FORMAT, Case, Cycle, KnownFailure, Ref, Run, Step
-from tilefuzz.ir.dtypes import I32, Number
+from tilefuzz.ir.dtypes import BASIC_TYPES, I32, Number
 from tilefuzz.ir.expression_text import access, flagged, listed, literal, masked, print_expr, quoted, tupled
 from tilefuzz.ir.expressions import (
     Binary,
     Buffer,
+    ExprBase,
     Load,
+    Var,
 )
+from tilefuzz.ir.features import feature_of
 from tilefuzz.ir.layouts import Layout
+from tilefuzz.ir.schedules import is_tuned
 from tilefuzz.ir.shapes import is_tile_node
 from tilefuzz.ir.statements import (
+    WARP,
     Alias,
     Alloc,
     Atomic,
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -34,9 +45,12 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
     View,
+    WarpOp,
+    While,
     Write,
 )
-from tilefuzz.ir.walk import walk
+from tilefuzz.ir.syntax.statements import RESERVED
+from tilefuzz.ir.walk import Node, names, rewrite, statements, walk
 
 WIDTH = 110
 INDENT = "    "
@@ -65,14 +79,45 @@ def print_case(case: Case) -> str:
 def format_of(case: Case) -> int:
     """Give the oldest format that can hold the case, so that as many releases as possible read it."""
     has_cycles = any(isinstance(given, Cycle) for run in case.inputs for given in run.values())
-    is_new = has_cycles or any(is_tile_node(node) or isinstance(node, Atomic) for node in walk(case.kernel))
-    return FORMAT if is_new else 1
+    return FORMAT if has_cycles or is_tuned(case.schedule) or any(map(is_new, walk(case.kernel))) else 1
+
+
+def is_new(node: Node) -> bool:
+    has_new_type = isinstance(node, Buffer | ExprBase) and node.dtype not in BASIC_TYPES
+    return has_new_type or is_tile_node(node) or isinstance(node, Atomic) or feature_of(node) is not None
 
 
 def print_kernel(kernel: Kernel) -> str:
-    params = [f"{p.name}: {buffer_type(p) if isinstance(p, Buffer) else p.dtype}" for p in kernel.params]
-    lines = [] if kernel.level == "source" else [f'level = "{kernel.level}"']
-    return "\n".join([*lines, f"def kernel({', '.join(params)}):", *body(kernel.body, INDENT)]) + "\n"
+    functions: list[str] = []
+    if any(isinstance(stmt, Call) for stmt in statements(kernel.body)):
+        kernel, functions = with_named_calls(kernel)
+    level = "" if kernel.level == "source" else f'level = "{kernel.level}"\n'
+    return level + "\n\n".join([*functions, "def kernel" + definition(kernel.params, kernel.body)])
+
+
+def definition(params: Sequence[Buffer | Var], inner: Body) -> str:
+    """Write what follows the name of a function."""
+    return "\n".join([f"({', '.join(map(parameter, params))}):", *body(inner, INDENT), ""])
+
+
+def parameter(param: Buffer | Var) -> str:
+    if isinstance(param, Buffer):
+        return f"{param.name}: {buffer_type(param)}"
+    return f"{param.name}: {f'tile({param.dtype}{list(param.shape)})' if param.shape else param.dtype}"
+
+
+def with_named_calls(kernel: Kernel) -> tuple[Kernel, list[str]]:
+    """Give calls that differ a name each, and write the functions that they call, the innermost first."""
+    unused, named = Names([*names(kernel), *RESERVED]), dict[str, str]()
+
+    def visit(node: Node) -> Node:
+        if not isinstance(node, Call):
+            return node
+        if (text := definition(parameters(node), node.body)) not in named:
+            named[text] = unused.fresh(node.name)
+        return replace(node, name=named[text])
+
+    return rewrite(kernel, visit), [f"def {name}{text}" for text, name in named.items()]
 
 
 def print_statement(stmt: Stmt) -> str:
@@ -186,6 +231,16 @@ def statement(stmt: Stmt, indent: str) -> Iterator[str]:
             yield from body(statements, inner)
         case Store() | ClippedStore() | Atomic():
             yield indent + write(stmt)
+        case While():
+            yield f"{indent}while {print_expr(stmt.condition)}:"
+            yield from body(stmt.body, inner)
+        case Break() | Continue():
+            yield indent + type(stmt).__name__.lower()
+        case Call():
+            yield f"{indent}{stmt.name}({', '.join(param.name for param in parameters(stmt))})"
+        case WarpOp(op, result, value, lane, width):
+            operands = listed([value] if lane is None else [value, lane])
+            yield f"{indent}{result.name} = {op}({operands}{'' if width == WARP else f', width={width}'})"
         case Let() | Alloc() | Alias() | Barrier() | Copy() | TiledCopy() | Transfer():
             yield indent + simple_statement(stmt)
         case _:

@@ -22,6 +22,7 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -117,14 +118,16 @@ def shape_of(expr: Expr) -> Shape:
     match expr:
         case Var():
             return expr.shape
-        case Const() | Bitcast() | Ramp() | Pack() | Extract():
+        case Const() | Ramp() | Pack() | Extract():
             return ()
         case Binary() | Compare():
             return broadcast(shape_of(expr.left), shape_of(expr.right))
         case Load() | PaddedLoad():
             return region_shape(expr.indices)
-        case Cast() | Unary():
+        case Cast() | Unary() | Bitcast():
             return shape_of(expr.value)
+        case Math():
+            return broadcast(*map(shape_of, expr.operands))
         case Select():
             return broadcast(shape_of(expr.condition), shape_of(expr.then), shape_of(expr.otherwise))
         case Slice() | Arange():

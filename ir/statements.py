@@ -19,6 +19,11 @@ ATOMIC_OPERATORS: dict[AtomicOp, BinaryOp] = {
     "or": "|",
     "xor": "^",
 }
+WarpFunction = Literal[
+    "shuffle", "shuffle_xor", "shuffle_up", "shuffle_down", "ballot", "match_any",
+    "warp_any", "warp_all", "warp_sum", "warp_min", "warp_max", "warp_and", "warp_or",
+]  # fmt: skip
+WARP = 32
 ORDERED_LOOPS = ("range", "unrolled")
 # Source cases obey the validity rules. Lowered stages may round and wrap anywhere, and their races
 # count once they are synchronized: that is, once the compiler has placed its barriers.
@@ -105,6 +110,44 @@ class For(StmtBase):
     kind: LoopKind
     body: Body
     stages: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class While(StmtBase):
+    condition: Expr
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Break(StmtBase):
+    """Ends the nearest loop, which has to be an ordered one or a `while` loop."""
+
+
+@dataclass(frozen=True, slots=True)
+class Continue(StmtBase):
+    """Ends this iteration of the nearest loop."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call(StmtBase):
+    """Runs the body as a second function, whose parameters are the names that it uses from outside."""
+
+    body: Body
+    name: str = field(default="helper", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class WarpOp(StmtBase):
+    """Binds `result` to what the thread gets from the values of its warp. It orders no memory.
+
+    A shuffle works within groups of `width` threads, and `lane` is its source, its mask or its distance.
+    """
+
+    op: WarpFunction
+    result: Var
+    value: Expr
+    lane: Expr | None = None
+    width: int = WARP
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,7 +242,9 @@ class Transfer(StmtBase):
 
 # Closed, so that mypy names every dispatch that a new member has to join.
 Write = Store | ClippedStore | Atomic
-Stmt = Write | Let | Alloc | If | For | Barrier | Block | Copy | TiledCopy | Alias | Transfer
+Jump = Break | Continue
+Control = If | For | While | Jump | Call
+Stmt = Write | Let | Alloc | Control | Barrier | WarpOp | Block | Copy | TiledCopy | Alias | Transfer
 Body = tuple[Stmt, ...]
 # What lies between a statement and some of its expressions.
 Part = Axis | View | Strided | Window

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import CaseError
-from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I32, I64, DType
+from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, F64, I4, I8, I32, I64, U8, DType
 from tilefuzz.ir.expressions import (
     Arange,
     Broadcast,
@@ -40,7 +40,8 @@ ACCUMULATORS: dict[DType, tuple[DType, ...]] = {
     F32: (F32,),
     E4M3: (F32, F16),
     E5M2: (F32, F16),
-    I8: (I32,),
+    F64: (F64,),
+    **dict.fromkeys((I8, U8, I4), (I32,)),
 }
 # A whole CUDA block works on a tile, so none can be in a loop whose iterations are threads or lanes.
 TILE_LOOPS = ("range", "unrolled", "grid")

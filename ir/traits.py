@@ -15,6 +15,7 @@ from tilefuzz.ir.expressions import (
     Expr,
     Extract,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -30,7 +31,10 @@ from tilefuzz.ir.statements import (
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -40,15 +44,17 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
 
 
 def body_fields(stmt: Stmt) -> tuple[str, ...]:
     """Name the fields that hold a statement's bodies, in the order of the text."""
     match stmt:
-        case For():
+        case For() | While() | Call():
             return ("body",)
-        case Store() | Let() | Alloc():
+        case Store() | Let() | Alloc() | Break() | Continue() | WarpOp():
             return ()
         case If():
             return "then", "otherwise"
@@ -69,6 +75,10 @@ def declarations(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     match stmt:
         case Store() | If() | Barrier() | Copy() | TiledCopy() | Transfer() | ClippedStore():
             return ()
+        case While() | Break() | Continue() | Call():
+            return ()
+        case WarpOp():
+            return (stmt.result,)
         case For() | Let():
             return (stmt.var,)
         case Alloc() | Alias():
@@ -96,6 +106,8 @@ def reads(node: Stmt | Expr) -> tuple[Buffer, ...]:
             return ()
         case Store() | Let() | Alloc() | If() | For() | Barrier() | Block() | Alias() | ClippedStore():
             return ()
+        case Math() | While() | Break() | Continue() | Call() | WarpOp():
+            return ()
         case Copy():
             return (node.src.buffer, node.pred.buffer) if node.pred else (node.src.buffer,)
         case TiledCopy() | Transfer():
@@ -109,6 +121,8 @@ def writes(stmt: Stmt) -> tuple[Buffer, ...]:
         case Store() | ClippedStore() | Atomic():
             return (stmt.buffer,)
         case Let() | Alloc() | If() | For() | Barrier() | Block() | Alias():
+            return ()
+        case While() | Break() | Continue() | Call() | WarpOp():
             return ()
         case Copy() | TiledCopy() | Transfer():
             return (stmt.dst.buffer,)

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from tilefuzz.ir import limits
 from tilefuzz.ir.case import CaseError
-from tilefuzz.ir.dtypes import BF16, BOOL, F16, F32, I32, I64, STAGE_TYPES, DType
+from tilefuzz.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, U32, U64, DType
 from tilefuzz.ir.expressions import (
     TRUE,
     Binary,
@@ -19,6 +19,7 @@ from tilefuzz.ir.expressions import (
     ExprBase,
     Extract,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -28,16 +29,21 @@ from tilefuzz.ir.expressions import (
     Unary,
     Var,
 )
+from tilefuzz.ir.functions import SIGNATURES
 from tilefuzz.ir.layouts import congruent, leaves, size
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
+    WARP,
     Alias,
     Alloc,
     Atomic,
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -48,15 +54,18 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
     View,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.tile_rules import check_tiles, mistyped, require_mask
 from tilefuzz.ir.tilings import check_shapes
 from tilefuzz.ir.walk import children
+from tilefuzz.ir.warps import check_warp_op
 
 ARITHMETIC = ("+", "-", "*", "min", "max")
 LOGIC = ("and", "or", "not")
 # What a GPU has atomics for. The bitwise ones and `cas` take the integers alone.
-ATOMIC_TYPES = (I32, I64, F16, BF16, F32)
+ATOMIC_TYPES = (I32, I64, U32, U64, F16, BF16, F32, F64)
 FLOAT_ATOMICS = ("add", "min", "max", "exchange")
 
 
@@ -97,8 +106,10 @@ class Checker:
     def __init__(self, is_source: bool) -> None:
         self.is_source = is_source
         self.names: dict[str, Var | Buffer] = {}
-        # The kind of the nearest independent loop around the statement.
-        self.independent = ""
+        # The independent loops around the statement.
+        self.independent: list[For] = []
+        # The kind of the loop that a jump would end. None can leave a block or a function.
+        self.jumps_in = ""
         self.has_tiles = False
 
     def forget(self, count: int) -> None:
@@ -113,7 +124,6 @@ class Checker:
             )
         if not named.name.isidentifier() or keyword.iskeyword(named.name):
             raise CaseError(f"{named.name!r} is not a name")
-        self.allow_type(named.dtype)
         if isinstance(named, Buffer):
             if not 1 <= len(named.shape) <= limits.BUFFER_AXES or min(named.shape) < 1:
                 raise CaseError(f"{named.name} needs from 1 to {limits.BUFFER_AXES} extents, each at least 1")
@@ -129,10 +139,6 @@ class Checker:
             raise CaseError(
                 f"{named.name} is not defined here" + (f" as {named}" if found is not None else "")
             )
-
-    def allow_type(self, dtype: DType) -> None:
-        if dtype in STAGE_TYPES:
-            self.stage_only(dtype.name)
 
     def stage_only(self, what: str) -> None:
         if self.is_source:
@@ -151,6 +157,12 @@ class Checker:
             except CaseError as problem:
                 raise CaseError(problem.message, problem.line or stmt.line) from None
         self.forget(count)
+
+    def body_of(self, kind: str, body: Body) -> None:
+        """Check the body of a loop of this kind, or with no kind that of a block or a function."""
+        outer, self.jumps_in = self.jumps_in, kind
+        self.body(body)
+        self.jumps_in = outer
 
     def statement(self, stmt: Stmt) -> None:
         match stmt:
@@ -173,7 +185,7 @@ class Checker:
             case Block():
                 self.block(stmt)
             case Barrier():
-                if self.independent != "threads":
+                if not self.independent or self.independent[-1].kind != "threads":
                     raise CaseError("the nearest independent loop around barrier() must be a threads loop")
             case Copy():
                 self.copy(stmt)
@@ -192,8 +204,38 @@ class Checker:
                 self.mask(stmt.where)
             case Atomic():
                 self.atomic(stmt)
+            case While():
+                self.condition(stmt.condition)
+                self.body_of("while", stmt.body)
+            case Break() | Continue():
+                self.jump(stmt)
+            case Call():
+                self.body_of("", stmt.body)
+            case WarpOp():
+                self.warp_op(stmt)
             case _:
                 assert_never(stmt)
+
+    def jump(self, jump: Break | Continue) -> None:
+        if not self.jumps_in:
+            raise CaseError("break and continue need a loop, and cannot leave a block or a function")
+        if isinstance(jump, Break) and self.jumps_in not in (*ORDERED_LOOPS, "while"):
+            raise CaseError(f"the iterations of a {self.jumps_in} loop have no order, so none can break")
+
+    def warp_op(self, stmt: WarpOp) -> None:
+        loops = [loop for loop in self.independent if loop.kind != "grid"]
+        match loops:
+            case [For(kind="threads", stop=Const(count)) as loop] if loop is self.independent[-1]:
+                if count % WARP:
+                    raise CaseError(f"{stmt.op} needs whole warps of {WARP} threads, not {count}")
+            case _:
+                raise CaseError(f"{stmt.op} belongs in one threads loop, whose extent is a constant")
+        if self.lanes(stmt.value) != 1:
+            raise mistyped(f"{stmt.op} takes no vector")
+        if stmt.lane is not None:
+            self.integer(stmt.lane, "a lane")
+        check_warp_op(stmt)
+        self.declare(stmt.result)
 
     def store(self, stmt: Store | ClippedStore | Atomic, value: Expr) -> int:
         buffer, lanes = stmt.buffer, self.access(stmt.buffer, stmt.indices)
@@ -241,8 +283,8 @@ class Checker:
         count, independent = len(self.names), self.independent
         self.declare(loop.var)
         if loop.kind not in ORDERED_LOOPS:
-            self.independent = loop.kind
-        self.body(loop.body)
+            self.independent = [*independent, loop]
+        self.body_of(loop.kind, loop.body)
         self.independent = independent
         self.forget(count)
 
@@ -255,8 +297,8 @@ class Checker:
         count = len(self.names)
         for axis in block.axes:
             self.declare(axis.var)
-        self.body(block.init)
-        self.body(block.body)
+        self.body_of("", block.init)
+        self.body_of("", block.body)
         self.forget(count)
 
     def counter(self, var: Var, *values: Expr) -> None:
@@ -358,7 +400,6 @@ class Checker:
                 return expr.lanes
             case Const():
                 value, dtype = expr.value, expr.dtype
-                self.allow_type(dtype)
                 if isinstance(value, float) != dtype.is_float or not (
                     dtype.is_float or dtype.min <= value <= dtype.max
                 ):
@@ -375,7 +416,6 @@ class Checker:
             case Load():
                 return self.access(expr.buffer, expr.indices)
             case Cast():
-                self.allow_type(expr.dtype)
                 return self.lanes(expr.value)
             case Unary():
                 check_operator(expr.op, expr.dtype)
@@ -386,12 +426,28 @@ class Checker:
                     raise mistyped(f"a condition must be bool, not {condition.dtype}")
                 same_type("the two arms", then, otherwise)
                 return lanes
-            case Bitcast() | Ramp() | Pack() | Extract():
+            case Math():
+                return self.math(expr)
+            case Bitcast(dtype, value):
+                if dtype.bits != value.dtype.bits or (self.is_source and BOOL in (dtype, value.dtype)):
+                    raise mistyped(f"bitcast cannot turn {value.dtype} into {dtype}")
+                return self.lanes(value)
+            case Ramp() | Pack() | Extract():
                 self.stage_only(type(expr).__name__.lower())
                 return self.stage_lanes(expr)
             case TileOp():
                 return self.tile_operation(expr)
         assert_never(expr)
+
+    def math(self, expr: Math) -> int:
+        signature, name = SIGNATURES[expr.function], {"divide": "/", "invert": "~"}.get(expr.function)
+        if len(expr.operands) != signature.operands:
+            raise mistyped(f"{expr.function} takes {signature.operands} operands")
+        first, shown = expr.operands[0], f"`{name or expr.function}`"
+        same_type(f"the operands of {shown}", first, expr.operands[-1])
+        if not signature.takes(first.dtype):
+            raise mistyped(f"{shown} needs {signature.wanted}, not {first.dtype}")
+        return common_lanes(map(self.lanes, expr.operands))
 
     def tile_operation(self, expr: TileExpr) -> int:
         """Check the operands. The operation itself is left to `check_tiles`."""
@@ -403,12 +459,8 @@ class Checker:
             self.lanes(operand)
         return 1
 
-    def stage_lanes(self, expr: Bitcast | Ramp | Pack | Extract) -> int:
+    def stage_lanes(self, expr: Ramp | Pack | Extract) -> int:
         match expr:
-            case Bitcast(dtype, value):
-                if dtype.bits != value.dtype.bits:
-                    raise mistyped(f"bitcast cannot turn {value.dtype} into {dtype}")
-                return self.lanes(value)
             case Ramp(base, stride, lanes) if lanes >= 1:
                 self.integer(base, "a ramp's base")
                 self.integer(stride, "a ramp's stride")

@@ -15,6 +15,7 @@ from tilefuzz.ir.expressions import (
     ExprBase,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Select,
@@ -200,7 +201,7 @@ def lanes_of(expr: Expr) -> int:
             return 1
         case Binary():
             return max(lanes_of(expr.left), lanes_of(expr.right))
-        case Load() | Unary() | Compare() | Select() | Cast() | Bitcast():
+        case Load() | Unary() | Compare() | Select() | Cast() | Bitcast() | Math():
             return max(
                 (lanes_of(child) for child in children(expr) if isinstance(child, ExprBase)), default=1
             )

@@ -29,7 +29,10 @@ from tilefuzz.ir.statements import (
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -40,6 +43,8 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.traits import accesses, bodies
 from tilefuzz.ir.walk import walk
@@ -107,7 +112,10 @@ def own_accesses(body: Body, buffer: str) -> Iterator[Load | Store]:
                 yield from own_accesses(stmt.then + stmt.otherwise, buffer)
             case Store() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
                 parts = (stmt,)
-            case Atomic() | ClippedStore():
+            case While() | Call():
+                parts = (stmt.condition,) if isinstance(stmt, While) else ()
+                yield from own_accesses(stmt.body, buffer)
+            case Atomic() | ClippedStore() | Break() | Continue() | WarpOp():
                 parts = (stmt,)
             case _:
                 assert_never(stmt)

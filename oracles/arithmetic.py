@@ -15,18 +15,9 @@ import numpy as np
 
 from tilefuzz.ir.dtypes import BF16, BOOL, F32, F64, DType, Number
 from tilefuzz.ir.outcomes import Verdict
-from tilefuzz.ir.statements import Stmt
-
-
-class ViolationError(Exception):
-    """A run broke a rule. It makes a source case invalid, and earns a stage `verdict`."""
-
-    def __init__(self, message: str, verdict: Verdict = Verdict.INVALID) -> None:
-        super().__init__(message)
-        self.message = message
-        self.verdict = verdict
-        self.statement: Stmt | None = None
-        self.counters: list[str] = []
+from tilefuzz.oracles.inexact import values as inexact
+from tilefuzz.oracles.inexact.values import Inexact, refuse_inexact
+from tilefuzz.oracles.violations import ViolationError
 
 
 @dataclass(frozen=True)
@@ -42,7 +33,7 @@ class AnyZero(float):
 
 
 ANY_ZERO = AnyZero(0.0)
-Value = Number | Poison
+Value = Number | Poison | Inexact
 
 
 def truncdiv(a: int, b: int) -> int:
@@ -92,6 +83,8 @@ def binary(op: str, dtype: DType, a: Value, b: Value, strict: bool) -> Value:
         if op in ("and", "or") and (op == "or") in (a, b):
             return op == "or"
         return a if isinstance(a, Poison) else b
+    if isinstance(a, Inexact) or isinstance(b, Inexact):
+        return inexact.binary(op, dtype, as_interval(op, a, dtype), as_interval(op, b, dtype))
     if dtype.is_float:
         return float_binary(op, dtype, a, b, strict)
     if op in DIVISIONS:
@@ -109,6 +102,13 @@ def binary(op: str, dtype: DType, a: Value, b: Value, strict: bool) -> Value:
     if strict:
         raise ViolationError(f"{shown(op, a, b)} overflows {dtype}")
     return wrapped(result, dtype)
+
+
+def as_interval(op: str, value: Number | Inexact, dtype: DType) -> Inexact:
+    if isinstance(value, Inexact):
+        return value
+    require_normal(op, dtype, value, value)
+    return Inexact.between(value, value)
 
 
 def float_binary(op: str, dtype: DType, a: float, b: float, strict: bool) -> float:
@@ -140,6 +140,8 @@ def require_normal(op: str, dtype: DType, a: float, b: float) -> None:
 def compare(op: str, dtype: DType, a: Value, b: Value, strict: bool) -> Value:
     if isinstance(a, Poison) or isinstance(b, Poison):
         return a if isinstance(a, Poison) else b
+    if isinstance(a, Inexact) or isinstance(b, Inexact):
+        refuse_inexact("a comparison")
     if strict and dtype.is_float:
         require_normal(op, dtype, a, b)
     return bool(OPERATORS[op](a, b))
@@ -148,6 +150,8 @@ def compare(op: str, dtype: DType, a: Value, b: Value, strict: bool) -> Value:
 def unary(op: str, dtype: DType, value: Value, strict: bool) -> Value:
     if isinstance(value, Poison):
         return value
+    if isinstance(value, Inexact):
+        return -value
     return not value if op == "not" else binary("-", dtype, -0.0 if dtype.is_float else 0, value, strict)
 
 
@@ -163,7 +167,13 @@ def saturates(value: Number, dtype: DType) -> bool:
 def could_flush(value: Value, source: DType, dtype: DType) -> bool:
     """Tell whether a value is a subnormal of f32, or of bf16, that `dtype` does not take for zero anyway."""
     is_tiny = isinstance(value, float) and 0 < abs(value) < F32.smallest_normal
-    return is_tiny and source in (F32, BF16) and dtype in (F32, BF16, BOOL)
+    return is_tiny and keeps_subnormals(source, dtype)
+
+
+def keeps_subnormals(source: DType, dtype: DType) -> bool:
+    """Tell whether a subnormal of f32 would pass through a cast as something other than zero."""
+    both = {source, dtype}
+    return both <= {F32, BF16, F64, BOOL} and not both <= {F64, BOOL}
 
 
 def rounded(value: Number, dtype: DType) -> float:
@@ -196,10 +206,14 @@ def rounded_double(value: float, dtype: DType) -> float:
 def cast(value: Value, source: DType, dtype: DType, strict: bool) -> Value:
     if isinstance(value, Poison) or source is dtype:
         return value
+    if isinstance(value, Inexact):
+        return inexact.rounded(value, dtype) if dtype.is_float else refuse_inexact(f"a cast to {dtype}")
     if dtype is BOOL:
         return value != 0
     if dtype.is_float:
-        if source is F64:
+        if dtype.is_packed and value != value:
+            return undefined(f"{dtype} cannot hold NaN", strict)
+        if source is F64 and value is not ANY_ZERO:
             value = rounded_double(value, dtype)
         return value if value is ANY_ZERO else rounded(value, dtype)
     if not source.is_float:

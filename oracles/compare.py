@@ -1,4 +1,7 @@
-"""Turn the right answer and what a device or a stage did into a verdict. There are no tolerances."""
+"""Turn the right answer and what a device or a stage did into a verdict.
+
+An exact element is compared bit for bit, and an inexact one has to lie in its interval.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,11 +14,11 @@ from tilefuzz.ir.dtypes import Number
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.printer import print_statement
 from tilefuzz.ir.statements import Kernel
-from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.evaluator import Traps
 from tilefuzz.oracles.expected import Expected, Mask, final_buffers
 from tilefuzz.oracles.interpreter import Interpreter
 from tilefuzz.oracles.machine import OutOfStepsError
+from tilefuzz.oracles.violations import ViolationError
 
 # A stage may repeat the source's work in each of many threads, and add loops of its own.
 STAGE_STEPS = 200_000
@@ -32,6 +35,8 @@ class Difference:
     expected: Number
     actual: Number
     is_stray: bool
+    # Only an inexact element has one.
+    interval: tuple[float, float] | None = None
 
 
 def wrong_elements(expected: Expected, name: str, actual: NDArray[Any]) -> Mask:
@@ -43,7 +48,17 @@ def wrong_elements(expected: Expected, name: str, actual: NDArray[Any]) -> Mask:
             wide = actual.astype(np.float64)
             wrong &= ~(np.isnan(wanted.astype(np.float64)) & np.isnan(wide))
         wrong &= ~(expected.any_zero[name] & (wide == 0))
+        if name in expected.intervals:
+            low, high = expected.intervals[name]
+            wrong &= ~((low < high) & (low <= wide) & (wide <= high))
     return wrong
+
+
+def interval_of(expected: Expected, name: str, index: int) -> tuple[float, float] | None:
+    low, high = (
+        (ends.item(index) for ends in expected.intervals[name]) if name in expected.intervals else (0, 0)
+    )
+    return (low, high) if low < high else None
 
 
 def differences(expected: Sequence[Expected], observations: Sequence[Observation]) -> Iterator[Difference]:
@@ -54,7 +69,8 @@ def differences(expected: Sequence[Expected], observations: Sequence[Observation
             actual = observed.buffers[name]
             for index in np.flatnonzero(wrong_elements(right, name, actual)).tolist():
                 is_stray = not right.written[name][index]
-                yield Difference(run, name, index, wanted[index].item(), actual[index].item(), is_stray)
+                numbers = wanted[index].item(), actual[index].item()
+                yield Difference(run, name, index, *numbers, is_stray, interval_of(right, name, index))
 
 
 def judge_runs(expected: Sequence[Expected], observations: Sequence[Observation]) -> Fault | None:
@@ -78,7 +94,8 @@ def fault_of(wrong: Difference) -> Fault:
     if wrong.is_stray:
         message = f"{element} changed from {wrong.expected} to {wrong.actual}, though nothing writes it"
         return Fault(Verdict.STRAY_WRITE, f"{message} (run {wrong.run})")
-    return Fault(Verdict.WRONG_VALUE, f"{element} is {wrong.actual}, not {wrong.expected} (run {wrong.run})")
+    right = "from {:.9g} to {:.9g}".format(*wrong.interval) if wrong.interval else wrong.expected
+    return Fault(Verdict.WRONG_VALUE, f"{element} is {wrong.actual}, not {right} (run {wrong.run})")
 
 
 def observe_stage(

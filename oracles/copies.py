@@ -7,9 +7,10 @@ from functools import lru_cache
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.layouts import Layout, leaves, size
 from tilefuzz.ir.statements import Copy, Strided, TiledCopy, Transfer
-from tilefuzz.oracles.arithmetic import Poison, ViolationError
+from tilefuzz.oracles.arithmetic import Poison
 from tilefuzz.oracles.evaluator import Evaluator, out_of_bounds
 from tilefuzz.oracles.independence import WRITE, Iterations, IterationVector
+from tilefuzz.oracles.violations import ViolationError
 
 
 @lru_cache(maxsize=4)

@@ -5,6 +5,7 @@ An expression is looked at once, and becomes its meaning: a function from a thre
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, assert_never
 
 from tilefuzz.ir.dtypes import DType, Number
@@ -18,6 +19,7 @@ from tilefuzz.ir.expressions import (
     Expr,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Select,
@@ -26,11 +28,14 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.outcomes import Verdict
-from tilefuzz.oracles import arithmetic
-from tilefuzz.oracles.arithmetic import DIVISIONS, OPERATORS, SHIFTS, Poison, Value, ViolationError
+from tilefuzz.oracles import arithmetic, functions
+from tilefuzz.oracles.arithmetic import DIVISIONS, OPERATORS, SHIFTS, Poison, Value
 from tilefuzz.oracles.independence import READ, IterationVector
+from tilefuzz.oracles.inexact.values import Inexact, refuse_inexact
 from tilefuzz.oracles.memory import Aliased, Storage
 from tilefuzz.oracles.reductions import Accumulation
+from tilefuzz.oracles.tiles.values import Tile
+from tilefuzz.oracles.violations import ViolationError
 
 Meaning = Callable[["Evaluator"], Value]
 # What ends the run of a stage even if nothing uses its result: a division by zero, as on a CPU, or all the
@@ -48,10 +53,15 @@ def out_of_bounds(access: str, buffer: Buffer) -> ViolationError:
     )
 
 
-def defined(value: Value, use: str) -> Number:
+def known(value: Value, use: str) -> Number | Inexact:
     if isinstance(value, Poison):
         raise ViolationError(f"{value.cause}, and that reaches {use}", value.verdict)
     return value
+
+
+def defined(value: Value, use: str) -> Number:
+    value = known(value, use)
+    return refuse_inexact(use) if isinstance(value, Inexact) else value
 
 
 class Evaluator:
@@ -73,8 +83,8 @@ class Evaluator:
         return self.strict or (self.traps == "undefined" and dtype.kind == "int" and dtype.bits >= 32)
 
     def value(self, expr: Expr) -> Value:
-        known = self.meanings.get(id(expr)) or self.meanings.setdefault(id(expr), meaning(expr))
-        return known(self)
+        value = self.meanings.get(id(expr)) or self.meanings.setdefault(id(expr), meaning(expr))
+        return value(self)
 
     def number(self, expr: Expr, use: str) -> Number:
         return defined(self.value(expr), use)
@@ -120,7 +130,9 @@ def meaning(expr: Expr) -> Meaning:
         case Ramp():
             return ramp(expr)
         case Bitcast():
-            return bitcast(expr)
+            return as_on_tiles(partial(functions.bitcast, expr), (expr.value,))
+        case Math():
+            return as_on_tiles(partial(functions.apply, expr), expr.operands)
         case Pack():
             return pack(expr)
         case Extract():
@@ -269,12 +281,17 @@ def cast(expr: Cast) -> Meaning:
     return value
 
 
-def bitcast(expr: Bitcast) -> Meaning:
-    source, operand = expr.value.dtype, meaning(expr.value)
+def as_on_tiles(function: Callable[..., Tile], operands: Sequence[Expr]) -> Meaning:
+    """Apply to scalars a function that takes whether the run is strict, and then tiles."""
+    meanings = [(meaning(operand), operand.dtype) for operand in operands]
 
     def value(thread: Evaluator) -> Value:
-        bits = operand(thread)
-        return bits if isinstance(bits, Poison) else arithmetic.reinterpreted([bits], source, expr.dtype)[0]
+        tiles = []
+        for each, dtype in [(operand(thread), dtype) for operand, dtype in meanings]:
+            if isinstance(each, Poison):
+                return each
+            tiles.append(Tile.of(each, dtype))
+        return function(thread.strict, *tiles).number
 
     return value
 

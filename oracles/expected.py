@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, assert_never
 
 import numpy as np
@@ -26,22 +26,30 @@ from tilefuzz.ir.statements import (
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
+    Jump,
     Let,
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
-from tilefuzz.ir.walk import buffers_read, find
-from tilefuzz.oracles.arithmetic import ViolationError
+from tilefuzz.ir.walk import buffers_read, find, statements
 from tilefuzz.oracles.evaluator import Evaluator
+from tilefuzz.oracles.inexact.values import require_narrow
 from tilefuzz.oracles.interpreter import Interpreter
 from tilefuzz.oracles.machine import Machine, OutOfStepsError
 from tilefuzz.oracles.memory import Mask as Mask
 from tilefuzz.oracles.tiled_copies import tiled_copy_steps
+from tilefuzz.oracles.tiles.values import Array
+from tilefuzz.oracles.violations import ViolationError
 
 TOO_LONG = f"its runs take more than the limit of {limits.LOOP_STEPS} loop steps"
 
@@ -63,25 +71,28 @@ class Expected:
     # Whether a loop comes so near the end of its type that counting its trips could overflow.
     counter_may_overflow: bool
     steps: int
+    # The lowest and the highest right values of each buffer that has inexact elements. An element is
+    # inexact if these differ, and `buffers` then has a value from between them.
+    intervals: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
 
 
-def expect(case: Case) -> list[Expected]:
-    """The answer of each run. Raises `CaseError` for an invalid case."""
+def expect(case: Case, steps: int = limits.LOOP_STEPS) -> list[Expected]:
+    """The answer of each run. Raises `CaseError` for an invalid case, or one that takes more `steps`."""
     if case.kernel.level != "source":
         raise CaseError("this is a lowered stage, and only a source case has one right answer", 1)
     refuse_long_loops(case)
     answers: list[Expected] = []
-    interpreter, steps_left = Interpreter(case.kernel), limits.LOOP_STEPS
+    interpreter, steps_left = Interpreter(case.kernel), steps
     for number, run in enumerate(case.inputs, start=1):
         arguments = arguments_of(case.kernel, run)
         try:
             machine = interpreter.run(arguments, steps_left)
+            answers.append(answer(machine, arguments, steps_left - machine.steps_left))
         except ViolationError as violation:
             cause = TOO_LONG if isinstance(violation, OutOfStepsError) else violation.message
             where = ", ".join([f"run {number}", *violation.counters])
             line = violation.statement.line if violation.statement else 0
             raise CaseError(f"invalid case: {cause} ({where})", line) from None
-        answers.append(answer(machine, arguments, steps_left - machine.steps_left))
         steps_left = machine.steps_left
     return answers
 
@@ -89,9 +100,15 @@ def expect(case: Case) -> list[Expected]:
 def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
     masks = {name: storage.masks() for name, storage in machine.parameters.items()}
     read, written, any_zero = ({name: own[kind] for name, own in masks.items()} for kind in range(3))
+    buffers, intervals = final_buffers(machine, arguments), {}
+    for name, storage in machine.parameters.items():
+        if found := storage.intervals():
+            require_narrow(found, storage.buffer.dtype, storage.describe)
+            is_inexact, intervals[name] = found.low < found.high, (found.low, found.high)
+            buffers[name][is_inexact] = found.middle[is_inexact].astype(buffers[name].dtype)
     return Expected(
         arguments,
-        final_buffers(machine, arguments),
+        buffers,
         read,
         written,
         any_zero,
@@ -99,6 +116,7 @@ def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:
         machine.needs_subnormals,
         machine.counter_may_overflow,
         steps,
+        intervals,
     )
 
 
@@ -123,6 +141,8 @@ def minimum_steps(body: Body, known: Evaluator) -> int:
     total = 0
     for stmt in body:
         match stmt:
+            case For() if any(isinstance(inner, Jump) for inner in statements(stmt.body)):
+                pass
             case For(var, start, stop, step):
                 known.variables.pop(var.name, None)
                 match static_values((start, stop, step), known):
@@ -143,7 +163,11 @@ def minimum_steps(body: Body, known: Evaluator) -> int:
                 total += size(src.layout.shape)
             case TiledCopy():
                 total += tiled_copy_steps(stmt)
-            case Atomic(old=Var(name)):
+            case Call():
+                total += minimum_steps(stmt.body, known)
+            case While() | Break() | Continue():
+                pass
+            case Atomic(old=Var(name)) | WarpOp(result=Var(name)):
                 known.variables.pop(name, None)
             case Store() | Alloc() | Barrier() | Block() | Alias() | Transfer() | ClippedStore() | Atomic():
                 pass
@@ -162,6 +186,7 @@ def static_values(exprs: tuple[Expr, ...], known: Evaluator) -> tuple[Number, ..
     if any(var.name not in known.variables for var in find(exprs, Var)) or buffers_read(exprs):
         return ()
     try:
-        return tuple(known.number(expr, "a loop bound") for expr in exprs)
+        with np.errstate(all="ignore"):
+            return tuple(known.number(expr, "a loop bound") for expr in exprs)
     except ViolationError:
         return ()

@@ -45,6 +45,9 @@ class Iterations:
     # What takes the place of `uses` for each buffer that holds tiles, by its address.
     tile_uses: dict[int, Any] = field(default_factory=dict)
     seen: set[Hashable] = field(default_factory=set)
+    # What each thread offers its warp, and what each warp's reduction has come to.
+    offered: dict[Hashable, Any] = field(default_factory=dict)
+    combined: dict[int, Any] = field(default_factory=dict)
 
     def conflict(self, address: int, who: Hashable, mode: str) -> Hashable | None:
         """Record an access. Returns the iteration that it conflicts with, if there is one."""

@@ -1,11 +1,13 @@
 """Run a kernel in order, and hold it to the rules of its level.
 
 A statement is looked at once, and becomes its action: a function of a thread. An action that holds a
-barrier returns a generator, which pauses there. A `threads` loop runs each of its threads up to the next
-barrier before any goes on.
+barrier or a warp operation returns a generator, which pauses there. A `threads` loop runs each of its
+threads up to the next pause before any goes on.
 """
 
+import itertools
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from typing import assert_never
 
 import numpy as np
@@ -19,13 +21,17 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.shapes import has_tiles, region_shape, works_on_tiles
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
+    WARP,
     Alias,
     Alloc,
     Atomic,
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -35,10 +41,13 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.traits import writes
 from tilefuzz.ir.walk import find, header, statements
-from tilefuzz.oracles.arithmetic import ViolationError
+from tilefuzz.ir.warps import WARP_REDUCTIONS
+from tilefuzz.oracles import warps
 from tilefuzz.oracles.copies import run_copy, run_transfer
 from tilefuzz.oracles.evaluator import Meaning, Traps, defined, meaning
 from tilefuzz.oracles.independence import INIT, Iterations
@@ -48,10 +57,19 @@ from tilefuzz.oracles.stores import scalar_atomic, source_store, stage_store
 from tilefuzz.oracles.tiled_copies import run_tiled_copy
 from tilefuzz.oracles.tiles.evaluator import tile_meaning
 from tilefuzz.oracles.tiles.writes import tile_atomic, tile_store
+from tilefuzz.oracles.violations import ViolationError
 
 # A pause names the barrier, and in a source case the iterations of the ordered loops around it.
 Pauses = Iterator[Hashable]
 Action = Callable[[Thread], Pauses | None]
+
+
+class BreakError(Exception):
+    """Carries a `break` to its loop."""
+
+
+class ContinueError(Exception):
+    """Carries a `continue` to the end of its loop's body."""
 
 
 class Interpreter:
@@ -101,7 +119,7 @@ def tiled_names(body: Body) -> set[str]:
 
 
 def can_pause(body: Body) -> bool:
-    return any(isinstance(stmt, Barrier) for stmt in statements(body))
+    return any(isinstance(stmt, Barrier | WarpOp) for stmt in statements(body))
 
 
 def sequence(body: Body, is_source: bool) -> Action:
@@ -140,6 +158,14 @@ def action(stmt: Stmt, is_source: bool) -> Action:
             if not can_pause(stmt.body):
                 return loop.one_by_one
             return loop.in_order if stmt.kind in ORDERED_LOOPS else loop.in_step
+        case While():
+            return while_loop(stmt, is_source)
+        case Break() | Continue():
+            return jump(BreakError if isinstance(stmt, Break) else ContinueError)
+        case Call():
+            return sequence(stmt.body, is_source)
+        case WarpOp():
+            return warp_op(stmt)
         case Let():
             return binding(stmt)
         case Block():
@@ -195,9 +221,76 @@ def branch(stmt: If, is_source: bool) -> Action:
     return run
 
 
+def jump(signal: type[Exception]) -> Action:
+    def run(_: Thread) -> None:
+        raise signal
+
+    return run
+
+
+def loop_body(body: Body, is_source: bool) -> Action:
+    act = sequence(body, is_source)
+
+    def continuing(thread: Thread) -> Pauses:
+        with suppress(ContinueError):
+            yield from act(thread) or ()
+
+    def straight(thread: Thread) -> None:
+        with suppress(ContinueError):
+            act(thread)
+
+    if not any(isinstance(stmt, Continue) for stmt in statements(body)):
+        return act
+    return continuing if can_pause(body) else straight
+
+
+def while_loop(loop: While, is_source: bool) -> Action:
+    condition, body = meaning(loop.condition), loop_body(loop.body, is_source)
+
+    def run(thread: Thread) -> Pauses:
+        with suppress(BreakError):
+            for ordinal in itertools.count():
+                thread.machine.spend(1)
+                if not defined(condition(thread), "a branch"):
+                    return
+                for pause in body(thread) or ():
+                    yield (pause, ordinal) if thread.strict else pause
+
+    return run
+
+
+def warp_op(stmt: WarpOp) -> Action:
+    value_of, lane_of = meaning(stmt.value), None if stmt.lane is None else meaning(stmt.lane)
+
+    def run(thread: Thread) -> Pauses:
+        threads, who = next(each for each in reversed(thread.iteration) if each[0].kind == "threads")
+        assert isinstance(who, int)
+        warp, own = divmod(who, WARP)
+        threads.offered[who] = value_of(thread)
+        lane = lane_of and warps.source_lane(stmt, own, int(defined(lane_of(thread), "a lane")))
+        threads.combined.clear()
+        yield id(stmt)
+        if not all(warp * WARP + each in threads.offered for each in range(WARP)):
+            raise ViolationError(f"only some threads of a warp reach {stmt.op}", Verdict.RACE)
+        offered = [threads.offered[warp * WARP + each] for each in range(WARP)]
+        if stmt.op in WARP_REDUCTIONS and warp not in threads.combined:
+            threads.combined[warp] = warps.combined(stmt, offered, thread.strict)
+        if stmt.op in WARP_REDUCTIONS:
+            result = threads.combined[warp]
+        else:
+            result = warps.vote(stmt, own, offered) if lane is None else offered[lane]
+        thread.variables[stmt.result.name] = result
+        # No thread may offer its next value before all have taken this one.
+        yield id(stmt)
+        threads.offered.pop(who)
+
+    return run
+
+
 class Loop:
     def __init__(self, loop: For, is_source: bool) -> None:
-        self.kind, self.var, self.body = loop.kind, loop.var, sequence(loop.body, is_source)
+        self.kind, self.var, self.body = loop.kind, loop.var, loop_body(loop.body, is_source)
+        self.may_break = any(isinstance(stmt, Break) for stmt in statements(loop.body))
         bounds = (loop.start, loop.stop, loop.step)
         constants = [int(bound.value) for bound in bounds if isinstance(bound, Const)]
         self.bounds, self.constants = list(map(meaning, bounds)), constants if len(constants) == 3 else None
@@ -208,7 +301,7 @@ class Loop:
         ]
         if step == 0:
             raise ViolationError(f"the loop over {self.var.name} has the step 0", Verdict.TIMEOUT)
-        if thread.strict and (stop - start) // step > thread.machine.steps_left:
+        if thread.strict and not self.may_break and (stop - start) // step > thread.machine.steps_left:
             raise OutOfStepsError("too many loop steps")
         if max(abs(start), abs(stop), abs(stop - start)) + abs(step) > self.var.dtype.max:
             thread.machine.counter_may_overflow = True
@@ -232,15 +325,18 @@ class Loop:
                 thread.iteration = (*outer, (iterations, value))
             try:
                 body(thread)
+            except BreakError:
+                break
             except ViolationError as violation:
                 violation.counters.insert(0, f"{name} = {value}")
                 raise
         thread.iteration = outer
 
     def in_order(self, thread: Thread) -> Pauses:
-        for ordinal, value in enumerate(self.values(thread)):
-            for pause in self.run_iteration(thread, value):
-                yield (pause, ordinal) if thread.strict else pause
+        with suppress(BreakError):
+            for ordinal, value in enumerate(self.values(thread)):
+                for pause in self.run_iteration(thread, value):
+                    yield (pause, ordinal) if thread.strict else pause
 
     def in_step(self, thread: Thread) -> Pauses:
         values = self.values(thread)
@@ -255,10 +351,12 @@ class Loop:
         held = len(waiting)
         while waiting:
             if len({pause for pause, _ in waiting}) > 1 or (thread.strict and len(waiting) < len(values)):
-                raise ViolationError(f"only some threads of {self.var.name} reach a barrier", Verdict.RACE)
+                what = "a warp operation" if iterations.offered else "a barrier"
+                raise ViolationError(f"only some threads of {self.var.name} reach {what}", Verdict.RACE)
             if is_inner and thread.nearest_loop() == "threads":
                 yield waiting[0][0]
-            iterations.uses.clear()
+            if not iterations.offered:
+                iterations.uses.clear()
             waiting = [(pause, fork) for _, fork in waiting if (pause := next(fork, None)) is not None]
         thread.machine.held_threads -= held
 

@@ -7,12 +7,13 @@ from tilefuzz.ir.expressions import Buffer, Expr
 from tilefuzz.ir.limits import THREADS_AT_A_BARRIER
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.statements import Block, Store
-from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
+from tilefuzz.oracles.arithmetic import Poison, Value
 from tilefuzz.oracles.evaluator import Evaluator, Meaning, Traps
 from tilefuzz.oracles.independence import WRITE, Iterations
 from tilefuzz.oracles.memory import Storage
 from tilefuzz.oracles.tiles.evaluator import TileMeaning, tile_meaning
 from tilefuzz.oracles.tiles.memory import ArrayStorage
+from tilefuzz.oracles.violations import ViolationError
 
 
 class OutOfStepsError(ViolationError):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tilefuzz.ir.dtypes import U8, Number
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.outcomes import Verdict
-from tilefuzz.oracles.arithmetic import ANY_ZERO, Poison, Value, ViolationError, reinterpreted
+from tilefuzz.oracles.arithmetic import ANY_ZERO, Poison, Value, reinterpreted
 from tilefuzz.oracles.independence import (
     PRIVATE_TO,
     READ,
@@ -23,7 +23,9 @@ from tilefuzz.oracles.independence import (
     can_see,
     owner,
 )
+from tilefuzz.oracles.inexact.values import Inexact
 from tilefuzz.oracles.reductions import Chain
+from tilefuzz.oracles.violations import ViolationError
 
 Mask = NDArray[np.bool_]
 CONFLICTS = {
@@ -57,10 +59,13 @@ class Storage:
     owners: dict[int, Owner] = field(default_factory=dict)
     chains: dict[int, Chain] = field(default_factory=dict)
     private_to: tuple[str, ...] = field(init=False)
+    # Whether CUDA blocks and threads have to keep off each other's bytes, and not only elements.
+    shares_bytes: bool = field(init=False)
 
     def __post_init__(self) -> None:
         # In a stage, each thread has its own local buffers, and each CUDA block its own shared ones.
         self.private_to = () if self.level == "source" else PRIVATE_TO.get(self.buffer.scope, ())
+        self.shares_bytes = self.level == "source" and self.buffer.dtype.is_packed
 
     def fill(self, values: NDArray[Any]) -> None:
         self.initial = values.tolist()
@@ -68,9 +73,19 @@ class Storage:
     def final_values(self, initial: NDArray[Any]) -> NDArray[Any]:
         values = np.array(initial)
         if self.written:
-            changed = np.array(list(self.written.values()), values.dtype)
-            values[np.fromiter(self.written, np.intp)] = changed
+            changed = [0 if type(value) is Inexact else value for value in self.written.values()]
+            values[np.fromiter(self.written, np.intp)] = np.array(changed, values.dtype)
         return values
+
+    def intervals(self) -> Inexact | None:
+        """Give the flat intervals of the inexact elements, if there are any. Those of the others are 0."""
+        if not self.buffer.dtype.is_float or Inexact not in map(type, self.written.values()):
+            return None
+        ends = np.zeros((2, self.buffer.size))
+        for index, value in self.written.items():
+            if isinstance(value, Inexact):
+                ends[:, index] = value.low, value.high
+        return Inexact.between(*ends)
 
     def masks(self) -> tuple[Mask, Mask, Mask]:
         """Mark the elements that were read, those that were written, and the zeros of either sign."""
@@ -131,14 +146,16 @@ class Storage:
     def touch(self, index: int, iteration: IterationVector, mode: str) -> None:
         for iterations, who in iteration[self.depth :]:
             if iterations.is_checked and iterations.kind not in self.private_to:
-                other = iterations.conflict(self.address + index, who, mode)
+                is_byte = self.shares_bytes and iterations.kind in ("grid", "threads")
+                other = iterations.conflict(self.address + (index - index % 2 * is_byte), who, mode)
                 if other is not None:
                     raise self.race(iterations, index, other, who)
 
     def race(self, iterations: Iterations, index: int, other: Hashable, who: Hashable) -> ViolationError:
         rule = CONFLICTS.get(iterations.kind, f"iterations of a {iterations.kind} loop race")
         both = f"{iterations.variables} = {other} and {iterations.variables} = {who}"
-        return ViolationError(f"{rule}: {both} touch {self.describe(index)}, and one writes", Verdict.RACE)
+        place = ("the byte of " if self.shares_bytes else "") + self.describe(index)
+        return ViolationError(f"{rule}: {both} touch {place}, and one writes", Verdict.RACE)
 
 
 class ReadOnly(Storage):
@@ -174,6 +191,7 @@ class Aliased:
         for value in [self.base.load(element, iteration, mode) for element in elements]:
             if isinstance(value, Poison) or (self.base.buffer.dtype is self.buffer.dtype and not skip):
                 return value
+            assert not isinstance(value, Inexact)
             numbers.append(value)
         raw = reinterpreted(numbers, self.base.buffer.dtype, U8)
         return reinterpreted(raw[skip : skip + self.buffer.dtype.bytes], U8, self.buffer.dtype)[0]
@@ -183,7 +201,7 @@ class Aliased:
         dtype, base_dtype = self.buffer.dtype, self.base.buffer.dtype
         if skip or dtype.bytes % base_dtype.bytes:
             raise ViolationError(f"{self.buffer.name} stores part of an element", Verdict.UNSUPPORTED)
-        if isinstance(value, Poison) or dtype is base_dtype:
+        if isinstance(value, Poison | Inexact) or dtype is base_dtype:
             parts: Sequence[Value] = [value] * len(elements)
         else:
             parts = reinterpreted([value], dtype, base_dtype)

@@ -66,8 +66,10 @@ class Chain:
     largest_product: Exact = 1
     smallest_product: Exact = 1
     mantissa: int = 1
+    count: int = 0
 
     def add(self, term: Exact) -> None:
+        self.count += 1
         if term and self.op == "+":
             self.positive += max(term, 0)
             self.negative += min(term, 0)

@@ -6,12 +6,14 @@ from tilefuzz.ir.expressions import Cast, const
 from tilefuzz.ir.statements import ATOMIC_OPERATORS, Atomic, Store
 from tilefuzz.ir.walk import lanes_of
 from tilefuzz.oracles import arithmetic
-from tilefuzz.oracles.arithmetic import Poison, Value, ViolationError
-from tilefuzz.oracles.evaluator import defined, flat_index, meaning, rounds
+from tilefuzz.oracles.arithmetic import Poison, Value
+from tilefuzz.oracles.evaluator import defined, flat_index, known, meaning, rounds
 from tilefuzz.oracles.independence import WRITE, atomic_mode
+from tilefuzz.oracles.inexact.values import Inexact, among
 from tilefuzz.oracles.machine import Thread
 from tilefuzz.oracles.memory import Storage
 from tilefuzz.oracles.reductions import Accumulation, Chain, accumulation, exact
+from tilefuzz.oracles.violations import ViolationError
 
 
 def stage_store(store: Store) -> Callable[[Thread], None]:
@@ -44,17 +46,17 @@ def source_store(store: Store) -> Callable[[Thread], None]:
         assert isinstance(storage, Storage)
         index = index_of(thread)
         thread.accumulation = update
-        before = defined(value_of(thread), "a store")
+        before = known(value_of(thread), "a store")
         thread.accumulation = None
         value = before if source is buffer.dtype else arithmetic.cast(before, source, buffer.dtype, True)
         if source is not buffer.dtype and arithmetic.could_flush(before, source, buffer.dtype):
             thread.note_subnormal()
         if update and update.op in ("+", "*"):
-            accumulate(thread, storage, index, update, value, id(store))
+            value = accumulate(thread, storage, index, update, value, id(store))
         elif storage.chains:
             storage.chains.pop(index, None)
         storage.store(index, value, thread.iteration, update.op if update else thread.write_mode)
-        if value is not before and rounds(before, value):
+        if value is not before and not isinstance(before, Inexact) and rounds(before, value):
             storage.rounded.add(index)
             thread.machine.saturated |= arithmetic.saturates(before, buffer.dtype)
 
@@ -63,8 +65,12 @@ def source_store(store: Store) -> Callable[[Thread], None]:
 
 def accumulate(
     thread: Thread, storage: Storage, index: int, update: Accumulation, new: Value, statement: int | None
-) -> None:
-    """Add to an element's chain. With no `statement`, it is an atomic, which may come in any order."""
+) -> Value:
+    """Add to an element's chain, and give what to store. With no `statement`, it is an atomic."""
+    if isinstance(new, Inexact):
+        if (ended := storage.chains.pop(index, None)) and ended.op == update.op == "+":
+            return among(new, float(ended.positive - ended.negative), ended.count, ended.dtype)
+        return new
     old = storage.peek(index)
     assert isinstance(old, int | float)
     assert isinstance(new, int | float)
@@ -84,6 +90,7 @@ def accumulate(
         element = storage.describe(index)
         raise ViolationError(f"the reduction into {element} rounds or overflows in some order")
     chain.statements.add(statement)
+    return new
 
 
 def scalar_atomic(stmt: Atomic) -> Callable[[Thread], None]:
@@ -101,7 +108,7 @@ def scalar_atomic(stmt: Atomic) -> Callable[[Thread], None]:
             value = expected if isinstance(expected, Poison) else old
         if thread.strict and isinstance(storage, Storage):
             if op == "+":
-                accumulate(thread, storage, index, Accumulation(op, stmt.value, ()), value, None)
+                value = accumulate(thread, storage, index, Accumulation(op, stmt.value, ()), value, None)
             else:
                 storage.chains.pop(index, None)
         storage.store(index, value, thread.iteration, mode)

@@ -8,10 +8,10 @@ from operator import add, lt, mul
 
 from tilefuzz.ir.layouts import Layout, leaves, mode_sizes, size
 from tilefuzz.ir.statements import TiledCopy
-from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.copies import move_atom, positions
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.oracles.independence import Iterations
+from tilefuzz.oracles.violations import ViolationError
 
 Point = tuple[int, ...]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, cast
 
-from tilefuzz.devices.architectures import ARCH
+from tilefuzz.devices.architectures import AMD_ARCHES, ARCH
 from tilefuzz.devices.device import Job
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.generators.profile import Profile
@@ -57,8 +57,9 @@ class Settings:
 
 
 def check_arch(arch: str | None) -> None:
-    if arch is not None and not ARCH.fullmatch(arch):
-        raise UsageError(f"{arch!r} is not a CUDA architecture; write it like sm_90")
+    if arch is not None and not ARCH.fullmatch(arch) and arch not in AMD_ARCHES:
+        amd = " or ".join(AMD_ARCHES)
+        raise UsageError(f"{arch!r} is not a CUDA architecture, which is written like sm_90, nor {amd}")
 
 
 def option(text: str) -> tuple[str, OptionValue]:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tilefuzz.devices.emulator.operation import UNSIGNED, Bits, Compute, Operation, integer_type, paired
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, F64, DType
+from tilefuzz.ir.dtypes import BF16, E2M1, E4M3, E5M2, F16, F32, F64, DType
 
 TO_INTEGER: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 # These have no infinity and no NaN, and each value takes the low bits of a byte.
 FINITE_TYPES = (
-    DType("e2m1", "float", "float4_e2m1fn", 4),
+    E2M1,
     DType("e2m3", "float", "float6_e2m3fn", 6),
     DType("e3m2", "float", "float6_e3m2fn", 6),
 )

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.ir.dtypes import BOOL, SOURCE_TYPES, DType, Number
+from tilefuzz.ir.dtypes import BASIC_TYPES, BOOL, DType, Number
 
 
 def spread(pool: Sequence[Number], count: int, source: random.Random) -> tuple[Number, ...]:
@@ -98,7 +98,7 @@ def _boundary_values(dtype: DType) -> Iterator[Number]:
     else:
         yield from (dtype.max - 1, dtype.max + 1, dtype.min + 1, dtype.min - 1, 2 * dtype.max + 5)
         # The largest value below the limit that each float type holds.
-        for other in SOURCE_TYPES:
+        for other in BASIC_TYPES:
             if other.is_float:
                 yield dtype.max + 1 - ((int(dtype.max) + 1) >> other.precision)
 

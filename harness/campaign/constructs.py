@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F64, PACKED_TYPES, U16, U32, U64, DType
 from tilefuzz.ir.expressions import (
     TRUE,
     Binary,
@@ -17,6 +18,7 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -41,7 +43,10 @@ from tilefuzz.ir.statements import (
     Axis,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -52,6 +57,8 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
     View,
+    WarpOp,
+    While,
     Window,
 )
 from tilefuzz.ir.walk import Node, children, find, walk
@@ -64,7 +71,13 @@ OPERATORS = {
     "bits": ("&", "|", "^", "<<", ">>"),
     "min-max": ("min", "max"),
 }
-FLOAT_WIDTHS = {16: "half", 8: "fp8"}
+TYPES: dict[DType, str] = {
+    **dict.fromkeys((F16, BF16), "half"),
+    **dict.fromkeys((E4M3, E5M2), "fp8"),
+    **dict.fromkeys((U16, U32, U64), "unsigned"),
+    **dict.fromkeys(PACKED_TYPES, "packed"),
+    F64: "f64",
+}
 TILE_OPERATIONS: dict[type, str] = {
     **dict.fromkeys((PaddedLoad, ClippedStore), "edge"),
     **dict.fromkeys((Reshape, Stack, Split), "reshape"),
@@ -170,9 +183,14 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield "arg-reduction" if op.startswith("arg") else "reduction"
         case TileOp() | ClippedStore():
             yield from filter(None, ("tile", TILE_OPERATIONS.get(type(node))))
-        case Buffer() | Cast() if node.dtype.is_float and node.dtype.bits in FLOAT_WIDTHS:
-            yield FLOAT_WIDTHS[node.dtype.bits]
-        case Buffer() | Load() | Cast() | Compare() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
+        case Buffer() | Cast() if node.dtype in TYPES:
+            yield TYPES[node.dtype]
+        case Math(function=name) | WarpOp(op=name):
+            # A compiler has a line of its own for each.
+            yield name.replace("_", "-")
+        case While() | Break() | Continue() | Call() | Bitcast():
+            yield type(node).__name__.lower()
+        case Buffer() | Load() | Cast() | Compare() | Unary() | Ramp() | Pack() | Extract():
             pass
         case Store() | For() | Let() | Alloc() | Alias() | Transfer():
             pass

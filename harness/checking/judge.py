@@ -7,7 +7,7 @@ from itertools import compress, islice
 
 from tilefuzz.harness.checking.masks import packed
 from tilefuzz.ir.case import Case, Options
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Observation, Verdict
+from tilefuzz.ir.outcomes import NOWHERE, BrokenEnvironmentError, Fault, Observation, Verdict
 from tilefuzz.oracles.allocation import judge_cache
 from tilefuzz.oracles.compare import Difference, differences, judge_runs, observe_stage, wrong_elements
 from tilefuzz.oracles.expected import Expected
@@ -108,7 +108,8 @@ def judge(expected: Sequence[Expected], result: Result) -> Outcome:
     if result.fault:
         seen_by = ("compiler",) if result.fault.verdict.is_finding else ()
         return replace(earned(passed, result.fault), blame=result.failed_in, seen_by=seen_by)
-    witnesses: dict[str, Sequence[Observation]] = {result.device: result.observations}
+    has_run = result.device != NOWHERE
+    witnesses: dict[str, Sequence[Observation]] = {result.device: result.observations} if has_run else {}
     if result.last_stage and result.last_stage.kernel:
         witnesses["stage"] = observe_stage(expected, result.last_stage.kernel)
     faults = {witness: judge_runs(expected, observations) for witness, observations in witnesses.items()}
@@ -119,6 +120,9 @@ def judge(expected: Sequence[Expected], result: Result) -> Outcome:
         return with_differences(
             replace(earned(passed, cause), seen_by=tuple(findings)), expected, witnesses[next(iter(findings))]
         )
+    if not has_run:
+        stage = ", and its last stage is right" if faults.get("stage", True) is None else ""
+        return replace(passed, verdict=Verdict.COMPILED, message=f"nothing here can run the kernel{stage}")
     if unchecked := faults[result.device]:
         return earned(passed, unchecked)
     for cache in result.caches:

@@ -21,14 +21,18 @@ from tilefuzz.ir.expressions import (
     Expr,
     Extract,
     Load,
+    Math,
+    MathFunction,
     Pack,
     Ramp,
     Select,
     Unary,
     Var,
 )
-from tilefuzz.ir.statements import AtomicOp
+from tilefuzz.ir.functions import SIGNATURES
+from tilefuzz.ir.statements import AtomicOp, WarpFunction
 from tilefuzz.ir.syntax import slices, tiles
+from tilefuzz.ir.syntax.functions import Function
 from tilefuzz.ir.syntax.literals import (
     SPECIAL_FLOATS,
     arguments,
@@ -40,7 +44,9 @@ from tilefuzz.ir.syntax.literals import (
     number,
 )
 
-Names = Mapping[str, Var | Buffer]
+# A mutable scalar stands for the one element of its buffer.
+Named = Var | Buffer | Load | Function
+Names = Mapping[str, Named]
 
 OPERATORS: dict[type[ast.AST], BinaryOp] = {
     ast.Add: "+",
@@ -95,6 +101,11 @@ def expression(node: ast.expr, names: Names, hint: DType | None = None) -> Expr:
             return Unary("not", expression(operand, names))
         case ast.BinOp(left, op, right) if type(op) in OPERATORS:
             return Binary(OPERATORS[type(op)], *alike([left, right], names, hint))
+        case ast.UnaryOp(ast.Invert(), operand):
+            return ~expression(operand, names)
+        case ast.BinOp(left, ast.Div() | ast.Pow() as op, right):
+            operands = tuple(alike([left, right], names, hint))
+            return Math("divide" if isinstance(op, ast.Div) else "power", operands)
         case ast.BinOp(left, ast.MatMult(), right):
             return Dot(expression(left, names), expression(right, names))
         case ast.BoolOp(op, values):
@@ -116,10 +127,12 @@ def joined(op: BinaryOp, terms: Sequence[Expr]) -> Expr:
     return reduce(lambda left, right: Binary(op, left, right), terms)
 
 
-def lookup(node: ast.Name, names: Names) -> Var | Buffer:
+def lookup(node: ast.Name, names: Names) -> Var | Buffer | Load:
     if node.id not in names:
         raise error(node, f"{node.id} is not defined here")
-    return names[node.id]
+    if isinstance(found := names[node.id], Function):
+        raise error(node, f"{node.id} is a function, and no value")
+    return found
 
 
 def buffer_named(node: ast.expr, names: Names) -> Buffer:
@@ -154,6 +167,8 @@ def call(node: ast.Call, function: str, names: Names, hint: DType | None) -> Exp
         return cast(DTYPES[function], arguments(node, f"{function}(x)", 1)[0], names)
     if function in FUNCTIONS:
         return Binary(FUNCTIONS[function], *alike(arguments(node, f"{function}(a, b)", 2), names, hint))
+    if function in SIGNATURES:
+        return math_call(node, function, names)
     if function == "full":
         return tiles.tile_call(node, function, lambda value, _: expression(value, names, hint))
     if function in tiles.FUNCTIONS:
@@ -177,7 +192,17 @@ def call(node: ast.Call, function: str, names: Names, hint: DType | None) -> Exp
             return Extract(expression(vector, names), integer(lane, "the lane"))
     if function.removeprefix("atomic_") in get_args(AtomicOp) and function.startswith("atomic_"):
         raise error(node, f"{function}(...) is a statement; for its old value, write old = {function}(...)")
+    if function in get_args(WarpFunction):
+        raise error(node, f"{function}(...) is a statement; write y = {function}(...)")
+    if isinstance(names.get(function), Function):
+        raise error(node, f"{function}(...) is a statement; it gives its results in buffers")
     raise error(node, f"{function}(...) is not a function that an expression can use")
+
+
+def math_call(node: ast.Call, function: MathFunction, names: Names) -> Math:
+    signature = SIGNATURES[function]
+    written = arguments(node, f"{function}({', '.join('xy'[: signature.operands])})", signature.operands)
+    return Math(function, tuple(alike(written, names, None if signature.takes(I32) else F32)))
 
 
 def cast(dtype: DType, operand: ast.expr, names: Names) -> Expr:

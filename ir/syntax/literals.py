@@ -2,6 +2,7 @@
 
 import ast
 import math
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,7 +35,7 @@ def number(node: ast.expr) -> Number | None:
             sign = -1
         case _:
             return None
-    if abs(value) > 1e300:
+    if abs(value) > sys.float_info.max:
         raise error(node, "this number is too large for any type")
     return value if sign == 1 else -value
 
@@ -83,6 +84,8 @@ def nearest(value: Number, dtype: DType) -> Number | None:
         if not dtype.min <= value <= dtype.max or value != int(value):
             return None
         return int(value) if dtype.is_integer else bool(value)
+    if dtype.is_packed and not abs(value) <= dtype.max:
+        return None
     if math.isnan(value):
         return math.nan
     with np.errstate(all="ignore"):

@@ -8,10 +8,11 @@ from typing import cast, get_args
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import CaseError
 from tilefuzz.ir.dtypes import I32, I64
-from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Scope, Var
+from tilefuzz.ir.expressions import TRUE, Buffer, Expr, Load, Scope, Var
 from tilefuzz.ir.layouts import Layout, Tiling
 from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.statements import (
+    WARP,
     Alias,
     Alloc,
     Atomic,
@@ -20,7 +21,10 @@ from tilefuzz.ir.statements import (
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -34,9 +38,13 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
     View,
+    WarpFunction,
+    WarpOp,
+    While,
     Window,
 )
-from tilefuzz.ir.syntax.expressions import buffer_named, element, expression, reader
+from tilefuzz.ir.syntax.expressions import Named, buffer_named, element, expression, lookup, reader
+from tilefuzz.ir.syntax.functions import Expansions, Function
 from tilefuzz.ir.syntax.literals import (
     arguments,
     buffer_type,
@@ -51,13 +59,40 @@ from tilefuzz.ir.syntax.literals import (
 )
 from tilefuzz.ir.syntax.tiles import Arguments, part_of_split
 from tilefuzz.ir.walk import lanes_of
+from tilefuzz.ir.warps import SHUFFLES, result_type
 
-Names = ChainMap[str, Var | Buffer]
+Names = ChainMap[str, Named]
 SCOPES = ("local", "shared", "global", "tile")
 ATOMICS: dict[str, AtomicOp] = {f"atomic_{op}": op for op in get_args(AtomicOp)}
 
 
-def kernel(node: ast.FunctionDef, level: Level) -> Kernel:
+WARP_FUNCTIONS: dict[str, WarpFunction] = {op: op for op in get_args(WarpFunction)}
+# No function of a case may have one of these names.
+RESERVED = (
+    *("kernel", "schedule", "format", "level", "inputs", "options", "origin", "known", "targets"),
+    *("barrier", "copy", "tiled_copy", "transfer", "store", *ATOMICS),
+)
+
+
+def kernel(node: ast.FunctionDef, others: Sequence[ast.FunctionDef], level: Level) -> Kernel:
+    """Read the kernel. Each of the other functions may call those before it."""
+    functions: Names = ChainMap()
+    expansions = Expansions()
+    for other in others:
+        functions[other.name] = Function(other.name, *definition(other, functions), expansions)
+    found = Kernel(*definition(node, functions), level)
+    for other in others:
+        if other.name not in expansions.called:
+            raise error(
+                other, f"nothing calls {other.name}; the only other functions are kernel and schedule"
+            )
+    for param in found.scalars:
+        if param.shape:
+            raise error(node, f"{param.name} is a tile, and a kernel takes only buffers and scalars")
+    return found
+
+
+def definition(node: ast.FunctionDef, functions: Names) -> tuple[tuple[Buffer | Var, ...], Body]:
     signature = node.args
     extras = (
         signature.posonlyargs,
@@ -69,7 +104,9 @@ def kernel(node: ast.FunctionDef, level: Level) -> Kernel:
     if any(extras) or node.decorator_list:
         raise error(node, "a kernel has only plain parameters, as in def kernel(A: f32[8], n: i32)")
     params = tuple(map(parameter, signature.args))
-    return Kernel(params, body(node.body, ChainMap({param.name: param for param in params})), level)
+    if len({param.name for param in params}) < len(params) and node.name != "kernel":
+        raise error(node, f"two parameters of {node.name} have one name")
+    return params, body(node.body, functions.new_child({param.name: param for param in params}))
 
 
 def parameter(node: ast.arg) -> Buffer | Var:
@@ -77,6 +114,10 @@ def parameter(node: ast.arg) -> Buffer | Var:
         raise error(node, f"parameter {node.arg} needs a type, such as f32[8] or i32")
     if isinstance(node.annotation, ast.Subscript):
         return Buffer(node.arg, *buffer_type(node.annotation))
+    match node.annotation:
+        case ast.Call(ast.Name("tile"), [written], []):
+            dtype, shape = buffer_type(written)
+            return Var(node.arg, dtype, shape=shape)
     return Var(node.arg, dtype_named(node.annotation))
 
 
@@ -99,6 +140,11 @@ def statements(node: ast.stmt, names: Names) -> Sequence[Stmt]:
             if not parts or len(bound) != parts[0].sections or len(bound) != len(parts):
                 raise error(node, "split needs a plain name for each of its parts")
             return [binding(name, part, names, node.lineno) for name, part in zip(bound, parts, strict=True)]
+        case ast.Assign([ast.Name(name)], ast.Call(ast.Name("variable")) as call):
+            value = expression(arguments(call, "variable(initial_value)", 1)[0], names)
+            names[name] = cell = Buffer(name, value.dtype, (1,), "local")[0]
+            line = node.lineno
+            return Alloc(cell.buffer, line=line), Store(cell.buffer, cell.indices, value, line=line)
     return () if is_filler(node) else (statement(node, names),)
 
 
@@ -113,17 +159,27 @@ def statement(node: ast.stmt, names: Names) -> Stmt:
     line = node.lineno
     match node:
         case ast.Assign([ast.Subscript() as target], value):
-            return assignment(target, value, names)
-        case ast.AugAssign(ast.Subscript() as target, op, value):
-            return assignment(target, ast.copy_location(ast.BinOp(target, op, value), node), names)
+            return assignment(element(target, names), value, names, line)
+        case ast.AugAssign(ast.Subscript() as target):
+            return assignment(element(target, names), updated(node), names, line)
+        case ast.Assign([ast.Name(name)], value) if isinstance(cell := names.get(name), Load):
+            return assignment(cell, value, names, line)
+        case ast.AugAssign(ast.Name(name)) if isinstance(cell := names.get(name), Load):
+            return assignment(cell, updated(node), names, line)
         case ast.Assign([ast.Name(name)], value):
             return declaration(name, value, names, line)
         case ast.AugAssign(ast.Name(name)):
-            raise error(node, f"{name} is bound once; to accumulate, use a buffer from alloc(...)")
+            raise error(node, f"{name} is bound once; to change it, begin with {name} = variable(...)")
         case ast.If(test, then, otherwise):
             return If(expression(test, names), body(then, names), body(otherwise, names), line=line)
         case ast.For(ast.Name(name), ast.Call(ast.Name(kind)) as header, inner, []):
             return loop(name, kind, header, inner, names)
+        case ast.While(test, inner, []):
+            return While(expression(test, names), body(inner, names), line=line)
+        case ast.Break():
+            return Break(line=line)
+        case ast.Continue():
+            return Continue(line=line)
         case ast.With([ast.withitem(ast.Call(ast.Name("block")) as header, None)], inner):
             return block(header, inner, names)
         case ast.With() if is_init(node):
@@ -141,12 +197,34 @@ def statement(node: ast.stmt, names: Names) -> Stmt:
             return clipped_store(call, names)
         case ast.Expr(ast.Call(ast.Name(function)) as call) if function in ATOMICS:
             return atomic(ATOMICS[function], call, names)
+        case ast.Expr(ast.Call(ast.Name(name)) as call) if isinstance(own := names.get(name), Function):
+            return function_call(own, call, names)
     raise error(node, f"{excerpt(node)} is not a statement of the case format")
 
 
-def assignment(target: ast.Subscript, value: ast.expr, names: Names) -> Store:
-    stored = element(target, names)
-    return Store(stored.buffer, stored.indices, expression(value, names, stored.dtype), line=target.lineno)
+def updated(node: ast.AugAssign) -> ast.expr:
+    return ast.copy_location(ast.BinOp(node.target, node.op, node.value), node)
+
+
+def assignment(stored: Load, value: ast.expr, names: Names, line: int) -> Store:
+    return Store(stored.buffer, stored.indices, expression(value, names, stored.dtype), line=line)
+
+
+def function_call(function: Function, call: ast.Call, names: Names) -> Call:
+    usage = f"{function.name}({', '.join(param.name for param in function.params)})"
+    given = [
+        lookup(node, names) if isinstance(node, ast.Name) else expression(node, names, param.dtype)
+        for node, param in zip(arguments(call, usage, len(function.params)), function.params, strict=True)
+    ]
+    return function.called_with(call, given, names.keys())
+
+
+def warp_op(op: WarpFunction, call: ast.Call, names: Names, name: str) -> WarpOp:
+    given = Arguments.of(call, "x, lane, width=None" if op in SHUFFLES else "x", reader(names))
+    value, lane = given.tile("x"), given.tile("lane") if op in SHUFFLES else None
+    width = given.integer("width") if op in SHUFFLES and given.has("width") else WARP
+    names[name] = result = Var(name, result_type(op, value.dtype))
+    return WarpOp(op, result, value, lane, width, line=call.lineno)
 
 
 def clipped_store(call: ast.Call, names: Names) -> ClippedStore:
@@ -186,6 +264,8 @@ def declaration(name: str, value: ast.expr, names: Names, line: int) -> Stmt:
             raise error(value, f"{kind}(...) must come first in a block")
         case ast.Call(ast.Name(function)) if function in ATOMICS:
             return atomic(ATOMICS[function], value, names, old=name)
+        case ast.Call(ast.Name(function)) if function in WARP_FUNCTIONS:
+            return warp_op(WARP_FUNCTIONS[function], value, names, name)
     return binding(name, expression(value, names), names, line)
 
 

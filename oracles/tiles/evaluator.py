@@ -25,6 +25,7 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -45,11 +46,12 @@ from tilefuzz.ir.expressions import (
 )
 from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.walk import children
-from tilefuzz.oracles.arithmetic import ViolationError
-from tilefuzz.oracles.evaluator import Evaluator, defined, meaning, out_of_bounds
+from tilefuzz.oracles import functions
+from tilefuzz.oracles.evaluator import Evaluator, known, meaning, out_of_bounds
 from tilefuzz.oracles.tiles import sums, values
 from tilefuzz.oracles.tiles.memory import ArrayStorage
 from tilefuzz.oracles.tiles.values import Array, Tile
+from tilefuzz.oracles.violations import ViolationError
 
 TileMeaning = Callable[[Evaluator], Tile]
 # So many multiplications of a product count as one loop step.
@@ -105,7 +107,7 @@ def region(
                 elif (stray := np.broadcast_to(outside & (enabled is None or enabled), shape)).any():
                     first = [np.broadcast_to(each, shape).item(int(stray.argmax())) for each in points]
                     raise out_of_bounds(f"{buffer.name}{first}", buffer)
-            flat = flat * extent + point
+            flat = flat * extent + point.astype(np.int64, copy=False)
         storage = thread.buffers[buffer.name]
         assert isinstance(storage, ArrayStorage)
         thread.spend(max(flat.size, LEAST_STEPS))
@@ -117,13 +119,13 @@ def region(
 def tile_meaning(expr: Expr) -> TileMeaning:
     if not isinstance(expr, TileOp) and not shape_of(expr):
         scalar, dtype = meaning(expr), expr.dtype
-        return lambda thread: Tile.of(defined(scalar(thread), "a tile"), dtype)
+        return lambda thread: Tile.of(known(scalar(thread), "a tile"), dtype)
     match expr:
         case Var(name):
             return lambda thread: thread.variables[name]
         case Load() | PaddedLoad():
             return _load(expr)
-        case Const() | Bitcast() | Ramp() | Pack() | Extract():
+        case Const() | Ramp() | Pack() | Extract():
             raise AssertionError("these have no shape")
     operate = _operation(expr)
     operands = [tile_meaning(child) for child in children(expr) if isinstance(child, Expr)]
@@ -159,9 +161,8 @@ def _load(expr: Load | PaddedLoad) -> TileMeaning:
     return padded
 
 
-Operation = (
-    Binary | Compare | Unary | Select | Cast | Slice | Arange | Rearranged | Stack | Reduce | Scan | Dot
-)
+Elementwise = Binary | Compare | Unary | Select | Cast | Bitcast | Math
+Operation = Elementwise | Slice | Arange | Rearranged | Stack | Reduce | Scan | Dot
 
 
 def _operation(expr: Operation) -> Callable[..., Tile]:
@@ -174,7 +175,11 @@ def _operation(expr: Operation) -> Callable[..., Tile]:
         case Unary("not"):
             return lambda tile: Tile(~tile.values)
         case Unary():
-            return partial(values.binary, "-", expr.dtype, Tile.of(0, expr.dtype))
+            return partial(values.negated, expr.dtype)
+        case Math():
+            return partial(functions.apply, expr, True)
+        case Bitcast():
+            return partial(functions.bitcast, expr, True)
         case Select():
             return values.select
         case Cast():
@@ -198,7 +203,7 @@ def _operation(expr: Operation) -> Callable[..., Tile]:
 
 def _binary(expr: Binary, left: Tile, right: Tile) -> Tile:
     result = values.binary(expr.op, expr.dtype, left, right)
-    is_sum = expr.op in ("+", "-") and expr.dtype.is_float
+    is_sum = expr.op in ("+", "-") and expr.dtype.is_float and not result.inexact
     return sums.add(expr.op, expr.dtype, left, right, result) if is_sum else result
 
 
@@ -210,15 +215,13 @@ def _exact_cast(expr: Cast, before: Tile) -> Tile:
 
 
 def _slice(expr: Slice, start: Tile) -> Tile:
-    if (first := int(start.number)) + expr.extent > expr.dtype.max:
+    if (first := int(start.values)) + expr.extent > expr.dtype.max:
         raise ViolationError(f"{first} + {expr.extent} overflows {expr.dtype}")
     return Tile(first + np.arange(expr.extent))
 
 
 def _stacked(axis: int, *tiles: Tile) -> Tile:
-    return Tile(
-        np.stack([tile.values for tile in tiles], axis), np.stack([tile.zeros for tile in tiles], axis)
-    )
+    return values.joined(lambda *planes: np.stack(planes, axis), tiles)
 
 
 def _rearranged(expr: Rearranged, tile: Tile, *others: Tile) -> Tile:
@@ -236,7 +239,7 @@ def _rearranged(expr: Rearranged, tile: Tile, *others: Tile) -> Tile:
         case Flip():
             return tile.moved(lambda plane: np.flip(plane, expr.axis))
         case Gather():
-            positions, extent = others[0].values, tile.values.shape[expr.axis]
+            positions, extent = others[0].values.astype(np.int64), tile.values.shape[expr.axis]
             for stray in positions[(positions < 0) | (positions >= extent)][:1].tolist():
                 raise ViolationError(f"take_along_axis has the position {stray} on an axis of {extent}")
             return tile.moved(lambda plane: np.take_along_axis(plane, positions, expr.axis))

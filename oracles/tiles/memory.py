@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefuzz.oracles.arithmetic import ANY_ZERO, Value, ViolationError
+from tilefuzz.oracles.arithmetic import ANY_ZERO, Poison, Value
 from tilefuzz.oracles.independence import ATOMIC_MODES, PRIVATE_TO, READ, Iterations, IterationVector, owner
+from tilefuzz.oracles.inexact import values as inexact
+from tilefuzz.oracles.inexact.values import Inexact
 from tilefuzz.oracles.memory import Mask, Storage
 from tilefuzz.oracles.tiles.sums import exact_sum, terms
 from tilefuzz.oracles.tiles.values import Array, Tile, carrier
+from tilefuzz.oracles.violations import ViolationError
 
 # Iterations may share an element while all their accesses have one of these modes. 0 is no access yet.
 SHAREABLE = {mode: code for code, mode in enumerate((READ, *ATOMIC_MODES), start=1)}
@@ -42,7 +45,8 @@ class ArrayStorage(Storage):
         self.has_initial_values = False
         # Those of a `Tile`, from the first sum that is stored on.
         self.weight: Array | None = None
-        self.unit = 0.0
+        self.unit, self.count = 0.0, 1
+        self.inexact: Inexact | None = None
 
     def fill(self, values: NDArray[Any]) -> None:
         self.values, self.has_initial_values = values.astype(self.values.dtype), True
@@ -52,24 +56,38 @@ class ArrayStorage(Storage):
         values[self.is_written] = self.values[self.is_written].astype(values.dtype)
         return values
 
+    def intervals(self) -> Inexact | None:
+        return self.inexact if self.inexact and (self.inexact.low < self.inexact.high).any() else None
+
     def masks(self) -> tuple[Mask, Mask, Mask]:
         return self.is_read | super().masks()[0], self.is_written, self.any_zero
 
     def peek(self, index: int) -> Value | None:
         if not (self.has_initial_values or self.is_written[index]):
             return None
+        if self.inexact and self.inexact.low[index] < self.inexact.high[index]:
+            return self.inexact.moved(lambda plane: np.asarray(plane[index]))
         return ANY_ZERO if self.any_zero[index] else self.values.item(index)
 
     def store(self, index: int, value: Value, iteration: IterationVector, mode: str) -> None:
         super().store(index, value, iteration, mode)
         self.written.clear()
-        indices, tile = np.array([index]), Tile(np.array([value]))
-        if mode == "atomic_add" and self.buffer.dtype.is_float:
+        assert not isinstance(value, Poison)
+        indices, tile = np.array([index]), Tile.of(value, self.buffer.dtype).moved(np.ravel)
+        if mode == "atomic_add" and tile.inexact and not (old := self._stored(indices)).inexact:
+            tile = Tile.within(inexact.among(tile.inexact, terms(old)[0], old.count, self.buffer.dtype))
+        elif mode == "atomic_add" and self.buffer.dtype.is_float and not tile.inexact:
             # It may come before or after the atomics of tiles, so it joins their sum.
             old = self._stored(indices)
             (weight, unit), (added, added_unit) = terms(old), terms(Tile(tile.values - old.values))
-            tile = exact_sum(mode, tile.values, weight + added, min(unit, added_unit), self.buffer.dtype)
-        self.values[index], self.is_written[index], self.any_zero[index] = value, True, value is ANY_ZERO
+            tile = exact_sum(
+                mode, tile.values, weight + added, min(unit, added_unit), old.count + 1, self.buffer.dtype
+            )
+        self.values[indices], self.is_written[index], self.any_zero[index] = (
+            tile.values,
+            True,
+            value is ANY_ZERO,
+        )
         self._weigh(indices, tile)
 
     def touch(self, index: int, iteration: IterationVector, mode: str) -> None:
@@ -83,7 +101,9 @@ class ArrayStorage(Storage):
             assert isinstance(who, int)
             if iterations.is_checked:
                 uses = self._uses(iterations)
-                for index in uses.conflicts(indices, who, mode)[:1].tolist():
+                for index in uses.conflicts(
+                    indices - indices % 2 if self.shares_bytes else indices, who, mode
+                )[:1].tolist():
                     raise self.race(iterations, index, uses.first.item(index), who)
 
     def _uses(self, iterations: Iterations) -> Uses:
@@ -109,7 +129,12 @@ class ArrayStorage(Storage):
 
     def _stored(self, indices: Array) -> Tile:
         stored = Tile(
-            self.values, self.any_zero if self.buffer.dtype.is_float else None, self.weight, self.unit
+            self.values,
+            self.any_zero if self.buffer.dtype.is_float else None,
+            self.weight,
+            self.unit,
+            self.count,
+            self.inexact,
         )
         return stored.moved(lambda plane: np.asarray(plane[indices]))
 
@@ -128,7 +153,12 @@ class ArrayStorage(Storage):
 
     def _weigh(self, indices: Array, tile: Tile) -> None:
         if len(indices) == self.buffer.size:
-            self.weight = None
+            self.weight, self.count, self.inexact = None, 1, None
+        if tile.inexact and not self.inexact:
+            self.inexact = Inexact(*np.zeros((4, self.buffer.size)))
+        for position, plane in enumerate(self.inexact.planes if self.inexact else ()):
+            plane[indices] = tile.inexact.planes[position] if tile.inexact else 0
+        self.count = max(self.count, tile.count)
         if tile.weight is None and self.weight is None:
             return
         if self.weight is None:

@@ -1,6 +1,7 @@
 """What the stores and the atomics of tiles do."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from tilefuzz.ir.expressions import TRUE, Cast, Slice
 from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import ATOMIC_OPERATORS, Atomic, ClippedStore, Store
 from tilefuzz.oracles.independence import WRITE, atomic_mode
+from tilefuzz.oracles.inexact import values as inexact
 from tilefuzz.oracles.machine import Thread
 from tilefuzz.oracles.tiles import sums, values
 from tilefuzz.oracles.tiles.evaluator import region, tile_meaning
@@ -35,6 +37,7 @@ def tile_store(store: Store | ClippedStore) -> Callable[[Thread], None]:
             if values.could_flush(before.values, source, buffer.dtype):
                 thread.note_subnormal()
             found.storage.rounded.update(indices[found.picked(values.rounds(before, after))].tolist())
+            # An inexact value is never too large, and its NaN compares as false.
             too_large = found.picked(np.abs(before.values.astype(np.float64)) > buffer.dtype.max)
             thread.machine.saturated |= buffer.dtype.saturates and bool(too_large.any())
 
@@ -81,11 +84,18 @@ def _combined(stmt: Atomic, old: Tile, updates: Tile, slots: Array) -> Tile:
         UFUNCS[op].at(result, slots, terms[count:])
         return result
 
-    both = Tile(np.concatenate([old.values, updates.values]))
-    values.require_normal(name, both, dtype)
+    both = values.joined(lambda *planes: np.concatenate(planes), (old, updates))
     if op != "+":
-        return Tile.computed(total(both.values))
+        return sums.picked(name, both, dtype, total)
+    if both.inexact:
+        parts = old.intervals(name, dtype, is_term=True), updates.intervals(name, dtype)
+        return Tile.within(
+            inexact.total(inexact.merged(lambda *planes: np.concatenate(planes), parts), total, dtype)
+        )
+    values.require_normal(name, both, dtype)
     if dtype.is_float:
         (old_weight, old_unit), (weight, unit) = sums.terms(old), sums.terms(Tile(updates.values))
         both = Tile(both.values, None, np.concatenate([old_weight, weight]), min(old_unit, unit))
+        most = old.count + int(np.bincount(slots).max())
+        return replace(sums.gathered(name, both, dtype, total), count=most)
     return sums.gathered(name, both, dtype, total)

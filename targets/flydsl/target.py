@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.dtypes import SOURCE_TYPES
+from tilefuzz.ir.dtypes import BASIC_TYPES
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.targets.flydsl.errors import build_fault
@@ -44,7 +44,7 @@ class FlyDslTarget(OutsideTarget):
         environment={"FLYDSL_GPU_ARCH": "gfx942", "COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"},
     )
     profile = Profile(
-        dtypes=tuple(dtype for dtype in SOURCE_TYPES if not dtype.is_fp8),
+        dtypes=tuple(dtype for dtype in BASIC_TYPES if not dtype.is_fp8),
         without=frozenset({Construct.BLOCKS, Construct.SCHEDULES}),
     )
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN

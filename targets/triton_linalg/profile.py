@@ -1,7 +1,7 @@
 """What campaigns draw for the Triton-to-linalg tools."""
 
 from tilefuzz.generators.profile import Exclusion, Profile, TileSizes
-from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, SOURCE_TYPES
+from tilefuzz.ir.dtypes import BASIC_TYPES, BF16, E4M3, E5M2
 from tilefuzz.ir.tile_names import SCANS
 from tilefuzz.targets.triton.profile import UNSUPPORTED_CONSTRUCTS
 
@@ -15,7 +15,7 @@ TILES = TileSizes(
     product_depths=(32, 64),
     work=50_000,
 )
-_DTYPES = tuple(each for each in SOURCE_TYPES if each not in NON_NATIVE_TYPES)
+_DTYPES = tuple(each for each in BASIC_TYPES if each not in NON_NATIVE_TYPES)
 _IN_LIBRARY = "triton-ascend's tools make it a call of a library that only their hardware has"
 _IN_DIALECT = "triton-ascend 3.6 wraps it in a dialect that MLIR lacks"
 EXCLUSIONS = (

@@ -18,7 +18,7 @@ from tilefuzz.ir.walk import (
     rewrite,
     substitute,
 )
-from tilefuzz.oracles.arithmetic import ViolationError
+from tilefuzz.oracles.violations import ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.targets.outside.loops import constant_trips, counted, trip_count, with_invariant_bounds
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from tilefuzz.ir.dtypes import BF16, F32, SOURCE_TYPES
+from tilefuzz.ir.dtypes import BASIC_TYPES, BF16, F32
 from tilefuzz.ir.expressions import Cast
 from tilefuzz.ir.layouts import congruent, leaves
 from tilefuzz.ir.printer import print_kernel
@@ -143,7 +143,7 @@ def test_other_families_schedule_their_blocks(sample, family):
 def test_casts_cover_every_pair_of_types(sample):
     casts = [cast for case in sample("guarded-casts", 700) for cast in find(case.kernel, Cast)]
     pairs = {(cast.value.dtype, cast.dtype) for cast in casts}
-    assert pairs == {(a, b) for a in SOURCE_TYPES for b in SOURCE_TYPES if a is not b}
+    assert pairs == {(a, b) for a in BASIC_TYPES for b in BASIC_TYPES if a is not b}
 
 
 def test_casts_get_ties_and_special_values(sample):

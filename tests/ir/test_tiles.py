@@ -96,7 +96,7 @@ def test_a_tile_has_its_shape_and_prints_as_text_that_reads_back(written, printe
         ("for t in parallel(4): A[t, :] = 0.0", "cannot be inside a parallel loop"),
         ("for t in parallel(4, stages=2): pass", "only a range loop has stages"),
         ("for t in range(4, stages=17): pass", "limit of 16"),
-        ("atomic_xor(A[0, 0], 1)", "needs one of i32 i64, not f32"),
+        ("atomic_xor(A[0, 0], 1)", "needs one of i32 i64 u32 u64, not f32"),
         ("atomic_cas(I[0, 0], 1)", "expected atomic_cas(elements, expected, x"),
         ("I[0, 0] = atomic_add(I[0, 1], 1)", "is a statement"),
         ("T = alloc(i32[4], 'tile'); atomic_add(T[0], 1)", "needs shared or global memory"),

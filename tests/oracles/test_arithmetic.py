@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, I64, U8
-from tilefuzz.oracles.arithmetic import Poison, ViolationError, binary, cast
+from tilefuzz.oracles.arithmetic import Poison, binary, cast
+from tilefuzz.oracles.violations import ViolationError
 
 # Significant bits, the exponent of the smallest normal, and the largest value, from each format's definition.
 FORMATS = {F16: (11, -14, 65504), BF16: (8, -126, 255 * 2**120), F32: (24, -126, (2**24 - 1) * 2**104)}

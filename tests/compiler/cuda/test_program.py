@@ -6,7 +6,7 @@ import pytest
 
 from tests.compiler.lowering.checks import assert_right, case_of, emulated
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, SOURCE_TYPES, U8
+from tilefuzz.ir.dtypes import BASIC_TYPES, BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8
 from tilefuzz.ir.parser import parse
 
 # Without instructions for bf16 and fp8, and with them.
@@ -41,7 +41,7 @@ def casts_from(source):
     """A loop for each type, over the values that it can take."""
     values = hard_values(source)
     params, loops, run = [], [], {}
-    for target in SOURCE_TYPES:
+    for target in BASIC_TYPES:
         is_limited = source.is_float and target.is_integer
         held = [value for value in values if not is_limited or target.min - 1 < value < target.max + 1]
         run[f"in_{target}"] = tuple(held)
@@ -51,7 +51,7 @@ def casts_from(source):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-@pytest.mark.parametrize("source", SOURCE_TYPES, ids=str)
+@pytest.mark.parametrize("source", BASIC_TYPES, ids=str)
 def test_every_cast_is_exact(source, arch):
     assert_right(casts_from(source), arch)
 

@@ -9,9 +9,9 @@ import pytest
 from tilefuzz.ir.dtypes import BOOL, SOURCE_TYPES
 from tilefuzz.ir.syntax.literals import nearest
 from tilefuzz.oracles import arithmetic
-from tilefuzz.oracles.arithmetic import ViolationError
 from tilefuzz.oracles.tiles import values
 from tilefuzz.oracles.tiles.values import Tile
+from tilefuzz.oracles.violations import ViolationError
 
 INTEGER_OPERATORS = (
     "+",
