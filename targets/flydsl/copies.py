@@ -140,6 +140,9 @@ def _atom(writer: ExpressionWriter, buffer: Buffer, width: int, count: int) -> s
 
 def _view(writer: ExpressionWriter, view: View) -> str:
     pointer = f"fx.get_iter({writer.name(view.buffer.name)})"
+    if swizzle := writer.swizzles.get(view.buffer):
+        offset = "" if view.offset == Const(0) else writer.plain(view.offset)
+        return f"fx.make_view({pointer}, {swizzle.composed(_layout(view.layout), offset)})"
     if view.offset != Const(0):
         pointer = f"fx.add_offset({pointer}, {writer.plain(view.offset)})"
     return f"fx.make_view({pointer}, {_layout(view.layout)})"

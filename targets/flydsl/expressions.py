@@ -1,8 +1,11 @@
 """Write expressions as FlyDSL's users do: with Python's operators, on typed values and plain integers."""
 
+import math
+from functools import reduce
+from operator import add
 from typing import assert_never
 
-from tilefuzz.ir.build import Names
+from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.dtypes import I32, U8, DType
 from tilefuzz.ir.expressions import (
     Binary,
@@ -24,8 +27,10 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.walk import children
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD
 from tilefuzz.targets.flydsl.style import Style
+from tilefuzz.targets.flydsl.swizzles import Swizzle
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import PythonWriter, lowered_only, number
+from tilefuzz.transforms.folding import fold
 from tilefuzz.transforms.intervals import Interval, interval_of
 
 TYPES = {
@@ -50,6 +55,8 @@ HELPERS = {
 ORDERS = {"min": "<", "max": ">"}
 DIVISIONS = {"truncmod": "%", "%": "%", "truncdiv": "//"}
 BITWISE = {"and": "&", "or": "|"}
+# The kind of identifier under which a swizzled buffer's memory has a plain view of one axis.
+FLAT = "flat"
 
 
 class ExpressionWriter(PythonWriter):
@@ -67,6 +74,7 @@ class ExpressionWriter(PythonWriter):
         self.bare: set[Var] = set()
         # The `bool` buffers that are declared as bytes, so that an atom can move them.
         self.in_bytes: set[Buffer] = set()
+        self.swizzles: dict[Buffer, Swizzle] = {}
 
     def temporary(self, hint: str) -> str:
         """Give a new identifier. Those of the user are shorter, or have a `_` at the end of their stem."""
@@ -108,12 +116,8 @@ class ExpressionWriter(PythonWriter):
                 return self._static(I32, self.name(name)), "atom"
             case Var(name):
                 return self.name(name), "atom"
-            case Load(buffer, indices) if buffer in self.in_bytes or (
-                buffer.dtype is U8 and self.style.wrap_bytes
-            ):
-                return f"{TYPES[buffer.dtype.name]}({self.element(buffer, indices)})", "atom"
             case Load(buffer, indices):
-                return self.element(buffer, indices), "atom"
+                return self._load(buffer, indices), "atom"
             case Unary("not", value) if not self.style.bitwise:
                 return f"not {self.expr(value, 'not')}", "not"
             case Unary(op, value):
@@ -150,6 +154,19 @@ class ExpressionWriter(PythonWriter):
             case TileOp():
                 raise UnsupportedError("this dialect has no tiles")
         assert_never(expr)
+
+    def _load(self, buffer: Buffer, indices: tuple[Expr, ...]) -> str:
+        if self.style.swizzle_by_hand and buffer in self.swizzles:
+            terms = (
+                convert(index, I32) * math.prod(buffer.shape[axis + 1 :])
+                for axis, index in enumerate(indices)
+            )
+            offset = fold(self.swizzles[buffer].applied(reduce(add, terms)))
+            text = f"{self.name(buffer.name, FLAT)}[{self.plain(offset)}]"
+        else:
+            text = self.element(buffer, indices)
+        is_wrapped = buffer in self.in_bytes or (buffer.dtype.name.startswith("u") and self.style.wrap_bytes)
+        return f"{TYPES[buffer.dtype.name]}({text})" if is_wrapped else text
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:
         if isinstance(right, Var) and right in self.unrolled:

@@ -25,9 +25,10 @@ from tilefuzz.ir.statements import (
 )
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
-from tilefuzz.targets.flydsl.expressions import TYPES, ExpressionWriter
+from tilefuzz.targets.flydsl.expressions import FLAT, TYPES, ExpressionWriter
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
 from tilefuzz.targets.flydsl.style import Style
+from tilefuzz.targets.flydsl.swizzles import swizzle_of
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, range_arguments
 from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
@@ -101,6 +102,9 @@ class _Writer(ExpressionWriter):
         self.ranges = {THREAD: Interval(0, launch.threads - 1), BLOCK: Interval(0, launch.blocks - 1)}
         self.in_bytes = copies.copied_bool_buffers(launch.kernel)
         self.repeats = 1
+        for buffer in (alloc.buffer for alloc in find(launch.kernel, Alloc)):
+            if swizzle := swizzle_of(launch.kernel, buffer, style.swizzles.get(buffer.name, style.swizzle)):
+                self.swizzles[buffer] = swizzle
 
     def placeholders(self) -> list[str]:
         return [f"{self._placeholder(parameter)}," for parameter in self.kernel.params]
@@ -117,14 +121,29 @@ class _Writer(ExpressionWriter):
         FlyDSL carries every object whose method a body calls (ast_rewriter.py, `_collect_assigned_vars`).
         """
         buffers = [alloc.buffer for alloc in find(self.kernel, Alloc) if alloc.buffer.scope != "local"]
-        if sum(buffer.size * buffer.dtype.bytes for buffer in buffers) > SHARED_BYTES:
+        if sum(self._room(buffer) * buffer.dtype.bytes for buffer in buffers) > SHARED_BYTES:
             raise UnsupportedError(f"the temporaries need more than {SHARED_BYTES} bytes of shared memory")
         lines = ["allocator = fx.SharedAllocator()"] if buffers else []
         for buffer in buffers:
-            memory = f"allocator.allocate({buffer.size * buffer.dtype.bytes}, {SHARED_ALIGNMENT}).peek().ptr"
+            size = self._room(buffer) * buffer.dtype.bytes
+            memory = f"allocator.allocate({size}, {SHARED_ALIGNMENT}).peek().ptr"
             pointer = f"fx.recast_iter({TYPES[self.element_type(buffer).name]}, {memory})"
-            lines.append(f"{self.name(buffer.name)} = fx.make_view({pointer}, {_row_major(buffer)})")
+            lines += self._declare(buffer, f"fx.make_view({pointer}, {{}})")
         return lines
+
+    def _room(self, buffer: Buffer) -> int:
+        return self.swizzles[buffer].padded(buffer.size) if buffer in self.swizzles else buffer.size
+
+    def _declare(self, buffer: Buffer, tensor: str) -> list[str]:
+        """Declare a temporary. `tensor` is its memory, with a `{}` for the layout."""
+        name, layout = self.name(buffer.name), _row_major(buffer)
+        if buffer not in self.swizzles:
+            return [f"{name} = {tensor.format(layout)}"]
+        flat = self.name(buffer.name, FLAT)
+        return [
+            f"{flat} = {tensor.format(f'fx.make_layout({self._room(buffer)}, 1)')}",
+            f"{name} = fx.make_view(fx.get_iter({flat}), {self.swizzles[buffer].composed(layout)})",
+        ]
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
@@ -156,7 +175,7 @@ class _Writer(ExpressionWriter):
         if buffer.size > MAX_REGISTERS:
             raise UnsupportedError(f"{buffer.name} needs more than {MAX_REGISTERS} registers")
         element_type = TYPES[self.element_type(buffer).name]
-        return [f"{self.name(buffer.name)} = fx.make_rmem_tensor({_row_major(buffer)}, {element_type})"]
+        return self._declare(buffer, f"fx.make_rmem_tensor({{}}, {element_type})")
 
     def _loop(self, loop: For) -> list[str]:
         name, repeats, trips = self.name(loop.var.name), self.repeats, constant_trips(loop)

@@ -1,9 +1,11 @@
 """The ways to write one case in FlyDSL. None changes what the case means."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tilefuzz.ir.case import OptionValue
+
+NO_SWIZZLE = "none"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Style:
     bitwise: bool = False
     # Whether a loop whose step is no positive constant counts its trips from 0.
     count_up: bool = False
+    # The swizzle of the temporaries, as "BITS-BASE-SHIFT", and those of single ones by name.
+    swizzle: str = NO_SWIZZLE
+    swizzles: Mapping[str, str] = field(default_factory=dict)
+    # Whether a load from a swizzled buffer calculates the XOR itself, where a store leaves it to the layout.
+    swizzle_by_hand: bool = False
     # Whether FlyDSL may calculate with constants while it traces. Only blame turns this off.
     folding: bool = True
     # Whether this release has `fx.min` and `fx.max`. If not, a select stands for them.
@@ -40,4 +47,7 @@ DRAWN: Mapping[str, Sequence[OptionValue]] = {
     "wrap_counters": (False, True),
     "bitwise": _MOSTLY,
     "count_up": _MOSTLY,
+    # Most temporaries are small, and so are the swizzles. The last is that of FlyDSL's own GEMMs.
+    "swizzle": (*[NO_SWIZZLE] * 6, "1-0-1", "1-0-2", "2-0-2", "1-1-1", "2-1-3", "3-0-3", "2-2-2", "3-3-3"),
+    "swizzle_by_hand": (False, True),
 }

@@ -11,11 +11,12 @@ from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.dtypes import BASIC_TYPES
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
-from tilefuzz.ir.statements import Kernel
+from tilefuzz.ir.statements import Alloc, Kernel
+from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl.errors import build_fault
 from tilefuzz.targets.flydsl.export import export
 from tilefuzz.targets.flydsl.script import Script, write
-from tilefuzz.targets.flydsl.style import DRAWN, Style
+from tilefuzz.targets.flydsl.style import DRAWN, NO_SWIZZLE, Style
 from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Stage
@@ -27,6 +28,7 @@ TRACING: dict[str, dict[str, Any]] = {
     "loop-step": {"count_up": True},
     "logical-operator": {"bitwise": True},
     "loop-variable": {"wrap_counters": True},
+    "swizzle": {"swizzle": NO_SWIZZLE, "swizzles": {}},
 }
 # An older release may lack `fx.min` and `fx.max`.
 HAS_EXTREMA = (0, 5)
@@ -49,12 +51,23 @@ class FlyDslTarget(OutsideTarget):
     )
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN
 
+    @classmethod
+    def options_for(cls, case: Case) -> Mapping[str, Sequence[OptionValue]]:
+        """Draw a swizzle for each temporary of several elements."""
+        names = [alloc.buffer.name for alloc in find(case.kernel, Alloc) if alloc.buffer.size > 1]
+        options = {key: values for key, values in DRAWN.items() if key != "swizzle"}
+        return options | {f"swizzle.{name}": DRAWN["swizzle"] for name in names}
+
     @property
     def device(self) -> str:
         return "cpu"
 
     def style(self, case: Case) -> Style:
-        return self.styled(case, Style(extrema=Version(self.version).release >= HAS_EXTREMA))
+        own = case.options.get(self.name, {})
+        swizzles = {key.partition(".")[2]: str(own[key]) for key in own if key.startswith("swizzle.")}
+        return self.styled(
+            case, Style(swizzles=swizzles, extrema=Version(self.version).release >= HAS_EXTREMA)
+        )
 
     def script(self, case: Case) -> Script:
         return write(case, self.style(case))
