@@ -15,7 +15,7 @@ MAX_FACTOR = 2**20
 WORDS = {
     "scope": ("local", "shared", "global"),
     "binding": ("grid", "threads"),
-    "layout": ("tile", "transpose", "shift", "flatten"),
+    "layout": ("tile", "interleave", "transpose", "regroup"),
     "order": ("source", "latest-first"),
 }
 NUMBERS = {"factor": (1, MAX_FACTOR), "axis": (0, 32), "size": (1, 256), "offset": (0, 256), "stage": (0, 8)}

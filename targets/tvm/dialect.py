@@ -18,8 +18,8 @@ from tilefuzz.ir.walk import (
     rewrite,
     substitute,
 )
-from tilefuzz.oracles.violations import ViolationError
 from tilefuzz.oracles.evaluator import Evaluator
+from tilefuzz.oracles.violations import ViolationError
 from tilefuzz.targets.outside.loops import constant_trips, counted, trip_count, with_invariant_bounds
 
 # CUDA C++ has vectors of these lengths for nearly every type.

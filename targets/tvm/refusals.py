@@ -6,4 +6,8 @@ REFUSALS = (
     r"^ScheduleError",
     # An earlier step removed it: `GetSRef` in src/s_tir/schedule/concrete_schedule.h.
     r"^ValueError: The (block|loop) no longer exists in the IRModule",
+    # `transform_layout` takes only the index maps that it can invert: src/tirx/ir/index_map.cc.
+    r"Could not parse mapping as sum of iterators",
 )
+# What the script's own helper raises for a step that it cannot put to TVM.
+INAPPLICABLE = "InapplicableError"

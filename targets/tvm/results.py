@@ -15,7 +15,7 @@ from tilefuzz.targets.outside.target import decoded_buffers
 from tilefuzz.targets.target import Result
 from tilefuzz.targets.tir.errors import tir_fault
 from tilefuzz.targets.tir.stages import stage_of, with_changes
-from tilefuzz.targets.tvm.refusals import REFUSALS
+from tilefuzz.targets.tvm.refusals import INAPPLICABLE, REFUSALS
 from tilefuzz.targets.tvm.script import Script
 
 
@@ -39,6 +39,8 @@ def _observation(kernel: Kernel, run: Mapping[str, Any]) -> Observation:
 
 def result_of(case: Case, attempt: Attempt) -> Result:
     reply, fault = attempt.reply, tir_fault(attempt.reply, case.kernel, REFUSALS)
+    if fault and fault.message.startswith(INAPPLICABLE):
+        fault = Fault(Verdict.UNSUPPORTED, f"{reply.running}: {fault.message.partition(': ')[2]}")
     observations = [_observation(case.kernel, run) for run in reply.all("run")]
     if fault and reply.running == "run":
         # The kernel died, not the compiler. Its last stage may say why.

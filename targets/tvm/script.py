@@ -11,7 +11,7 @@ from tilefuzz.ir.statements import (
 )
 from tilefuzz.ir.walk import find, rewrite
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.tvm.schedule import POSITION_HELPER, Call, ScheduleWriter
+from tilefuzz.targets.tvm.schedule import HELPERS, Call, ScheduleWriter
 from tilefuzz.targets.tvm.threads import is_one_thread
 from tilefuzz.targets.tvm.writer import StirWriter
 
@@ -68,7 +68,7 @@ def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, zero_minus: boo
             calls.append(scheduler.call(position, step))
         except UnsupportedError as error:
             unwritten[position] = f"{step.op}: {error}"
-    helpers = POSITION_HELPER if any(call.op.startswith("cache_") for call in calls) else ""
+    helpers = "\n\n".join(dict.fromkeys(HELPERS[call.op] for call in calls if call.op in HELPERS))
     lookups = ['sch = tvm.s_tir.Schedule(main, error_render_level="fast")']
     lookups += [f"{variable} = {lookup}" for variable, lookup in scheduler.lookups.items()]
     parameters = {parameter.name: writer.name(parameter.name) for parameter in kernel.params}

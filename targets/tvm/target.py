@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.devices.nvrtc import Nvrtc
-from tilefuzz.generators.profile import LOOP_TILES, Construct, Profile
+from tilefuzz.generators.profile import LOOP_TILES, Construct, Feature, Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.schedules import without_steps
@@ -24,7 +24,7 @@ from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
 from tilefuzz.targets.tvm import cuda, dialect, launches, threads
 from tilefuzz.targets.tvm.export import export, simplest_reproducer
 from tilefuzz.targets.tvm.numerics import require_defined_numerics
-from tilefuzz.targets.tvm.refusals import REFUSALS
+from tilefuzz.targets.tvm.refusals import INAPPLICABLE, REFUSALS
 from tilefuzz.targets.tvm.results import Attempt, result_of
 from tilefuzz.targets.tvm.script import Script, write
 from tilefuzz.transforms.lower_tiles import lower_tiles
@@ -47,6 +47,7 @@ class TvmTarget(OutsideTarget):
             {Construct.BLOCKLESS_STEPS, Construct.COPIES, Construct.FP8_OVERFLOW, Construct.FP8_SPECIALS}
         ),
         tiles=LOOP_TILES,
+        features=frozenset({Feature.TUNING_STEPS}),
     )
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
         "backend": ("llvm", "llvm", "cuda"),
@@ -119,15 +120,16 @@ class TvmTarget(OutsideTarget):
         case = reproducer.case
         return export(report, stem, reproducer, self.script(case), self.backend(case), self.version)
 
-    def _skipping_attempt(self, case: Case) -> Attempt:
-        """Leave out the steps that TVM refuses, and every `bind` if the mapping to threads is not sound."""
-        binds = [n for n, step in enumerate(case.schedule) if step.op == "bind"]
+    def _skipping_attempt(self, case: Case, dropped: Collection[int] = ()) -> Attempt:
+        """Leave out the steps that TVM refuses, and those that it takes on trust if they are not sound."""
         try:
-            attempt = self._attempt(case, skip_refused=True)
-        except UnsupportedError:
-            if not binds:
+            attempt = self._attempt(case, skip_refused=True, dropped=dropped)
+        except UnsupportedError as error:
+            op = "software_pipeline" if str(error).startswith("software_pipeline") else "bind"
+            trusted = {n for n, step in enumerate(case.schedule) if step.op == op}
+            if trusted.issubset(dropped):
                 raise
-            attempt = self._attempt(case, skip_refused=True, dropped=binds)
+            return self._skipping_attempt(case, trusted.union(dropped))
         # The steps bear on how the kernel is written, and the result has to be that of the steps that remain.
         if attempt.skipped and self.script(case, attempt.skipped).function != attempt.script.function:
             return self._attempt(case, skip_refused=True, dropped=attempt.skipped)
@@ -142,10 +144,12 @@ class TvmTarget(OutsideTarget):
             "compile_and_run",
             **_program(case, script),
             target=self.backend(case),
-            skip="|".join(REFUSALS) if skip_refused else None,
+            skip="|".join([*REFUSALS, f"^{INAPPLICABLE}"]) if skip_refused else None,
             runs=[] if on_cuda else [encoded_run(case.kernel, run) for run in case.inputs],
             watch=is_sampled(script.function),
         )
+        if declined := reply.last("declined"):
+            raise UnsupportedError(declined)
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
         if reply.all("scheduled"):
             require = _require_sound_mapping if on_cuda else _require_no_nested_parallel

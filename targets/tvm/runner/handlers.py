@@ -17,6 +17,7 @@ from ...outside.runner.channel import isolated, overhead, running, send
 from ...tir.runner.passes import Changes, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, kind, operator, variable_of
+from .pipelines import BEFORE_PIPELINING, pipeline_problem
 
 FOLDERS = list(tvm_ffi.__path__)
 GUARD_BYTES = 4096
@@ -38,6 +39,7 @@ class Session:
         self.reader = StageReader(signature, self.names["main"], for_cuda=script["for_cuda"])
         self.synchronized = False
         self.shown: Any = None
+        self.is_pipelined = any(call["op"] == "software_pipeline" for call in script["calls"])
         self.reached("parse", self.module)
 
     def schedule(self, script: Json, skip: str | None) -> None:
@@ -82,6 +84,12 @@ class Session:
     def reached(self, name: str, module: Any) -> None:
         self.synchronized |= name == "ThreadSync"
         self.module, self.stage = module, name
+        if name == BEFORE_PIPELINING and self.is_pipelined:
+            with overhead():
+                problem = pipeline_problem(module["main"])
+            if problem:
+                send(declined=f"software_pipeline: {problem}")
+                raise CompilerError
         if name == "SplitHostDevice":
             self.split = module.clone()
             self.reader.see(module)
