@@ -14,12 +14,14 @@ from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import (
     TRUE,
     Binary,
+    Bitcast,
     Buffer,
     Cast,
     Const,
     Dot,
     Expr,
     Load,
+    Math,
     Reduce,
     Reshape,
     Scan,
@@ -41,6 +43,7 @@ from tilefuzz.ir.statements import (
     Stmt,
     StmtBase,
     Store,
+    While,
     Write,
 )
 from tilefuzz.ir.traits import body_fields
@@ -51,11 +54,13 @@ from tilefuzz.ir.walk import (
     find,
     header,
     map_children,
+    operands,
     rewrite,
     statements,
     substitute,
 )
 from tilefuzz.transforms.bodies import guarded, unused_names
+from tilefuzz.transforms.lower_control import variable, with_test_inside
 from tilefuzz.transforms.tile_elements import ZERO, Collective, Elements, Point, inside, with_coordinate
 
 # Gives the statements for one point of a nest.
@@ -82,10 +87,8 @@ def reads_other_elements(stmt: Write) -> bool:
     def reads_others(node: Node) -> bool:
         if node == own and not isinstance(stmt, Atomic):
             return False
-        if isinstance(node, Binary | Cast):
-            return any(
-                map(reads_others, (node.left, node.right) if isinstance(node, Binary) else (node.value,))
-            )
+        if isinstance(node, Binary | Cast | Bitcast | Math):
+            return any(map(reads_others, operands(node)))
         return stmt.buffer in buffers_read(node)
 
     return any(map(reads_others, header(stmt)))
@@ -112,6 +115,12 @@ class Lowering:
             value = self.simple(stmt.value)
             is_fresh = isinstance(stmt.value, Collective)
             self.homes[stmt.var] = value if is_fresh else self.kept(value, stmt.var.name + "_tile")
+            return
+        if isinstance(stmt, While) and on_tiles:
+            # The condition takes statements, which have to run before each trip.
+            running, declaration = variable(self.names.fresh("running"), TRUE)
+            self.lowered += declaration
+            self.statement(with_test_inside(stmt, running))
             return
         stmt = map_children(stmt, self.simple_header)
         if isinstance(stmt, Store | ClippedStore | Atomic) and (on_tiles or is_compound_atomic(stmt)):

@@ -24,6 +24,7 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -113,7 +114,7 @@ class Elements:
         match expr:
             case Const() | Var(shape=()):
                 return expr
-            case Binary() | Compare() | Unary() | Cast() | Select():
+            case Binary() | Compare() | Unary() | Cast() | Select() | Bitcast() | Math():
                 return map_children(expr, lambda operand: self.at(operand, point))
             case Load(buffer, indices):
                 return Load(buffer, self.indices(indices, point))
@@ -134,9 +135,7 @@ class Elements:
                 return chosen
             case Reshape() | ExpandDims() | Transpose() | Split() | Flip() | Gather():
                 return self.at(expr.value, self._source(expr, point))
-            case (
-                Var() | Slice() | Dot() | Reduce() | Scan() | Sort() | Bitcast() | Ramp() | Pack() | Extract()
-            ):
+            case Var() | Slice() | Dot() | Reduce() | Scan() | Sort() | Ramp() | Pack() | Extract():
                 raise TypeError(f"no formula gives an element of this {type(expr).__name__}")
         assert_never(expr)
 
