@@ -1,24 +1,13 @@
 """The functions that a Gluon kernel calls for what takes Gluon several steps, and Triton one."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from tilefuzz.ir.dtypes import F16, F32, DType
-from tilefuzz.ir.expressions import Dot, Shape
-from tilefuzz.ir.shapes import shape_of
-from tilefuzz.targets.gluon import layouts, shared
+from tilefuzz.ir.build import Names
+from tilefuzz.ir.expressions import Shape
 from tilefuzz.targets.gluon.layouts import Layout
-from tilefuzz.targets.gluon.style import Machine
-from tilefuzz.targets.gluon.variants import Variant
-from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.triton.tiles import LEAST_DEPTH_BYTES
-from tilefuzz.targets.triton.values import triton_type
 
-# `dot_fma` is unrolled, so a thread gets at most so many multiplications where tensor cores can take them.
-MOST_MULTIPLICATIONS = 2048
-# From here on, `mma.sync` takes 8-bit floats (PTX ISA, "mma").
-FP8_CAPABILITY = 89
+_BLOCK = "descriptor.dtype, descriptor.block_shape, descriptor.layout"
 
 
 @dataclass(frozen=True)
@@ -31,121 +20,66 @@ class Function:
     layout: Layout | None = None
 
 
-def _widened(dtype: DType) -> list[str]:
-    return [f"{name} = {name}.to({triton_type(dtype)})" for name in "ab"]
+@dataclass
+class Functions:
+    """The functions of one script, each of which is written once."""
+
+    by_name: dict[str, Function] = field(default_factory=dict)
+    _names: Names = field(default_factory=Names)
+
+    def name(self, hint: str, function: Function) -> str:
+        known = (name for name, each in self.by_name.items() if each == function)
+        name = next(known, None) or self._names.fresh(hint)
+        self.by_name[name] = function
+        return name
 
 
-def _fma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
-    """Its operands have the accumulator's type (AccelerateMatmul.cpp, `decomposeMixedModeDotOp`)."""
-    shape = shape_of(dot)
-    is_long = math.prod(shape) * shape_of(dot.left)[-1] > MOST_MULTIPLICATIONS * machine.threads
-    if not dot.dtype.is_float or (is_long and machine.capability):
-        return None
-    layout = layouts.blocked(shape, machine, variant)
-    parameters = {"a": layouts.operand(layout, 0, 0), "b": layouts.operand(layout, 1, 0), "total": layout}
-    casts = _widened(dot.dtype) if dot.left.dtype is not dot.dtype else []
-    return Function(parameters, [*casts, "return gl.dot_fma(a, b, total)"], shape, layout)
+def tma_load(functions: Functions, block: Shape, layout: Layout, worker_warps: int) -> str:
+    """Name a function that loads a block, as in the tutorial `04-tma.py`.
 
-
-def _mma_v2(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
-    if not machine.capability:
-        return None
-    shape, depth = shape_of(dot), shape_of(dot.left)[-1]
-    is_widened = dot.left.dtype.is_fp8 and machine.capability < FP8_CAPABILITY
-    least = max(32 // (F16 if is_widened else dot.left.dtype).bits, 1)
-    # The four threads of a quad hold `k_width` neighbours each, twice over for one instruction.
-    k_width = variant.pick([least, *(n for n in (1, 2, 4, 8) if least <= n <= depth // 8)])
-    layout = layouts.mma_v2(shape, machine, variant)
-    a, b = (layouts.operand(layout, index, k_width) for index in (0, 1))
-    precision = ', input_precision="tf32"' * (dot.left.dtype is F32)
-    lines = [*_widened(F16) * is_widened, f"return ampere.mma_v2(a, b, total{precision})"]
-    return Function({"a": a, "b": b, "total": layout}, lines, shape, layout)
-
-
-def _staged(name: str, dtype: DType, shape: Shape, depth_axis: int, variant: Variant) -> str:
-    """Put an operand in shared memory. Only a 16-bit one may lie along its other axis (PTX ISA, "wgmma")."""
-    may_turn = dtype.bits == 16 and shape[1 - depth_axis] * dtype.bytes >= 32
-    transposed = (depth_axis == 0) != (may_turn and variant.pick((False, True)))
-    swizzle = variant.pick(shared.swizzles(shape, dtype, transposed)[:-1])
-    layout = shared.nvmma_text(swizzle, dtype, 2, transposed)
-    return f"{name} = {shared.allocation(dtype, shape, layout, name)}"
-
-
-def _suits_groups(dot: Dot) -> bool:
-    """Tell whether a product has the rows and columns that a group of four warps works on."""
-    shape, dtype = shape_of(dot), dot.left.dtype
-    is_deep = shape_of(dot.left)[-1] * dtype.bytes >= LEAST_DEPTH_BYTES
-    return len(shape) == 2 and shape[0] >= 64 and shape[1] >= 8 and is_deep and dtype.bits <= 32
-
-
-def _wgmma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
-    if not (machine.has_wgmma and _suits_groups(dot)):
-        return None
-    shape, dtype = shape_of(dot), dot.left.dtype
-    layout = layouts.mma_v3(shape, machine, variant, 256 // dtype.bits)
-    a = layouts.operand(layout, 0, 32 // dtype.bits) if variant.pick((False, True)) else None
-    lines = [] if a else [_staged("a", dtype, shape_of(dot.left), 1, variant)]
-    lines += [_staged("b", dot.right.dtype, shape_of(dot.right), 0, variant), "hopper.fence_async_shared()"]
-    keywords = ', precision="tf32"' * (dtype is F32)
-    if dot.addend is None and variant.pick((False, True)):
-        keywords += ", use_acc=False"
-    if variant.pick((False, True)):
-        total = variant.pick(("total", "hopper.warpgroup_mma_init(total)"))
-        lines += [
-            f"pending = hopper.warpgroup_mma(a, b, {total}{keywords}, is_async=True)",
-            "return hopper.warpgroup_mma_wait(num_outstanding=0, deps=[pending, a, b])[0]",
-        ]
-    else:
-        lines.append(f"return hopper.warpgroup_mma(a, b, total{keywords})")
-    return Function({"a": a, "b": None, "total": layout}, lines, shape, layout)
-
-
-PRODUCTS: dict[str, Callable[[Dot, Machine, Variant], Function | None]] = {
-    "mma_v2": _mma_v2,
-    "fma": _fma,
-    "wgmma": _wgmma,
-}
-
-
-def product(dot: Dot, wanted: str, machine: Machine, variant: Variant) -> Function:
-    """Give `a @ b + total` with the `wanted` instructions, or else with the first that can make it."""
-    for kind in (wanted, *PRODUCTS):
-        if function := PRODUCTS[kind](dot, machine, variant):
-            return function
-    raise UnsupportedError(f"this card has no instruction for a product of {dot.left.dtype}")
-
-
-def tma_load(block: Shape, layout: Layout) -> Function:
-    """Load a block, as in the tutorial `04-tma.py`."""
-    lines = [
-        "block = gl.allocate_shared_memory(descriptor.dtype, descriptor.block_shape, descriptor.layout)",
-        "arrived = hopper.mbarrier.allocate_mbarrier()",
-        "hopper.mbarrier.init(arrived, count=1)",
+    If there are `worker_warps`, they start the copy, as in `08-warp-specialization.py`.
+    """
+    start = [
         "hopper.mbarrier.expect(arrived, descriptor.block_type.nbytes)",
         "hopper.fence_async_shared()",
         "hopper.tma.async_load(descriptor, corner, arrived, block)",
-        "hopper.mbarrier.wait(arrived, phase=0, deps=[block])",
-        "hopper.mbarrier.invalidate(arrived)",
-        f"return block.load({layout})",
     ]
-    return Function({"descriptor": None, "corner": None}, lines, block, layout)
-
-
-def tma_write(method: str, layout: Layout) -> Function:
-    """Store a block, or update one with an atomic. `method` is the name that Triton's descriptors have for it."""
+    finish = ["hopper.mbarrier.wait(arrived, phase=0, deps=[block])", f"loaded = block.load({layout})"]
+    if worker_warps:
+        started, finished = ("descriptor", "corner", "arrived", "block"), ("arrived", "block")
+        worker = functions.name("start_copy", Function(dict.fromkeys(started), start))
+        default = functions.name("finish_copy", Function(dict.fromkeys(finished), [*finish, "return loaded"]))
+        partitions = f"[({default}, ({', '.join(finished)})), ({worker}, ({', '.join(started)}))]"
+        start, finish = [], [f"loaded = gl.warp_specialize({partitions}, [{worker_warps}])"]
     lines = [
-        "block = gl.allocate_shared_memory(descriptor.dtype, descriptor.block_shape, descriptor.layout, value)",
+        f"block = gl.allocate_shared_memory({_BLOCK})",
+        "arrived = hopper.mbarrier.allocate_mbarrier()",
+        "hopper.mbarrier.init(arrived, count=1)",
+        *start,
+        *finish,
+        "hopper.mbarrier.invalidate(arrived)",
+        "return loaded",
+    ]
+    return functions.name("tma_load", Function({"descriptor": None, "corner": None}, lines, block, layout))
+
+
+def tma_write(functions: Functions, method: str, layout: Layout) -> str:
+    """Name a function that stores a block, or updates one with an atomic. `method` is Triton's word."""
+    lines = [
+        f"block = gl.allocate_shared_memory({_BLOCK}, value)",
         "hopper.fence_async_shared()",
         f"hopper.tma.async_{method}(descriptor, corner, block)",
         "hopper.tma.store_wait(pendings=0)",
     ]
-    return Function({"descriptor": None, "corner": None, "value": layout}, lines)
+    return functions.name(
+        f"tma_{method}", Function({"descriptor": None, "corner": None, "value": layout}, lines)
+    )
 
 
-def first_extreme(op: str) -> Function:
-    """Combine two pairs of a value and its position, for `argmin` or `argmax`."""
+def first_extreme(functions: Functions, op: str) -> str:
+    """Name a function that combines two pairs of a value and its position, for `argmin` or `argmax`."""
     lines = [
         f"first = (a {'<' if op == 'argmin' else '>'} b) | ((a == b) & (i < j))",
         "return gl.where(first, a, b), gl.where(first, i, j)",
     ]
-    return Function(dict.fromkeys("aibj"), lines)
+    return functions.name(f"combine_{op}", Function(dict.fromkeys("aibj"), lines))

@@ -60,6 +60,10 @@ def blocked(shape: Shape, machine: Machine, variant: Variant) -> Layout:
     return _blocked(shape, machine, variant, paired=False)
 
 
+def is_blocked(layout: Layout) -> bool:
+    return layout.startswith("gl.BlockedLayout")
+
+
 def paired(shape: Shape, machine: Machine, variant: Variant) -> Layout:
     """Give a layout in which one thread holds both elements of the last axis, as `split` demands."""
     return _blocked(shape[:-1], machine, variant, paired=True)
@@ -89,7 +93,7 @@ def linear(shape: Shape, machine: Machine, variant: Variant) -> Layout:
     if variant.pick((False, True)):
         # Wide accesses need neighbours in one thread.
         bases[threads:] = sorted(bases[threads:], key=sum)
-    return f"gl.DistributedLinearLayout({bases[threads:]}, {bases[:lanes]}, {bases[lanes:threads]}, [], {[*shape]})"
+    return f"gl.DistributedLinearLayout{bases[threads:], bases[:lanes], bases[lanes:threads], [], [*shape]}"
 
 
 def slice_of_another(shape: Shape, machine: Machine, variant: Variant) -> Layout:

@@ -24,7 +24,8 @@ OWN_OPTIONS: Drawn = {
     "variant": range(1000),
     "shared": (*["none"] * 10, *shared.KINDS),
     "async_copy": (False, False, False, True),
-    "product": ("mma_v2", "mma_v2", "wgmma", "wgmma", "wgmma", "fma"),
+    "workers": (0, 0, 0, 1, 2, 4),
+    "product": ("mma_v2", "mma_v2", "warpgroup", "warpgroup", "warpgroup", "fma"),
 }
 OPTIONS: Drawn = {key: CUDA_OPTIONS[key] for key in INHERITED} | dict(OWN_OPTIONS)
 
@@ -43,7 +44,10 @@ def gluon_options(case: Case) -> Drawn:
         }
         keys += [f"{key}.{symbol.name}" for key in bears if bears[key]]
     keys += [f"product.{name}" for name in product_results(case).values()]
-    return inherited | {key: OWN_OPTIONS[option_key(key)] for key in keys}
+    keys += [key.replace("access", "workers", 1) for key in inherited if option_key(key) == "access"]
+    drawn = {key: OWN_OPTIONS[option_key(key)] for key in keys}
+    meant = [f"shared.{buffer.name}" for buffer in find(case.kernel, Buffer) if buffer.scope == "shared"]
+    return inherited | drawn | {key: ("none", *shared.KINDS) for key in meant if key in drawn}
 
 
 def _tensors(case: Case) -> Iterator[Var | Buffer]:

@@ -48,9 +48,12 @@ def swizzled(shape: Shape, _: DType, variant: Variant) -> SharedLayout:
     return SharedLayout(f"gl.SwizzledSharedLayout({vec}, {per_phase}, {phases}, {order})", cuts)
 
 
-def padded(shape: Shape, _: DType, variant: Variant) -> SharedLayout:
+def padded(shape: Shape, dtype: DType, variant: Variant) -> SharedLayout:
     intervals = variant.shuffled((32, 8, 16, 64, 128, 4))[: variant.pick((1, 1, 2))]
-    pairs = [[interval, min(variant.pick((4, 1, 2, 8)), interval)] for interval in intervals]
+    # Wide accesses are misaligned past padding of less than 16 bytes, so that is seldom drawn.
+    wide = 16 // dtype.bytes
+    paddings = (*[wide, 2 * wide] * 7, 1, 2)
+    pairs = [[interval, min(variant.pick(paddings), interval)] for interval in intervals]
     order = variant.order(len(shape))
     if variant.pick((True, False)):
         return SharedLayout(f"gl.PaddedSharedLayout.with_identity_for({pairs}, {[*shape]}, {order})", order)
@@ -60,7 +63,7 @@ def padded(shape: Shape, _: DType, variant: Variant) -> SharedLayout:
 
 
 def linear(shape: Shape, _: DType, variant: Variant) -> SharedLayout:
-    """Permute the bits of the offset, and add some to others. Neither keeps the map from being a bijection."""
+    """Permute the bits of the offset, and add some to others. The map stays a bijection."""
     bases = unit_bases(shape, variant.order(len(shape)))
     kept = variant.pick((3, 0, 1, 2))
     bases[kept:] = variant.shuffled(bases[kept:])
@@ -84,8 +87,8 @@ def allocation(dtype: DType, shape: Shape, layout: str, *value: str) -> str:
 
 
 def storage(kind: str, shape: Shape, dtype: DType, variant: Variant) -> str:
-    """Write new shared memory for a tensor: an allocation, or a view of a larger or a differently shaped one."""
-    # A layout that is given by its bases needs at least one.
+    """Write new shared memory for a tensor: an allocation, or a view of one of another shape."""
+    # A layout that is given by its bases, as that of a reshaped view is, needs at least one.
     make = KINDS[kind] if math.prod(shape) > 1 else swizzled
 
     def whole(own: Shape) -> str:
@@ -98,7 +101,7 @@ def storage(kind: str, shape: Shape, dtype: DType, variant: Variant) -> str:
         case "permute" if len(shape) > 1:
             axes = variant.order(len(shape))
             return f"{whole(tuple(shape[axes.index(n)] for n in range(len(shape))))}.permute({axes})"
-        case "reshape":
+        case "reshape" if math.prod(shape) > 1:
             rows = min(variant.pick((8, 1, 2, 32)), math.prod(shape))
             return f"{whole((rows, math.prod(shape) // rows))}.reshape({[*shape]})"
         case "slice":

@@ -71,7 +71,7 @@ class _StatementWriter(TensorWriter):
         return name in self.owners and self.owners[name].is_buffer
 
     def _computed(self, value: ast.expr, layout: Layout | None) -> ast.expr:
-        """Rewrite the whole expression of a statement. Its owner may leave the layouts in it to the compiler."""
+        """Rewrite a statement's whole expression. Its owner may leave the layouts in it to the compiler."""
         shape, kind = self.shapes[value], self.style.of("layout", self.owner.name)
         if not shape:
             return self.expr(value)
@@ -121,7 +121,8 @@ class _StatementWriter(TensorWriter):
 
     def _loop(self, loop: ast.For) -> ast.stmt:
         """Gluon has no `tl.range`. It unrolls with `static_range`, whose variable is a bare constant."""
-        assert isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Name)
+        assert isinstance(loop.iter, ast.Call)
+        assert isinstance(loop.target, ast.Name)
         new, bounds = copy.copy(loop), [self.expr(each) for each in loop.iter.args]
         new.iter, new.body = ast.Call(ast.Name("range"), bounds, []), self.body(loop.body)
         is_constant = all(ast.unparse(each).lstrip("-").isdigit() for each in bounds)

@@ -25,6 +25,10 @@ class Machine:
         return self.capability == 90 and self.warps % WARP_GROUP == 0
 
     @property
+    def has_tensor_memory(self) -> bool:
+        return self.capability // 10 == 10 and self.warps % WARP_GROUP == 0
+
+    @property
     def has_tma(self) -> bool:
         return self.capability >= 90
 
@@ -33,7 +37,7 @@ class Machine:
 class GluonStyle(Style):
     """With the defaults, values lie in registers, and are converted only where they have to be."""
 
-    # The kind of layout of a variable, or of a buffer's accesses. With "used", it is the one that a use wants.
+    # The kind of layout of a variable, or of a buffer's accesses. "used" takes the one that a use wants.
     layout: str = "used"
     # Which of the many layouts of that kind it is. It chooses among those of `shared` and `product` too.
     variant: int = 0
@@ -41,6 +45,8 @@ class GluonStyle(Style):
     shared: str = "none"
     # Whether loads of a buffer are asynchronous copies to shared memory.
     async_copy: bool = False
+    # The warps that start the TMA loads of a buffer, beside those of the program. With 0, its own do.
+    workers: int = 0
     # The instructions of a product.
     product: str = "mma_v2"
     # The target decides this.

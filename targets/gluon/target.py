@@ -16,7 +16,7 @@ from tilefuzz.targets.triton.writer import Script
 
 # The options that each of Gluon's own cures takes from a case.
 CURED_OPTIONS = {
-    "copies": ("async_copy",),
+    "copies": ("async_copy", "workers"),
     "shared": ("shared", "async_copy"),
     "product": ("product",),
     "layouts": ("layout", "variant"),

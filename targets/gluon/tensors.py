@@ -23,7 +23,7 @@ _REARRANGEMENTS = ("reshape", "ravel", "permute", "trans", "join", "split")
 
 @dataclass(frozen=True)
 class Owner:
-    """The variable or buffer of the case whose options hold for an identifier. Names may repeat with other types."""
+    """The variable or buffer whose options hold for an identifier. It has no `dtype` if namesakes differ."""
 
     name: str = ""
     dtype: DType | None = None
@@ -148,7 +148,7 @@ class TensorWriter:
         return _with_operands(node, lambda each: self.operand(each, shape, layout))
 
     def operand(self, node: ast.expr, whole: Shape, layout: Layout) -> ast.expr:
-        """Rewrite an operand. Gluon adds no leading axes to it (language/_semantic.py, `_broadcast_shapes`)."""
+        """Rewrite an operand, to which Gluon adds no leading axes (_semantic.py, `_broadcast_shapes`)."""
         rank = len(self.shapes[node])
         if rank in (0, len(whole)):
             return self.expr(node, layout if rank else None)
@@ -183,6 +183,11 @@ class TensorWriter:
         """Rewrite a reduction or a scan, which works in the layout that its operand has."""
         source, shape = call.args[0], self.shapes[call]
         layout = self.natural(source)
+        if called(call) in SCANS and not layouts.is_blocked(layout):
+            # Only a blocked layout can be scanned (Analysis/Utility.cpp, `ScanLoweringHelper::isSupported`).
+            layout = layouts.blocked(
+                shape, self.style.machine, self.style.variant_of(self.owner.name, "scan")
+            )
         new = ast.Call(call.func, [self.expr(source, layout), *call.args[1:]], call.keywords)
         if shape and called(call) in REDUCTIONS:
             layout = layouts.sliced(layout, argument(call, 1, "axis"))

@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tilefuzz.ir.case import Case
@@ -26,17 +27,20 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.shapes import shape_of
-from tilefuzz.ir.statements import Let, Store
+from tilefuzz.ir.statements import Body, Let, Store
 from tilefuzz.ir.walk import find, walk
-from tilefuzz.targets.gluon import functions, shared
-from tilefuzz.targets.gluon.functions import Function
+from tilefuzz.targets.gluon import functions, products, shared
+from tilefuzz.targets.gluon.functions import Functions
 from tilefuzz.targets.gluon.statements import with_layouts
-from tilefuzz.targets.gluon.style import GluonStyle
+from tilefuzz.targets.gluon.style import WARP_GROUP, GluonStyle
 from tilefuzz.targets.gluon.tensors import Owner, drawn_layout
+from tilefuzz.targets.gluon.workspaces import SharedWorkspaces, fits_shared_memory
+from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import Identifiers, indent
 from tilefuzz.targets.triton import tiles
 from tilefuzz.targets.triton.accesses import MemoryAccess
+from tilefuzz.targets.triton.barriers import commuting_buffers
 from tilefuzz.targets.triton.descriptors import Descriptor
 from tilefuzz.targets.triton.values import Value
 from tilefuzz.targets.triton.writer import Script, Writer, script_of
@@ -56,34 +60,43 @@ def write(case: Case, style: GluonStyle) -> Script:
     """Write a case in Gluon, or raise `UnsupportedError`."""
     writer = _GluonWriter(case, style)
     script = script_of(case, writer)
-    texts = [
-        _definition(name, ", ".join(each.parameters), "\n".join(each.lines))
-        for name, each in writer.functions.items()
-    ]
+    workspaces, texts = SharedWorkspaces(writer.in_shared, style, writer.functions), []
+    moved = {workspace.name for workspace in writer.in_shared}
     for function in ast.parse(script.function).body:
         assert isinstance(function, ast.FunctionDef)
-        body = with_layouts(function, style, writer.functions, writer.owners)
-        texts.append(
-            _definition(function.name, ast.unparse(function.args), "\n".join(map(ast.unparse, body)))
-        )
+        workspaces.rewrite(function)
+        lines = [*map(ast.unparse, with_layouts(function, style, writer.functions.by_name, writer.owners))]
+        parameters = [each.arg for each in function.args.args]
+        if function.name == "kernel":
+            parameters, lines = (
+                [each for each in parameters if each not in moved],
+                workspaces.declarations() + lines,
+            )
+        texts.append(_definition(function.name, parameters, lines))
+    texts[:0] = [
+        _definition(name, each.parameters, each.lines) for name, each in writer.functions.by_name.items()
+    ]
     text = re.sub(
         r"\btl\.(\w+)", lambda found: f"gl.{_RENAMED.get(found[1], found[1])}", "\n\n\n".join(texts)
     )
     cards = ", ".join(card for card in _CARDS if re.search(rf"\b{card}\.", text))
     imports = (*IMPORTS, *[f"from triton.experimental.gluon.language.nvidia import {cards}"] * bool(cards))
-    return replace(script, function=text, imports=imports)
+    scratch = tuple(each for each in script.scratch if each.name not in moved)
+    return replace(script, function=text, imports=imports, scratch=scratch)
 
 
-def _definition(name: str, parameters: str, body: str) -> str:
+def _definition(name: str, parameters: Iterable[str], lines: Iterable[str]) -> str:
     """Write a function, which begins by naming its layouts."""
-    counts, named = Counter[str](), []
+    counts, named, body = Counter[str](), [], "\n".join(lines)
     while found := _LAYOUT.search(body):
         kind = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", found[1]).lower()
         kind = re.sub("_?distributed_?", "", kind)
         counts[kind] += 1
         named.append(f"{kind}_layout{counts[kind]}: gl.constexpr = {found[0]}")
         body = body.replace(found[0], f"{kind}_layout{counts[kind]}")
-    return "\n".join(["@gluon.jit", f"def {name}({parameters}):", *indent([*named, *body.splitlines()])])
+    return "\n".join(
+        ["@gluon.jit", f"def {name}({', '.join(parameters)}):", *indent([*named, *body.splitlines()])]
+    )
 
 
 class _Identifiers(Identifiers):
@@ -114,7 +127,12 @@ class _GluonWriter(Writer):
         super().__init__(case, style)
         self.name = identifiers = _Identifiers(case)
         self.owners = identifiers.owners
-        self.functions: dict[str, Function] = {}
+        self.functions = Functions()
+        # The workspaces that move to shared memory, with the names of their temporaries.
+        self.in_shared: dict[Buffer, str] = {}
+        # The compiler places the barriers for shared memory.
+        self._unwatched = commuting_buffers(case.kernel.body)
+        self.barriers = BarrierPlacer(lambda buffer: buffer not in self._unwatched)
         self._results = product_results(case)
         self.described = {
             access: (replace(descriptor, swizzle=self._swizzle(descriptor)), maker)
@@ -126,12 +144,15 @@ class _GluonWriter(Writer):
         variant = self.style.variant_of(descriptor.buffer.name, "descriptor")
         return variant.pick(shared.swizzles(descriptor.block, descriptor.buffer.dtype))
 
-    def _named_function(self, hint: str, function: Function) -> str:
-        name = next((name for name, each in self.functions.items() if each == function), None) or self.fresh(
-            hint
-        )
-        self.functions[name] = function
-        return name
+    def alloc(self, buffer: Buffer, scope: Body) -> None:
+        before = len(self.scratch)
+        super().alloc(buffer, scope)
+        for workspace in (
+            self.scratch[before:] if self.style.of("shared", buffer.name) in shared.KINDS else ()
+        ):
+            if fits_shared_memory(buffer, workspace, scope):
+                self.in_shared[workspace] = buffer.name
+                self._unwatched.add(buffer)
 
     def expr(self, expr: Expr) -> Value:
         match expr:
@@ -153,21 +174,25 @@ class _GluonWriter(Writer):
         if reduce.value.dtype.is_fp8 and self.style.widen_fp8:
             value = Value(f"{value.within('atom')}.to(tl.float32)")
         positions = self.expr(_positions(shape, reduce.axis))
-        combine = self._named_function(f"combine_{reduce.op}", functions.first_extreme(reduce.op))
+        combine = functions.first_extreme(self.functions, reduce.op)
         return Value(f"tl.reduce(({value.text}, {positions.text}), {reduce.axis}, {combine})[1]")
 
     def _product(self, dot: Dot) -> Value:
         tiles.require_powers_of_two(shape_of(dot))
         name = self._results.get(dot, "")
         kind, variant = str(self.style.of("product", name)), self.style.variant_of(name, "product")
-        function = functions.product(dot, kind, self.style.machine, variant)
+        function = products.product(dot, kind, self.style.machine, variant)
         addend = Broadcast(dot.like(0), shape_of(dot)) if dot.addend is None else dot.addend
         given = ", ".join(self.expr(each).text for each in (dot.left, dot.right, addend))
-        return Value(f"{self._named_function('product', function)}({given})")
+        return Value(f"{self.functions.name('multiply', function)}({given})")
 
     def load(self, load: Load | PaddedLoad, other: Value | None = None) -> Value:
         loaded, buffer = super().load(load, other), load.buffer
-        if buffer not in self.registers and loaded.text not in self.owners:
+        if (
+            buffer.name not in self.in_shared.values()
+            and buffer not in self.registers
+            and loaded.text not in self.owners
+        ):
             is_copied = bool(self.style.of("async_copy", buffer.name)) and is_copyable(buffer)
             is_copied &= bool(self.style.machine.capability) and load not in self.described
             self.owners[loaded.text] = Owner(buffer.name, buffer.dtype, is_copied=is_copied)
@@ -181,12 +206,14 @@ class _GluonWriter(Writer):
     def block_access(self, access: MemoryAccess, descriptor: str, method: str, *arguments: str) -> Value:
         block = self.described[access][0].block
         layout = drawn_layout(self.style, access.buffer.name, block)
-        function = (
-            functions.tma_load(block, layout) if method == "load" else functions.tma_write(method, layout)
-        )
-        return Value(
-            f"{self._named_function(f'tma_{method}', function)}({', '.join([descriptor, *arguments])})"
-        )
+        if method == "load":
+            # Partitions are made of whole groups of four warps (TritonGPUOps.td, `warp_specialize`).
+            can_specialize = self.style.machine.warps % WARP_GROUP == 0
+            workers = int(self.style.of("workers", access.buffer.name)) * can_specialize
+            function = functions.tma_load(self.functions, block, layout, workers)
+        else:
+            function = functions.tma_write(self.functions, method, layout)
+        return Value(f"{function}({', '.join([descriptor, *arguments])})")
 
 
 def is_describable(buffer: Buffer) -> bool:

@@ -1,0 +1,135 @@
+"""Write a product as a function, for each kind of instruction that Gluon offers."""
+
+import math
+from collections.abc import Callable
+
+from tilefuzz.ir.dtypes import F16, F32, DType
+from tilefuzz.ir.expressions import Dot, Shape
+from tilefuzz.ir.shapes import shape_of
+from tilefuzz.targets.gluon import layouts, shared
+from tilefuzz.targets.gluon.functions import Function
+from tilefuzz.targets.gluon.style import Machine
+from tilefuzz.targets.gluon.variants import Variant
+from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.triton.tiles import LEAST_DEPTH_BYTES
+from tilefuzz.targets.triton.values import triton_type
+
+# `dot_fma` is unrolled, so a thread gets at most so many multiplications where tensor cores can take them.
+MOST_MULTIPLICATIONS = 2048
+# From here on, `mma.sync` takes 8-bit floats (PTX ISA, "mma").
+FP8_CAPABILITY = 89
+
+
+def _widened(dtype: DType) -> list[str]:
+    return [f"{name} = {name}.to({triton_type(dtype)})" for name in "ab"]
+
+
+def _fma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    """Its operands have the accumulator's type (AccelerateMatmul.cpp, `decomposeMixedModeDotOp`)."""
+    shape = shape_of(dot)
+    is_long = math.prod(shape) * shape_of(dot.left)[-1] > MOST_MULTIPLICATIONS * machine.threads
+    if not dot.dtype.is_float or (is_long and machine.capability):
+        return None
+    layout = layouts.blocked(shape, machine, variant)
+    parameters = {"a": layouts.operand(layout, 0, 0), "b": layouts.operand(layout, 1, 0), "total": layout}
+    casts = _widened(dot.dtype) if dot.left.dtype is not dot.dtype else []
+    return Function(parameters, [*casts, "return gl.dot_fma(a, b, total)"], shape, layout)
+
+
+def _mma_v2(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    if not machine.capability:
+        return None
+    shape, depth = shape_of(dot), shape_of(dot.left)[-1]
+    is_widened = dot.left.dtype.is_fp8 and machine.capability < FP8_CAPABILITY
+    least = max(32 // (F16 if is_widened else dot.left.dtype).bits, 1)
+    # The four threads of a quad hold `k_width` neighbours each, twice over for one instruction.
+    k_width = variant.pick([least, *(n for n in (1, 2, 4, 8) if least <= n <= depth // 8)])
+    layout = layouts.mma_v2(shape, machine, variant)
+    a, b = (layouts.operand(layout, index, k_width) for index in (0, 1))
+    precision = ', input_precision="tf32"' * (dot.left.dtype is F32)
+    lines = [*_widened(F16) * is_widened, f"return ampere.mma_v2(a, b, total{precision})"]
+    return Function({"a": a, "b": b, "total": layout}, lines, shape, layout)
+
+
+def _staged(name: str, dtype: DType, shape: Shape, depth_axis: int, variant: Variant) -> str:
+    """Put an operand in shared memory. Only a 16-bit one may lie along its other axis (PTX ISA, "wgmma")."""
+    may_turn = dtype.bits == 16 and shape[1 - depth_axis] * dtype.bytes >= 32
+    transposed = (depth_axis == 0) != (may_turn and variant.pick((False, True)))
+    swizzle = variant.pick(shared.swizzles(shape, dtype, transposed)[:-1])
+    layout = shared.nvmma_text(swizzle, dtype, 2, transposed)
+    return f"{name} = {shared.allocation(dtype, shape, layout, name)}"
+
+
+def _suits_groups(dot: Dot) -> bool:
+    """Tell whether a product has the rows and columns that a group of four warps works on."""
+    shape, dtype = shape_of(dot), dot.left.dtype
+    is_deep = shape_of(dot.left)[-1] * dtype.bytes >= LEAST_DEPTH_BYTES
+    return len(shape) == 2 and shape[0] >= 64 and shape[1] >= 8 and is_deep and dtype.bits <= 32
+
+
+def _wgmma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    if not (machine.has_wgmma and _suits_groups(dot)):
+        return None
+    shape, dtype = shape_of(dot), dot.left.dtype
+    layout = layouts.mma_v3(shape, machine, variant, 256 // dtype.bits)
+    a = layouts.operand(layout, 0, 32 // dtype.bits) if variant.pick((False, True)) else None
+    lines = [] if a else [_staged("a", dtype, shape_of(dot.left), 1, variant)]
+    lines += [_staged("b", dot.right.dtype, shape_of(dot.right), 0, variant), "hopper.fence_async_shared()"]
+    keywords = ', precision="tf32"' * (dtype is F32)
+    if dot.addend is None and variant.pick((False, True)):
+        keywords += ", use_acc=False"
+    if variant.pick((False, True)):
+        total = variant.pick(("total", "hopper.warpgroup_mma_init(total)"))
+        # A wait fails on an 8-bit operand in registers, so that is seldom drawn.
+        kept = variant.pick(("b", "b", "b", "a, b") if a else ("b", "a, b"))
+        lines += [
+            f"pending = hopper.warpgroup_mma(a, b, {total}{keywords}, is_async=True)",
+            f"return hopper.warpgroup_mma_wait(num_outstanding=0, deps=[pending, {kept}])[0]",
+        ]
+    else:
+        lines.append(f"return hopper.warpgroup_mma(a, b, total{keywords})")
+    return Function({"a": a, "b": None, "total": layout}, lines, shape, layout)
+
+
+def _tcgen05(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    """Accumulate in tensor memory, as in the tutorial `06-tcgen05.py`."""
+    shape = shape_of(dot)
+    if not (machine.has_tensor_memory and _suits_groups(dot) and dot.dtype.is_float and shape[1] >= 16):
+        return None
+    block = (variant.pick([n for n in (128, 64) if n <= shape[0]]), shape[1])
+    memory = f"blackwell.TensorMemoryLayout({block}, col_stride={32 // dot.dtype.bits})"
+    layout = layouts.blocked(shape, machine, variant)
+    lines = [
+        _staged("a", dot.left.dtype, shape_of(dot.left), 1, variant),
+        _staged("b", dot.right.dtype, shape_of(dot.right), 0, variant),
+        f"sums = blackwell.allocate_tensor_memory(total.dtype, {[*shape]}, {memory})",
+        "sums.store(gl.convert_layout(total, sums.get_reg_layout()))",
+        "done = hopper.mbarrier.allocate_mbarrier()",
+        "hopper.mbarrier.init(done, count=1)",
+        "hopper.fence_async_shared()",
+        "blackwell.tcgen05_mma(a, b, sums)",
+        "blackwell.tcgen05_commit(done)",
+        "hopper.mbarrier.wait(done, phase=0, deps=[a, b])",
+        "hopper.mbarrier.invalidate(done)",
+        f"return gl.convert_layout(sums.load(), {layout})",
+    ]
+    return Function(dict.fromkeys(("a", "b", "total")), lines, shape, layout)
+
+
+def _of_groups(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    return _wgmma(dot, machine, variant) or _tcgen05(dot, machine, variant)
+
+
+PRODUCTS: dict[str, Callable[[Dot, Machine, Variant], Function | None]] = {
+    "mma_v2": _mma_v2,
+    "fma": _fma,
+    "warpgroup": _of_groups,
+}
+
+
+def product(dot: Dot, wanted: str, machine: Machine, variant: Variant) -> Function:
+    """Give `a @ b + total` with the `wanted` instructions, or else with the first that can make it."""
+    for kind in (wanted, *PRODUCTS):
+        if function := PRODUCTS[kind](dot, machine, variant):
+            return function
+    raise UnsupportedError(f"this card has no instruction for a product of {dot.left.dtype}")
