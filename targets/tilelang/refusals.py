@@ -9,12 +9,14 @@ REFUSALS = (
     r"\b[MN] must be divisible by \d+",
     r"T\.gemm(\(\) with fp8 operands)? requires (a CUDA target|native mma\.sync)",
     r"Mixed-dtype GEMM only supports",
+    # The same for AMD: src/rocm/op/gemm.cc.
+    r"T\.gemm (cannot split a|needs at least one full wavefront)",
     # Early versions take only some windows: tilelang/language/gemm_op.py.
     r"The offset of the first dimension of [AB] must be 0",
-    # Two operations ask for different layouts of one fragment: src/op/parallel.cc.
+    # Two operations ask for different layouts of one fragment. TileLang expects the message in
+    # `test_reject_fragment_write_from_non_owner_threads`, in testing/python/layout/.
     r"Layout infer conflict between",
-    # The threads that share a row are no power of two: src/backend/common/op/reduce.h.
+    # The threads that share a row are no power of two. TileLang expects the message in
+    # `test_allreduce_rejects_non_power_of_two_logical_width`, in testing/python/language/.
     r"XOR-butterfly AllReduce requires",
-    # A pipeline whose loaded buffer is written again: src/transform/pipeline_planning.cc.
-    r"This is not supported in pipeline planning",
 )

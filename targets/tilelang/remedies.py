@@ -7,16 +7,21 @@ from itertools import groupby
 
 from tilefuzz.targets.target import Result
 from tilefuzz.targets.tilelang.style import Style
+from tilefuzz.targets.tilelang.switches import ALL_SWITCHES
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One way to compile a case: its spelling, passes to skip, and switches to set."""
+    """One way to compile a case: its spelling, passes to skip, and switches to set.
+
+    `drawn` names the case's own switches, which `switches` overrides.
+    """
 
     style: Style
     arch: str
     skipped: tuple[str, ...] = ()
     switches: Mapping[str, bool] = field(default_factory=dict)
+    drawn: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,9 @@ class Evidence:
     """What the wrong compilation shows of the things that took part in it."""
 
     script: str
-    cuda: str = ""
+    code: str = ""
     changed_by: Collection[str] = ()
+    drawn: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ _SKIPPABLE = (
     "FuseMBarrierArriveExpectTx",
     "AnnotateWarpGroupRegAlloc",
     "DecoupleTypeCast",
+    "LowerLDGSTG",
+    "UnrollLoop",
 )
 # They go by their blame. Each comes before those whose removal takes it away too.
 _SELDOM_GUILTY = {
@@ -85,7 +93,7 @@ OPERATIONS = {
 }
 # No kernel can do without `ThreadSync`, but it can have every barrier of its own.
 BARRIERS, RESTRICT, THREADS = "ThreadSync", "no_restrict", "threads"
-BLAMES = (*OPTIMISATIONS, BARRIERS, RESTRICT, *OPERATIONS, THREADS)
+BLAMES = (*OPTIMISATIONS, BARRIERS, RESTRICT, *ALL_SWITCHES, *OPERATIONS, THREADS)
 
 
 def without(trial: Trial, blame: str) -> Trial:
@@ -93,6 +101,8 @@ def without(trial: Trial, blame: str) -> Trial:
     style = trial.style
     if (off := OPTIMISATIONS.get(blame)) and (off.skipped or off.switch):
         return replace(trial, skipped=trial.skipped + off.skipped, switches={**trial.switches, **off.switch})
+    if blame in ALL_SWITCHES:
+        return replace(trial, drawn=trial.drawn - {blame})
     if blame == BARRIERS:
         return replace(trial, style=replace(style, barriers=True))
     if blame == RESTRICT:
@@ -105,7 +115,9 @@ def without(trial: Trial, blame: str) -> Trial:
 def took_part(blame: str, evidence: Evidence) -> bool:
     """Tell whether one of `BLAMES` can have played a part."""
     if optimisation := OPTIMISATIONS.get(blame):
-        return optimisation.words in evidence.cuda if optimisation.words else blame in evidence.changed_by
+        return optimisation.words in evidence.code if optimisation.words else blame in evidence.changed_by
+    if blame in ALL_SWITCHES:
+        return blame in evidence.drawn
     return blame not in OPERATIONS or any(words in evidence.script for words in OPERATIONS[blame])
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilefuzz.ir.case import CaseError
-from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.expressions import Buffer, Shape
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.compare import judge_stage
@@ -13,8 +13,12 @@ from tilefuzz.targets.outside.process import Reply
 from tilefuzz.targets.target import Report, Result, Stage
 
 
-def signature(kernel: Kernel) -> list[tuple[str, str, tuple[int, ...] | None]]:
-    return [(p.name, p.dtype.name, p.shape if isinstance(p, Buffer) else None) for p in kernel.params]
+def signature(kernel: Kernel, strides: Mapping[str, Shape] | None = None) -> list[tuple[Any, ...]]:
+    """Give the fields of the reader's `Parameter` for each. `strides` has those of the buffers with gaps."""
+    return [
+        (p.name, p.dtype.name, p.shape if isinstance(p, Buffer) else None, (strides or {}).get(p.name))
+        for p in kernel.params
+    ]
 
 
 def stage_kernel(text: str | None) -> Kernel | None:

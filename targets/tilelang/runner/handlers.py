@@ -1,9 +1,9 @@
-"""Lower TileLang to CUDA with no GPU, and read its stages back."""
+"""Lower TileLang with no GPU, and read its stages back."""
 
 import gc
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,7 @@ from ...outside.runner.channel import isolated, overhead, send
 from ...tir.runner.passes import Changes, called_name, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import identity
+from . import cpu
 from .launches import launches_of
 
 # In a checkout, the headers lie outside the package.
@@ -28,10 +29,12 @@ SAMPLE = """
 import tilelang.language as T
 
 @T.prim_func
-def main(A: T.Tensor((64,), "bfloat16"), B: T.Tensor((64,), "float8_e4m3fn")):
+def main(
+    A: T.Tensor((64,), "bfloat16"), B: T.Tensor((64,), "float8_e4m3fn"), C: T.Tensor((64,), "float4_e2m1fn")
+):
     with T.Kernel(1, threads=32):
         for i in T.Parallel(64):
-            B[i] = T.Cast("float8_e4m3fn", A[i])
+            B[i] = T.Cast("float8_e4m3fn", A[i] + T.Cast("bfloat16", C[i]))
 """
 
 
@@ -56,6 +59,8 @@ class Stages:
                 self._synchronized = True
                 if self._every:
                     self.send()
+            # It makes the only loops whose iterations the CPU runs at once.
+            self._synchronized |= name == "MaterializeCPUParallelGrid"
             if self._rewrote(name, program) and self._every and name != "ThreadSync":
                 self.send()
 
@@ -83,29 +88,32 @@ class Stages:
         return "\n".join(function.script() for function in self._kernels.values() or [self._program])
 
 
-def lower(function: Any, arch: str, instruments: list[Any], switches: Mapping[str, Any] | None = None) -> Any:
-    """Lower a function for `arch`, which is a CUDA architecture, or `c` for the CPU."""
-    target = tvm.target.Target("c" if arch == "c" else {"kind": "cuda", "arch": arch})
+def lower(
+    function: Any,
+    target: Mapping[str, Any],
+    instruments: list[Any],
+    switches: Mapping[str, Any] | None = None,
+) -> Any:
     known = tvm.transform.PassContext.list_configs() if switches else ()
     # An older version lacks some switches, and also what they would turn off.
-    config = {
-        "tirx.disable_vectorize": arch == "c",
-        **{k: v for k, v in (switches or {}).items() if k in known},
-    }
-    with target, tvm.transform.PassContext(opt_level=3, config=config, instruments=instruments):
-        return tilelang.lower(function, target=target)
+    config = {key: value for key, value in (switches or {}).items() if key in known}
+    described = tvm.target.Target(dict(target))
+    with described, tvm.transform.PassContext(opt_level=3, config=config, instruments=instruments):
+        return tilelang.lower(function, target=described)
 
 
 def build(
     source: str,
     parameters: list[Any],
-    arch: str,
+    target: Mapping[str, Any],
     stages: str,
     watch: bool = False,
     skipped: Collection[str] = (),
     switches: Mapping[str, Any] | None = None,
+    runs: Sequence[Mapping[str, Any]] = (),
+    folder: str = "",
 ) -> None:
-    """Send the CUDA of a script, and `every` stage, the `last` or `none`."""
+    """Send a script's code, and `every` stage, the `last` or `none`. Code for the CPU makes the `runs`."""
     with suppress(CompilerError):
         with reporting_errors("frontend"):
             script = execute(source)
@@ -113,20 +121,24 @@ def build(
         reading = None if stages == "none" else Stages(parameters, function, every=stages == "every")
         changes = Changes(tvm_ffi.structural_equal) if watch else None
         instrument = Instrument(reading.after if reading else lambda name, module: None, changes, skipped)
+        configs = {**function.attrs.get("tilelang_pass_configs", {}), **script.get("PASS_CONFIGS", {})}
         with reporting_errors("lower"):
-            artifact = lower(function, arch, [instrument], script.get("PASS_CONFIGS", {}) | (switches or {}))
+            artifact = lower(function, target, [instrument], configs | dict(switches or {}))
         if reading and stages == "last":
             with overhead():
                 reading.send()
         if changes:
             changes.send()
-        if arch != "c":
-            send(cuda=str(artifact.kernel_source), launches=launches_of(artifact, function))
+        code, launches = str(artifact.kernel_source), launches_of(artifact, function, parameters)
+        send(code=code, launches=launches)
+        if runs:
+            cpu.run_natively(code, launches, runs, folder, parallel=bool(configs.get("tl.cpu_parallel")))
 
 
 def features() -> None:
-    has_scheduler = hasattr(tilelang.PassConfigKey, "TL_ENABLE_AUTO_WARP_SPECIALIZATION")
-    send(features={"epochs": hasattr(tilelang.language, "reducer_init"), "scheduler": has_scheduler})
+    """Send the names of this version's language and switches, and the C++ compiler for the CPU, if any."""
+    configs = list(map(str, tvm.transform.PassContext.list_configs()))
+    send(language=dir(tilelang.language), configs=configs, cpp_compiler=cpu.compiler())
 
 
 def try_script(script: str) -> None:
@@ -140,14 +152,14 @@ def try_script(script: str) -> None:
 
 
 def headers(arch: str) -> None:
-    sample = str(lower(execute(SAMPLE)["main"], arch, []).kernel_source)
+    sample = str(lower(execute(SAMPLE)["main"], {"kind": "cuda", "arch": arch}, []).kernel_source)
     directories = [tilelang.env.TILELANG_TEMPLATE_PATH, tilelang.env.CUTLASS_INCLUDE_DIR]
     send(prelude=sample.partition('extern "C"')[0], directories=directories)
 
 
 def warm_up() -> None:
     logging.disable(logging.CRITICAL)
-    lower(execute(SAMPLE)["main"], "sm_90", [])
+    lower(execute(SAMPLE)["main"], {"kind": "cuda", "arch": "sm_90"}, [])
     # A full collection of what torch has loaded costs as much as several kernels.
     gc.freeze()
 

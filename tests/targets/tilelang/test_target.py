@@ -11,6 +11,7 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.compare import judge_runs, judge_stage
 from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.tilelang.back_ends import tvm_target
 from tilefuzz.targets.tir.stages import signature
 
 pytestmark = pytest.mark.tilelang
@@ -161,12 +162,12 @@ def test_the_lost_guard_is_blamed_on_its_pass_until_it_is_fixed(target):
 
 def test_a_stage_that_uses_what_our_ir_lacks_is_unreadable_and_says_why(target):
     case = parse("def kernel(A: f32[4]):\n    A[0] = A[1] + A[2]")
-    source = target.source(case).replace("A[1] + A[2]", "T.exp(A[1])")
+    source = target.source(case).replace("A[1] + A[2]", "T.nextafter(A[1], A[2])")
     reply = target.runner.request(
-        "build", source=source, parameters=signature(case.kernel), arch="sm_90", stages="every"
+        "build", source=source, parameters=signature(case.kernel), target=tvm_target("sm_90"), stages="every"
     )
     assert {stage["kernel"] for stage in reply.all("stage")} == {None}
-    assert "it uses exp" in reply.all("stage")[0]["text"]
+    assert "it uses nextafter" in reply.all("stage")[0]["text"]
 
 
 def test_a_refusal_or_an_unsupported_case_leaves_the_rest_of_its_batch_alone(target):

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from . import memory
-from .lines import Effect, Names, Value, compose, convert, literal
+from .functions import WARP_FUNCTIONS, WHOLE_WARP_FUNCTIONS, function_of
+from .lines import Effect, Names, Simple, Value, compose, convert, literal
 from .memory import Pointer
 from .nodes import (
     FLOATS,
@@ -20,8 +21,10 @@ from .nodes import (
     type_of,
     variable_of,
 )
+from .sizes import evaluate
 
 Meaning = Value | Pointer
+WARP = 32
 
 _BINARY = {
     "Add": "({} + {})",
@@ -61,10 +64,11 @@ _LOGIC = {"And": ("({} and {})", "({1} if {0} else False)"), "Or": ("({} or {})"
 class Expressions:
     """The variables in scope, and the meaning of expressions over them."""
 
-    def __init__(self, names: Names, for_cuda: bool) -> None:
-        self.names, self._for_cuda = names, for_cuda
+    def __init__(self, names: Names, symbols: Mapping[str, int], for_cuda: bool) -> None:
+        self.names, self._symbols, self._for_cuda = names, symbols, for_cuda
         # For a function whose parameters are unpacked by code that the reader leaves out.
         self.by_name: Mapping[str, Meaning] = {}
+        self.hoisted: list[Simple] = []
         self._meanings: dict[int, Meaning] = {}
 
     def bind(self, variable: Node, meaning: Meaning) -> None:
@@ -73,19 +77,26 @@ class Expressions:
     def meaning(self, node: Node) -> Meaning:
         return self.pointer(node) if is_pointer(node) or hasattr(node, "shape") else self.value(node)
 
+    def size(self, node: Node) -> int:
+        """Give the number that an extent, a stride or an offset stands for."""
+        return evaluate(node, lambda variable: getattr(self._variable(variable), "number", None))
+
     def pointer(self, node: Node) -> Pointer:
         match operator(node):
             case "buffer_data" | "reinterpret":
                 return self.pointer(node.args[0])
             case "handle_add_byte_offset" | "ptr_byte_offset":
                 base = self.pointer(node.args[0])
-                return Pointer(base.storage, base.offset + constant(node.args[1]))
+                return Pointer(base.storage, base.offset + self.size(node.args[1]))
         if kind(node) == "Var" and isinstance(found := self._variable(node), Pointer):
             return found
         raise UnreadableError(f"it uses the pointer {node}")
 
     def load(self, buffer: Node, indices: list[Value]) -> Value:
-        return memory.load(self.pointer(variable_of(buffer)), buffer, indices, self.names)
+        return memory.load(self.pointer(variable_of(buffer)), buffer, indices, self.names, self.size)
+
+    def store(self, buffer: Node, indices: list[Value], value: Value) -> Simple:
+        return memory.store(self.pointer(variable_of(buffer)), buffer, indices, value, self.names, self.size)
 
     def value(self, node: Node) -> Value:
         dtype, lanes = type_of(node)
@@ -96,6 +107,8 @@ class Expressions:
 
     def _variable(self, node: Node) -> Meaning:
         found = self._meanings.get(identity(node)) or self.by_name.get(str(node.name))
+        if found is None and str(node.name) in self._symbols:
+            return literal(self._symbols[str(node.name)], type_of(node)[0])
         if found is None:
             raise UnreadableError(f"nothing defines {node.name}")
         return found
@@ -115,9 +128,10 @@ class Expressions:
                 return convert(self.value(node.value), dtype)
             case "Select":
                 # CUDA gets `?:` for a scalar, and so never reads what is not chosen.
-                is_lazy = self._for_cuda and type_of(node)[1] == 1
-                form = "({1} if {0} else {2})" if is_lazy else "select({}, {}, {})"
-                return self._apply(form, dtype, node.condition, node.true_value, node.false_value)
+                operands = node.condition, node.true_value, node.false_value
+                if self._for_cuda and type_of(node)[1] == 1:
+                    return self._choice(dtype, *operands)
+                return self._apply("select({}, {}, {})", dtype, *operands)
             case "Not":
                 return self._apply("(not {})", dtype, node.a)
             case "Let":
@@ -134,6 +148,8 @@ class Expressions:
                 return self._shuffle(node, dtype)
             case _ if name in _BINARY:
                 return self._apply(_BINARY[name], dtype, node.a, node.b)
+            case "Div" | "Mod" if dtype in FLOATS:
+                return self._apply("({} / {})" if name == "Div" else "fmod({}, {})", dtype, node.a, node.b)
             case _ if name in _DIVISIONS and dtype not in FLOATS:
                 value = self._apply(_DIVISIONS[name], dtype, node.a, node.b)
                 return (
@@ -142,20 +158,20 @@ class Expressions:
                     else replace(value, effects=value.effects | Effect.MAY_FAULT)
                 )
             case _ if name in _LOGIC:
-                left, right = self.value(node.a), self.value(node.b)
+                left, right = self.value(node.a), self._lazy(node.b)
                 return compose(_LOGIC[name][Effect.MAY_FAULT in right.effects], dtype, left, right)
             case _ if name in _BITWISE and (form := _BITWISE[name][dtype == "bool"]):
                 left, right = map(self.value, node.args if operator(node) else (node.a, node.b))
                 return compose(form, dtype, left, convert(right, dtype))
             case "BitwiseNot" | "bitwise_not":
                 operand = node.args[0] if operator(node) else node.a
-                return self._apply("(not {})" if dtype == "bool" else f"({{}} ^ {dtype}(-1))", dtype, operand)
+                return self._apply("(not {})" if dtype == "bool" else "(~{})", dtype, operand)
         return self._call(node, dtype)
 
     def _call(self, node: Node, dtype: str) -> Value:
         match operator(node):
             case "if_then_else":
-                return self._apply("({1} if {0} else {2})", dtype, *node.args)
+                return self._choice(dtype, *node.args)
             case "likely" | "ignore_loop_partition" | "tvm_thread_invariant":
                 return self.value(node.args[0])
             case "reinterpret" if type_of(node)[1] == type_of(node.args[0])[1]:
@@ -163,14 +179,41 @@ class Expressions:
             case "large_uint_imm":
                 low, high = map(constant, node.args)
                 return literal(high << 32 | low, dtype)
-            case "isnan":
-                return self._apply("({0} != {0})", dtype, node.args[0])
-            # Arithmetic in a valid case is exact, so fusing it changes nothing.
-            case "fma":
-                return self._apply("({} * {} + {})", dtype, *node.args)
-            case "call_llvm_pure_intrin" if _llvm_name(node.args[0]) == "llvm.fmuladd":
-                return self._apply("({} * {} + {})", dtype, *list(node.args)[-3:])
-        raise UnreadableError(f"it uses {operator(node) or kind(node)}")
+            case "tl.infinity":
+                return Value(f'{dtype}("inf")', dtype)
+            case name if name in WARP_FUNCTIONS and self.size(node.args[0]) % 2**WARP == 2**WARP - 1:
+                return convert(self._warp_function(WARP_FUNCTIONS[name], *list(node.args)[1:4]), dtype)
+            case name if name in WHOLE_WARP_FUNCTIONS:
+                return convert(self._warp_function(WHOLE_WARP_FUNCTIONS[name], *node.args), dtype)
+        if not (function := function_of(node)):
+            raise UnreadableError(f"it uses {operator(node) or kind(node)}")
+        template, operands = function
+        # A count has the type of its operand in our IR, and not always in TIR.
+        own = dtype if dtype == "bool" else type_of(operands[0])[0]
+        return convert(self._apply(template, own, *operands), dtype)
+
+    def _warp_function(self, name: str, operand: Node, *shuffled: Node) -> Value:
+        """Read a call as a statement of its own, which waits in `hoisted` for the one that it is part of."""
+        value, rest = self.value(operand), ""
+        effects = value.effects
+        if shuffled:
+            lane = self.value(shuffled[0])
+            rest, effects = f", {lane.text}, width={self.size(shuffled[1])}", effects | lane.effects
+        if name in ("warp_any", "warp_all", "ballot"):
+            value = convert(value, "bool")
+        result = self.names.fresh(name)
+        self.hoisted.append(Simple(f"{result} = {name}({value.text}{rest})", effects | Effect.VARIES))
+        return Value(result, "u32" if name in ("ballot", "match_any") else value.dtype, effects=Effect.VARIES)
+
+    def _lazy(self, node: Node) -> Value:
+        """Read an operand that may not be evaluated, so that nothing in it can be hoisted."""
+        before, value = len(self.hoisted), self.value(node)
+        if len(self.hoisted) > before:
+            raise UnreadableError("only some threads may reach a warp function")
+        return value
+
+    def _choice(self, dtype: str, condition: Node, *arms: Node) -> Value:
+        return compose("({1} if {0} else {2})", dtype, self.value(condition), *map(self._lazy, arms))
 
     def _apply(self, template: str, dtype: str, *operands: Node) -> Value:
         return compose(template, dtype, *map(self.value, operands))
@@ -188,10 +231,3 @@ class Expressions:
         if len(chosen) == 1:
             return chosen[0]
         return replace(compose(f"pack({', '.join(['{}'] * len(chosen))})", dtype, *chosen), lanes=len(chosen))
-
-
-def _llvm_name(number: Node) -> str:
-    """Look up an intrinsic's name, since each LLVM numbers them differently."""
-    from tvm.target.codegen import llvm_get_intrinsic_name
-
-    return str(llvm_get_intrinsic_name(constant(number)))

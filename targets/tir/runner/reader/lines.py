@@ -24,16 +24,22 @@ class Effect(enum.Flag):
     WAITS = enum.auto()
     # A tile-level operation, which all threads of a block do once between them.
     COLLECTIVE = enum.auto()
+    # A `break` or a `continue` of the loop around it.
+    JUMPS = enum.auto()
 
 
 @dataclass(frozen=True)
 class Value:
-    """An expression. A broadcast stays a scalar, which stands for itself in each lane."""
+    """An expression. A broadcast stays a scalar, which stands for itself in each lane.
+
+    `number` is its value, if that is a whole number which is the same in every run.
+    """
 
     text: str
     dtype: str
     lanes: int = 1
     effects: Effect = Effect.NONE
+    number: int | None = None
 
 
 class Names:
@@ -60,6 +66,8 @@ class Storage:
     scope: str
     on_read: Effect = Effect.NONE
     on_write: Effect = Effect.NONE
+    # Of a parameter with gaps between its elements.
+    strides: tuple[int, ...] | None = None
     # Of an allocation whose extents are not all positive constants: its TIR buffer, and those extents.
     dynamic_shape: tuple[int, Sequence[Value]] | None = None
     views: dict[tuple[str, int], str] = field(default_factory=dict)
@@ -104,7 +112,10 @@ class If:
 
 @dataclass(frozen=True)
 class Loop:
-    """`own` holds the effects of the bounds, and says whether the loop is collective."""
+    """`own` holds the effects of the bounds, and says whether the loop is collective.
+
+    One that has no `variable` goes on while the condition `over` holds.
+    """
 
     variable: str
     over: str
@@ -113,7 +124,7 @@ class Loop:
 
     @property
     def effects(self) -> Effect:
-        return self.own | effects_of(self.body)
+        return (self.own | effects_of(self.body)) & ~Effect.JUMPS
 
 
 Line = Storage | Simple | Let | If | Loop
@@ -133,7 +144,7 @@ def compose(template: str, dtype: str, *operands: Value) -> Value:
 def literal(number: int, dtype: str = "i32") -> Value:
     if dtype == "bool":
         return Value(str(bool(number)), dtype)
-    return Value(str(number) if dtype == "i32" else f"{dtype}({number})", dtype)
+    return Value(str(number) if dtype == "i32" else f"{dtype}({number})", dtype, number=number)
 
 
 def convert(value: Value, dtype: str) -> Value:
@@ -156,4 +167,4 @@ def _texts(line: Line) -> Iterable[str]:
             rest = ["else:", *indented(otherwise)] if otherwise else []
             return [f"if {condition.text}:", *indented(then), *rest]
         case Loop(variable, over, body):
-            return [f"for {variable} in {over}:", *indented(body)]
+            return [f"for {variable} in {over}:" if variable else f"while {over}:", *indented(body)]

@@ -1,12 +1,15 @@
 """Map TIR's buffers, which are views through pointers, to our buffers and their aliases."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 from .lines import Effect, Names, Simple, Storage, Value, compose, convert, effects_of, literal
-from .nodes import BYTES, Node, UnreadableError, constant, identity, type_of
+from .nodes import BYTES, PACKED, Node, UnreadableError, identity, type_of
+from .sizes import row_major
+
+# Gives the number that an extent, a stride or an offset stands for.
+Size = Callable[[Node], int]
 
 
 @dataclass(frozen=True)
@@ -15,13 +18,15 @@ class Pointer:
     offset: int = 0
 
 
-def load(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names) -> Value:
-    element = _element(pointer, buffer, indices, names)
+def load(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names, size: Size) -> Value:
+    element = _element(pointer, buffer, indices, names, size)
     effects = element.effects | pointer.storage.on_read | Effect.MAY_FAULT
     return convert(replace(element, effects=effects), type_of(buffer)[0])
 
 
-def store(pointer: Pointer, buffer: Node, indices: Sequence[Value], value: Value, names: Names) -> Simple:
+def store(
+    pointer: Pointer, buffer: Node, indices: Sequence[Value], value: Value, names: Names, size: Size
+) -> Simple:
     if value.dtype != type_of(buffer)[0]:
         raise UnreadableError(f"it stores {value.dtype} into {buffer.name}, which has another type")
     *outer, last = indices or [literal(0)]
@@ -29,56 +34,59 @@ def store(pointer: Pointer, buffer: Node, indices: Sequence[Value], value: Value
         # All lanes go to one element, one after another.
         same = compose(f"ramp({{}}, {last.dtype}(0), {value.lanes})", last.dtype, last)
         indices = [*outer, replace(same, lanes=value.lanes)]
-    element = _element(pointer, buffer, indices, names)
+    element = _element(pointer, buffer, indices, names, size)
     effects = effects_of([element, value]) | pointer.storage.on_write
     return Simple(f"{element.text} = {convert(value, element.dtype).text}", effects)
 
 
-def allocated_shape(buffer: Node) -> tuple[int, ...]:
+def allocated_shape(buffer: Node, size: Size) -> tuple[int, ...]:
     """Give the shape to allocate, which is flat for a buffer of vectors or one with gaps."""
-    shape = _shape_of(buffer)
-    if shape and _is_compact(buffer):
+    shape = _shape_of(buffer, size)
+    if shape and _is_compact(buffer, size):
         return shape
-    spans = (extent * stride for extent, stride in zip(shape, _strides_of(buffer), strict=True))
+    spans = (extent * stride for extent, stride in zip(shape, _strides_of(buffer, size), strict=True))
     return (max(spans, default=1) * type_of(buffer)[1],)
 
 
-def _shape_of(buffer: Node) -> tuple[int, ...]:
-    return tuple(map(constant, buffer.shape))
+def _shape_of(buffer: Node, size: Size) -> tuple[int, ...]:
+    return tuple(map(size, buffer.shape))
 
 
-def _strides_of(buffer: Node) -> list[int]:
+def _strides_of(buffer: Node, size: Size) -> list[int]:
     if getattr(buffer, "layout", None) is not None and not buffer.layout.is_trivial():
         raise UnreadableError(f"{buffer.name} has a layout")
-    return list(map(constant, buffer.strides)) or _row_major(_shape_of(buffer))
+    return list(map(size, buffer.strides)) or row_major(_shape_of(buffer, size))
 
 
-def _is_compact(buffer: Node) -> bool:
-    return type_of(buffer)[1] == 1 and _strides_of(buffer) == _row_major(_shape_of(buffer))
+def _is_compact(buffer: Node, size: Size) -> bool:
+    return type_of(buffer)[1] == 1 and _strides_of(buffer, size) == row_major(_shape_of(buffer, size))
 
 
-def _row_major(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def _element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names) -> Value:
+def _element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names, size: Size) -> Value:
     """The text of the accessed elements. Its type is that of the alias, if it goes through one."""
     storage, (dtype, lanes) = pointer.storage, type_of(buffer)
-    offset = pointer.offset + constant(buffer.elem_offset) * lanes * BYTES[dtype]
+    offset = pointer.offset + size(buffer.elem_offset) * lanes * BYTES[dtype]
     indices = [index if index.dtype == "i32" else convert(index, "i64") for index in indices]
     if storage.dynamic_shape:
         return _dynamic_element(storage, offset, buffer, indices)
-    if offset == 0 and dtype == storage.dtype and _shape_of(buffer) == storage.shape and _is_compact(buffer):
+    strides, is_plain = _strides_of(buffer, size), offset == 0 and dtype == storage.dtype
+    is_alike = strides == list(storage.strides or row_major(storage.shape)) and lanes == 1
+    if is_plain and is_alike and _shape_of(buffer, size) == storage.shape:
         # Kept apart, each axis is held to its own extent.
         return _subscript(storage, indices)
-    index = _flatten(indices, _strides_of(buffer))
+    index = _flatten(indices, strides)
     if lanes > 1:
         if index.lanes > 1:
             raise UnreadableError(f"{buffer.name} holds vectors, and is indexed by one")
         one = literal(1, index.dtype).text
         index = replace(compose(f"ramp({{}} * {lanes}, {one}, {lanes})", index.dtype, index), lanes=lanes)
-    if offset == 0 and dtype == storage.dtype and len(storage.shape) == 1:
+    if is_plain and len(storage.shape) == 1 and not storage.strides:
         return _subscript(storage, [index])
+    # An alias knows neither gaps nor elements that share a byte.
+    if storage.strides or dtype in PACKED or storage.dtype in PACKED:
+        if not is_plain:
+            raise UnreadableError(f"{buffer.name} is a view of packed elements, or of a buffer with gaps")
+        return _subscript(storage, _unflatten(index, storage.strides or row_major(storage.shape)))
     view = ("u8" if dtype == "bool" else dtype, offset)
     if view not in storage.views:
         storage.views[view] = names.fresh(storage.name)
@@ -104,6 +112,17 @@ def _dynamic_element(storage: Storage, offset: int, buffer: Node, indices: Seque
 
 def _subscript(storage: Storage, indices: Sequence[Value]) -> Value:
     return compose(f"{storage.name}[{', '.join(['{}'] * len(indices))}]", storage.dtype, *indices)
+
+
+def _unflatten(index: Value, strides: Sequence[int]) -> list[Value]:
+    """Split an index by falling strides. One that meets a gap lies outside some axis."""
+    index, indices = convert(index, "i64"), []
+    for stride in strides:
+        indices.append(compose(f"({{}} // {stride})", "i64", index))
+        index = compose(f"({{}} % {stride})", "i64", index)
+    if strides[-1] > 1:
+        indices[-1] = compose("select({} == 0, {}, i64(-1))", "i64", index, indices[-1])
+    return indices
 
 
 def _flatten(indices: Sequence[Value], strides: Sequence[int]) -> Value:

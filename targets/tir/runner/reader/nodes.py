@@ -27,12 +27,18 @@ _ELEMENTS = {
     "float16": Element("f16", 2),
     "bfloat16": Element("bf16", 2),
     "float32": Element("f32", 4),
+    "float64": Element("f64", 8),
     "float8_e4m3": Element("e4m3", 1),
     "float8_e4m3fn": Element("e4m3", 1),
     "float8_e5m2": Element("e5m2", 1),
+    # Two of these share a byte, so no view or offset is read that would need their size.
+    "int4": Element("i4", 1),
+    "uint4": Element("u4", 1),
+    "float4_e2m1fn": Element("e2m1", 1),
 }
 BYTES = dict(_ELEMENTS.values())
-FLOATS = ("f16", "bf16", "f32", "e4m3", "e5m2")
+FLOATS = ("f16", "bf16", "f32", "f64", "e4m3", "e5m2", "e2m1")
+PACKED = ("i4", "u4", "e2m1")
 # The built-ins with which host code launches a kernel.
 KERNEL_LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")
 

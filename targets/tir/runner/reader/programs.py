@@ -1,25 +1,28 @@
 """Read whole functions and modules, and join host and device code back into one kernel."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from .expressions import Meaning
 from .lines import Names, Storage, Value, indented
 from .memory import Pointer
 from .nodes import Node, UnreadableError, kind, variable_of
+from .sizes import Parameter, symbols_of
 from .statements import Statements
-
-# A name, an element type by our name for it, and a shape, or None for a scalar.
-Parameter = tuple[str, str, Sequence[int] | None]
 
 # Values of TVM's CallingConv.
 _PACKED, _KERNEL = 1, 2
 
 
 class StageReader:
-    """Reads the stages of one compilation, which starts from the PrimFunc `source`."""
+    """Reads the stages of one compilation, which starts from the PrimFunc `source`.
 
-    def __init__(self, parameters: Sequence[Parameter], source: Node, *, for_cuda: bool) -> None:
-        self._parameters, self._for_cuda = parameters, for_cuda
+    Each of `parameters` holds the fields of a `Parameter`.
+    """
+
+    def __init__(self, parameters: Sequence[Sequence[Any]], source: Node, *, for_cuda: bool) -> None:
+        self._parameters, self._for_cuda = [Parameter(*fields) for fields in parameters], for_cuda
+        self._symbols = symbols_of(source, self._parameters)
         buffers = getattr(source, "buffer_map", {})
         self._tir_names = [str((variable_of(buffers[p]) if p in buffers else p).name) for p in source.params]
         self._hosts: list[Node] = []
@@ -47,7 +50,7 @@ class StageReader:
             raise UnreadableError("it has no single entry function")
         signature = ", ".join(
             f"{name}: {dtype}{'' if shape is None else list(shape)}"
-            for name, dtype, shape in self._parameters
+            for name, dtype, shape, _ in self._parameters
         )
         try:
             body = self._body((hosts or self._hosts)[-1], set(kernels), synchronized)
@@ -57,12 +60,11 @@ class StageReader:
         return "\n".join([f'level = "{level}"', "", "", f"def kernel({signature}):", *body, ""])
 
     def _body(self, host: Node, kernels: set[str], synchronized: bool) -> list[str]:
-        names = Names(name for name, _, _ in self._parameters)
-        reader = Statements(names, self._kernels, synchronized=synchronized, for_cuda=self._for_cuda)
-        arguments: list[Meaning] = [
-            Value(name, dtype) if shape is None else Pointer(Storage(name, dtype, tuple(shape), "param"))
-            for name, dtype, shape in self._parameters
-        ]
+        names = Names(parameter.name for parameter in self._parameters)
+        reader = Statements(
+            names, self._symbols, self._kernels, synchronized=synchronized, for_cuda=self._for_cuda
+        )
+        arguments = list(map(_argument, self._parameters))
         if _attribute(host, "calling_conv") == _PACKED:
             body = _computation(host.body)
             if body is None or len(set(self._tir_names)) < len(arguments):
@@ -77,6 +79,13 @@ class StageReader:
         return indented(
             [*(argument.storage for argument in arguments if isinstance(argument, Pointer)), *lines]
         )
+
+
+def _argument(parameter: Parameter) -> Meaning:
+    name, dtype, shape, strides = parameter
+    if shape is None:
+        return Value(name, dtype)
+    return Pointer(Storage(name, dtype, tuple(shape), "param", strides=tuple(strides) if strides else None))
 
 
 def _attribute(function: Node, key: str) -> Node:

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 from . import memory
+from .copies import read_copy
 from .expressions import Expressions, Meaning
 from .lines import (
     BARRIER,
@@ -16,6 +17,7 @@ from .lines import (
     Line,
     Loop,
     Names,
+    Simple,
     Storage,
     Value,
     compose,
@@ -28,7 +30,6 @@ from .nodes import (
     KERNEL_LAUNCHES,
     Node,
     UnreadableError,
-    buffer_of,
     constant,
     identity,
     is_pointer,
@@ -37,12 +38,13 @@ from .nodes import (
     type_of,
     variable_of,
 )
+from .patterns import binds_thread, checks_workspace, step_of, thread_tag, waits_for_block
 from .threads import Launch
 
 Lines = Sequence[Line]
 
 # Values of TIR's ForKind and IterVarType.
-_PARALLEL, _THREAD_BINDING = 1, 4
+_PARALLEL = 1
 _REDUCTION = 2
 # Attributes that give hints or mark regions, and change no value.
 _HINTS = (
@@ -61,10 +63,15 @@ _HINTS = (
 _SCOPES = {
     "global": "global",
     "local": "local",
+    "local.var": "local",
     "shared": "shared",
     "shared.dyn": "shared",
     "local.fragment": "shared",
 }
+_JUMPS = {"break_loop": "break", "tl.loop_break": "break", "continue_loop": "continue"}
+# They order this kernel against others, of which a case has none.
+_LAUNCH_ORDER = ("tl.pdl_sync", "tl.pdl_trigger")
+_INITIAL = "tl.local_var_init"
 # For an axis whose extent is computed. No buffer of a case is as long.
 _DYNAMIC_EXTENT = 2**24
 
@@ -73,9 +80,15 @@ class Statements(Expressions):
     """Reads one program. `kernels` holds the device functions that its host code may launch."""
 
     def __init__(
-        self, names: Names, kernels: Mapping[str, Node], *, synchronized: bool, for_cuda: bool
+        self,
+        names: Names,
+        symbols: Mapping[str, int],
+        kernels: Mapping[str, Node],
+        *,
+        synchronized: bool,
+        for_cuda: bool,
     ) -> None:
-        super().__init__(names, for_cuda)
+        super().__init__(names, symbols, for_cuda)
         self.launched: set[str] = set()
         self._kernels = kernels
         self._synchronized = synchronized
@@ -84,6 +97,7 @@ class Statements(Expressions):
         # Inside TileLang's kernel, a parallel loop is shared out among the threads.
         self._tile_level = False
         self._collective = False
+        self._in_loop = False
 
     def bind_parameters(self, function: Node, arguments: Sequence[Meaning]) -> None:
         buffers = getattr(function, "buffer_map", {})
@@ -93,28 +107,37 @@ class Statements(Expressions):
             self.bind(variable_of(buffers[parameter]) if parameter in buffers else parameter, argument)
 
     def lines(self, node: Node | None) -> Lines:
-        if node is None:
-            return []
+        if self.hoisted:
+            raise UnreadableError("a warp function decides a branch, a bound or a size")
+        lines = [] if node is None else self._lines(node)
+        if self.hoisted and kind(node) not in ("BufferStore", "Bind"):
+            raise UnreadableError("a warp function is the argument of a call")
+        hoisted, self.hoisted = self.hoisted, []
+        return [*hoisted, *lines]
+
+    def _lines(self, node: Node) -> Lines:
         match kind(node):
-            case "SeqStmt" if _binds_thread(node.seq[0]):
+            case "SeqStmt" if binds_thread(node.seq[0]):
                 return self._tile_launch(
                     list(node.seq), list(node.seq[-1].block.annotations["tl.launch_threads"])
                 )
             case "SeqStmt":
                 return [line for statement in node.seq for line in self.lines(statement)]
             case "BufferStore" if getattr(node, "predicate", None) is None:
-                return [self._store(node.buffer, list(map(self.value, node.indices)), self.value(node.value))]
+                return [self.store(node.buffer, list(map(self.value, node.indices)), self.value(node.value))]
             case "Bind":
                 return self._let(node.var, node.value)
-            case "AllocBuffer" if "tl.local_var_init" not in node.annotations:
+            case "AllocBuffer" if _INITIAL not in node.annotations:
                 return self._allocate(node.buffer)
             case "DeclBuffer":
                 return self._point(node.buffer, node.data) if hasattr(node, "data") else []
             case "IfThenElse":
-                return [] if _checks_workspace(node) else self._branch(node)
+                return [] if checks_workspace(node) else self._branch(node)
             case "For":
                 return self._loop(node)
-            case "SBlockRealize" if not node.block.match_buffers:
+            case "While":
+                return self._while(node)
+            case "SBlockRealize" if not node.block.match_buffers and _INITIAL not in node.block.annotations:
                 return self._block(node)
             case "AttrStmt" if node.attr_key == "thread_extent":
                 return self._threads(
@@ -133,9 +156,6 @@ class Statements(Expressions):
         yield
         vars(self).update(before)
 
-    def _store(self, buffer: Node, indices: list[Value], value: Value) -> Line:
-        return memory.store(self.pointer(variable_of(buffer)), buffer, indices, value, self.names)
-
     def _let(self, variable: Node, node: Node) -> Lines:
         if is_pointer(variable):
             return self._point(variable, node)
@@ -151,7 +171,7 @@ class Statements(Expressions):
         if operator(node) != "TVMBackendAllocWorkspace":
             self.bind(variable, self.pointer(node))
             return []
-        storage = Storage(self.names.fresh(variable.name), "u8", (constant(node.args[2]),), "global")
+        storage = Storage(self.names.fresh(variable.name), "u8", (self.size(node.args[2]),), "global")
         self.bind(variable, Pointer(storage))
         return [storage]
 
@@ -161,7 +181,7 @@ class Statements(Expressions):
             raise UnreadableError(f"{buffer.name} has the scope {scope}")
         name, dtype = self.names.fresh(buffer.name), type_of(buffer)[0]
         if all(kind(extent) == "IntImm" and extent.value > 0 for extent in buffer.shape):
-            storage = Storage(name, dtype, memory.allocated_shape(buffer), _SCOPES[scope])
+            storage = Storage(name, dtype, memory.allocated_shape(buffer, self.size), _SCOPES[scope])
         else:
             extents = list(map(self.value, buffer.shape))
             if Effect.MAY_FAULT in effects_of(extents):
@@ -178,6 +198,9 @@ class Statements(Expressions):
             storage.on_read = Effect.VARIES
         elif storage.scope == "local":
             storage.on_write = Effect.WRITES_OUTER_LOCAL
+        if scope == "local.var":
+            # Every code generator starts a variable at zero.
+            return [storage, self.store(buffer, [literal(0)], convert(literal(0), dtype))]
         return [storage]
 
     def _guard(self, condition: Value) -> Any:
@@ -220,8 +243,8 @@ class Statements(Expressions):
         Every thread runs the whole launch, so an axis that is bound further in belongs to all of it.
         """
         outermost, launch = self._launch is None, self._launch or Launch(self.names)
-        self.bind(variable, convert(launch.axis(str(tag), constant(extent)), type_of(variable)[0]))
-        with self._within(_launch=launch):
+        self.bind(variable, convert(launch.axis(str(tag), self.size(extent)), type_of(variable)[0]))
+        with self._within(_launch=launch, _in_loop=False):
             body = read()
         return launch.around(body, synchronized=self._synchronized) if outermost else body
 
@@ -231,7 +254,7 @@ class Statements(Expressions):
         `T.Kernel` binds its threads' indices first, and notes their extents on the block that follows.
         """
         first, *rest = statements
-        if not _binds_thread(first):
+        if not binds_thread(first):
             return [line for statement in statements for line in self.lines(statement)]
         axis = constant(first.value.args[0])
         return self._threads(
@@ -243,16 +266,16 @@ class Statements(Expressions):
         tag = str(loop.thread_binding.thread_tag)
 
         def read() -> Lines:
-            inner = _thread_tag(loop.body)
+            inner = thread_tag(loop.body)
             is_axis = inner.startswith("threadIdx.") and self._launch and inner not in self._launch.axes
             return self._thread_loop(loop.body) if is_axis else self.lines(loop.body)
 
-        if constant(loop.min) != 0 or constant(_step(loop)) != 1:
+        if constant(loop.min) != 0 or constant(step_of(loop)) != 1:
             raise UnreadableError(f"the loop over {tag} does not count up from 0")
         return self._threads(loop.loop_var, tag, loop.extent, read)
 
     def _loop(self, loop: Node) -> Lines:
-        tag, parallel = _thread_tag(loop), loop.kind == _PARALLEL
+        tag, parallel = thread_tag(loop), loop.kind == _PARALLEL
         if tag.startswith("threadIdx.") and not self._launch:
             return self._thread_loop(loop)
         name, dtype = self.names.fresh(loop.loop_var.name), type_of(loop.loop_var)[0]
@@ -265,25 +288,32 @@ class Statements(Expressions):
         if parallel and self._tile_level and not self._collective:
             own |= Effect.COLLECTIVE
         self.bind(loop.loop_var, Value(name, dtype, effects=own & Effect.VARIES))
-        with self._within(_collective=self._collective or parallel):
+        with self._within(_collective=self._collective or parallel, _in_loop=not tag):
             body = self.lines(loop.body)
-        if tag.startswith(("blockIdx.", "threadIdx.")) and stop is extent and constant(_step(loop)) == 1:
+        if tag.startswith(("blockIdx.", "threadIdx.")) and stop is extent and constant(step_of(loop)) == 1:
             if self._launch and Effect.WAITS in effects_of(body):
                 raise UnreadableError(f"a barrier lies in a second loop over {tag}")
             return [Loop(name, f"{'grid' if tag.startswith('block') else 'threads'}({stop.text})", body, own)]
         # A vectorised loop that is still a loop runs in order; only real threads can race.
         word = "parallel" if parallel and not self._launch else "range"
-        step = literal(constant(_step(loop)), dtype)
+        step = literal(constant(step_of(loop)), dtype)
         return [Loop(name, f"{word}({start.text}, {stop.text}, {step.text})", body, own)]
+
+    def _while(self, loop: Node) -> Lines:
+        condition = convert(self.value(loop.condition), "bool")
+        with self._guard(condition), self._within(_in_loop=True):
+            return [Loop("", condition.text, self.lines(loop.body), condition.effects)]
 
     def _evaluate(self, call: Node) -> Lines:
         name = operator(call)
-        if kind(call) == "IntImm" or name == "assume":
+        if kind(call) == "IntImm" or name in ("assume", *_LAUNCH_ORDER):
             return []
-        if name == "tvm_storage_sync" and self._launch and _waits_for_block(call):
+        if name in _JUMPS and self._in_loop:
+            return [Simple(_JUMPS[name], Effect.JUMPS)]
+        if name == "tvm_storage_sync" and self._launch and waits_for_block(call):
             return [BARRIER]
         if name == "tl.tileop.copy":
-            return self._copy(*call.args)
+            return read_copy(self, *call.args)
         if name in KERNEL_LAUNCHES:
             callee, *arguments = call.args
             return [] if callee.value == "__tvm_set_device" else self._call_kernel(callee.value, arguments)
@@ -304,64 +334,3 @@ class Statements(Expressions):
         self.launched.add(name)
         self.bind_parameters(kernel, meanings)
         return [*lines, *self.lines(kernel.body)]
-
-    def _copy(self, source: Node, target: Node) -> Lines:
-        """Read a `T.copy`, which pairs off the axes of its regions that are longer than 1, and casts."""
-        extents = _long_axes(target)
-        if extents != _long_axes(source):
-            raise UnreadableError("the regions of a copy differ in shape")
-        counters = [Value(self.names.fresh("i"), "i32") for _ in extents or [1]]
-        into = buffer_of(target.args[0])
-        value = self.load(buffer_of(source.args[0]), self._region_indices(source, counters))
-        body: Lines = [
-            self._store(into, self._region_indices(target, counters), convert(value, type_of(into)[0]))
-        ]
-        for counter, extent in reversed(list(zip(counters, extents or [1], strict=True))):
-            own = Effect.COLLECTIVE if counter is counters[0] else Effect.NONE
-            body = [Loop(counter.text, f"range({extent})", body, own)]
-        return body
-
-    def _region_indices(self, region: Node, counters: list[Value]) -> list[Value]:
-        corner, _, *extents = region.args
-        remaining = iter(counters)
-        return [
-            start
-            if constant(extent) == 1
-            else compose("({} + {})", start.dtype, start, convert(next(remaining), start.dtype))
-            for start, extent in zip(map(self.value, corner.indices), extents, strict=True)
-        ]
-
-
-def _thread_tag(node: Node) -> str:
-    bound = kind(node) == "For" and node.kind == _THREAD_BINDING
-    return str(node.thread_binding.thread_tag) if bound else ""
-
-
-def _binds_thread(node: Node) -> bool:
-    return kind(node) == "Bind" and operator(node.value) == "tl.launch_thread_idx"
-
-
-def _step(loop: Node) -> Node:
-    return 1 if loop.step is None else loop.step
-
-
-def _waits_for_block(call: Node) -> bool:
-    """Tell whether a barrier is for the whole block.
-
-    With other arguments than TVMScript's defaults, it is a named barrier for some of the threads.
-    """
-    scope, *rest = (getattr(argument, "value", None) for argument in call.args)
-    return scope in ("shared", "shared.dyn") and rest in ([], [False, -1])
-
-
-def _checks_workspace(branch: Node) -> bool:
-    """Tell whether a branch only raises the runtime's error if taking or freeing a workspace fails."""
-    then = branch.then_case
-    throws = kind(then) == "Evaluate" and operator(then.value) == "tvm_throw_last_error"
-    return throws and branch.else_case is None
-
-
-def _long_axes(region: Node) -> list[int]:
-    if not operator(region).endswith(".region"):
-        raise UnreadableError("a copy has no region")
-    return [extent for extent in map(constant, list(region.args)[2:]) if extent != 1]

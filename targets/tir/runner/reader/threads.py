@@ -84,11 +84,15 @@ class _LockStep:
         yield from self.body(branch.otherwise, _both(guard, compose("(not {})", "bool", taken)))
 
     def _loop(self, loop: Loop, guard: Value | None) -> Iterator[Line]:
+        # A jump, or a condition that reads a thread's own memory, may end the loop for some threads only.
+        may_part = loop.own & (Effect.VARIES | _SHARES) or Effect.JUMPS in effects_of(loop.body)
+        # Under a guard, the body of a `while` loop would not do what ends it.
+        needs_guard = guard and (Effect.MAY_FAULT in loop.own or not loop.variable)
         if Effect.COLLECTIVE in loop.own:
             if guard and Effect.VARIES in guard.effects:
                 raise UnreadableError("only some threads reach a tile-level operation")
             yield from (If(_both(guard, self.first_thread), [loop]), BARRIER)
-        elif not loop.own & (Effect.VARIES | _SHARES) and not (guard and Effect.MAY_FAULT in loop.own):
+        elif not (may_part or needs_guard):
             yield replace(loop, body=list(self.body(loop.body, guard)))
         elif loop.effects & _TOGETHER or _SHARES in loop.effects:
             raise UnreadableError("threads exchange data in a loop that they do not go round together")

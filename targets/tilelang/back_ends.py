@@ -1,0 +1,60 @@
+"""The back ends that the option `arch` chooses among, and which cases a campaign gives to each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilefuzz.devices.architectures import AMD_ARCHES, compute_capability
+from tilefuzz.ir.dtypes import BF16
+from tilefuzz.ir.expressions import Buffer, Dot
+from tilefuzz.ir.statements import WARP, Barrier, Kernel, WarpOp
+from tilefuzz.ir.walk import expressions, find, statements
+from tilefuzz.targets.tilelang.style import Style
+
+CPU = "cpu"
+HOPPER, BLACKWELL = 90, 100
+# How often each is drawn. Code for AMD is only compiled, and so its cases do not count as checked.
+WEIGHTS = {"sm_90": 16, "sm_80": 7, "sm_100": 3, "sm_120": 2, "gfx942": 1, "gfx950": 1, CPU: 4}
+WAVEFRONT = 64
+
+
+def is_cuda(arch: str) -> bool:
+    return arch.startswith("sm_")
+
+
+def tvm_target(arch: str) -> dict[str, str | int]:
+    if arch == CPU:
+        return {"kind": "c"}
+    if is_cuda(arch):
+        return {"kind": "cuda", "arch": arch}
+    return {"kind": "hip", "mcpu": arch, "thread_warp_size": WAVEFRONT}
+
+
+def lacking_on_cpu(kernel: Kernel) -> str | None:
+    """Name something in a kernel that the CPU back end does not have."""
+    # It has no threads: tilelang/cpu/language/kernel.py.
+    if any(isinstance(stmt, Barrier | WarpOp) for stmt in statements(kernel.body)):
+        return "threads"
+    # Its types are those of `PrintType` in src/cpu/codegen/codegen_c.cc.
+    dtypes = (each.dtype for each in (*kernel.params, *find(kernel, Buffer), *expressions(kernel)))
+    return next((dtype.name for dtype in dtypes if dtype is BF16 or dtype.is_fp8 or dtype.is_packed), None)
+
+
+def arches_for(kernel: Kernel) -> Sequence[str]:
+    """Give the values of `arch` to draw from, each as often as it is to be drawn."""
+    left_out = {CPU} if lacking_on_cpu(kernel) else set()
+    # A wavefront is no warp.
+    left_out |= set(AMD_ARCHES if find(kernel, WarpOp) else ())
+    # `mma` takes 8-bit floats from sm_89 on, and gfx942 has formats of its own for them.
+    if any(dot.left.dtype.is_fp8 for dot in find(kernel, Dot)):
+        left_out |= {"sm_80", "gfx942"}
+    return [arch for arch, weight in WEIGHTS.items() if arch not in left_out for _ in range(weight)]
+
+
+def styled_for(style: Style, arch: str, kernel: Kernel) -> Style:
+    """Tell the writer what it writes for. For a product, `threads` counts warps of 32 lanes."""
+    if is_cuda(arch):
+        capability = compute_capability(arch)
+        return replace(style, capability=capability, has_tma=capability >= HOPPER)
+    if arch != CPU and find(kernel, Dot):
+        style = replace(style, threads=style.threads * WAVEFRONT // WARP)
+    return replace(style, back_end="cpu" if arch == CPU else "hip", capability=0, has_tma=False)

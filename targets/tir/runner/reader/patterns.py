@@ -1,0 +1,35 @@
+"""Recognise the statements with which TIR binds threads, waits for them, and checks its runtime."""
+
+from .nodes import Node, kind, operator
+
+# A value of TIR's ForKind.
+_THREAD_BINDING = 4
+
+
+def thread_tag(node: Node) -> str:
+    bound = kind(node) == "For" and node.kind == _THREAD_BINDING
+    return str(node.thread_binding.thread_tag) if bound else ""
+
+
+def binds_thread(node: Node) -> bool:
+    return kind(node) == "Bind" and operator(node.value) == "tl.launch_thread_idx"
+
+
+def step_of(loop: Node) -> Node:
+    return 1 if loop.step is None else loop.step
+
+
+def waits_for_block(call: Node) -> bool:
+    """Tell whether a barrier is for the whole block.
+
+    With other arguments than TVMScript's defaults, it is a named barrier for some of the threads.
+    """
+    scope, *rest = (getattr(argument, "value", None) for argument in call.args)
+    return scope in ("shared", "shared.dyn") and rest in ([], [False, -1])
+
+
+def checks_workspace(branch: Node) -> bool:
+    """Tell whether a branch only raises the runtime's error if taking or freeing a workspace fails."""
+    then = branch.then_case
+    throws = kind(then) == "Evaluate" and operator(then.value) == "tvm_throw_last_error"
+    return throws and branch.else_case is None
