@@ -6,7 +6,26 @@ simplest entry comes first.
 
 from dataclasses import dataclass
 
-from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8
+from tilefuzz.ir.dtypes import (
+    BF16,
+    BOOL,
+    E2M1,
+    E4M3,
+    E5M2,
+    F16,
+    F32,
+    F64,
+    I4,
+    I8,
+    I16,
+    I32,
+    I64,
+    U4,
+    U8,
+    U16,
+    U32,
+    U64,
+)
 from tilefuzz.ir.expressions import BinaryOp, CompareOp, Scope
 from tilefuzz.ir.statements import LoopKind
 
@@ -51,6 +70,11 @@ WIDE_INDICES = Feature(0.12)  # loop variables and run-time scalars are i64
 # Types and data
 
 DTYPE_WEIGHTS = {I32: 10, F32: 8, F16: 4, BF16: 2, I8: 2, U8: 2, I16: 2, I64: 3, E4M3: 1, E5M2: 1, BOOL: 1}
+DTYPE_WEIGHTS |= {U16: 6, U32: 10, U64: 8, F64: 12, I4: 25, U4: 20, E2M1: 25}
+# The types of a case, for a profile that has PLAIN_TYPES and further ones: the basic ones, all but the
+# packed ones, or all. So the weights above count only in the cases that have those types.
+TYPE_SETS = {"basic": 11, "unpacked": 7, "packed": 2}
+PLAIN_TYPES = frozenset({I32, F32})
 MIXED_TYPES = Feature(0.25, 0.5)  # a buffer or a calculation has another type than the case's main one
 # Inputs are small, to leave room for exact arithmetic.
 INPUT_RANGES = {
@@ -65,6 +89,13 @@ INPUT_RANGES = {
     F32: (-99, 99),
     E4M3: (0, 8),
     E5M2: (0, 8),
+    U16: (0, 120),
+    U32: (0, 199),
+    U64: (0, 199),
+    F64: (-99, 99),
+    I4: (-7, 7),
+    U4: (0, 15),
+    E2M1: (-4, 4),
 }
 DATA_SEEDS = 2**16  # a buffer's values grow from one choice, so that a case needs few
 

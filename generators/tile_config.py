@@ -4,7 +4,26 @@ The extents of tiles are not here, since each target's profile has its own.
 """
 
 from tilefuzz.generators.config import Feature
-from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8
+from tilefuzz.ir.dtypes import (
+    BF16,
+    BOOL,
+    E2M1,
+    E4M3,
+    E5M2,
+    F16,
+    F32,
+    F64,
+    I4,
+    I8,
+    I16,
+    I32,
+    I64,
+    U4,
+    U8,
+    U16,
+    U32,
+    U64,
+)
 from tilefuzz.ir.expressions import BinaryOp, ReduceOp, Scope
 from tilefuzz.ir.statements import AtomicOp, LoopKind
 
@@ -25,6 +44,7 @@ WORK_PER_ELEMENT = 5
 # Types and data
 
 DTYPE_WEIGHTS = {F32: 18, I32: 7, F16: 6, BF16: 2, I64: 2, I8: 2, U8: 1, I16: 1, E4M3: 1, E5M2: 1, BOOL: 1}
+DTYPE_WEIGHTS |= {U16: 6, U32: 12, U64: 8, F64: 16, I4: 30, U4: 25, E2M1: 30}
 INPUT_MAGNITUDE = 60
 PEAK_MAGNITUDE = 999  # of inputs that compete in a minimum or a maximum
 INPUT_BITS = 15  # of inputs that are combined bit by bit
@@ -184,7 +204,7 @@ SINGLE_ELEMENTS = Feature(1, 0.35)  # a patch is one element
 
 ATOMIC_OPS: dict[AtomicOp, int] = {"add": 6, "max": 3, "min": 3, "and": 2, "or": 2, "xor": 2}
 ATOMIC_OPS |= {"exchange": 2, "cas": 2}
-ATOMIC_TYPES = {I32: 4, F32: 4, F16: 3, BF16: 2, I64: 2}
+ATOMIC_TYPES = {I32: 4, F32: 4, F16: 3, BF16: 2, I64: 2, U32: 6, U64: 5, F64: 6}
 # Who issues an atomic: a block for a tile, each lane of a loop for an element, or a block for an element.
 ATOMIC_FORMS = {"tile": 6, "lanes": 4, "uniform": 1}
 ATOMIC_SCOPES: dict[Scope, int] = {"param": 12, "shared": 4, "global": 1}

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilefuzz.compiler.cuda.identifiers import Identifiers
 from tilefuzz.compiler.errors import unexpected
-from tilefuzz.ir.dtypes import BF16, BOOL, F32, I32, I64, U32, U64, DType
+from tilefuzz.ir.dtypes import BF16, BOOL, F32, F64, I4, I32, I64, U32, U64, DType
 from tilefuzz.ir.expressions import (
     Binary,
     Bitcast,
@@ -18,6 +18,7 @@ from tilefuzz.ir.expressions import (
     Expr,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Select,
@@ -60,7 +61,16 @@ PRECEDENCES = {
 SYMBOLS = {"and": "&&", "or": "||", "//": "/", "truncdiv": "/", "truncmod": "%"}
 WRAPPING = {"+": "add", "-": "sub", "*": "mul", "<<": "shl"}
 FLOORING = {"//": "floordiv", "%": "floormod"}
-SUFFIXES = {I64: "LL", U32: "U", U64: "ULL"}
+SUFFIXES = {I64: "LL", U32: "U", U64: "ULL", F32: "f"}
+# These are the names for f64, where they differ from a case's. Those for f32 end in a further `f`.
+FLOAT_FUNCTIONS = {"abs": "fabs", "round": "rint", "power": "pow", "min": "fmin", "max": "fmax"}
+INTEGER_FUNCTIONS = {
+    "bitwise_count": {I32: "__popc", U32: "__popc", I64: "__popcll", U64: "__popcll"},
+    "leading_zeros": {I32: "__clz", U32: "__clz", I64: "__clzll", U64: "__clzll"},
+    "multiply_high": {I32: "__mulhi", U32: "__umulhi", I64: "__mul64hi", U64: "__umul64hi"},
+}
+TO_BITS = {F32: "__float_as_uint", F64: "__double_as_longlong"}
+FROM_BITS = {F32: "__uint_as_float", F64: "__longlong_as_double"}
 
 
 def call(function: str, *arguments: Code) -> Code:
@@ -88,21 +98,31 @@ def is_small_float(dtype: DType) -> bool:
 
 def narrowed(code: Code, dtype: DType) -> Code:
     """Cast a result back to its type, since C++ computes in `int` what is narrower than that."""
-    return prefix(f"({dtype})", code) if dtype.bits < 32 else code
+    return as_integer(code, dtype) if dtype.bits < 32 else code
 
 
-def from_f32(code: Code, dtype: DType) -> Code:
-    return code if dtype is F32 else call(f"to_{dtype}", code)
+def as_integer(code: Code, dtype: DType) -> Code:
+    """Cast to a type that C++ takes for an integer. Of a packed one, only the low four bits are kept."""
+    return call("low_half", code) if dtype.is_packed else prefix(f"({dtype})", code)
+
+
+def rounded(code: Code, dtype: DType) -> Code:
+    """Bring a result to its float type, since small floats are computed in f32."""
+    return call(f"to_{dtype}", code) if is_small_float(dtype) else code
+
+
+def float_function(name: str, dtype: DType) -> str:
+    return FLOAT_FUNCTIONS.get(name, name.replace("arc", "a")) + "f" * (dtype is not F64)
 
 
 def literal(value: float, dtype: DType) -> Code:
     if dtype is BOOL:
         return Code("true" if value else "false")
-    if is_small_float(dtype) or not math.isfinite(value):
+    if is_small_float(dtype) or dtype is I4 or not math.isfinite(value):
         bits = np.array(value, dtype.numpy).view(f"u{dtype.bytes}")
         text = f"{int(bits):#x} /* {value} */"
-        return call("__uint_as_float", Code(text)) if dtype is F32 else Code(text)
-    suffix = "f" if dtype is F32 else SUFFIXES.get(dtype, "")
+        return call(FROM_BITS[dtype], Code(text)) if dtype in FROM_BITS else Code(text)
+    suffix = SUFFIXES.get(dtype, "")
     if dtype in (I32, I64) and value == dtype.min:
         # Its digits alone would not fit the type.
         return Code(f"{value + 1}{suffix} - 1", Precedence.SUM)
@@ -144,12 +164,18 @@ class ExpressionWriter:
                 return narrowed(Code("{} ? {} : {}".format(*parts), Precedence.LOOSE), expr.dtype)
             case Ramp(base):
                 return self.code(fold(base + self.lane) if self.lane else base)
-            case Load() | Bitcast() | Pack() | Extract() | TileOp():
+            case Math():
+                return self.float_math(expr) if expr.operands[0].dtype.is_float else self.integer_math(expr)
+            case Bitcast(dtype, value):
+                return self.bitcast(dtype, value)
+            case Load() | Pack() | Extract() | TileOp():
                 unexpected(expr)
         assert_never(expr)
 
     def number(self, expr: Expr) -> Code:
-        """The value in a type that C++ can compute with: a small float becomes an f32."""
+        """The value in a type that C++ can compute with: a small float becomes an f32, and an i4 an i32."""
+        if expr.dtype is I4:
+            return call("from_i4", self.code(expr))
         if not is_small_float(expr.dtype):
             return self.code(expr)
         return (
@@ -160,18 +186,37 @@ class ExpressionWriter:
 
     def negation(self, value: Expr) -> Code:
         if value.dtype.is_float:
-            return from_f32(prefix("-", self.number(value)), value.dtype)
+            return rounded(prefix("-", self.number(value)), value.dtype)
         return self.code(0 - value)
 
     def float_binary(self, expr: Binary) -> Code:
         left, right = self.number(expr.left), self.number(expr.right)
-        result = (
-            call(f"f{expr.op}f", left, right) if expr.op in ("min", "max") else infix(expr.op, left, right)
-        )
-        return from_f32(result, expr.dtype)
+        if expr.op in ("min", "max"):
+            return rounded(call(float_function(expr.op, expr.dtype), left, right), expr.dtype)
+        return rounded(infix(expr.op, left, right), expr.dtype)
+
+    def float_math(self, expr: Math) -> Code:
+        operands = list(map(self.number, expr.operands))
+        if expr.dtype is BOOL:
+            return call(expr.function, *operands)
+        if expr.function == "divide":
+            return rounded(infix("/", *operands), expr.dtype)
+        return rounded(call(float_function(expr.function, expr.dtype), *operands), expr.dtype)
+
+    def integer_math(self, expr: Math) -> Code:
+        operands, dtype = list(map(self.number, expr.operands)), expr.dtype
+        if expr.function == "invert":
+            return narrowed(prefix("~", *operands), dtype)
+        if expr.function == "abs":
+            return narrowed(call("abs", *operands), dtype) if dtype.min else operands[0]
+        return as_integer(call(INTEGER_FUNCTIONS[expr.function][dtype], *operands), dtype)
+
+    def bitcast(self, dtype: DType, value: Expr) -> Code:
+        bits = call(TO_BITS[value.dtype], self.code(value)) if value.dtype in TO_BITS else self.code(value)
+        return call(FROM_BITS[dtype], bits) if dtype in FROM_BITS else as_integer(bits, dtype)
 
     def binary(self, expr: Binary) -> Code:
-        left, right = self.code(expr.left), self.code(expr.right)
+        left, right = self.number(expr.left), self.number(expr.right)
         if expr.dtype is BOOL:
             return infix(SYMBOLS[expr.op], left, right)
         helper = self.helper_for(expr)
@@ -203,10 +248,12 @@ class ExpressionWriter:
         if dtype is BOOL:
             return infix("!=", self.number(value), Code("0"))
         if not dtype.is_float:
-            return prefix(f"({dtype})", self.number(value))
-        if source.is_float:
-            return from_f32(self.number(value), dtype)
+            return as_integer(self.number(value), dtype)
+        if dtype is F64:
+            return prefix("(f64)", self.number(value))
+        if source.is_float and source is not F64:
+            return rounded(self.number(value), dtype)
         # An integer that an f32 cannot hold overflows every small float but bf16.
-        if dtype is BF16 and source.bits >= 32:
-            return from_f32(call("sticky_f32", self.code(value)), dtype)
-        return from_f32(prefix("(f32)", self.code(value)), dtype)
+        if is_small_float(dtype) and (source is F64 or (dtype is BF16 and source.bits >= 32)):
+            return rounded(call(f"sticky_{source if source in (F64, U64) else I64}", self.code(value)), dtype)
+        return rounded(prefix("(f32)", self.number(value)), dtype)

@@ -9,12 +9,18 @@ typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
 typedef float f32;
+typedef double f64;
 
 // Small floats are held as their bits. Arithmetic on them goes through f32, so nothing can fuse it.
 typedef u16 f16;
 typedef u16 bf16;
 typedef u8 e4m3;
 typedef u8 e5m2;
+
+// An element of four bits has a byte to itself, whose high half is 0.
+typedef u8 i4;
+typedef u8 u4;
+typedef u8 e2m1;
 
 #define INLINE static __device__ __forceinline__
 
@@ -45,15 +51,33 @@ template <typename T> INLINE T floormod(T a, T b) {
 template <typename T> INLINE T floordiv(T a, T b) { return a / b - ((a % b != 0) & ((a ^ b) < 0)); }
 
 // Rounds to odd, so that rounding again to a smaller float gives what rounding once would.
-INLINE f32 sticky_f32(i64 x) {
-  f32 cut = __ll2float_rz(x);
-  return __uint_as_float(__float_as_uint(cut) | (__float2ll_rz(cut) != x));
-}
+#define STICKY(T, toward_zero) \
+  INLINE f32 sticky_##T(T x) { \
+    f32 cut = toward_zero(x); \
+    return __uint_as_float(__float_as_uint(cut) | ((T)cut != x)); \
+  }
+STICKY(i64, __ll2float_rz)
+STICKY(u64, __ull2float_rz)
+STICKY(f64, __double2float_rz)
+
+INLINE f32 sigmoidf(f32 x) { return 1 / (1 + expf(-x)); }
+INLINE f64 sigmoid(f64 x) { return 1 / (1 + exp(-x)); }
 
 INLINE f32 from_f16(f16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
 INLINE f16 to_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 INLINE f32 from_bf16(bf16 x) { return __uint_as_float((u32)x << 16); }
 INLINE f32 from_e5m2(e5m2 x) { return from_f16(x << 8); }
+
+INLINE u8 low_half(i64 x) { return x & 15; }
+INLINE i32 from_i4(i4 x) { return (x ^ 8) - 8; }
+// Read as an f16, the fields of an e2m1 give its value over 2^14.
+INLINE f32 from_e2m1(e2m1 x) { return from_f16((x & 8) << 12 | (x & 7) << 9) * 16384.0f; }
+// Counts the midpoints below the magnitude. A tie goes to the even code.
+INLINE e2m1 to_e2m1(f32 x) {
+  f32 m = fabsf(x);
+  u32 code = (m > 0.25f) + (m >= 0.75f) + (m > 1.25f) + (m >= 1.75f) + (m > 2.5f) + (m >= 3.5f) + (m > 5.0f);
+  return (__float_as_uint(x) >> 28 & 8) | code;
+}
 
 #if __CUDA_ARCH__ >= 800
 INLINE bf16 to_bf16(f32 x) { bf16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
@@ -111,6 +135,9 @@ INLINE e5m2 to_e5m2(f32 x) { return to_fp8<2, 15>(x, 57344.0f); }
   INLINE T atomic_cas_##T(T* at, T expected, T x) { return atomicCAS((U*)at, (U)expected, (U)x); }
 INTEGER_ATOMICS(i32, u32)
 INTEGER_ATOMICS(i64, u64)
+INTEGER_ATOMICS(u32, u32)
+INTEGER_ATOMICS(u64, u64)
+INLINE f64 atomic_add_f64(f64* at, f64 x) { return atomicAdd(at, x); }
 INLINE f32 atomic_add_f32(f32* at, f32 x) { return atomicAdd(at, x); }
 INLINE f32 atomic_exchange_f32(f32* at, f32 x) { return atomicExch(at, x); }
 
@@ -130,3 +157,6 @@ SMALL_FLOAT_ATOMICS(f16)
 SMALL_FLOAT_ATOMICS(bf16)
 SWAPPING(min, f32, u32, __uint_as_float, __float_as_uint(fminf(__uint_as_float(seen), x)))
 SWAPPING(max, f32, u32, __uint_as_float, __float_as_uint(fmaxf(__uint_as_float(seen), x)))
+SWAPPING(min, f64, u64, __longlong_as_double, __double_as_longlong(fmin(__longlong_as_double(seen), x)))
+SWAPPING(max, f64, u64, __longlong_as_double, __double_as_longlong(fmax(__longlong_as_double(seen), x)))
+SWAPPING(exchange, f64, u64, __longlong_as_double, __double_as_longlong(x))

@@ -4,7 +4,25 @@ import math
 from typing import assert_never
 
 from tilefuzz.ir.case import Case, Cycle
-from tilefuzz.ir.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, I64, U8, Number
+from tilefuzz.ir.dtypes import (
+    BF16,
+    BOOL,
+    E4M3,
+    E5M2,
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    PACKED_TYPES,
+    U8,
+    U16,
+    U32,
+    U64,
+    Number,
+)
 from tilefuzz.ir.expressions import (
     TRUE,
     Arange,
@@ -17,6 +35,7 @@ from tilefuzz.ir.expressions import (
     Const,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Reduce,
@@ -29,15 +48,20 @@ from tilefuzz.ir.expressions import (
     Unary,
     Var,
 )
+from tilefuzz.ir.functions import INEXACT_FUNCTIONS
 from tilefuzz.ir.layouts import Layout, leaves
 from tilefuzz.ir.statements import (
+    WARP,
     Alias,
     Alloc,
     Atomic,
     Axis,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -50,11 +74,13 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
     View,
+    WarpOp,
+    While,
     Window,
 )
 from tilefuzz.ir.walk import Node, find, walk
 
-PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2)
+PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2, U32, F64, U16, U64, *PACKED_TYPES)
 PLAINEST_LOOPS: tuple[LoopKind, ...] = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
 PLAINEST_SCOPES = ("param", "tile", "global", "local", "shared")
 
@@ -97,7 +123,7 @@ def is_degenerate(node: Node) -> bool:
     match node:
         case For(_, Const(start), Const(stop), Const(step)) if (stop - start) * step <= 0:
             return True
-        case For(body=()) | Block(body=()):
+        case For(body=()) | Block(body=()) | While(body=()):
             return True
         case Block(where=where):
             return where != TRUE and not find(where, Var)
@@ -129,7 +155,17 @@ def kind_cost(node: Node) -> int:
             return 1 + (node.op != "add") + node.clips
         case Block():
             return sum(axis.kind == "reduce" for axis in node.axes)
-        case Binary() | Load() | Compare() | Cast() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
+        case Math():
+            return 1 + (node.function in INEXACT_FUNCTIONS)
+        case Bitcast():
+            return 1 + PLAINEST_TYPES.index(node.dtype)
+        case While():
+            return len(PLAINEST_LOOPS)
+        case WarpOp():
+            return 1 + (node.op != "shuffle") + (node.width != WARP)
+        case Break() | Continue() | Call():
+            return 1 + isinstance(node, Continue)
+        case Binary() | Load() | Compare() | Cast() | Unary() | Ramp() | Pack() | Extract():
             return 0
         case Store() | If() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
             return 0
