@@ -57,6 +57,11 @@ class Verdict(StrEnum):
         return self.rank <= Verdict.PASS.rank
 
     @property
+    def is_answered(self) -> bool:
+        """Whether the compiler has dealt with the case, even if nothing here could run the result."""
+        return self.is_checked or self is Verdict.COMPILED
+
+    @property
     def is_declined(self) -> bool:
         return self in (Verdict.REFUSED, Verdict.UNSUPPORTED)
 

@@ -38,6 +38,11 @@ class Difference:
     # Only an inexact element has one.
     interval: tuple[float, float] | None = None
 
+    @property
+    def right(self) -> str:
+        """The value or the interval that the element should have, in words."""
+        return "from {:.9g} to {:.9g}".format(*self.interval) if self.interval else str(self.expected)
+
 
 def wrong_elements(expected: Expected, name: str, actual: NDArray[Any]) -> Mask:
     wanted = expected.buffers[name]
@@ -94,8 +99,7 @@ def fault_of(wrong: Difference) -> Fault:
     if wrong.is_stray:
         message = f"{element} changed from {wrong.expected} to {wrong.actual}, though nothing writes it"
         return Fault(Verdict.STRAY_WRITE, f"{message} (run {wrong.run})")
-    right = "from {:.9g} to {:.9g}".format(*wrong.interval) if wrong.interval else wrong.expected
-    return Fault(Verdict.WRONG_VALUE, f"{element} is {wrong.actual}, not {right} (run {wrong.run})")
+    return Fault(Verdict.WRONG_VALUE, f"{element} is {wrong.actual}, not {wrong.right} (run {wrong.run})")
 
 
 def observe_stage(

@@ -11,6 +11,7 @@ from tilefuzz.generators.families import (
     atomics,
     control_flow,
     copy_layouts,
+    fused,
     guarded_casts,
     index_arithmetic,
     matmul,
@@ -31,10 +32,12 @@ from tilefuzz.generators.grammar.tiles.atomics import has_atomics
 from tilefuzz.generators.grammar.tiles.parts import TileFiller, tile_part
 from tilefuzz.generators.grammar.tiles.products import has_products
 from tilefuzz.generators.profile import LOOP_TILES, Construct, Profile
+from tilefuzz.ir import features
 from tilefuzz.ir.case import Case
 
 SCALARS = Profile()
-EVERYTHING = Profile(tiles=LOOP_TILES, atomics=True)
+TILES = Profile(tiles=LOOP_TILES, atomics=True)
+EVERYTHING = replace(TILES, features=frozenset({features.Feature.MATH, features.Feature.INEXACT}))
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ FAMILIES: dict[str, Family | TileFamily] = {
     "tile-reductions": TileFamily(tile_reductions.tile_reductions, _has_numbers),
     "tile-shapes": TileFamily(tile_shapes.tile_shapes, lambda profile: bool(profile.dtypes)),
     "atomics": TileFamily(atomics.atomics, has_atomics),
+    "fused": TileFamily(fused.fused, fused.has_fusions),
     "mixed": Family(_mixed),
 }
 
@@ -102,8 +106,9 @@ def families_for(profile: Profile) -> list[str]:
 
 
 def default_profile(family: str) -> Profile:
-    """Give the profile of a caller who names none. Only one who names a family of tiles gets tiles."""
-    return EVERYTHING if isinstance(FAMILIES.get(family), TileFamily) else SCALARS
+    """Give the profile of a caller who names none. It has no more than the family needs."""
+    found = FAMILIES.get(family)
+    return next((each for each in (SCALARS, TILES) if found and found.suits(each)), EVERYTHING)
 
 
 def require_family(name: str, profile: Profile) -> Family | TileFamily:

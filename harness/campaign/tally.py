@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tilefuzz.harness.campaign.explore import Record
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.outcomes import NOWHERE, Verdict
 
 REASONS_SHOWN = 10
 REASONS_KEPT = 1000
@@ -70,7 +70,7 @@ class Tally:
         own.with_blocks += record.steps is not None
         own.with_two_steps += (record.steps or 0) >= 2
         self.verdicts[outcome.verdict] += 1
-        if outcome.verdict.is_checked and outcome.device:
+        if outcome.verdict.is_checked and outcome.device not in ("", NOWHERE):
             self.devices[outcome.device] += 1
         reason = str(outcome).partition("\n")[0][:120]
         if not outcome.verdict.is_checked and (reason in self.reasons or len(self.reasons) < REASONS_KEPT):

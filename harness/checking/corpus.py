@@ -14,7 +14,7 @@ from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.checking.signature import normalised
 from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.ir.case import Case, KnownFailure, Options
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.outcomes import NOWHERE, Verdict
 
 # The verdicts whose message says something of the cause.
 WORDED = (Verdict.INTERNAL_ERROR, Verdict.CRASH)
@@ -26,6 +26,7 @@ class Status(StrEnum):
     KNOWN = "known"
     FIXED = "fixed"
     NOW_REFUSED = "now refused"
+    COMPILED = "compiled"
     SKIPPED = "skipped"
     REGRESSION = "regression"
     ERROR = "error"
@@ -102,6 +103,9 @@ def status_of(case: Case, identity: Identity, outcome: Outcome, options: Options
         verdicts = [known_verdict for known in expected for known_verdict in known.verdicts]
         is_mended = could_show and all(verdict.mends(known_verdict) for known_verdict in verdicts)
         return Status.FIXED if is_mended else Status.NOW_REFUSED
+    # Where the user has asked for no such back end, a case that has passed must still run.
+    if verdict is Verdict.COMPILED and (identity.device == NOWHERE or identity.target not in case.targets):
+        return Status.COMPILED
     # No target can express every case, but one that the case names has done so before.
     was_checked = verdict is Verdict.REFUSED or identity.target in case.named_targets
     return Status.REGRESSION if was_checked else Status.SKIPPED

@@ -47,7 +47,7 @@ def differences_table(case: Case, differences: Sequence[Difference]) -> str:
     for wrong in differences[:DIFFERENCES_SHOWN]:
         element = f"{wrong.buffer}{[int(i) for i in np.unravel_index(wrong.index, shapes[wrong.buffer])]}"
         note = "stray write" if wrong.is_stray else ""
-        rows.append((str(wrong.run), element, str(wrong.expected), str(wrong.actual), note))
+        rows.append((str(wrong.run), element, wrong.right, str(wrong.actual), note))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if (more := len(differences) - DIFFERENCES_SHOWN) > 0:

@@ -227,7 +227,7 @@ def prove_target(target: Target) -> Identity:
     target.check_options(target.settings.options)
     case = with_options(parse(TRIVIAL), target.settings)
     (outcome,) = judge_batch(target, [case], [expect(case)])
-    if outcome.verdict is not Verdict.PASS:
+    if outcome.verdict not in (Verdict.PASS, Verdict.COMPILED):
         problem = f"{target.name} {target.version} does not pass a trivial case: {outcome}\n{outcome.quote}"
         raise BrokenEnvironmentError(problem.strip())
     return Identity(target.name, target.version, outcome.device or target.device)

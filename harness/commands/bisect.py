@@ -31,7 +31,7 @@ def bisect_step(paths: Sequence[Path], settings: Callable[[], Settings], sought:
         return SKIP
     if any(verdict.kind in kinds for verdict in verdicts):
         return BAD
-    return GOOD if set(verdicts) == {Verdict.PASS} else SKIP
+    return GOOD if set(verdicts) <= {Verdict.PASS, *[Verdict.COMPILED] * ("error" in kinds)} else SKIP
 
 
 def outcomes(paths: Sequence[Path], settings: Settings) -> list[Outcome]:

@@ -45,7 +45,7 @@ def check(paths: Sequence[Path], settings: Settings, stages: bool, source: bool,
                 for name, text in shown:
                     say(f"# ---- {name}\n{text.rstrip()}\n")
                 say(f"{file} ({identity}): {describe(case, outcome)}")
-            checked += outcome.verdict.is_checked
+            checked += outcome.verdict.is_answered
             if outcome.verdict is Verdict.HARNESS_ERROR:
                 status = Exit.BROKEN
             elif fails_run(settings.target, outcome):

@@ -36,7 +36,7 @@ def replay(paths: Sequence[Path], settings: Settings, updates: bool, as_json: bo
                 continue
             status = status_of(case, identity, outcome, settings.options)
             counts[status] += 1
-            checked += outcome.verdict.is_checked
+            checked += outcome.verdict.is_answered
             is_updated = updates and status in (Status.FIXED, Status.KNOWN)
             is_updated = is_updated and update(file, case, settings, identity, outcome)
             if as_json:

@@ -54,6 +54,7 @@ class Verdicts:
         self.is_misused |= "tile" in report.keywords and "usage error" in properties
         if "tile" in report.keywords and (report.when == "call" or report.skipped):
             is_skipped = report.skipped and not hasattr(report, "wasxfail")
+            is_skipped &= properties.get("verdict") != "compiled"
             # A shard may happen to get only cases that were never meant to be checked on this target.
             self.skipped += is_skipped and not (self.is_shard and properties.get("foreseen"))
             self.checked += not is_skipped

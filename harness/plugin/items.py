@@ -89,6 +89,8 @@ class TileItem(pytest.Item):
                 )
             case Status.NOW_REFUSED:
                 pytest.skip(f"now refused, so {expected} may still be there: {outcome}")
+            case Status.COMPILED:
+                pytest.skip(str(outcome))
             case Status.SKIPPED:
                 is_foreseen = known_failures(
                     case, identity

@@ -12,7 +12,7 @@ from tilefuzz.harness.campaign.groups import Groups
 from tilefuzz.harness.campaign.runs import Run
 from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import Json, Store
-from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.outcomes import NOWHERE, Verdict
 from tilefuzz.targets.target import UsageError
 
 
@@ -109,11 +109,14 @@ class Night:
         devices = " and the ".join(figures["devices"] or [run.identity.device])
         apart = sum(entry["only_simulated"] for entry in self.findings.values() if entry["is_news"])
         before, rechecked = figures["checked_before"], figures["rechecked"]
+        where = "with nothing to run them on" if devices == NOWHERE else f"on the {devices}"
+        compiled = figures["verdicts"].get(Verdict.COMPILED, 0)
         said = {
             "Interrupted.": run.state == "interrupted",
             "This run is still going, or was killed.": run.state == "running",
             f"Checked {figures['checked']} of {figures['cases']} cases with {run.identity.target}"
-            f" {run.identity.version} on the {devices}, in {figures['cpu_seconds']:.0f} CPU-seconds.": True,
+            f" {run.identity.version} {where}, in {figures['cpu_seconds']:.0f} CPU-seconds.": True,
+            f"Another {compiled} were only compiled, since nothing here can run them.": compiled,
             **dict.fromkeys(figures["checked_less"], True),
             f"First ran {rechecked} cases again that had passed on another build.": rechecked,
             f"Earlier runs had checked {before} cases of this seed.": before,
@@ -136,7 +139,8 @@ class Night:
         had_nothing_left = summary["checked_before"] and not summary["cases"] and not summary["interrupted"]
         is_early = self.run.state == "interrupted" and not summary["cases"]
         # Replays and rechecks come first, and their news stands.
-        if summary["checked"] or had_nothing_left or (is_early and self.fails):
+        only_compiles = self.run.identity.device == NOWHERE and summary["verdicts"].get(Verdict.COMPILED)
+        if summary["checked"] or only_compiles or had_nothing_left or (is_early and self.fails):
             return found
         return [*found, "It stopped before its first case." if is_early else "Nothing could be checked."]
 

@@ -36,7 +36,15 @@ def kernel(A: i32[4], B: i32[4], C: i32[4], D: i32[4], E: i32[4], F: i32[4], G: 
     transfer(strided(F, 0, (1,)), strided(G, 0, (1,)), (4,), masks=((1, 3),))
 """)
 EVERY_TILE_NODE = parse("""
+def step(B: f32[4]):
+    for t in threads(32):
+        while abs(B[0]) > 0:
+            if t == 0:
+                continue
+            s = shuffle(t, 0)
+            break
 def kernel(A: f32[4, 4], B: f32[4], C: f32[4, 4]):
+    step(B)
     x = stack((flip(A[0, :]), sort(load(B[1:5]))), 0)
     y = take_along_axis(split(x, 2)[0], arange(4)[None, :], 1)
     store(C[:, :], dot(transpose(y), cumsum(y, 1)))

@@ -23,11 +23,15 @@ LONGEST_PATTERN = 256
 
 @dataclass(frozen=True)
 class Values:
-    """One run, as Python expressions by identifier. `either_sign` has the positions of unsigned zeros."""
+    """One run, as Python expressions by identifier.
+
+    `either_sign` has the positions of unsigned zeros, and `intervals` the ends for inexact elements.
+    """
 
     arguments: dict[str, str]
     expected: dict[str, str]
     either_sign: dict[str, list[int]]
+    intervals: dict[str, tuple[str, str]]
 
 
 def export_files(
@@ -71,7 +75,7 @@ def module_parts(modules: Iterable[Path]) -> tuple[list[str], str]:
 def _runs(report: Report, names: Mapping[str, str]) -> list[Values]:
     runs = []
     for run in report.expected:
-        values = Values({}, {}, {})
+        values = Values({}, {}, {}, {})
         for parameter in report.case.kernel.params:
             name, given = names[parameter.name], run.arguments[parameter.name]
             if not isinstance(parameter, Buffer):
@@ -82,6 +86,9 @@ def _runs(report: Report, names: Mapping[str, str]) -> list[Values]:
                 values.expected[name] = _array(run.buffers[parameter.name], parameter)
             if run.any_zero[parameter.name].any():
                 values.either_sign[name] = np.flatnonzero(run.any_zero[parameter.name]).tolist()
+            if parameter.name in run.intervals:
+                low, high = run.intervals[parameter.name]
+                values.intervals[name] = _array(low, parameter), _array(high, parameter)
         runs.append(values)
     return runs
 

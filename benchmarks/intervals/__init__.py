@@ -1,0 +1,1 @@
+"""How sound and how sharp the intervals of inexact values are."""

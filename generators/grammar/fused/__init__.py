@@ -1,0 +1,1 @@
+"""The parts of kernels whose values are inexact: activations, normalisations and attention."""
