@@ -42,3 +42,14 @@ def test_passes_are_tried_one_by_one_if_the_kernel_does_not_build_without_them_a
         return RIGHT if trial.skipped == ("MergeIfStmt",) else WRONG
 
     assert blame_of(run) == "MergeIfStmt"
+
+
+def test_a_drawn_switch_is_blamed_if_the_kernel_is_right_without_it():
+    drawn = frozenset({"keep_lets", "wide_indices"})
+    blame = cure(
+        Trial(Style(), "sm_80", drawn=drawn),
+        Evidence("", drawn=drawn),
+        lambda trial: WRONG if "wide_indices" in trial.drawn else RIGHT,
+        lambda result: result is RIGHT,
+    )
+    assert blame == "wide_indices"

@@ -62,9 +62,9 @@ _EXTERNAL = {
 WARP_FUNCTIONS = {
     **{f"tl.shfl{way}_sync": f"shuffle{way}" for way in ("", "_xor", "_up", "_down")},
     **{f"tvm_warp_shuffle{way}": f"shuffle{way}" for way in ("", "_xor", "_up", "_down")},
-    "tl.any_sync": "warp_any",
+    **{f"{dialect}.any_sync": "warp_any" for dialect in ("tl", "cuda")},
     "tl.all_sync": "warp_all",
-    "tl.ballot_sync": "ballot",
+    **{f"{dialect}.ballot_sync": "ballot" for dialect in ("tl", "cuda")},
     "tl.match_any_sync": "match_any",
 }
 # These have no mask.

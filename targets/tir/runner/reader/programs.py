@@ -37,8 +37,10 @@ class StageReader:
             return [program], {}
         functions = {str(name.name_hint): function for name, function in program.functions.items()}
         kernels = {name: function for name, function in functions.items() if _is_kernel(function)}
-        hosts = [function for name, function in functions.items() if name not in kernels]
-        self._kernels |= kernels
+        # No caller from outside can reach these, so they are read where they are called.
+        private = {name: f for name, f in functions.items() if _attribute(f, "global_symbol") is None}
+        hosts = [function for name, function in functions.items() if name not in kernels | private]
+        self._kernels |= kernels | private
         if kernels:
             self._hosts += hosts
         return hosts, kernels

@@ -77,7 +77,7 @@ _DYNAMIC_EXTENT = 2**24
 
 
 class Statements(Expressions):
-    """Reads one program. `kernels` holds the device functions that its host code may launch."""
+    """Reads one program. `kernels` holds the functions that it may launch or call."""
 
     def __init__(
         self,
@@ -322,7 +322,7 @@ class Statements(Expressions):
         raise UnreadableError(f"it uses {name or kind(call)}")
 
     def _call_kernel(self, name: str, arguments: list[Node]) -> Lines:
-        """Inline a kernel at its launch. It states its own extents, which end the arguments."""
+        """Inline a function at its call. A kernel states its own extents, which end the arguments."""
         if name not in self._kernels:
             raise UnreadableError(f"it calls {name}")
         kernel, lines = self._kernels[name], []
@@ -330,7 +330,10 @@ class Statements(Expressions):
         for position, meaning in enumerate(meanings):
             if isinstance(meaning, Value) and Effect.MAY_FAULT in meaning.effects:
                 lines.append(Let(self.names.fresh("argument"), meaning))
-                meanings[position] = Value(lines[-1].name, meaning.dtype)
+                meanings[position] = Value(
+                    lines[-1].name, meaning.dtype, effects=meaning.effects & Effect.VARIES
+                )
         self.launched.add(name)
         self.bind_parameters(kernel, meanings)
-        return [*lines, *self.lines(kernel.body)]
+        with self._within(_in_loop=False):
+            return [*lines, *self.lines(kernel.body)]
