@@ -6,7 +6,8 @@ from typing import Any
 
 from tilelang import tvm
 
-from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, Node, identity, is_pointer, kind, operator
+from ...tir.runner.reader.nodes import Node, identity, is_pointer, kind
+from ...tir.runner.reader.patterns import callee_of
 from ...tir.runner.reader.sizes import Parameter, evaluate, symbols_of
 
 TILED_MAP = "__tvm_tensormap_create_tiled"
@@ -27,11 +28,8 @@ def launches_of(artifact: Any, source: Node, parameters: Sequence[Sequence[Any]]
     def visit(node: Node) -> None:
         if kind(node) == "AllocBuffer":
             reader.allocate(node.buffer)
-        elif operator(node) in (*KERNEL_LAUNCHES, "call_extern") and node.args[0].value in kernels:
-            entry, *arguments = node.args
-            launches.append(reader.launch(kernels[entry.value], arguments))
-        elif kind(node) == "Call" and kind(node.op) == "GlobalVar":
-            launches.append(reader.launch(artifact.device_mod[node.op.name_hint], list(node.args)))
+        elif (callee := callee_of(node)) and callee[0] in kernels:
+            launches.append(reader.launch(kernels[callee[0]], callee[1]))
 
     tvm.tirx.stmt_functor.post_order_visit(host.body, visit)
     return launches

@@ -139,6 +139,5 @@ def test_a_script_has_the_switches_and_the_back_end_of_its_case(target):
     files = exported(target, case_of(text, arch="gfx942", wide_indices=True))
     assert "config={'tl.config_index_bitwidth': 64}" in files["repro_bug.py"]
     assert "- Target: `hip`, `gfx942`" in files["issue_bug.md"]
-    assert (
-        "boolx8" in target.runner.request("try_script", script=files["repro_bug.py"]).last("error")["message"]
-    )
+    error = target.runner.request("try_script", script=files["repro_bug.py"]).last("error")
+    assert error["message"].strip() in files["issue_bug.md"]

@@ -80,9 +80,9 @@ PAIRS = {
             with T.Kernel(1, threads=32):
                 for i, j in T.Parallel(6, 4):
                     G[i, j] = A[i, j] * 2
-            with T.Kernel(6, threads=32) as i:
-                for j in T.Parallel(4):
-                    B[i, j] = G[i, j]
+            with T.Kernel(6, threads=32) as b:
+                for k in T.Parallel(4):
+                    B[b, k] = G[b, k]
         """,
         {},
     ),
@@ -210,5 +210,7 @@ def test_a_script_lays_out_strides_as_the_target_does(target, paired):
             "error"
         )
 
-    assert failure(STRIDED) is None
-    assert failure(STRIDED.replace("* 2", "* 3"))["message"].startswith("B differs")
+    # TileLang's wrapper for the CPU passes no stride on.
+    source = STRIDED.replace("(s, 1)", "(5, 1)")
+    assert failure(source) is None
+    assert failure(source.replace("* 2", "* 3"))["message"].startswith("B differs")

@@ -1,6 +1,6 @@
-"""Recognise the statements with which TIR binds threads, waits for them, and checks its runtime."""
+"""Recognise the statements with which TIR binds threads, waits for them, calls functions and checks its runtime."""
 
-from .nodes import Node, kind, operator
+from .nodes import KERNEL_LAUNCHES, Node, kind, operator
 
 # A value of TIR's ForKind.
 _THREAD_BINDING = 4
@@ -33,3 +33,18 @@ def checks_workspace(branch: Node) -> bool:
     then = branch.then_case
     throws = kind(then) == "Evaluate" and operator(then.value) == "tvm_throw_last_error"
     return throws and branch.else_case is None
+
+
+def callee_of(call: Node) -> tuple[str, list[Node]] | None:
+    """Give the name and the arguments of a function that is launched or called."""
+    if operator(call) in (*KERNEL_LAUNCHES, "call_extern"):
+        return str(call.args[0].value), list(call.args)[1:]
+    is_own = kind(call) == "Call" and kind(call.op) == "GlobalVar"
+    return (str(call.op.name_hint), list(call.args)) if is_own else None
+
+
+def before_success(body: Node) -> list[Node] | None:
+    """Give the statements of a function that ends by returning 0, as a kernel for the CPU does."""
+    *statements, last = body.seq if kind(body) == "SeqStmt" else [body]
+    returns = kind(last) == "Evaluate" and operator(last.value) == "ret"
+    return statements if returns and getattr(last.value.args[0], "value", None) == 0 else None

@@ -27,7 +27,6 @@ from .lines import (
 )
 from .memory import Pointer
 from .nodes import (
-    KERNEL_LAUNCHES,
     Node,
     UnreadableError,
     constant,
@@ -38,7 +37,15 @@ from .nodes import (
     type_of,
     variable_of,
 )
-from .patterns import binds_thread, checks_workspace, step_of, thread_tag, waits_for_block
+from .patterns import (
+    before_success,
+    binds_thread,
+    callee_of,
+    checks_workspace,
+    step_of,
+    thread_tag,
+    waits_for_block,
+)
 from .threads import Launch
 
 Lines = Sequence[Line]
@@ -135,6 +142,10 @@ class Statements(Expressions):
                 return [] if checks_workspace(node) else self._branch(node)
             case "For":
                 return self._loop(node)
+            case "AssertStmt" if kind(test := node.condition) == "EQ" and self.size(test.a) == self.size(
+                test.b
+            ):
+                return []
             case "While":
                 return self._while(node)
             case "SBlockRealize" if not node.block.match_buffers and _INITIAL not in node.block.annotations:
@@ -159,6 +170,10 @@ class Statements(Expressions):
     def _let(self, variable: Node, node: Node) -> Lines:
         if is_pointer(variable):
             return self._point(variable, node)
+        callee = callee_of(node)
+        if callee and callee[0] in self._kernels and before_success(self._kernels[callee[0]].body):
+            self.bind(variable, literal(0, type_of(variable)[0]))
+            return self._call_kernel(*callee)
         value = convert(self.value(node), type_of(variable)[0])
         name = self.names.fresh(variable.name)
         varies = Effect.VARIES if self._divergent else value.effects & Effect.VARIES
@@ -314,11 +329,8 @@ class Statements(Expressions):
             return [BARRIER]
         if name == "tl.tileop.copy":
             return read_copy(self, *call.args)
-        if name in KERNEL_LAUNCHES:
-            callee, *arguments = call.args
-            return [] if callee.value == "__tvm_set_device" else self._call_kernel(callee.value, arguments)
-        if kind(call) == "Call" and kind(call.op) == "GlobalVar":
-            return self._call_kernel(call.op.name_hint, list(call.args))
+        if callee := callee_of(call):
+            return [] if callee[0] == "__tvm_set_device" else self._call_kernel(*callee)
         raise UnreadableError(f"it uses {name or kind(call)}")
 
     def _call_kernel(self, name: str, arguments: list[Node]) -> Lines:
@@ -336,4 +348,5 @@ class Statements(Expressions):
         self.launched.add(name)
         self.bind_parameters(kernel, meanings)
         with self._within(_in_loop=False):
-            return [*lines, *self.lines(kernel.body)]
+            parts = before_success(kernel.body)
+            return [*lines, *(line for part in parts or [kernel.body] for line in self.lines(part))]
