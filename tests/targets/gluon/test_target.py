@@ -1,0 +1,96 @@
+"""Gluon in Triton 3.9.0, which the `triton` tox environment pins."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.programs import run_text
+from tests.targets.checks import check, example, exported, run
+from tests.targets.triton.test_tile_kernels import CORNERS, PRODUCT
+from tilefuzz.harness.campaign.draw import Draw, chosen_families
+from tilefuzz.harness.campaign.explore import explore
+from tilefuzz.ir.parser import parse
+from tilefuzz.targets.gluon import layouts, shared
+
+pytestmark = pytest.mark.triton
+
+SHAPES = CORNERS["shapes"].replace("sort(x, axis=0, descending=True)", "x")
+TEMPORARY = """
+def kernel(I: i32[64], B: i32[9]):
+    S = alloc(i32[9], "shared")
+    for t in parallel(9):
+        S[t] = t
+    atomic_add(S[I[:] % 9], 2, where=arange(64) != 5)
+    for t in parallel(9):
+        B[t] = S[8 - t]
+"""
+
+
+def with_options(text, **options):
+    return replace(parse(text), options={"gluon": options})
+
+
+def ptx(gluon, case):
+    return list(gluon.stages(case))[-1].text
+
+
+@pytest.mark.parametrize("name", ["reductions and scans", "atomics", "a batch of integer products"])
+def test_right_code_passes(gluon, name):
+    assert str(check(gluon, with_options(CORNERS[name], layout="linear", variant=3))) == "pass"
+
+
+@pytest.mark.parametrize("layout", ["used", *layouts.KINDS, "auto", "coalesced"])
+def test_shape_operations_pass_in_each_kind_of_layout(gluon, layout):
+    assert str(check(gluon, with_options(SHAPES, layout=layout, variant=5))) == "pass"
+
+
+@pytest.mark.parametrize("kind", shared.KINDS)
+def test_a_temporary_passes_in_each_kind_of_shared_memory(gluon, kind):
+    case = with_options(TEMPORARY, shared=kind)
+    assert str(check(gluon, case)) == "pass"
+    assert ".shared.add" in ptx(gluon, case).replace(".cta", "").replace(".relaxed", "")
+
+
+@pytest.mark.parametrize(
+    ("options", "instruction"),
+    [
+        ({"arch": "sm_80"}, "mma.sync"),
+        ({"product": "fma"}, "fma.rn.f32"),
+        ({"product": "warpgroup", "access": "host"}, "wgmma.mma_async"),
+        ({"access": "device", "workers": 1}, "cp.async.bulk.tensor"),
+    ],
+)
+def test_each_spelling_of_a_product_passes_with_its_own_instructions(gluon, options, instruction):
+    case = with_options(PRODUCT, **options)
+    assert str(check(gluon, case)) == "pass"
+    assert instruction in ptx(gluon, case)
+
+
+def test_a_watched_program_tells_which_passes_changed_it(gluon, monkeypatch):
+    monkeypatch.setattr("tilefuzz.targets.triton.target.is_sampled", lambda source: True)
+    (result,) = gluon.run([with_options(SHAPES, layout="auto")])
+    assert "resolve-auto-encodings" in result.changed_by
+    assert "infer-coalesced-encodings" in set(result.watched) - set(result.changed_by)
+
+
+def test_wrong_code_is_blamed_on_the_spelling_that_it_needs(gluon):
+    outcome = check(gluon, example("gluon-wide-store-past-padding"))
+    assert (outcome.verdict, outcome.blame) == ("misaligned", "shared")
+
+
+def test_an_exported_script_with_descriptors_runs_on_the_emulator(gluon, python, tmp_path):
+    wrong, shown = example("gluon-wide-store-past-padding"), {"access.A": "host", "access.B": "device"}
+    assert "when no variable lies in shared memory" in exported(gluon, wrong)["issue_bug.md"]
+    text = exported(gluon, wrong, with_options(PRODUCT, **shown))["repro_bug.py"]
+    assert "passed" in run_text(python, tmp_path, text).stdout
+
+
+def test_a_failure_to_compile_is_exported_for_no_gpu(gluon, python, tmp_path):
+    text = exported(gluon, example("gluon-async-copy-to-padded"))["repro_bug.py"]
+    assert "padded shared encoding has no linear layout" in run(python, tmp_path, text).stderr
+
+
+def test_drawn_cases_are_checked(gluon):
+    records = explore(gluon, Draw(0, chosen_families((), type(gluon))), range(12))
+    verdicts = [record.outcome.verdict for record in records]
+    assert all(verdict.is_checked or verdict == "compiled" for verdict in verdicts), verdicts
