@@ -17,7 +17,7 @@ DIVISORS = (1.5, 1.25, 3.0, 0.75)
 WORKING_TYPES = {F32: 15, F64: 1}
 INPUT_TYPES = {F32: 3, F16: 4, BF16: 2, F64: 1}
 # A narrow output shows less of what went into it.
-OUTPUT_TYPES = {F32: 12, F16: 4, BF16: 1, F64: 1}
+OUTPUT_TYPES = {F32: 20, F16: 4, BF16: 1, F64: 1}
 FACTOR_TYPES = {F16: 6, F32: 2, BF16: 1}
 # With 8 bits in each factor, a longer product could lose a term unseen.
 BF16_DEPTH = 16
@@ -25,7 +25,8 @@ BF16_DEPTH = 16
 # Whether a row is in one tile, or a loop streams over it.
 FORMS = {"resident": 4, "online-softmax": 3, "weighted-mean": 1, "moments": 2}
 NORMALISATIONS = {"softmax": 5, "log-softmax": 1, "layer": 3, "rms": 3, "l2": 1, "l1": 1, "running": 1}
-ACTIVATIONS = {"sigmoid": 2, "silu": 2, "gelu": 1, "gelu-tanh": 1, "softplus": 1, "soft-cap": 2, "leaky": 1}
+# `tanh` may be off by a part in 2048, which hides the smaller terms of what follows.
+ACTIVATIONS = {"sigmoid": 3, "silu": 3, "gelu": 2, "gelu-tanh": 1, "softplus": 2, "soft-cap": 1, "leaky": 2}
 MASKS = {"causal": 3, "window": 1, "any": 2}
 ENDINGS = {"store": 8, "sum": 1, "max": 1, "atomic": 1}
 TRIPS = (1, 2, 2, 3, 3, 4)

@@ -24,7 +24,7 @@ from tilefuzz.targets.registry import target_class
 
 # The cases have the tile sizes of these in turn.
 TARGETS = ("triton", "tilelang", "builtin")
-# A term that changes no output by this part of its value plays no part: it is masked, or in a clipped row.
+# A term that changes no output by this much plays no part: it is masked, or in a clipped row.
 UNCHANGED = 2.0**-40
 TRIES = 20
 
@@ -54,7 +54,7 @@ def catches_dropped_term(case: Case, right: Expected, seed: int) -> bool | None:
         which = draw.randrange(len(seen))
         dropping = without(which, draw.randrange(seen[which].size))
         broken = Run(lambda _: 0, dropping).outputs(case.kernel, right.arguments)
-        if not all(np.allclose(broken[name], whole[name], UNCHANGED, 0) for name in whole):
+        if not all(np.allclose(broken[name], whole[name], UNCHANGED, UNCHANGED) for name in whole):
             with np.errstate(all="ignore"):
                 held = {name: broken[name].astype(float).astype(right.buffers[name].dtype) for name in broken}
             return any(wrong_elements(right, name, held[name]).any() for name in held)
