@@ -1,9 +1,22 @@
 """The nodes that touch memory through indices, and what every part of the writer asks of them."""
 
 import math
+from collections.abc import Mapping
 
 from tilefuzz.ir.build import whole
-from tilefuzz.ir.expressions import Buffer, Expr, Load, PaddedLoad, Slice
+from tilefuzz.ir.expressions import (
+    Binary,
+    Buffer,
+    Cast,
+    Const,
+    Expr,
+    Load,
+    PaddedLoad,
+    Select,
+    Slice,
+    Unary,
+    Var,
+)
 from tilefuzz.ir.statements import Atomic, ClippedStore, Store
 from tilefuzz.ir.walk import Node, walk
 
@@ -35,3 +48,19 @@ def extent_of(index: Expr) -> int:
 
 def strides_of(buffer: Buffer) -> tuple[int, ...]:
     return tuple(math.prod(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape)))
+
+
+def divisor_of(expr: Expr, divisors: Mapping[Var, int]) -> int:
+    """Give a number whose factors of two divide every value of an integer expression. 0 stands for all."""
+    match expr:
+        case Const(value):
+            return abs(int(value))
+        case Var():
+            return divisors.get(expr, 1)
+        case Unary("-", value) | Cast(_, value) if value.dtype.is_integer:
+            return divisor_of(value, divisors)
+        case Binary("*", left, right):
+            return divisor_of(left, divisors) * divisor_of(right, divisors)
+        case Binary("+" | "-" | "%" | "truncmod" | "min" | "max", left, right) | Select(_, left, right):
+            return math.gcd(divisor_of(left, divisors), divisor_of(right, divisors))
+    return 1

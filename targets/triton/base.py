@@ -47,15 +47,19 @@ def launch_arguments(case: Case, script: Script, arguments: Mapping[str, Any]) -
         type_name(parameter.dtype) if isinstance(parameter, Buffer) else arguments[parameter.name].item()
         for parameter in (*case.kernel.params, *script.scratch)
     ]
-    return plain + [
-        {
-            "dtype": type_name(each.buffer.dtype),
-            "itemsize": each.buffer.dtype.bytes,
-            "layout": [each.buffer.shape, each.strides, each.block],
-            "swizzle": each.swizzle,
-        }
-        for each in script.descriptors.values()
-    ]
+    return (
+        plain
+        + [size.value for size in script.sizes]
+        + [
+            {
+                "dtype": type_name(each.buffer.dtype),
+                "itemsize": each.buffer.dtype.bytes,
+                "layout": [each.buffer.shape, each.strides, each.block],
+                "swizzle": each.swizzle,
+            }
+            for each in script.descriptors.values()
+        ]
+    )
 
 
 def scratch_bytes(script: Script) -> dict[str, int]:

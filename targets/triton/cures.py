@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from tilefuzz.ir.case import Options, OptionValue
 from tilefuzz.targets.target import option_key
+from tilefuzz.targets.triton.backends import COMPILE_OPTIONS
 from tilefuzz.targets.triton.options import DEFAULT_WARPS
+from tilefuzz.targets.triton.style import IDIOMS
 
 # Each of these does one job. Later passes come first, since an earlier one may only set the scene for them.
 SPECIFIC_PASSES = (
@@ -40,7 +42,7 @@ GENERAL_PASSES = (
     "canonicalizer",
 )
 OPTIONAL_PASSES = (*SPECIFIC_PASSES, *GENERAL_PASSES, "coalesce")
-SPELLINGS = ("descriptors", "advance", "precision", "arch")
+SPELLINGS = ("descriptors", "advance", "precision", "hints", "idioms", "compile-options", "arch")
 # `coalesce` turns the launcher's hints into wide accesses, so without it every wrong hint is hidden.
 CURES = (
     *SPECIFIC_PASSES,
@@ -57,6 +59,9 @@ _SPELLING_KEYS = {
     "descriptors": ("access", "warp_specialize"),
     "advance": ("advance",),
     "precision": ("precision",),
+    "hints": ("hints", "facts"),
+    "idioms": tuple(IDIOMS),
+    "compile-options": tuple(COMPILE_OPTIONS),
 }
 
 

@@ -12,22 +12,17 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BF16, BOOL, F16, F32, I32, I64
 from tilefuzz.ir.expressions import (
     TRUE,
-    Binary,
     Buffer,
-    Cast,
-    Const,
-    Expr,
     PaddedLoad,
-    Select,
     Shape,
     Slice,
-    Unary,
     Var,
 )
 from tilefuzz.ir.inputs import arguments_of
-from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, ClippedStore, For, Let
+from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, ClippedStore, For, Let, While
 from tilefuzz.ir.walk import buffers_written, find, header, statements, walk
-from tilefuzz.targets.triton.accesses import MemoryAccess, clips, extent_of, start_of, strides_of
+from tilefuzz.targets.outside.accesses import accesses
+from tilefuzz.targets.triton.accesses import MemoryAccess, clips, divisor_of, extent_of, start_of, strides_of
 from tilefuzz.targets.triton.barriers import commuting_buffers, loop_carried
 from tilefuzz.transforms.intervals import Interval, Ranges, interval_of, loop_interval
 
@@ -75,6 +70,7 @@ def _needing_order(case: Case, counts: Mapping[Buffer, int]) -> set[Buffer]:
     """
     loops = [loop for loop in find(case.kernel, For) if loop.kind in ORDERED_LOOPS]
     revisited = {access.buffer for loop in loops for access in loop_carried(loop)}
+    revisited |= {access.buffer for loop in find(case.kernel, While) for access in accesses(loop)}
     revisited -= commuting_buffers(case.kernel.body)
     return {buffer for buffer in buffers_written(case.kernel) if counts[buffer] > 1 or buffer in revisited}
 
@@ -91,10 +87,10 @@ def _accesses(case: Case) -> Iterator[tuple[MemoryAccess, bool]]:
                 yield node, _is_plain(node) and _is_aligned(node, divisors) and _starts_well(node, ranges)
         match stmt:
             case Let(var, value) if var.dtype.is_integer:
-                ranges[var], divisors[var] = interval_of(value, ranges), _divisor(value, divisors)
+                ranges[var], divisors[var] = interval_of(value, ranges), divisor_of(value, divisors)
             case For(var, start, _, step):
                 ranges[var] = loop_interval(stmt, ranges)
-                divisors[var] = math.gcd(_divisor(start, divisors), _divisor(step, divisors))
+                divisors[var] = math.gcd(divisor_of(start, divisors), divisor_of(step, divisors))
             case Atomic(old=Var() as old):
                 ranges.pop(old, None)
                 divisors.pop(old, None)
@@ -126,7 +122,7 @@ def _is_aligned(access: MemoryAccess, divisors: Mapping[Var, int]) -> bool:
     last, buffer = access.indices[-1], access.buffer
     if not isinstance(last, Slice):
         return False
-    elements = math.gcd(buffer.shape[-1], last.extent, _divisor(last.start, divisors))
+    elements = math.gcd(buffer.shape[-1], last.extent, divisor_of(last.start, divisors))
     return elements * buffer.dtype.bytes % ALIGNMENT == 0
 
 
@@ -135,19 +131,3 @@ def _starts_well(access: MemoryAccess, ranges: Ranges) -> bool:
     if isinstance(access, PaddedLoad) or not clips(access):
         return True
     return all(interval_of(start_of(index), ranges).low >= 0 for index in access.indices)
-
-
-def _divisor(expr: Expr, divisors: Mapping[Var, int]) -> int:
-    """Give a number whose factors of two divide every value of an integer expression. 0 stands for all."""
-    match expr:
-        case Const(value):
-            return abs(int(value))
-        case Var():
-            return divisors.get(expr, 1)
-        case Unary("-", value) | Cast(_, value) if value.dtype.is_integer:
-            return _divisor(value, divisors)
-        case Binary("*", left, right):
-            return _divisor(left, divisors) * _divisor(right, divisors)
-        case Binary("+" | "-" | "%" | "truncmod" | "min" | "max", left, right) | Select(_, left, right):
-            return math.gcd(_divisor(left, divisors), _divisor(right, divisors))
-    return 1

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tilefuzz.ir.case import Options
 from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report
+from tilefuzz.targets.triton.backends import Backend
 from tilefuzz.targets.triton.cures import OPTIONAL_PASSES
 from tilefuzz.targets.triton.writer import Script
 
@@ -16,8 +18,8 @@ def export(
     ptx: Sequence[str],
     *,
     version: str,
-    warps: int,
-    capability: int,
+    backend: Backend,
+    options: Options,
     card: int,
 ) -> dict[str, str]:
     """Give the files for a failure.
@@ -33,9 +35,9 @@ def export(
         compiler="Triton",
         version=version,
         kernel=script,
-        warps=warps,
-        capability=capability,
-        is_older=capability < card,
+        backend=backend,
+        keywords=", ".join(f"{key}={value!r}" for key, value in options.items()),
+        is_older=backend.capability < card,
         is_cured_by_pass=report.seen_by != "compiler" and report.blame in OPTIONAL_PASSES,
         needs_gpu=report.seen_by != "compiler",
         ptx="\n".join(line for line in lines if line.strip() and not line.strip().startswith("//")),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from tilefuzz.ir.build import Names, convert
+from tilefuzz.ir.case import OptionValue
 from tilefuzz.ir.dtypes import BF16, F32, I32
 from tilefuzz.ir.expressions import (
     Arange,
@@ -21,6 +22,7 @@ from tilefuzz.ir.expressions import (
     Extract,
     Gather,
     Load,
+    Math,
     Pack,
     PaddedLoad,
     Ramp,
@@ -39,7 +41,7 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.shapes import shape_of
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.writer import Identifiers, indent, lowered_only
-from tilefuzz.targets.triton import tiles, values
+from tilefuzz.targets.triton import functions, tiles, values
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.values import Axes, Axis, Value, axes_of, call, infix, where
 from tilefuzz.transforms.intervals import Interval, interval_of
@@ -66,6 +68,15 @@ class ExpressionWriter(ABC):
         self.paddings: dict[Axis, Value | None] = {}
         self.guards: list[Value] = []
         self.barriers = barriers
+        # The options for which the writer has asked, in order.
+        self.offered: dict[str, None] = {}
+
+    def choice(self, key: str, name: str = "") -> OptionValue:
+        """Give the value of one of `IDIOMS` where it applies, and note that it bears on the case."""
+        # The counter of a restated loop is named after the loop's own variable.
+        owner = name.partition(" ")[0]
+        self.offered[f"{key}.{owner}" if owner else key] = None
+        return self.style.idiom(key, owner)
 
     def named(self, hint: str, value: Value) -> Value:
         if value.literal or value.text.isidentifier():
@@ -121,16 +132,30 @@ class ExpressionWriter(ABC):
             case Unary(op, value):
                 return values.prefix("~" if op == "not" else op, self.expr(value))
             case Compare(op, left, right):
-                return infix(op, self.expr(left), self.expr(right))
+                return infix(op, *self.operands(left, right))
             case Binary():
                 return self._binary(expr)
             case Select():
                 return self._select(expr)
-            case Bitcast() | Ramp() | Pack() | Extract():
+            case Math(function, (value,)) if value.dtype.is_fp8 and self.style.widen_fp8:
+                return self.expr(Cast(expr.dtype, Math(function, (Cast(F32, value),))))
+            case Math(_, operands):
+                return functions.applied(expr, self.typed(*operands), self.choice)
+            case Bitcast(dtype, value):
+                return values.reinterpreted(self.expr(value), dtype)
+            case Ramp() | Pack() | Extract():
                 raise lowered_only(expr)
             case TileOp():
                 return self._tile(expr)
         assert_never(expr)
+
+    def typed(self, *exprs: Expr) -> list[Value]:
+        """Write expressions as tensors, none of them as a bare number."""
+        return [values.typed(self.expr(each)) for each in exprs]
+
+    def operands(self, left: Expr, right: Expr) -> tuple[Value, Value]:
+        """Write the two operands of an operator, or the two arms of a `select`."""
+        return self.expr(left), self.expr(right)
 
     @abstractmethod
     def load(self, load: Load | PaddedLoad, other: Value | None = None) -> Value:
@@ -177,7 +202,7 @@ class ExpressionWriter(ABC):
     def _select(self, select: Select) -> Value:
         condition = self.expr(select.condition)
         if not select.lazy:
-            return where(condition, self.expr(select.then), self.expr(select.otherwise))
+            return where(condition, *self.operands(select.then, select.otherwise))
         if not condition.axes and not self.style.mask_arms:
             return self._conditional(condition, select)
         condition = self.named("mask", condition)
@@ -208,10 +233,12 @@ class ExpressionWriter(ABC):
 
     def _binary(self, expr: Binary) -> Value:
         op, dtype = expr.op, expr.dtype
-        left, right = self.expr(expr.left), self.expr(expr.right)
+        left, right = self.operands(expr.left, expr.right)
         match op:
             case "min" | "max":
-                extreme = call(f"{op}imum", values.argument(left), values.argument(right))
+                # No operand is NaN, so it makes no difference whether one would win.
+                nans = "tl.PropagateNan.ALL" if dtype.is_float and self.choice("propagate_nan") else None
+                extreme = call(f"{op}imum", values.argument(left), values.argument(right), propagate_nan=nans)
                 # Triton 3.6 answers in f32 (language/core.py, `minimum`). Later, this cast is no operation.
                 return values.converted(extreme, dtype) if dtype is BF16 else extreme
             case "<<" | ">>":

@@ -13,7 +13,15 @@ from tilefuzz.targets.triton.base import scratch_bytes
 from tilefuzz.targets.triton.writer import Script
 
 WARP_SIZE = 32
-SCALAR_TYPES = {"u1": np.bool_, "i32": np.int32, "i64": np.int64, "fp32": np.float32}
+SCALAR_TYPES = {
+    "u1": np.bool_,
+    "i32": np.int32,
+    "i64": np.int64,
+    "u32": np.uint32,
+    "u64": np.uint64,
+    "fp32": np.float32,
+    "fp64": np.float64,
+}
 # Every kernel takes these two pointers last. Descriptors that it makes itself lie behind the first.
 GLOBAL_SCRATCH, PROFILE_SCRATCH = "(global scratch)", "(profile scratch)"
 
@@ -21,10 +29,15 @@ GLOBAL_SCRATCH, PROFILE_SCRATCH = "(global scratch)", "(profile scratch)"
 def job_for(case: Case, script: Script, kernel: Mapping[str, Any]) -> Job:
     """Give the job for a kernel that the runner has sent. It claims no loop steps."""
     scratch = scratch_bytes(script)
-    names = [*(parameter.name for parameter in case.kernel.params), *scratch]
+    names = [
+        *(parameter.name for parameter in case.kernel.params),
+        *scratch,
+        *(size.name for size in script.sizes),
+    ]
     types = dict(zip([*names, *script.descriptors], kernel["types"], strict=True))
     passed = [name for name in names if types[name] != "constexpr"]
     fixed: dict[str, np.generic] = {PROFILE_SCRATCH: np.uint64(0)}
+    fixed |= {size.name: np.int32(size.value) for size in script.sizes}
     maps = {}
     for (name, descriptor), (first, *numbers) in zip(
         script.descriptors.items(), kernel["descriptors"], strict=True

@@ -1,58 +1,60 @@
 """Write loads, stores and atomics in Triton, and decide where each temporary lives."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.dtypes import I32
-from tilefuzz.ir.expressions import TRUE, Buffer, Cast, Const, Expr, Load, PaddedLoad, Shape, Slice, Var
+from tilefuzz.ir.dtypes import BOOL, I32
+from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, PaddedLoad, Shape, Slice, Var
 from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, Body, ClippedStore, For, Store
-from tilefuzz.ir.walk import buffers_read, buffers_written, find, substitute
+from tilefuzz.ir.walk import buffers_read, buffers_written, find
 from tilefuzz.targets.outside.accesses import own_accesses
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.triton import tiles, values
 from tilefuzz.targets.triton.accesses import (
     MemoryAccess,
-    clips,
-    extent_of,
     is_only_whole,
     memory_accesses,
     start_of,
-    strides_of,
 )
+from tilefuzz.targets.triton.addresses import AddressWriter, region_of
 from tilefuzz.targets.triton.barriers import commuting_buffers
 from tilefuzz.targets.triton.descriptors import Descriptor
-from tilefuzz.targets.triton.expressions import ExpressionWriter
-from tilefuzz.targets.triton.spellings import chosen_spellings, steady_accesses
+from tilefuzz.targets.triton.spellings import chosen_spellings
 from tilefuzz.targets.triton.style import Style
-from tilefuzz.targets.triton.values import Value, axes_of, call, infix, triton_type, where
-from tilefuzz.transforms.affine import affine_of, expr_of
-from tilefuzz.transforms.intervals import Interval
+from tilefuzz.targets.triton.values import Value, call, infix, quoted, triton_type, where
 
-# Loop bounds and indices within these are far from overflow, and such a loop does not spin for long.
-MODEST = Interval(-(2**16), 2**16)
+_MOST_BINS = 1024
+# The keywords for each value of the options `load` and `store`.
+_CACHING = {
+    **{how: {"cache_modifier": quoted(how)} for how in (".ca", ".cg", ".cv", ".wb", ".cs", ".wt")},
+    **{how: {"eviction_policy": quoted(how)} for how in ("evict_first", "evict_last")},
+    "volatile": {"volatile": "True"},
+}
+# Programs share nothing through a plain access, so the narrowest scope is enough for one that is made atomic.
+_ORDERS = {"acquire": {}, "release": {}, "relaxed": {"sem": quoted("relaxed"), "scope": quoted("cta")}}
 
 
-class MemoryWriter(ExpressionWriter):
-    """`prologue` makes descriptors, and the kernel is passed `scratch` and `host_descriptors`."""
+class MemoryWriter(AddressWriter):
+    """The kernel is passed `scratch` and `host_descriptors`."""
 
     def __init__(self, case: Case, style: Style) -> None:
         commuting = commuting_buffers(case.kernel.body)
-        super().__init__(style, BarrierPlacer(lambda buffer: style.barriers and buffer not in commuting))
-        self.prologue: list[str] = []
+        barriers = BarrierPlacer(lambda buffer: style.barriers and buffer not in commuting)
+        super().__init__(style, barriers, chosen_spellings(case, style))
+        # The programs along each axis of the launch.
+        self.grid: list[int] = []
+        read_only = set(case.kernel.buffers) - buffers_written(case.kernel)
+        # The parameters that point to constants.
+        self.constants = read_only if read_only and self.choice("const") else set()
         self.scratch: list[Buffer] = []
         self.host_descriptors: dict[str, Descriptor] = {}
         # What tells apart the iterations that run at the same time, each with its extent.
         self.positions: list[tuple[Expr, int]] = []
-        # A workspace has a copy of its temporary for each of those, at these offsets.
-        self._copies: dict[Buffer, tuple[Expr, ...]] = {}
-        self._workspaces: dict[Buffer, str] = {}
-        self._carried: dict[MemoryAccess, Value] = {}
         self._temporaries = itertools.count()
-        spellings = chosen_spellings(case, style)
-        self.hinted, self.described = spellings.hinted, spellings.described
         self._descriptor_names: dict[tuple[Descriptor, str], str] = {}
 
     def identifier(self, symbol: Var) -> str:
@@ -74,11 +76,12 @@ class MemoryWriter(ExpressionWriter):
                 tiles.require_powers_of_two(buffer.shape)
                 self.assigned(name, tiles.function("zeros", buffer.shape, triton_type(buffer.dtype)))
         else:
+            # Each of the iterations that run at the same time has a copy.
             offsets, size = [], buffer.size
             for position, extent in reversed(self.positions):
                 offsets.append(position * size)
                 size *= extent
-            self._copies[buffer], self._workspaces[buffer] = tuple(reversed(offsets)), name
+            self.workspaces[buffer] = name, tuple(reversed(offsets))
             self.scratch.append(Buffer(name, buffer.dtype, (size,), "global"))
 
     def load(self, load: Load | PaddedLoad, other: Value | None = None) -> Value:
@@ -88,16 +91,28 @@ class MemoryWriter(ExpressionWriter):
             descriptor, block, corner = self.descriptor(load)
             loaded = self.block_access(load, descriptor, "load", corner)
             return self.named("loaded", tiles.reshaped(loaded, block, shape_of(load)))
-        pointer, mask = self._address(load)
+        pointer, mask = self.address(load)
         if mask and isinstance(load, PaddedLoad):
             other = self.expr(load.pad)
         elif mask and self.style.other:
             other = other or self.expr(load.like(0))
         self._barrier_before(load)
-        return self.named("loaded", call("load", pointer, mask=mask, other=other))
+        return self.named("loaded", self._loaded(load.buffer, pointer, mask, other))
+
+    def _loaded(self, buffer: Buffer, pointer: Value, mask: Value | None, other: Value | None) -> Value:
+        how, dtype = str(self.choice("load", buffer.name)), buffer.dtype
+        if how in _ORDERS:
+            loaded = call("atomic_load", pointer, mask=mask, **_ORDERS[how])
+        elif how == "bits" and dtype.is_float:
+            kind = call("pointer_type", f"tl.int{dtype.bits}", const="True" * (buffer in self.constants))
+            integers = Value(f"{pointer.within('atom')}.to({kind.text})", pointer.axes)
+            loaded = values.reinterpreted(call("load", integers, mask=mask), dtype)
+        else:
+            return call("load", pointer, mask=mask, other=other, **_CACHING.get(how, {}))
+        return where(mask, loaded, other) if mask and other else loaded
 
     def store(self, store: Store | ClippedStore) -> None:
-        region = _region(store)
+        region = region_of(store)
         if register := self.registers.get(store.buffer):
             value = tiles.broadcast(self.expr(store.value), shape_of(store.value), region, store.buffer.dtype)
             if mask := values.conjunction(self.guards):
@@ -106,10 +121,12 @@ class MemoryWriter(ExpressionWriter):
         elif store in self.described:
             self.write_block("store", store)
         else:
-            value = self._operand(store.value, region)
-            pointer, mask = self._address(store, value)
+            value = self.operand(store.value, region)
+            pointer, mask = self.address(store, value)
             self._barrier_before(store)
-            self.lines.append(call("store", pointer, value, mask=mask).text)
+            how = str(self.choice("store", store.buffer.name))
+            function, keywords = ("atomic_store", _ORDERS) if how in _ORDERS else ("store", _CACHING)
+            self.lines.append(call(function, pointer, value, mask=mask, **keywords.get(how, {})).text)
 
     def atomic(self, atomic: Atomic) -> None:
         dtype, op = atomic.buffer.dtype, "xchg" if atomic.op == "exchange" else atomic.op
@@ -119,17 +136,19 @@ class MemoryWriter(ExpressionWriter):
         if atomic in self.described:
             self.write_block(f"atomic_{op}", atomic)
             return
+        if _only_counts(atomic) and self.choice("histogram", atomic.buffer.name):
+            self._histogram(atomic)
+            return
         given = [each for each in (atomic.expected, atomic.value) if each is not None]
-        operands = [self._operand(each, _region(atomic)) for each in given]
+        operands = [self.operand(each, region_of(atomic)) for each in given]
         # Each lane makes its update, even where all agree on the element and the value.
-        pointer, mask = self._address(atomic, Value("", self.axes))
-        order = self.style.of("sem", atomic.buffer.name)
-        sem = Value(f'"{order}"') if order != Style.sem else None
+        pointer, mask = self.address(atomic, Value("", self.axes))
+        order = self._order(atomic.buffer)
         self._barrier_before(atomic)
         if op == "cas":
-            old = call("atomic_cas", *self._cas_arguments(atomic, given, operands, pointer, mask), sem=sem)
+            old = call("atomic_cas", *self._cas_arguments(atomic, given, operands, pointer, mask), **order)
         else:
-            old = call(f"atomic_{op}", pointer, *operands, mask=mask, sem=sem)
+            old = call(f"atomic_{op}", pointer, *operands, mask=mask, **order)
         if atomic.old is None:
             self.lines.append(old.text)
             return
@@ -137,6 +156,35 @@ class MemoryWriter(ExpressionWriter):
             old = where(mask, old, self.expr(atomic.old.like(0)))
         self.variables[atomic.old] = self.assigned(self.identifier(atomic.old), old)
         self.ranges.pop(atomic.old, None)
+        self.divisors.pop(atomic.old, None)
+
+    def _order(self, buffer: Buffer) -> dict[str, str | None]:
+        """Give the keywords of a buffer's atomics. A block's scope is enough only for a lone program."""
+        sem, scope = self.style.of("sem", buffer.name), self.choice("scope", buffer.name)
+        is_usual = scope == "gpu" or (scope == "cta" and math.prod(self.grid) > 1)
+        return {
+            "sem": None if sem == Style.sem else quoted(sem),
+            "scope": None if is_usual else quoted(scope),
+        }
+
+    def _histogram(self, atomic: Atomic) -> None:
+        """Count the updates that reach each element, and make one atomic of them."""
+        buffer, (index,), count = atomic.buffer, atomic.indices, math.prod(region_of(atomic))
+        bins, places = 1 << (buffer.size - 1).bit_length(), self.named("places", self.expr(index))
+        # Only what lies in the buffer is counted, so the bins past its end stay empty.
+        enabled = [Value(f"({places.text} >= 0) & ({places.text} < {buffer.size})", op="&")] * atomic.clips
+        if atomic.where != TRUE:
+            enabled.append(
+                tiles.broadcast(self.expr(atomic.where), shape_of(atomic.where), shape_of(index), BOOL)
+            )
+        places, *masks = (tiles.reshaped(each, shape_of(index), (count,)) for each in (places, *enabled))
+        counts = self.named("counts", call("histogram", places, str(bins), mask=values.conjunction(masks)))
+        total = infix("*", values.converted(counts, buffer.dtype), self.expr(atomic.value))
+        pointer = self.address(Load(buffer, (Slice(Const(0), bins),)))[0]
+        self._barrier_before(atomic)
+        self.lines.append(
+            call("atomic_add", pointer, total, mask=f"{counts.text} > 0", **self._order(buffer)).text
+        )
 
     def _cas_arguments(
         self,
@@ -150,7 +198,7 @@ class MemoryWriter(ExpressionWriter):
 
         `tl.atomic_cas` takes no mask, and neither casts nor broadcasts (language/semantic.py).
         """
-        dtype, region = cas.buffer.dtype, _region(cas)
+        dtype, region = cas.buffer.dtype, region_of(cas)
         if mask:
             self.scratch.append(Buffer(self.fresh("spare"), dtype, (1,), "global"))
             pointer = where(mask, pointer, Value(self.scratch[-1].name))
@@ -159,77 +207,6 @@ class MemoryWriter(ExpressionWriter):
         ]
         full = [tiles.broadcast(*each, region, dtype) for each in zip(operands, shapes, strict=True)]
         return [pointer, *(values.broadcast(each, pointer.axes) for each in full)]
-
-    def _operand(self, expr: Expr, region: Shape) -> Value:
-        return tiles.with_rank(self.expr(expr), shape_of(expr), len(region))
-
-    def start_pointers(self, loop: For) -> list[str]:
-        """Make the pointers that a loop carries into its first trip, and give the lines that move them."""
-        increments = []
-        for access, step in steady_accesses(loop).items():
-            starts = [start_of(index) for index in access.indices]
-            # An offset that wraps would part from a pointer that does not.
-            is_small = all(each.dtype.bits >= 32 and self.interval(each).within(MODEST) for each in starts)
-            if is_small and access not in self.described:
-                first = tuple(_on_first_trip(index, loop) for index in access.indices)
-                pointers, _ = self._address(Load(access.buffer, first))
-                self._carried[access] = self.assigned(self.fresh("pointers"), pointers)
-                increments.append(f"{self._carried[access].text} += {step}")
-        return increments
-
-    def drop_pointers(self, loop: For) -> None:
-        self._carried = {
-            access: each
-            for access, each in self._carried.items()
-            if loop.var not in find(access.indices, Var)
-        }
-
-    def _address(self, access: MemoryAccess, *used: Value) -> tuple[Value, Value | None]:
-        """Give the pointers of an access, one for each lane of its mask, and that mask."""
-        buffer, carried = access.buffer, self._carried.get(access)
-        offsets = [(self._index(offset, 1), 1) for offset in self._copies.get(buffer, ())]
-        conditions = []
-        for axis, (index, stride) in enumerate(zip(access.indices, strides_of(buffer), strict=True)):
-            bounds = self._bounds(index, buffer.shape[axis]) if clips(access) else []
-            if isinstance(index, Const) and not bounds:
-                offsets += [(self._index(Const(index.value * stride), 1), 1)] * bool(index.value)
-            elif bounds or not carried:
-                offset = self._offset(access, axis, stride, is_reused=bool(bounds))
-                offsets.append((offset, stride))
-                conditions += [infix(op, offset, self.expr(Const(bound))) for op, bound in bounds]
-        if not isinstance(access, Load | Store) and access.where != TRUE:
-            conditions.append(self._operand(access.where, _region(access)))
-        own = [offset for offset, _ in offsets]
-        mask = values.conjunction([*filter(None, [self.mask(*own, *used, *conditions)]), *conditions])
-        if carried:
-            return carried, mask
-        pointer = Value(self._workspaces.get(buffer) or self.name(buffer.name))
-        for offset, stride in offsets:
-            step = values.expanded(offset, axes_of(own))
-            pointer = infix("+", pointer, step if stride == 1 else infix("*", step, self.expr(Const(stride))))
-        return values.broadcast(pointer, axes_of((pointer, mask, *used))), mask
-
-    def _offset(self, access: MemoryAccess, axis: int, stride: int, is_reused: bool) -> Value:
-        """Write one index of an access, with an axis for each of the region's if it is a tile."""
-        index, rank = access.indices[axis], len(_region(access))
-        offset = self._index(index, stride)
-        if isinstance(index, Slice):
-            earlier = sum(isinstance(each, Slice) for each in access.indices[:axis])
-            return tiles.with_new_axes(self.named("offsets", offset), rank, [earlier])
-        return tiles.with_rank(self.named("offsets", offset) if is_reused else offset, shape_of(index), rank)
-
-    def _bounds(self, index: Expr, extent: int) -> list[tuple[str, int]]:
-        """List the comparisons that keep an index on its axis, but for those that always hold."""
-        starts, span = self.interval(start_of(index)), extent_of(index)
-        return [(">=", 0)] * (starts.low < 0) + [("<", extent)] * (starts.high + span > extent)
-
-    def _index(self, index: Expr, stride: int) -> Value:
-        """Write an index, as an i32 if its own type is too narrow.
-
-        A product with a stride keeps the index's own width (triton-semantics.rst, "Type Promotion").
-        """
-        widens = index.dtype.bits < I32.bits and (stride != 1 or self.style.widen_indices)
-        return self.expr(Cast(I32, index) if widens else index)
 
     def _barrier_before(self, access: MemoryAccess) -> None:
         if self.barriers.needs_barrier(own_accesses(access)):
@@ -244,20 +221,25 @@ class MemoryWriter(ExpressionWriter):
             if maker == "host":
                 self.host_descriptors[name] = descriptor
             else:
-                self.prologue.append(f"{name} = {self.made_descriptor(buffer, descriptor).text}")
+                made = self.made_descriptor(buffer, descriptor)
+                self.prologue.append(f"{name} = {made.text}")
         corner = ", ".join(self.expr(start_of(index)).text for index in access.indices)
         return self._descriptor_names[key], descriptor.block, f"[{corner}]"
 
     def made_descriptor(self, pointer: str, descriptor: Descriptor, **keywords: object) -> Value:
         """Write the call with which the kernel itself makes a descriptor."""
-        shape, strides, block = map(list, (descriptor.buffer.shape, descriptor.strides, descriptor.block))
+        buffer, block = descriptor.buffer, list(descriptor.block)
+        shape, strides = (
+            f"[{', '.join(self.size(buffer, kind, axis).text for axis in range(len(block)))}]"
+            for kind in ("size", "stride")
+        )
         return tiles.function(
             "make_tensor_descriptor", pointer, shape=shape, strides=strides, block_shape=block, **keywords
         )
 
     def write_block(self, method: str, write: Store | ClippedStore | Atomic) -> None:
         """Write through a descriptor, which takes only values of its block's shape (language/semantic.py)."""
-        region = _region(write)
+        region = region_of(write)
         value = tiles.broadcast(self.expr(write.value), shape_of(write.value), region, write.buffer.dtype)
         descriptor, block, corner = self.descriptor(write)
         written = tiles.reshaped(value, region, block).text
@@ -265,18 +247,18 @@ class MemoryWriter(ExpressionWriter):
 
     def block_access(self, access: MemoryAccess, descriptor: str, method: str, *arguments: str) -> Value:
         """Write the call that makes an access through its descriptor."""
+        if method in ("load", "store") and self.choice("functions"):
+            return call(f"{method}_tensor_descriptor", descriptor, *arguments)
         return Value(f"{descriptor}.{method}({', '.join(arguments)})")
 
 
-def _region(access: MemoryAccess) -> Shape:
-    region = region_shape(access.indices)
-    tiles.require_powers_of_two(region)
-    return region
-
-
-def _on_first_trip(index: Expr, loop: For) -> Expr:
-    start = expr_of(affine_of(substitute(start_of(index), {loop.var: loop.start})), index.dtype)
-    return Slice(start, index.extent) if isinstance(index, Slice) else start
+def _only_counts(atomic: Atomic) -> bool:
+    """Tell whether an atomic adds one number at each of a tile of places in a vector of 32 bits or more."""
+    match atomic:
+        case Atomic("add", buffer, (index,), value, old=None) if not isinstance(index, Slice):
+            is_scatter = index.dtype is I32 and bool(shape_of(index)) and not shape_of(value)
+            return is_scatter and buffer.dtype.bits >= 32 and buffer.size <= _MOST_BINS
+    return False
 
 
 def _is_one_number(buffer: Buffer, uses: Sequence[MemoryAccess], scope: Body) -> bool:

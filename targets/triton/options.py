@@ -1,21 +1,31 @@
 """The options that campaigns draw, and which of them can bear on a case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 
-from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import E4M3, F32, I32
-from tilefuzz.ir.expressions import Buffer, Cast, Dot, ExprBase, Select
+from tilefuzz.ir.expressions import Buffer, Cast, Dot, ExprBase, Math, Select
 from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, For, Kernel
 from tilefuzz.ir.walk import find, walk
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import counts_from_zero
 from tilefuzz.targets.target import option_key
 from tilefuzz.targets.triton.accesses import memory_accesses
+from tilefuzz.targets.triton.backends import COMPILE_OPTIONS
 from tilefuzz.targets.triton.descriptors import describable
 from tilefuzz.targets.triton.reductions import reduction_of
 from tilefuzz.targets.triton.spellings import flattenable_loops, specializable_loops, steady_accesses
+from tilefuzz.targets.triton.style import IDIOMS, RECENT_IDIOMS, Style
+from tilefuzz.targets.triton.style import Drawn as Drawn
+from tilefuzz.targets.triton.writer import Writer, script_of
 
-Drawn = Mapping[str, Sequence[OptionValue]]
+
+def _weighted(**weights: int) -> tuple[str, ...]:
+    return tuple(value for value, weight in weights.items() for _ in range(weight))
+
+
 DEFAULT_WARPS = 4
 # For every target that starts from Triton source. The first value is the default, and a repeat adds weight.
 SOURCE_OPTIONS: Drawn = {
@@ -27,24 +37,47 @@ SOURCE_OPTIONS: Drawn = {
     "widen_indices": (False, True),
     "advance": (False, True),
 }
+# The idioms that any back end should take, in the spellings that every version has.
+PORTABLE_IDIOMS: Drawn = {
+    key: [value for value in IDIOMS[key] if (key, value) not in RECENT_IDIOMS and value != "constexpr"]
+    for key in [
+        "functions",
+        "cdiv",
+        "broadcast",
+        "zeros_like",
+        "new_axis",
+        "reduce",
+        "shapes",
+        "hints",
+        "static_range",
+        "launch",
+    ]
+}
 CUDA_OPTIONS: Drawn = {
     "num_warps": (DEFAULT_WARPS, 1, 1, 2, 8),
     **SOURCE_OPTIONS,
     # Without it, each such operation fails, so a campaign mostly draws it.
     "widen_fp8": (False, True, True, True),
-    "arch": ("sm_90", "sm_90", "sm_90", "sm_80", "sm_80"),
+    "arch": _weighted(sm_90=26, sm_80=16, sm_100=3, sm_120=3, gfx942=1, gfx950=1),
     "access": ("pointers", "pointers", "host", "device"),
     # The precisions of bf16 pieces are left out: they need not be exact where the case is.
     "precision": ("tf32", "tf32", "tf32x3", "ieee"),
     "sem": ("acq_rel", "relaxed", "relaxed", "acquire", "release"),
     "flatten": (False, True),
     "warp_specialize": (False, True, True, True),
+    **IDIOMS,
+    **{key: option.values for key, option in COMPILE_OPTIONS.items()},
 }
+# Most passes of the other back ends wait for a product. Nothing here runs one for AMD or for sm_100.
+_PRODUCT_ARCHES = _weighted(sm_90=20, sm_80=10, sm_100=3, sm_120=2, gfx942=3, gfx950=2)
 # Hopper's own products need whole groups of four warps, and few warps make long code of a large tile.
 _PRODUCT_WARPS = (*[DEFAULT_WARPS] * 6, 8, 2, 1)
 _TILE_WARPS = (DEFAULT_WARPS, DEFAULT_WARPS, 8, 2, 1)
-# Few loops can be specialised, and only on Hopper with four warps. So a case that has one mostly gets those.
-_SPECIALIZING: Drawn = {"num_warps": (*[DEFAULT_WARPS] * 9, 8), "arch": (*["sm_90"] * 9, "sm_80")}
+# Few loops can be specialised, and only with four warps from Hopper on. So such a case mostly gets those.
+_SPECIALIZING: Drawn = {
+    "num_warps": (*[DEFAULT_WARPS] * 9, 8),
+    "arch": _weighted(sm_90=9, sm_100=4, sm_80=1, gfx950=1),
+}
 
 
 def source_options(case: Case) -> Drawn:
@@ -76,7 +109,8 @@ def cuda_options(case: Case) -> Drawn:
     products, specializable = find(kernel, Dot), list(specializable_loops(kernel, described))
     keys = [
         *["widen_fp8"] * any(node.dtype.is_fp8 for node in find(kernel, ExprBase)),
-        *["arch"] * _suits_ampere(kernel),
+        *offered_idioms(case),
+        *_compile_keys(kernel),
         *["precision"] * any(product.left.dtype is F32 for product in products),
         *(f"access.{access.buffer.name}" for access in described),
         *(f"sem.{atomic.buffer.name}" for atomic in find(kernel, Atomic)),
@@ -89,7 +123,30 @@ def cuda_options(case: Case) -> Drawn:
         **source_options(case),
         **{key: CUDA_OPTIONS[option_key(key)] for key in keys},
     }
-    return drawn | {key: values for key, values in _SPECIALIZING.items() if specializable and key in drawn}
+    drawn["arch"] = _PRODUCT_ARCHES if products else CUDA_OPTIONS["arch"]
+    drawn |= _SPECIALIZING if specializable else {}
+    return drawn if _suits_ampere(kernel) else drawn | {"arch": [a for a in drawn["arch"] if a != "sm_80"]}
+
+
+def offered_idioms(case: Case) -> Iterable[str]:
+    """Give the idioms that bear on a case: those for which the writer asks as it writes it plainly."""
+    writer = Writer(case, Style())
+    with suppress(UnsupportedError):
+        script_of(case, writer)
+    return writer.offered
+
+
+def _compile_keys(kernel: Kernel) -> list[str]:
+    has_products, has_floats = bool(find(kernel, Dot)), any(e.dtype.is_float for e in find(kernel, ExprBase))
+    bears = {
+        **dict.fromkeys(("num_stages", "matrix_instr_nonkdim", "kpack"), has_products),
+        "enable_fp_fusion": has_floats,
+        "enable_reflect_ftz": has_floats and bool(find(kernel, Math)),
+        # Hopper's products cannot spill their accumulators.
+        "maxnreg": not has_products,
+        "num_ctas": has_tiles(kernel),
+    }
+    return [key for key in COMPILE_OPTIONS if bears.get(key, True)]
 
 
 def _suits_ampere(kernel: Kernel) -> bool:

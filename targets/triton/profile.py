@@ -1,7 +1,8 @@
 """What campaigns draw for the targets that start from Triton source."""
 
 from tilefuzz.generators.profile import Construct, Exclusion, Profile, TileSizes
-from tilefuzz.ir.dtypes import BF16, F16
+from tilefuzz.ir.dtypes import BASIC_TYPES, BF16, F16, U8
+from tilefuzz.ir.features import Feature
 
 UNSUPPORTED_CONSTRUCTS = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES})
 # Every extent is a power of two, and a product sums over at least 32 bytes: see `tiles.py`.
@@ -13,8 +14,19 @@ TILES = TileSizes(
     product_depths=(32, 64, 128),
     work=1_000_000,
 )
-EXCLUSIONS = tuple(
-    Exclusion(f"atomic_{op}", (F16, BF16), "language/semantic.py, `_validate_atomic_rmw_element_type`")
-    for op in ("min", "max", "exchange")
+PRODUCT_EXCLUSIONS = tuple(
+    Exclusion(name, (U8,), "language/semantic.py, `dot`") for name in ("dot", "matmul")
 )
-PROFILE = Profile(without=UNSUPPORTED_CONSTRUCTS, exclusions=EXCLUSIONS, tiles=TILES, atomics=True)
+EXCLUSIONS = (
+    *(
+        Exclusion(f"atomic_{op}", (F16, BF16), "language/semantic.py, `_validate_atomic_rmw_element_type`")
+        for op in ("min", "max", "exchange")
+    ),
+    *PRODUCT_EXCLUSIONS,
+)
+# No tensor has elements of less than a byte (language/core.py, `dtype`), and no program sees its warps.
+DTYPES = tuple(dtype for dtype in BASIC_TYPES if not dtype.is_packed)
+FEATURES = frozenset(
+    {Feature.MATH, Feature.INEXACT, Feature.BITCASTS, Feature.WHILE_LOOPS, Feature.JUMPS, Feature.CALLS}
+)
+PROFILE = Profile(DTYPES, UNSUPPORTED_CONSTRUCTS, EXCLUSIONS, TILES, atomics=True, features=FEATURES)

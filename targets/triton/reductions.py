@@ -12,7 +12,7 @@ from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.loops import constant_trips
 
-FUNCTIONS = {"+": "sum", "min": "min", "max": "max", "^": "xor_sum"}
+_OPERATORS = ("+", "min", "max", "^")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def reduction_of(loop: For) -> Reduction | None:
     while len(body) == 1 and isinstance(guard := body[0], If) and not guard.otherwise:
         conditions, body = (*conditions, guard.condition), guard.then
     match body:
-        case (Store(buffer, indices, Binary(op, left, right)),) if op in FUNCTIONS:
+        case (Store(buffer, indices, Binary(op, left, right)),) if op in _OPERATORS:
             total = Load(buffer, indices)
         case _:
             return None

@@ -1,9 +1,80 @@
 """The ways to write one case in Triton. None changes what the case means."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tilefuzz.ir.case import OptionValue
+
+Drawn = Mapping[str, Sequence[OptionValue]]
+_SOMETIMES, _SELDOM = (False, False, True), (*[False] * 11, True)
+# The spellings that the writer asks for where they apply, so that writing a case shows which bear on it.
+# The first value is the plain one, and a repeat adds weight.
+IDIOMS: Drawn = {
+    # Element by element.
+    "functions": (False, False, False, True),
+    "assembly": _SELDOM,
+    "fma": (False, True),
+    "clamp": _SOMETIMES,
+    "propagate_nan": _SOMETIMES,
+    "cdiv": (False, True),
+    "broadcast": _SOMETIMES,
+    "zeros_like": _SOMETIMES,
+    "map_elementwise": _SOMETIMES,
+    "math": ("language", "language", "libdevice", "fast", "precise"),
+    "divide": ("operator", "operator", "fdiv", "ieee", "approx", "div_rn"),
+    # On whole tiles.
+    "reduce": ("library", "library", "library", "own", "own", "keywords"),
+    "whole": ("axes", "axes", "view", "can_reorder"),
+    "keep_dims": _SOMETIMES,
+    "new_axis": ("subscript", "subscript", "expand_dims", "unsqueeze"),
+    "stack": ("join", "concatenate"),
+    "sort": ("sort", "topk", "bitonic_merge"),
+    "fp8_dot": ("dot", "dot", "scaled", "imprecise"),
+    # For each buffer.
+    "load": (
+        *["plain"] * 30,
+        ".ca",
+        ".cg",
+        ".cv",
+        "evict_first",
+        "evict_last",
+        "volatile",
+        "bits",
+        "acquire",
+        "relaxed",
+    ),
+    "store": (*["plain"] * 24, ".wb", ".cg", ".cs", ".wt", "evict_first", "evict_last", "release", "relaxed"),
+    "scope": ("gpu", "gpu", "cta", "sys"),
+    "histogram": (False, True, True, True),
+    "shapes": ("static", "static", "static", "runtime", "runtime", "constexpr"),
+    "hints": _SOMETIMES,
+    # For each loop.
+    "loop_unroll_factor": (*[1] * 12, 2, 2, 3, 4),
+    "disable_licm": _SELDOM,
+    "disallow_acc_multi_buffer": _SOMETIMES,
+    "static_range": (False, True),
+    # For the kernel.
+    "noinline": (False, True),
+    "const": (False, False, False, True),
+    "facts": (*["none"] * 8, "assume", "assume", "assume", "assert"),
+    "launch": ("programs", "programs", "programs", "persistent", "flattened", "linear", "grouped"),
+}
+Idiom = tuple[str, OptionValue]
+# Triton 3.6 lacks these, or gives them another meaning.
+RECENT_IDIOMS: frozenset[Idiom] = frozenset(
+    {
+        *((key, True) for key in ("fma", "clamp", "keep_dims")),
+        *(("load", sem) for sem in ("acquire", "relaxed")),
+        *(("store", sem) for sem in ("release", "relaxed")),
+        ("divide", "approx"),
+        ("new_axis", "unsqueeze"),
+        ("stack", "concatenate"),
+        ("sort", "topk"),
+        ("sort", "bitonic_merge"),
+    }
+)
+# These are NVIDIA's own.
+CUDA_IDIOMS: frozenset[Idiom] = frozenset({("assembly", True), ("math", "fast")})
 
 
 @dataclass(frozen=True)
@@ -42,7 +113,15 @@ class Style:
     barriers: bool = True
     # Whether the architecture and the number of warps allow `warp_specialize`. The target decides this too.
     can_specialize: bool = True
+    # The idioms that the version or the back end at hand does not have.
+    lacking: Collection[Idiom] = ()
 
     def of(self, key: str, name: str) -> OptionValue:
         """Give an option's value for one buffer, or for the loop of one variable."""
         return self.by_name.get(f"{key}.{name}", getattr(self, key))
+
+    def idiom(self, key: str, name: str = "") -> OptionValue:
+        """Give the value of one of `IDIOMS`, for the kernel or for one buffer or loop."""
+        plain = IDIOMS[key][0]
+        value = self.by_name.get(f"{key}.{name}", self.by_name.get(key, plain))
+        return plain if (key, value) in self.lacking else value

@@ -1,22 +1,25 @@
-"""Triton's CUDA backend: its PTX runs on the emulator, and its cubin on the GPU."""
+"""Triton's back ends. The PTX runs on the emulator and the cubin on the GPU, and AMD's code is only built."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from tilefuzz.devices.architectures import compute_capability, shared_bytes_limit
+from packaging.version import Version
+
+from tilefuzz.devices.architectures import AMD_ARCHES, shared_bytes_limit
 from tilefuzz.devices.device import Device, Module
 from tilefuzz.devices.emulator.device import Emulator
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.expressions import Cast
 from tilefuzz.ir.inputs import arguments_of
-from tilefuzz.ir.outcomes import PTXAS, Observation, Verdict
+from tilefuzz.ir.outcomes import NOWHERE, PTXAS, Observation, Verdict
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
 from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.target import Report, Result, Stage, is_sampled
+from tilefuzz.targets.triton.backends import BLACKWELL, Backend
 from tilefuzz.targets.triton.base import ENVIRONMENT, OLDEST, TritonSourceTarget, launch_arguments
 from tilefuzz.targets.triton.cures import CURES, OPTIONAL_PASSES, Change, change_for
 from tilefuzz.targets.triton.export import export
@@ -34,6 +37,8 @@ REFUSALS = (r"type \w+ not supported in this architecture", r"Input shapes shoul
 SATURATING_CAPABILITY = 90
 # From here on, Triton has a pass for warp specialisation. It splits one group of four warps.
 SPECIALIZING_CAPABILITY = 90
+# The release that has all idioms and options.
+RECENT = (3, 9)
 
 
 class TritonTarget(TritonSourceTarget):
@@ -56,44 +61,81 @@ class TritonTarget(TritonSourceTarget):
     def options_for(cls, case: Case) -> Drawn:
         return cuda_options(case)
 
+    def backend(self, case: Case) -> Backend:
+        named = str(self.settings.arch or self.option(case, "arch", ""))
+        is_recent = Version(self.version).release >= RECENT
+        return Backend(named if named in AMD_ARCHES else self.arch_of(case), is_recent)
+
     def capability(self, case: Case) -> int:
-        return compute_capability(self.arch_of(case))
+        return self.backend(case).capability
+
+    @property
+    def device(self) -> str:
+        return NOWHERE if self.settings.arch in AMD_ARCHES else super().device
+
+    def device_of(self, case: Case) -> str:
+        """No device here runs AMD's code, or launches clusters."""
+        has_clusters = self.launch_options(case).get("num_ctas", 1) != 1
+        return NOWHERE if has_clusters or self.backend(case).is_amd else self.device
+
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        return [self.attempt(case) for case in cases]
+
+    def launch_options(self, case: Case) -> dict[str, OptionValue]:
+        """Give the keywords with which a case's kernel is launched."""
+        own = self.backend(case).launch_options(case.options.get(self.name, {}))
+        return {"num_warps": self.warps(case), **own}
 
     def warps(self, case: Case) -> int:
         return int(self.option(case, "num_warps", DEFAULT_WARPS))
 
     def style(self, case: Case) -> Style:
-        can_specialize = (
-            self.capability(case) >= SPECIALIZING_CAPABILITY and self.warps(case) == DEFAULT_WARPS
+        backend, plain = self.backend(case), super().style(case)
+        return replace(
+            plain,
+            can_specialize=backend.capability >= SPECIALIZING_CAPABILITY
+            and self.warps(case) == DEFAULT_WARPS,
+            lacking=backend.lacking_idioms,
+            # AMD's back end has no tf32x3 (backends/amd/compiler.py, `allowed_dot_input_precisions`).
+            precision=Style.precision if backend.is_amd else plain.precision,
         )
-        return replace(super().style(case), can_specialize=can_specialize)
 
     def compile(self, case: Case, script: Script, **how: Any) -> Reply:
-        """Compile one kernel for each way in which a launcher would specialise the runs."""
+        """Compile one kernel for each way in which a launcher would specialise the runs.
+
+        The assembler runs too, unless the emulator is sure to take the PTX.
+        """
+        backend, device = self.backend(case), self.device_of(case)
+        if lacking := [name for name in backend.lacking_functions if f"libdevice.{name}(" in script.function]:
+            raise UnsupportedError(f"libdevice has no {lacking[0]} for {backend.arch}")
         usual: dict[str, Any] = {
-            "capability": self.capability(case),
-            "card": self.cuda_device.capability,
-            "last": "cubin" if self.device == "gpu" else "ptx",
+            "target": backend.gpu_target,
+            "card": self.cuda_device.capability if device == "gpu" else backend.capability,
+            "last": "ptx" if device == "emulator" and backend.capability < BLACKWELL else "cubin",
             "without": [],
         }
         return self.runner.request(
             "compile",
             source=script.text,
             runs=[launch_arguments(case, script, arguments_of(case.kernel, run)) for run in case.inputs],
-            options={"num_warps": self.warps(case)},
+            options=self.launch_options(case),
             **usual | how,
         )
 
     def build_and_run(self, case: Case, script: Script, without: Collection[str]) -> Result:
-        is_watched = is_sampled(script.text) and not without
+        is_rare = self.capability(case) >= BLACKWELL or self.device_of(case) == NOWHERE
+        is_watched = (is_rare or is_sampled(script.text)) and not without
         reply = self.compile(case, script, without=list(without), watched=is_watched)
         changes = reply.last("changes") or {}
-        result = self._run(case, script, reply, self.cuda_device)
+        result = self._run(case, script, reply)
         return replace(result, watched=tuple(changes), changed_by=tuple(filter(changes.get, changes)))
 
-    def _run(self, case: Case, script: Script, reply: Reply, device: Device) -> Result:
+    def _run(self, case: Case, script: Script, reply: Reply, device: Device | None = None) -> Result:
         if fault := reply_fault(reply, self.refusals):
-            return Result(fault=fault, failed_in=reply.running, device=self.device)
+            return Result(fault=fault, failed_in=reply.running, device=self.device_of(case))
+        if self.device_of(case) == NOWHERE:
+            return Result(device=NOWHERE)
+        device = device or self.cuda_device
         may_saturate = any(cast.dtype.saturates for cast in find(case.kernel, Cast))
         is_older = self.capability(case) < SATURATING_CAPABILITY
         if may_saturate and is_older and any(run.saturated for run in expect(case)):
@@ -106,7 +148,11 @@ class TritonTarget(TritonSourceTarget):
             module = Module(kernel["ptx"], bytes.fromhex(kernel["cubin"]) if "cubin" in kernel else None)
             job = job_for(case, script, kernel)
             (observations,) = device.run(module, [job])
-            if any(each.fault and each.fault.verdict is Verdict.TIMEOUT for each in observations):
+            verdicts = {each.fault.verdict for each in observations if each.fault}
+            if Verdict.UNSUPPORTED in verdicts and self.capability(case) >= BLACKWELL:
+                # The emulator has none of Blackwell's own instructions.
+                return Result(device=NOWHERE)
+            if Verdict.TIMEOUT in verdicts:
                 # Few cases need more trips than the emulator always allows, so only now are they counted.
                 (observations,) = device.run(
                     module, [replace(job, steps=max(run.steps for run in expect(case)))]
@@ -153,21 +199,21 @@ class TritonTarget(TritonSourceTarget):
         """Say how to try one of `cures` on a case."""
         return change_for(cure, case.options.get(self.name, {}), self.capability(case))
 
-    def _recipe(self, case: Case) -> tuple[str, int, int]:
+    def _recipe(self, case: Case) -> tuple[object, ...]:
         """Give all that Triton is told about a case, apart from its arguments."""
-        return self.source(case), self.capability(case), self.warps(case)
+        return self.source(case), self.backend(case), self.launch_options(case)
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         script = self.script(report.case)
         kernels = self.compile(report.case, script, last="ptx").all("kernel")
-        ptx = [kernel["ptx"] for kernel in kernels]
+        ptx = [kernel["ptx"] for kernel in kernels if "ptx" in kernel]
         return export(
             report,
             stem,
             script,
             ptx,
             version=self.version,
-            warps=self.warps(report.case),
-            capability=self.capability(report.case),
-            card=self.cuda_device.capability,
+            backend=self.backend(report.case),
+            options=self.launch_options(report.case),
+            card=0 if self.device == NOWHERE else self.cuda_device.capability,
         )

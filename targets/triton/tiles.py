@@ -7,7 +7,7 @@ Its shape is the IR's.
 from collections.abc import Sequence
 from typing import assert_never
 
-from tilefuzz.ir.dtypes import BF16, F32, DType
+from tilefuzz.ir.dtypes import BF16, F32, U8, DType
 from tilefuzz.ir.expressions import (
     Broadcast,
     Dot,
@@ -24,19 +24,12 @@ from tilefuzz.ir.expressions import (
 )
 from tilefuzz.ir.shapes import shape_of, with_extent
 from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.triton.helpers import COMBINERS
 from tilefuzz.targets.triton.values import Value, triton_type, typed
 
 # The least depth of a product (backends/nvidia/compiler.py, `min_dot_size`).
 LEAST_DEPTH_BYTES = 32
 _READY_REDUCTIONS = {"+": "sum", "min": "min", "max": "max", "^": "xor_sum", "|": "reduce_or"}
-# For the reductions and scans that Triton has no function for: a name, and what it makes of `a` and `b`.
-COMBINERS = {
-    "min": ("combine_min", "tl.minimum(a, b).to(a.dtype)"),
-    "max": ("combine_max", "tl.maximum(a, b).to(a.dtype)"),
-    "&": ("combine_and", "a & b"),
-    "|": ("combine_or", "a | b"),
-    "^": ("combine_xor", "a ^ b"),
-}
 
 
 def require_powers_of_two(shape: Shape) -> None:
@@ -90,7 +83,7 @@ def rearranged(expr: Rearranged, value: Value, *positions: Value) -> Value:
         case Transpose(_, axes):
             return _permuted(value, axes)
         case Split(_, sections, axis, part):
-            return _part(value, shape, sections, axis, part)
+            return section(value, shape, sections, axis, part)
         case Flip(_, axis):
             return function("flip", value, axis)
         case Gather(_, _, axis):
@@ -98,8 +91,8 @@ def rearranged(expr: Rearranged, value: Value, *positions: Value) -> Value:
         case Sort(_, axis, descending):
             # Only the last axis can be sorted (language/standard.py, `sort_impl`).
             last, order = len(shape) - 1, {"descending": True} if descending else {}
-            ordered = function("sort", _moved(value, len(shape), axis, last), **order)
-            return _moved(ordered, len(shape), last, axis)
+            ordered = function("sort", moved(value, len(shape), axis, last), **order)
+            return moved(ordered, len(shape), last, axis)
     assert_never(expr)
 
 
@@ -109,24 +102,24 @@ def _permuted(value: Value, axes: Sequence[int]) -> Value:
     return function("trans", value) if len(axes) == 2 else function("permute", value, tuple(axes))
 
 
-def _moved(value: Value, rank: int, source: int, destination: int) -> Value:
+def moved(value: Value, rank: int, source: int, destination: int) -> Value:
     others = [axis for axis in range(rank) if axis != source]
     return _permuted(value, [*others[:destination], source, *others[destination:]])
 
 
-def _part(value: Value, shape: Shape, sections: int, axis: int, part: int) -> Value:
+def section(value: Value, shape: Shape, sections: int, axis: int, part: int) -> Value:
     """Halve a tile until one section is left. `tl.split` only takes a last axis of 2 (language/core.py)."""
     if sections == 1:
         return value
     (side, rest), half = divmod(part, sections // 2), shape[axis] // 2
-    pairs = _moved(
+    pairs = moved(
         function("reshape", value, with_extent(shape, axis, 2, half)), len(shape) + 1, axis, len(shape)
     )
     if half == 1 and len(shape) > 1:
-        taken = Value(f"{function('split', _moved(value, len(shape), axis, len(shape) - 1)).text}[{side}]")
+        taken = Value(f"{function('split', moved(value, len(shape), axis, len(shape) - 1)).text}[{side}]")
         return with_new_axes(taken, len(shape), [n for n in range(len(shape)) if n != axis])
     taken = Value(f"{function('split', pairs).text}[{side}]")
-    return _part(taken, with_extent(shape, axis, half), sections // 2, axis, rest)
+    return section(taken, with_extent(shape, axis, half), sections // 2, axis, rest)
 
 
 def stacked(values: Sequence[Value], shape: Shape, axis: int) -> Value:
@@ -136,7 +129,7 @@ def stacked(values: Sequence[Value], shape: Shape, axis: int) -> Value:
     joined = _joined(values)
     if len(values) > 2:
         joined = function("reshape", joined, (*shape, len(values)))
-    return _moved(joined, len(shape) + 1, len(shape), axis)
+    return moved(joined, len(shape) + 1, len(shape), axis)
 
 
 def _joined(values: Sequence[Value]) -> Value:
@@ -145,35 +138,36 @@ def _joined(values: Sequence[Value]) -> Value:
     return function("join", _joined(values[::2]), _joined(values[1::2]))
 
 
-def reduced(op: str, value: Value, axis: int | None, dtype: DType) -> Value:
+def reduced(op: str, value: Value, axis: int | None, dtype: DType, **keywords: object) -> Value:
     """Reduce a tile whose elements have the type `dtype`."""
     if op in ("argmin", "argmax"):
         # These need an axis (language/standard.py).
-        return function(op, function("ravel", value) if axis is None else value, axis=axis or 0)
+        return function(op, function("ravel", value) if axis is None else value, axis=axis or 0, **keywords)
     if op not in _READY_REDUCTIONS:
-        return function("reduce", value, str(axis), COMBINERS[op][0])
+        return function("reduce", value, str(axis), COMBINERS[op], **keywords)
     along = {} if axis is None and op != "|" else {"axis": axis}
-    total = function(_READY_REDUCTIONS[op], value, **along)
-    return _narrowed(total, dtype) if op in ("min", "max") or (op == "+" and dtype.is_integer) else total
+    total = function(_READY_REDUCTIONS[op], value, **along, **keywords)
+    return narrowed(total, dtype) if op in ("min", "max") or (op == "+" and dtype.is_integer) else total
 
 
-def scanned(scan: Scan, value: Value) -> Value:
-    backwards = {"reverse": True} if scan.reverse else {}
-    if scan.op != "+":
-        return function("associative_scan", value, scan.axis, COMBINERS[scan.op][0], **backwards)
-    sums = function("cumsum", value, axis=scan.axis, **backwards)
-    return _narrowed(sums, scan.dtype) if scan.dtype.is_integer or scan.dtype is BF16 else sums
+def scanned(scan: Scan, value: Value, with_combiner: bool = False, **keywords: object) -> Value:
+    keywords |= {"reverse": True} if scan.reverse else {}
+    if scan.op != "+" or with_combiner:
+        return function("associative_scan", value, scan.axis, COMBINERS[scan.op], **keywords)
+    sums = function("cumsum", value, axis=scan.axis, **keywords)
+    return narrowed(sums, scan.dtype) if scan.dtype.is_integer or scan.dtype is BF16 else sums
 
 
-def _narrowed(result: Value, dtype: DType) -> Value:
+def narrowed(result: Value, dtype: DType) -> Value:
     """Cast back what Triton has computed in 32 bits (language/standard.py, `max` and `_pick_sum_dtype`)."""
     return Value(f"{result.text}.to({triton_type(dtype)})") if dtype.bits < 32 else result
 
 
-def product(dot: Dot, operands: Sequence[Value], precision: str) -> Value:
+def product(dot: Dot, operands: Sequence[Value], precision: str, **keywords: object) -> Value:
     if shape_of(dot.left)[-1] * dot.left.dtype.bytes < LEAST_DEPTH_BYTES:
         raise UnsupportedError(f"a Triton product has to sum over at least {LEAST_DEPTH_BYTES} bytes")
-    keywords = {}
+    if dot.left.dtype is U8:
+        raise UnsupportedError("Triton has no product of unsigned integers")
     if dot.left.dtype is F32 and precision != "tf32":
         keywords["input_precision"] = f'"{precision}"'
     if dot.addend is not None and dot.dtype is not F32:

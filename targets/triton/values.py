@@ -5,10 +5,10 @@ that way, and its analyses match on that.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
-from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F32, I32, DType
+from tilefuzz.ir.dtypes import BOOL, E4M3, E5M2, F32, F64, I32, DType
 from tilefuzz.ir.expressions import Const
 from tilefuzz.ir.precedence import PRECEDENCE
 from tilefuzz.targets.outside.writer import number, type_name
@@ -57,7 +57,9 @@ def constant(const: Const) -> Value:
     text = number(value)
     bare = Value(text, op="negate" if text[0] == "-" else "atom", literal=dtype)
     # Triton takes a number below the normal range of f32 for an f64 (language/semantic.py, `to_tensor_type`).
-    return typed(bare) if dtype is BOOL or dtype.is_fp8 or 0 < abs(value) < F32.smallest_normal else bare
+    is_tiny = 0 < abs(value) < F32.smallest_normal
+    # It takes others for an f32 where they meet no tensor, as the value of a store does.
+    return typed(bare) if dtype in (BOOL, F64) or dtype.is_fp8 or is_tiny else bare
 
 
 def typed(value: Value) -> Value:
@@ -96,11 +98,24 @@ def infix(op: str, left: Value, right: Value) -> Value:
     return Value(f"{left.within(op, strictly=chains)} {op} {right.within(op, True)}", axes, op)
 
 
-def call(function: str, *arguments: Value, **keywords: Value | None) -> Value:
-    axes = axes_of((*arguments, *keywords.values()))
-    texts = [expanded(value, axes).text for value in arguments]
-    texts += [f"{key}={expanded(value, axes).text}" for key, value in keywords.items() if value]
-    return Value(f"tl.{function}({', '.join(texts)})", axes)
+def call(function: str, *arguments: Value | str, **keywords: Value | str | None) -> Value:
+    """Call a function of `tl` element by element. A string is passed as it stands, and None is left out."""
+    return invoke(f"tl.{function}", *arguments, **keywords)
+
+
+def invoke(function: str, *arguments: Value | str, **keywords: Value | str | None) -> Value:
+    """Call any function as `call` does."""
+    axes = axes_of(each for each in (*arguments, *keywords.values()) if isinstance(each, Value))
+
+    def text(passed: Value | str) -> str:
+        return passed if isinstance(passed, str) else expanded(passed, axes).text
+
+    texts = [*map(text, arguments), *(f"{key}={text(value)}" for key, value in keywords.items() if value)]
+    return Value(f"{function}({', '.join(texts)})", axes)
+
+
+def quoted(word: object) -> str:
+    return f'"{word}"'
 
 
 def where(condition: Value, then: Value, otherwise: Value) -> Value:
@@ -116,6 +131,5 @@ def converted(value: Value, dtype: DType) -> Value:
     return Value(f"{typed(value).within('atom')}.to({triton_type(dtype)})", value.axes)
 
 
-def reduced(function: str, value: Value, axis: Axis) -> Value:
-    total = call(function, value, axis=Value(str(value.axes.index(axis))))
-    return replace(total, axes=tuple(kept for kept in value.axes if kept != axis))
+def reinterpreted(value: Value, dtype: DType) -> Value:
+    return Value(f"{typed(value).within('atom')}.to({triton_type(dtype)}, bitcast=True)", value.axes)

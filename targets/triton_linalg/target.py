@@ -17,7 +17,13 @@ from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Settings, Stage, UsageError, option_key
 from tilefuzz.targets.triton import base
-from tilefuzz.targets.triton.options import SOURCE_OPTIONS, Drawn, source_options
+from tilefuzz.targets.triton.options import (
+    PORTABLE_IDIOMS,
+    SOURCE_OPTIONS,
+    Drawn,
+    offered_idioms,
+    source_options,
+)
 from tilefuzz.targets.triton.writer import Script
 from tilefuzz.targets.triton_linalg.export import export
 from tilefuzz.targets.triton_linalg.profile import NON_NATIVE_TYPES, PROFILE
@@ -42,7 +48,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         step_seconds=5,
     )
     profile = PROFILE
-    drawn_options: ClassVar[Drawn] = SOURCE_OPTIONS
+    drawn_options: ClassVar[Drawn] = {**SOURCE_OPTIONS, **PORTABLE_IDIOMS}
     local_options = tuple(PROGRAMS)
     has_threads = False
 
@@ -54,7 +60,8 @@ class TritonLinalgTarget(base.TritonSourceTarget):
 
     @classmethod
     def options_for(cls, case: Case) -> Drawn:
-        return source_options(case)
+        idioms = (key for key in offered_idioms(case) if option_key(key) in PORTABLE_IDIOMS)
+        return {**source_options(case), **{key: PORTABLE_IDIOMS[option_key(key)] for key in idioms}}
 
     @property
     def version(self) -> str:
@@ -103,13 +110,14 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         dtypes = {node.dtype for node in walk(case.kernel) if isinstance(node, Expr | Buffer)}
         non_native = [dtype for dtype in NON_NATIVE_TYPES if dtype in dtypes]
         scratch = {name: "a5" * size for name, size in base.scratch_bytes(script).items()}
+        fixed = scratch | {size.name: size.value for size in script.sizes}
         reply = self.request(
             "convert_and_run",
             case,
             script,
             without,
             mlir=[self.tools.mlir_opt, self.tools.mlir_translate],
-            runs=[encoded_run(case.kernel, run) | scratch for run in case.inputs if not non_native],
+            runs=[encoded_run(case.kernel, run) | fixed for run in case.inputs if not non_native],
             grid=script.grid,
         )
         converted = reply.last("converted")

@@ -6,7 +6,7 @@ LANGUAGE = Language(
     modules={"triton.language": "", "triton.language.math": "math."},
     option_classes=("triton.backends.nvidia.compiler:CUDAOptions", "triton.backends.amd.compiler:HIPOptions"),
     methods={"to": "cast", "T": "trans"},
-    options_of=lambda target, case: ["num_warps"],
+    options_of=lambda target, case: ["arch", *target.launch_options(case)],
     inert={
         "device_print static_print": "They only print.",
         "block_type constexpr_type dtype pointer_type slice tensor tensor_descriptor tuple void": (

@@ -1,4 +1,4 @@
-"""Compile a kernel with Triton's CUDA backend, pass by pass, with no GPU and no torch."""
+"""Compile a kernel with one of Triton's back ends, pass by pass, with no GPU and no torch."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import triton
-from triton._C.libtriton import ir, llvm, nvidia, passes
+from triton._C.libtriton import amd, ir, llvm, nvidia, passes
 from triton.backends.compiler import GPUTarget
 from triton.compiler import make_backend
 from triton.runtime.jit import MockTensor
@@ -21,9 +21,10 @@ from ...outside.runner.channel import overhead, running, send
 from .arguments import TensorMapUtils, descriptor_arguments
 
 Json = dict[str, Any]
-WARP_SIZE = 32
 LOG_BYTES = 1 << 20
 LAUNCH_FACTS = ("name", "num_warps", "shared", "global_scratch_size")
+# The stages of AMD's back end that stand in the place of NVIDIA's.
+AMD_STAGES = {"ptx": "amdgcn", "cubin": "hsaco"}
 _DIAGNOSTIC = re.compile(r"(?:Assertion `|LLVM ERROR: |UNREACHABLE |(?<=error: )).*")
 
 
@@ -82,12 +83,14 @@ def optimize_unless_omitted(optimize: Callable[..., None], *arguments: Any, **ke
         watch.note("llvm-opt", True)
 
 
-def intercept(group: ModuleType) -> None:
+def intercept(group: ModuleType, prefix: str = "") -> None:
     for key, value in list(vars(group).items()):
         if isinstance(value, ModuleType):
-            intercept(value)
+            intercept(value, prefix)
         elif key.startswith("add_"):
-            setattr(group, key, partial(run_at_once, key.removeprefix("add_").replace("_", "-"), value))
+            setattr(
+                group, key, partial(run_at_once, prefix + key.removeprefix("add_").replace("_", "-"), value)
+            )
 
 
 def describe_cause(error: BaseException) -> dict[str, str]:
@@ -158,7 +161,8 @@ def stages_of(
     stages: Json = {}
     backend.add_stages(stages, parsed, source.language)
     # A cubin loads only within its major version, so an older architecture's PTX is assembled for the card.
-    stages["cubin"] = lambda ptx, metadata: backend.make_cubin(ptx, metadata, parsed, card)
+    if "cubin" in stages:
+        stages["cubin"] = lambda ptx, metadata: backend.make_cubin(ptx, metadata, parsed, card)
     metadata = dict(vars(parsed))
     for name, stage in stages.items():
         watch.begin(program)
@@ -168,13 +172,13 @@ def stages_of(
 
 
 def launches(
-    source: str, capability: int, runs: list[list[Any]], options: Json, without: list[str], card: int = 0
+    source: str, target: list[Any], runs: list[list[Any]], options: Json, without: list[str], card: int = 0
 ) -> Iterator[tuple[list[int], Json, Iterator[tuple[str, Any, Json]]]]:
     """Yield, for each kernel that the runs need, their positions, its signature, and its stages to come.
 
     `without` names passes, `divisibility`, or `constant-one`: the two ways in which a launch specialises.
     """
-    watch.omitted, target = without, GPUTarget("cuda", capability, WARP_SIZE)
+    watch.omitted, gpu = without, GPUTarget(*target)
     groups: dict[str, tuple[Json, list[int]]] = {}
     with reporting_errors("frontend", describe_cause):
         kernel = execute(source)["kernel"]
@@ -182,12 +186,12 @@ def launches(
             if "constant-one" in without:
                 # Any other odd number is specialised in no way.
                 arguments = [3 if type(value) is int and value == 1 else value for value in arguments]
-            launch = specialization(kernel, target, arguments, options)
+            launch = specialization(kernel, gpu, arguments, options)
             if "divisibility" in without:
                 launch["attrs"] = {}
             groups.setdefault(repr(launch), (launch, []))[1].append(position)
     for launch, positions in groups.values():
-        yield positions, launch["signature"], stages_of(kernel, target, launch, options, card)
+        yield positions, launch["signature"], stages_of(kernel, gpu, launch, options, card)
 
 
 def compile_kernels(last: str, every_stage: bool = False, watched: bool = False, **request: Any) -> None:
@@ -201,6 +205,8 @@ def compile_kernels(last: str, every_stage: bool = False, watched: bool = False,
                     send(stage={"name": name, "text": str(program), "runs": positions})
                 if name in ("ptx", "cubin"):
                     built[name] = program if name == "ptx" else program.hex()
+                if name == AMD_STAGES[last]:
+                    break
                 if name == last:
                     built["descriptors"] = descriptor_parameters(request["runs"][0], metadata)
                     send(kernel=built | {key: metadata[key] for key in LAUNCH_FACTS})
@@ -211,6 +217,7 @@ def compile_kernels(last: str, every_stage: bool = False, watched: bool = False,
 def warm_up() -> None:
     intercept(passes)
     intercept(nvidia.passes)
+    intercept(amd.passes, "amd-")
     llvm.optimize_module = partial(optimize_unless_omitted, llvm.optimize_module)
 
 

@@ -16,7 +16,7 @@ from .host import Kernel, for_upstream
 
 Json = dict[str, Any]
 # It only decides which of Triton's rewrites make the TTIR.
-CAPABILITY = 90
+TARGET = ["cuda", 90, 32]
 _DUMP = re.compile(r"^// -----// IR Dump Before \w+ \(([\w-]+)\).*\n", re.MULTILINE)
 UNKNOWN_PASS = "Unknown command line argument"
 # Blame asks again for what has just been made.
@@ -25,7 +25,7 @@ recent = lru_cache(maxsize=32)
 
 @recent
 def make_ttir(source: str, arguments: tuple[Any, ...]) -> str:
-    ((_, _, stages),) = triton.launches(source, CAPABILITY, [list(arguments)], {}, [])
+    ((_, _, stages),) = triton.launches(source, TARGET, [list(arguments)], {}, [])
     return re.sub(r"(?m) loc\(.*?\)+(?=[,)]|$)|^#loc.*\n", "", str(next(stages)[1]))
 
 

@@ -24,7 +24,13 @@ LOWERING = [
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
 ]
-SCALARS = {"i1": ctypes.c_bool, "i32": ctypes.c_int32, "i64": ctypes.c_int64, "f32": ctypes.c_float}
+SCALARS = {
+    "i1": ctypes.c_bool,
+    "i32": ctypes.c_int32,
+    "i64": ctypes.c_int64,
+    "f32": ctypes.c_float,
+    "f64": ctypes.c_double,
+}
 GRID_ARGUMENTS = 6
 # An access this far from a buffer faults, and meets no other memory.
 MOAT = 1 << 26

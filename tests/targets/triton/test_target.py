@@ -169,7 +169,9 @@ def test_the_gpu_gets_a_cubin(triton):
 
 def test_the_ptx_of_an_older_architecture_is_assembled_for_the_card(triton):
     case = example("negative-remainder-wrap")
-    (kernel,) = triton.compile(case, triton.script(case), last="cubin", capability=80, card=90).all("kernel")
+    (kernel,) = triton.compile(case, triton.script(case), last="cubin", target=("cuda", 80, 32), card=90).all(
+        "kernel"
+    )
     cubin = bytes.fromhex(kernel["cubin"])
     abi_version, (flags,) = cubin[8], struct.unpack_from("<I", cubin, 48)
     # The ELF header's flags have the architecture in their first byte, or from ABI version 8 in their second.

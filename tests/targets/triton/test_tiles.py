@@ -4,6 +4,9 @@ import pytest
 
 from tests.targets.triton.writing import case_of, script, text, written
 from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.target import option_key
+from tilefuzz.targets.triton.backends import COMPILE_OPTIONS
+from tilefuzz.targets.triton.style import IDIOMS
 from tilefuzz.targets.triton.target import TritonTarget
 
 MATRICES = "A: f16[100, 72], B: f16[72, 64], C: f32[100, 64]"
@@ -18,7 +21,11 @@ PRODUCT = """
 
 
 def drawn(body, signature):
-    return set(TritonTarget.options_for(case_of(body, signature)))
+    return {
+        key
+        for key in TritonTarget.options_for(case_of(body, signature))
+        if option_key(key) not in {*IDIOMS, *COMPILE_OPTIONS}
+    }
 
 
 def test_a_product_reads_like_the_tutorial():
@@ -194,7 +201,8 @@ def test_only_the_options_that_can_bear_on_a_case_are_drawn():
         )
     }
     assert drawn("atomic_add(A[0], 1)", "A: i32[1]") == {"num_warps", "arch", "sem.A"}
-    assert drawn("B[0] = A[0]", "A: e4m3[1], B: e4m3[1]") == {"num_warps", "widen_fp8"}
+    assert drawn("B[0] = A[0]", "A: e4m3[1], B: e4m3[1]") == {"num_warps", "arch", "widen_fp8"}
+    assert "sm_80" not in TritonTarget.options_for(case_of("B[0] = A[0]", "A: e4m3[1], B: e4m3[1]"))["arch"]
 
 
 @pytest.mark.parametrize(

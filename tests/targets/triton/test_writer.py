@@ -4,7 +4,8 @@ import pytest
 
 from tests.targets.triton.writing import script, text, written
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.triton.style import Style
+from tilefuzz.targets.triton.backends import COMPILE_OPTIONS
+from tilefuzz.targets.triton.style import IDIOMS, Style
 from tilefuzz.targets.triton.target import TritonTarget
 
 
@@ -95,7 +96,7 @@ def test_a_masked_load_may_leave_its_disabled_lanes_open():
 def test_the_first_value_of_each_drawn_option_is_its_default():
     firsts = {key: values[0] for key, values in TritonTarget.drawn_options.items()}
     assert (firsts.pop("num_warps"), firsts.pop("arch")) == (4, "sm_90")
-    assert Style(**firsts) == Style()
+    assert Style(**{key: firsts[key] for key in firsts.keys() - {*IDIOMS, *COMPILE_OPTIONS}}) == Style()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,85 @@
+"""Triton's back ends, and the options that a launch gives to each."""
+
+from dataclasses import dataclass
+
+from tilefuzz.devices.architectures import AMD_ARCHES, compute_capability
+from tilefuzz.ir.case import Options, OptionValue
+from tilefuzz.targets.triton.style import CUDA_IDIOMS, RECENT_IDIOMS, Idiom
+
+HOPPER, BLACKWELL = 90, 100
+# libdevice has these functions for NVIDIA's cards only (language/extra/hip/libdevice.py).
+_CUDA_FUNCTIONS, _RECENT_AMD_FUNCTIONS = ("exp10", "mulhi"), ("clz", "popc", "finitef", "isfinited", "rint")
+
+
+@dataclass(frozen=True)
+class CompileOption:
+    """A keyword of a launch. The first of its `values` is the default, and a 0 is not passed."""
+
+    values: tuple[OptionValue, ...]
+    # NVIDIA's cards have it from this compute capability on. None stands for never.
+    capability: int | None = 0
+    on_amd: bool = True
+    is_recent: bool = False
+
+
+def _seldom(plain: OptionValue, *others: OptionValue) -> tuple[OptionValue, ...]:
+    return *[plain] * (9 * len(others)), *others
+
+
+COMPILE_OPTIONS = {
+    "num_stages": CompileOption((0, 0, 0, 1, 2, 4)),
+    "enable_fp_fusion": CompileOption((False, True)),
+    "sanitize_overflow": CompileOption(_seldom(True, False)),
+    # Twelve warps, which is the most that a kernel here has, can each have so many registers.
+    "maxnreg": CompileOption(_seldom(0, 64, 168), on_amd=False),
+    "ptx_version": CompileOption(_seldom(0, 87), on_amd=False),
+    "enable_reflect_ftz": CompileOption((True, True, False), on_amd=False),
+    "sched4reg": CompileOption(_seldom(False, True), on_amd=False, is_recent=True),
+    "min_shared_mem": CompileOption(_seldom(0, 16384), on_amd=False, is_recent=True),
+    "num_ctas": CompileOption((*[1] * 24, 2), HOPPER, on_amd=False),
+    "clc": CompileOption(_seldom(False, True), BLACKWELL, on_amd=False, is_recent=True),
+    "waves_per_eu": CompileOption(_seldom(0, 1, 2), None),
+    "matrix_instr_nonkdim": CompileOption((0, 0, 16, 32), None),
+    "kpack": CompileOption((1, 1, 2), None),
+}
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An architecture, and whether the Triton that compiles for it is 3.9 or later."""
+
+    arch: str
+    is_recent: bool
+
+    @property
+    def is_amd(self) -> bool:
+        return self.arch in AMD_ARCHES
+
+    @property
+    def capability(self) -> int:
+        """The compute capability, which is 0 for AMD."""
+        return 0 if self.is_amd else compute_capability(self.arch)
+
+    @property
+    def gpu_target(self) -> tuple[str, str | int, int]:
+        """The fields of Triton's `GPUTarget`, of which the last is the size of a warp."""
+        return ("hip", self.arch, 64) if self.is_amd else ("cuda", self.capability, 32)
+
+    @property
+    def lacking_idioms(self) -> set[Idiom]:
+        return {*(() if self.is_recent else RECENT_IDIOMS), *(CUDA_IDIOMS if self.is_amd else ())}
+
+    @property
+    def lacking_functions(self) -> tuple[str, ...]:
+        return (*_CUDA_FUNCTIONS, *(() if self.is_recent else _RECENT_AMD_FUNCTIONS)) if self.is_amd else ()
+
+    def has(self, option: CompileOption) -> bool:
+        on_nvidia = option.capability is not None and self.capability >= option.capability
+        return (option.on_amd if self.is_amd else on_nvidia) and (self.is_recent or not option.is_recent)
+
+    def launch_options(self, own: Options) -> dict[str, OptionValue]:
+        """Give those of a case's options that are keywords of a launch here."""
+        known = (key for key, option in COMPILE_OPTIONS.items() if key in own and self.has(option))
+        passed = {key: own[key] for key in known if own[key] or isinstance(own[key], bool)}
+        # Assertions need `debug`. That would also check for overflow, which a disabled lane is free to have.
+        return passed | ({"debug": True, "sanitize_overflow": False} if own.get("facts") == "assert" else {})
