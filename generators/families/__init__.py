@@ -36,8 +36,8 @@ from tilefuzz.ir import features
 from tilefuzz.ir.case import Case
 
 SCALARS = Profile()
-TILES = Profile(tiles=LOOP_TILES, atomics=True)
-EVERYTHING = replace(TILES, features=frozenset({features.Feature.MATH, features.Feature.INEXACT}))
+EVERYTHING = Profile(tiles=LOOP_TILES, atomics=True)
+INEXACT = replace(EVERYTHING, features=frozenset({features.Feature.MATH, features.Feature.INEXACT}))
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def families_for(profile: Profile) -> list[str]:
 def default_profile(family: str) -> Profile:
     """Give the profile of a caller who names none. It has no more than the family needs."""
     found = FAMILIES.get(family)
-    return next((each for each in (SCALARS, TILES) if found and found.suits(each)), EVERYTHING)
+    return next((each for each in (SCALARS, EVERYTHING) if found and found.suits(each)), INEXACT)
 
 
 def require_family(name: str, profile: Profile) -> Family | TileFamily:

@@ -5,7 +5,7 @@ import pytest
 from tilefuzz.compiler.cuda.program import prelude
 from tilefuzz.generators import config
 from tilefuzz.harness.reduce.order import PLAINEST_TYPES
-from tilefuzz.ir.dtypes import BASIC_TYPES, DTYPES, DType
+from tilefuzz.ir.dtypes import DTYPES, SOURCE_TYPES, DType
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
@@ -20,5 +20,5 @@ def test_a_wrong_width_is_refused():
 
 
 def test_every_type_is_in_the_tables_that_cannot_come_from_its_declaration():
-    assert set(config.DTYPE_WEIGHTS) == set(config.INPUT_RANGES) == set(PLAINEST_TYPES) == set(BASIC_TYPES)
+    assert set(config.DTYPE_WEIGHTS) == set(config.INPUT_RANGES) == set(PLAINEST_TYPES) == set(SOURCE_TYPES)
     assert {name for name in DTYPES if f" {name};" not in prelude()} == {"bool"}

@@ -30,10 +30,10 @@ def run(kernel, arguments):
 ISSUE = '{% import "behaviour.md.jinja" as behaviour %}{{ behaviour.actual(report) }}'
 
 
-def files(folder, change, message="wrong", stem="bug"):
+def files(folder, change, message="wrong", stem="bug", text=CASE):
     (folder / "script.py.jinja").write_text(SCRIPT)
     (folder / "issue.md.jinja").write_text(ISSUE)
-    case = parse(CASE)
+    case = parse(text)
     report = Report(case, expect(case), Fault(Verdict.WRONG_VALUE, message), "Pass", "cpu", "", "")
     return export_files(
         folder, report, stem, {"A": "A", "B": "B"}, compiler="Toy", version="1", change=change
@@ -59,6 +59,14 @@ def test_the_test_fails_on_any_other_difference(tmp_path, change, complaint):
     exec(files(tmp_path, change)["test_bug.py"], namespace)
     with pytest.raises(AssertionError, match=complaint):
         namespace["test_bug"]()
+
+
+def test_the_script_holds_an_inexact_element_to_its_interval(tmp_path):
+    text = "def kernel(A: f32[2], B: f32[2]):\n    B[0] = A[1] / 3"
+    exec(files(tmp_path, "B[0] = 2 / 3 + 1e-7", text=text)["repro_bug.py"], {"__name__": "__main__"})
+    for change, at in (("B[0] = 2 / 3 + 1e-6", 0), ("B[:] = 2 / 3, 19.000002", 1)):
+        with pytest.raises(AssertionError, match=rf"B differs at \[{at}\]"):
+            exec(files(tmp_path, change, text=text)["repro_bug.py"], {"__name__": "__main__"})
 
 
 def test_messages_and_file_names_stay_text(tmp_path):
