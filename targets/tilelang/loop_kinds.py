@@ -7,9 +7,12 @@ from typing import Literal
 from tilefuzz.ir.expressions import Var
 from tilefuzz.ir.statements import (
     Alloc,
+    Barrier,
     Body,
     For,
+    Stmt,
     StmtBase,
+    WarpOp,
 )
 from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import Node, find, map_children, rewrite
@@ -17,6 +20,7 @@ from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import COPY_LOOPS, copied_regions
+from tilefuzz.transforms.bodies import contains
 from tilefuzz.transforms.loops import has_barrier
 
 MAX_THREADS = 1024
@@ -26,6 +30,11 @@ def thread_extent(outer: For) -> int:
     """Count the threads that a nest of `threads` loops needs, or give 0 if no launch can have them."""
     width = math.prod(constant_trips(inner) or 0 for inner in perfect_nest(outer, ("threads",)))
     return width if width <= MAX_THREADS else 0
+
+
+def needs_threads(stmt: Stmt) -> bool:
+    """Tell whether a statement has threads wait for each other, so that no loop can stand in for them."""
+    return contains((stmt,), lambda inner: isinstance(inner, Barrier | WarpOp))
 
 
 def is_distributed(nest: For) -> bool:
@@ -64,7 +73,7 @@ class LoopKinds:
         return self._nested(nest, "threads")
 
     def _as_parallel(self, nest: list[For]) -> For:
-        if has_barrier(nest[0]):
+        if needs_threads(nest[0]):
             raise UnsupportedError("a barrier's `threads` loop is not one that a launch can have")
         # A nest is allowed because it fuses into one `T.Parallel` (rule 2 of `NestedLoopChecker`). That takes
         # all its extents at once, so none may depend on another's variable.
@@ -91,7 +100,7 @@ class LoopKinds:
         `T.Parallel` may not lie in another, nor in `T.vectorized`: see rule 2 of `NestedLoopChecker` in
         tilelang/analysis/nested_loop_checker.py.
         """
-        if nest.kind == "threads" and has_barrier(nest):
+        if nest.kind == "threads" and needs_threads(nest):
             raise UnsupportedError("a barrier's `threads` loop lies inside another independent loop")
         stays = self._stays_vector(nest) if nest.kind == "vectorized" else nest.kind == "unrolled"
         return nest if stays else replace(nest, kind="range")

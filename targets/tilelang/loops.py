@@ -4,18 +4,35 @@ from dataclasses import replace
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.dtypes import I32, DType
-from tilefuzz.ir.expressions import Const, Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For
-from tilefuzz.ir.walk import rewrite
+from tilefuzz.ir.expressions import TRUE, Const, Var
+from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, While
+from tilefuzz.ir.walk import buffers_read, rewrite
 from tilefuzz.targets.outside.loops import constant_trips, counted, counts_from_zero, with_invariant_bounds
 from tilefuzz.targets.tilelang.style import Style
+from tilefuzz.transforms.bodies import Replacement
+from tilefuzz.transforms.lower_control import lower_loop, variable, with_test_inside
 
 # The loops whose iterations go to different threads.
 _SPREAD = ("parallel", "threads", "grid")
 
 
 def legalize_loops(body: Body, style: Style, names: Names) -> Body:
+    body = rewrite(
+        body, lambda node: _with_known_jumps(node, names) if isinstance(node, For | While) else node
+    )
     return rewrite(body, lambda node: _legalized(node, style, names) if isinstance(node, For) else node)
+
+
+def _with_known_jumps(loop: For | While, names: Names) -> Replacement:
+    """Turn a jump into flags, unless docs/programming_guides/control_flow.md lists it for its loop."""
+    if isinstance(loop, For):
+        has_jumps = loop.kind in (*ORDERED_LOOPS, "parallel") and loop.stages is None
+        return loop if has_jumps else lower_loop(names, loop)
+    if buffers_read(loop.condition):
+        return loop
+    # The front end takes a condition that it can fold for an endless loop.
+    running, first = variable(names.fresh("running"), TRUE)
+    return (*first, with_test_inside(loop, running))
 
 
 def _legalized(loop: For, style: Style, names: Names) -> Body:

@@ -6,15 +6,16 @@ from tilefuzz.ir.case import OptionValue
 from tilefuzz.ir.dtypes import F32
 from tilefuzz.ir.expressions import Buffer, Dot, Reduce, Scan, Shape
 from tilefuzz.ir.shapes import has_tiles, shape_of, works_on_tiles
-from tilefuzz.ir.statements import Alloc, Atomic, For, Kernel, Let, Stmt, Write
+from tilefuzz.ir.statements import WARP, Alloc, Atomic, For, Kernel, Let, Stmt, Write
 from tilefuzz.ir.walk import expressions, find, header, statements
 from tilefuzz.targets.tilelang.operations.forms import REDUCTIONS, SCANS
-from tilefuzz.targets.tilelang.operations.selection import SCAN_THREADS, WARP, owner
+from tilefuzz.targets.tilelang.operations.selection import SCAN_THREADS, owner
+from tilefuzz.targets.tilelang.spellings.drawing import DRAWN, spellings_for
 from tilefuzz.targets.tir.options import SPELLINGS
 
 Choices = Mapping[str, Sequence[OptionValue]]
 
-SCALAR_OPTIONS: Choices = {
+_MAPPINGS: Choices = {
     "threads": (32, 8, 48, 64, 128),
     "copies": (False, True),
     "fragments": (False, True),
@@ -26,6 +27,7 @@ SCALAR_OPTIONS: Choices = {
     **SPELLINGS,
     "disable_tma": (False, False, True),
 }
+SCALAR_OPTIONS: Choices = {**_MAPPINGS, **DRAWN}
 TILE_OPTIONS: Choices = {
     "threads": (32, 32, 64, 64, 128, 128, 128, 128, 8, 48, 96, 256),
     "arch": ("sm_90", "sm_90", "sm_80"),
@@ -47,7 +49,7 @@ WARP_ROWS, WARP_COLUMNS, WARP_GROUP = 16, 8, 4
 
 def options_for(kernel: Kernel) -> Choices:
     if not (has_tiles(kernel) or find(kernel, Atomic)):
-        return SCALAR_OPTIONS
+        return {**_MAPPINGS, **spellings_for(kernel)}
     loops, products = find(kernel, For), find(kernel, Dot)
     keys = ["int32_loops", "no_restrict", *SPELLINGS]
     keys += ["simple_vectors"] * any(nest.kind == "vectorized" for nest in loops)
@@ -70,7 +72,7 @@ def options_for(kernel: Kernel) -> Choices:
     if len({shape_of(dot)[-2:] for dot in products}) < len(products):
         options = {key: values for key, values in options.items() if not key.startswith("policy.")}
         options["policy"] = TILE_OPTIONS["policy"]
-    return options
+    return {**options, **spellings_for(kernel)}
 
 
 def _own_keys(stmt: Stmt) -> Iterator[str]:

@@ -1,17 +1,30 @@
-"""Find the parameters whose accesses need no barrier, since their order cannot matter."""
+"""Find the accesses that need no barrier of ours, since their order cannot matter or TileLang keeps it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Slice, Var
-from tilefuzz.ir.statements import ATOMIC_OPERATORS, ORDERED_LOOPS, Atomic, Body, For, Let, Stmt, Write
+from tilefuzz.ir.statements import (
+    ATOMIC_OPERATORS,
+    ORDERED_LOOPS,
+    Atomic,
+    Barrier,
+    Body,
+    For,
+    Let,
+    Stmt,
+    While,
+    Write,
+)
 from tilefuzz.ir.traits import bodies
-from tilefuzz.ir.walk import buffers_read, find, header
+from tilefuzz.ir.walk import Node, buffers_read, find, header, map_children, rewrite
+from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.loops import constant_trips
 from tilefuzz.targets.tilelang.operations.forms import is_box
 from tilefuzz.transforms.affine import affine_of
 from tilefuzz.transforms.folding import fold
 from tilefuzz.transforms.intervals import loop_interval
+from tilefuzz.transforms.loops import is_threads_loop
 from tilefuzz.transforms.lower_tiles import reads_other_elements
 
 Loops = tuple[For, ...]
@@ -31,12 +44,31 @@ def unordered_buffers(body: Body) -> set[Buffer]:
     bound = {stmt.var for stmt in find(body, Let)} | {
         stmt.old for stmt in find(body, Atomic) if stmt.old is not None
     }
+    repeated = {buffer for loop in find(body, While) for buffer in find(loop, Buffer)}
     return {
         buffer
         for buffer, uses in users.items()
         if _commute(buffer, [stmt for stmt, _ in uses])
-        or (len(uses) == 1 and _writes_once(buffer, *uses[0], bound))
+        or (len(uses) == 1 and buffer not in repeated and _writes_once(buffer, *uses[0], bound))
     }
+
+
+def without_shared_barriers(body: Body, unshared: set[Buffer]) -> Body:
+    """Leave out the barriers that only shared memory needs, which TileLang's `ThreadSync` is to place."""
+
+    def visit(node: Node) -> Node:
+        if not (isinstance(node, For) and node.kind == "threads"):
+            return map_children(node, visit)
+        # A buffer needs no barrier if one store, which runs once, is all that touches it.
+        made = [access for access in accesses(node) if access.buffer in unshared]
+        loops = tuple(loop for loop in (*find(node, For), *find(node, While)) if not is_threads_loop(loop))
+        written = [access.buffer for access in made if access.writes]
+        is_needed = any(
+            [a.buffer for a in made].count(each) > 1 or each in find(loops, Buffer) for each in written
+        )
+        return node if is_needed else rewrite(node, lambda inner: () if isinstance(inner, Barrier) else inner)
+
+    return map_children(body, visit)
 
 
 def _with_loops(body: Body, loops: Loops) -> Iterator[tuple[Stmt, Loops]]:

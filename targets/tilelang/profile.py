@@ -1,13 +1,21 @@
 """What a campaign draws for TileLang."""
 
-from tilefuzz.generators.profile import Construct, Exclusion, Profile, TileSizes
+from tilefuzz.generators.profile import Construct, Exclusion, Feature, Profile, TileSizes
 from tilefuzz.ir.dtypes import SOURCE_TYPES
 
 PROFILE = Profile(
+    dtypes=SOURCE_TYPES,
+    features=frozenset(Feature) - {Feature.TUNING_STEPS},
     without=frozenset({Construct.SCHEDULES, Construct.COPIES}),
-    exclusions=tuple(
-        Exclusion(f"atomic_{op}", SOURCE_TYPES, "tilelang/language/atomic.py has no such function")
-        for op in ("and", "xor", "exchange", "cas")
+    exclusions=(
+        *(
+            Exclusion(f"atomic_{op}", SOURCE_TYPES, "tilelang/language/atomic.py has no such function")
+            for op in ("and", "xor", "exchange", "cas")
+        ),
+        *(
+            Exclusion(name, SOURCE_TYPES, "tilelang.language has no such function")
+            for name in ("expm1", "multiply_high")
+        ),
     ),
     # A warp multiplies 16 rows by 8 columns over 32 bytes, and `wgmma` takes 64 rows: src/cuda/op/gemm.cc.
     tiles=TileSizes(

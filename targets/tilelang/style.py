@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from tilefuzz.ir.case import OptionValue
+from tilefuzz.targets.tilelang.choices import PLAIN
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,35 @@ class Style:
     tma_atomics: bool = False
     specialize: str = "on"
     even_fragments: bool = False
+    # `choices.py` lists the values of these.
+    operators: str = PLAIN
+    types: str = PLAIN
+    math: str = PLAIN
+    statements: str = PLAIN
+    variables: str = PLAIN
+    calls: str = PLAIN
+    front_end: str = PLAIN
+    shapes: str = PLAIN
+    tensors: str = PLAIN
+    temporaries: str = PLAIN
+    launch: str = PLAIN
+    thread: str = PLAIN
+    sync: str = PLAIN
+    warps: str = PLAIN
+    accesses: str = PLAIN
+    vectors: str = PLAIN
+    hints: str = PLAIN
+    parallel: str = PLAIN
+    unroll: str = PLAIN
+    pipeline: str = PLAIN
+    pads: str = PLAIN
+    memory_order: str = PLAIN
+    layout: str = PLAIN
+    copy: str = PLAIN
+    gemm: str = PLAIN
+    reduce: str = PLAIN
+    # The most lanes in a vector that `vectors` writes.
+    lanes: int = 4
     # The options that are written `KEY.NAME`.
     named: Mapping[str, OptionValue] = field(default_factory=dict)
     # What the compiler at hand has, on the architecture at hand.
@@ -52,12 +82,21 @@ class Style:
         own: dict[str, Any] = {key: value for (key, _, owner), value in pairs if owner == name}
         return replace(self, **own) if own else self
 
+    def with_plain(self, *keys: str) -> "Style":
+        """Take back some spellings, for every name too."""
+        named = {
+            written: value for written, value in self.named.items() if written.partition(".")[0] not in keys
+        }
+        plain: dict[str, Any] = dict.fromkeys(keys, PLAIN)
+        return replace(self, named=named, **plain)
+
     def uses(self, operation: str) -> bool:
         """Tell whether to write an operation of TileLang, and not the `T.Parallel` loop that does as much."""
         is_optional = operation in ("T.copy", "T.fill", "T.reshape", "T.transpose", "T.atomic")
-        if self.back_end == "cpu" and operation in ("T.scan", "T.tvm_thread_allreduce"):
+        if self.back_end == "cpu" and operation in ("T.scan", "T.alloc_reducer", "T.tvm_thread_allreduce"):
             return False
-        return operation not in self.without and not (self.loops and is_optional)
+        by_hand = self.loops or (self.vectors != PLAIN and operation in ("T.copy", "T.fill", "T.atomic"))
+        return operation not in self.without and not (by_hand and is_optional)
 
     @property
     def has_epoch_reducer(self) -> bool:

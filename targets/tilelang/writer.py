@@ -1,38 +1,23 @@
 """Write a case as a TileLang module. It defines the PrimFunc `main`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import assert_never
 
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Load, Var
-from tilefuzz.ir.statements import (
-    Alias,
-    Alloc,
-    Atomic,
-    Barrier,
-    Block,
-    ClippedStore,
-    Copy,
-    For,
-    If,
-    Let,
-    Stmt,
-    Store,
-    TiledCopy,
-    Transfer,
-)
-from tilefuzz.ir.walk import buffers_written, find, names
+from tilefuzz.ir.statements import Barrier
+from tilefuzz.ir.walk import buffers_written, find
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.loops import perfect_nest, range_arguments
-from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
+from tilefuzz.targets.tilelang.choices import PORTABLE, SPELLINGS
 from tilefuzz.targets.tilelang.mapping import map_to_threads
-from tilefuzz.targets.tilelang.operations.forms import is_box
-from tilefuzz.targets.tilelang.operations.writer import OperationWriter, call
+from tilefuzz.targets.tilelang.spellings.base import call
+from tilefuzz.targets.tilelang.spellings.launch import first_hints, launched
+from tilefuzz.targets.tilelang.spellings.layouts import annotations
+from tilefuzz.targets.tilelang.spellings.signature import Signature
+from tilefuzz.targets.tilelang.spellings.temporaries import allocation
+from tilefuzz.targets.tilelang.spellings.threads import thread_index
+from tilefuzz.targets.tilelang.statements import StatementWriter, mentions
 from tilefuzz.targets.tilelang.style import Style
-from tilefuzz.targets.tilelang.tiles import copied_regions
-
-_LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
 
 
 @dataclass(frozen=True)
@@ -44,86 +29,60 @@ class Script:
 
     function: str
     identifiers: Mapping[str, str]
-    pass_configs: Mapping[str, bool | str]
+    pass_configs: Mapping[str, object]
     strides: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def text(self) -> str:
         configs = f"\nPASS_CONFIGS = {self.pass_configs}\n" if self.pass_configs else ""
-        return f"import tilelang.language as T\n{configs}\n\n{self.function}\n"
+        modules = [module for module in ("tilelang", "torch") if re.search(rf"\b{module}\.", self.function)]
+        imports = sorted(f"import {module}\n" for module in (*modules, "tilelang.language as T"))
+        return f"{''.join(imports)}{configs}\n\n{self.function}\n"
 
 
 def write(case: Case, style: Style) -> Script:
-    """Write a case in TileLang, or raise `UnsupportedError`."""
+    """Write a case, without the spellings that this TileLang lacks, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("TileLang has no schedule steps")
-    writer = TileLangWriter(map_to_threads(case.kernel, style), style)
-    signature = ", ".join(map(writer.parameter, case.kernel.params))
-    lines = ["@T.prim_func", f"def main({signature}):", *indent(writer.kernel())]
-    identifiers = {each.name: writer.name(each.name) for each in case.kernel.params}
-    return Script("\n".join(lines), identifiers, style.pass_configs)
+    # The keywords that the spellings use came with 0.1.15, as the scheduler did.
+    kept = () if not style.has_scheduler else SPELLINGS if style.back_end == "cuda" else PORTABLE
+    style = style.with_plain(*(key for key in SPELLINGS if key not in kept))
+    script = _written(case, style)
+    for key in kept:
+        if not (missing := _missing(script, style)):
+            break
+        if _missing(plainer := _written(case, style.with_plain(key)), style) < missing:
+            script, style = plainer, style.with_plain(key)
+    if missing := _missing(script, style):
+        raise UnsupportedError(f"this version of TileLang has no `T.{min(missing)}`")
+    return script
 
 
-class TileLangWriter(OperationWriter):
-    def parameter(self, parameter: Buffer | Var) -> str:
-        dtype = type_name(parameter.dtype)
-        kind = f'T.Tensor({parameter.shape}, "{dtype}")' if isinstance(parameter, Buffer) else f"T.{dtype}"
-        return f"{self.name(parameter.name)}: {kind}"
+def _missing(script: Script, style: Style) -> set[str]:
+    return (
+        set() if style.language is None else set(re.findall(r"\bT\.(\w+)", script.function)) - style.language
+    )
 
-    def kernel(self) -> list[str]:
-        mapped = self.mapped
-        blocks = [self.name(var.name) for var in mapped.grid]
-        header = f"with T.Kernel({', '.join(map(str, mapped.grid.values())) or 1}, threads={mapped.threads})"
-        if blocks:
-            header += f" as {blocks[0]}" if len(blocks) == 1 else f" as ({', '.join(blocks)})"
-        lines = self.allocations()
-        if mapped.thread.name in names(mapped.body) or mapped.tiles.partials:
-            lines.append(f"{self.name(mapped.thread.name)} = T.get_thread_binding()")
-        annotations = self._unrestricted() if self.style.no_restrict else []
-        return [f"{header}:", *indent(annotations + lines), *self.suite(mapped.body)]
 
-    def _unrestricted(self) -> list[str]:
-        """Take `__restrict__` off the parameters through which threads may pass data across a barrier."""
-        buffers = buffers_written(self.mapped.body) if find(self.mapped.body, Barrier) else set()
-        written = sorted(self.name(buffer.name) for buffer in buffers if buffer.scope == "param")
-        return [f"T.annotate_restrict_buffers({', '.join(written)})"] if written else []
+def _written(case: Case, style: Style) -> Script:
+    writer = StatementWriter(map_to_threads(case.kernel, style), style)
+    signature, mapped = Signature(writer, case.kernel.params), writer.mapped
+    first = [*signature.in_kernel, *_unrestricted(writer), *writer.allocations(), *annotations(writer)]
+    if pads := [f"{writer.name(b.name)}: {writer.expr(pad)}" for b, pad in mapped.tiles.pads.items()]:
+        first.append(call("annotate_safe_value", f"{{{', '.join(pads)}}}"))
+    body, thread = writer.body(mapped.body), writer.name(mapped.thread.name)
+    first += [f"{thread} = {thread_index(writer)}"] * mentions(body, thread)
+    first += [*writer.setup, *first_hints(writer, case, signature.symbols)]
+    workspaces = [
+        line for b in mapped.buffers if writer.storage(b) == "global" for line in allocation(writer, b)
+    ]
+    lines = [*writer.macros, *signature.module([*workspaces, *launched(writer, first, body)])]
+    return Script("\n".join(lines), signature.identifiers, style.pass_configs, signature.strides)
 
-    def statement(self, stmt: Stmt) -> list[str]:
-        match stmt:
-            case Store() | ClippedStore() if is_box(stmt.indices):
-                return self.operation(stmt)
-            case Store():
-                return self.store(stmt)
-            case Atomic():
-                return self.atomic(stmt)
-            case Let():
-                return self.let(stmt)
-            case If():
-                return self.branch(stmt)
-            case Barrier():
-                return ["T.sync_threads()"]
-            case For(kind="parallel"):
-                return self._parallel(stmt)
-            case For(var=var, kind=kind, body=body, stages=stages):
-                function = _LOOPS[kind] if stages is None else "Pipelined"
-                over = call(function, *map(self.plain, range_arguments(stmt)), num_stages=stages)
-                return [f"for {self.name(var.name)} in {over}:", *self.suite(body)]
-            case Alloc() | Block() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore():
-                raise unsupported_statement(stmt)
-        assert_never(stmt)
 
-    def _parallel(self, outer: For) -> list[str]:
-        regions = copied_regions(outer) if self.style.copies else None
-        nest = perfect_nest(outer, ("parallel",))
-        # A local buffer is one thread's own, and so is no tile.
-        if regions and all(self.mapped.buffers.get(region.buffer) != "local" for region in regions):
-            return [self._copy(*regions)]
-        variables = ", ".join(self.name(inner.var.name) for inner in nest)
-        extents = ", ".join(self.plain(inner.stop) for inner in nest)
-        return [f"for {variables} in T.Parallel({extents}):", *self.suite(nest[-1].body)]
-
-    def _copy(self, source: Load, target: Load) -> str:
-        # From Hopper on, such a copy may become a TMA store or a bulk copy.
-        stores_tile = self.mapped.buffers.get(source.buffer) == "shared" and target.buffer.scope == "param"
-        avoids_tma = stores_tile and self.style.disable_tma
-        return call("copy", self.box(source), self.box(target), disable_tma=avoids_tma or None)
+def _unrestricted(writer: StatementWriter) -> list[str]:
+    """Take `__restrict__` off the parameters through which threads may pass data across a barrier."""
+    body = writer.mapped.body
+    buffers = buffers_written(body) if writer.style.no_restrict and find(body, Barrier) else set()
+    written = sorted(writer.name(buffer.name) for buffer in buffers if buffer.scope == "param")
+    return [call("annotate_restrict_buffers", *written)] if written else []

@@ -188,8 +188,8 @@ class ElementwiseSelection(Lowering):
             return False
         if isinstance(source, Load):
             return True
-        pads_zero = (source.pad, source.where) == (source.like(0), TRUE)
-        return pads_zero and self._is_guarded(source.buffer, source.indices)
+        pad = self.tiles.pads.get(source.buffer, source.like(0))
+        return (source.pad, source.where) == (pad, TRUE) and self._is_guarded(source.buffer, source.indices)
 
     def _is_transposed(self, stmt: Store) -> bool:
         match stmt.value:

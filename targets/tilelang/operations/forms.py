@@ -6,6 +6,7 @@ Below, a letter is a box of a buffer: an access whose indices are scalars and at
     D = scalar                       T.fill, or T.reducer_init
     D = dot(A, B), D = dot(A, B, D)  T.gemm, where A and B may be transposed
     D = sum(S), D = D + sum(S)       T.reduce_sum and its like, or T.tvm_thread_allreduce
+    D = sum(abs(S))                  T.reduce_abssum, T.reduce_absmax
     D = cumsum(S)                    T.cumsum, T.cummax
     D = transpose(S)                 T.transpose
     atomic_add(D, S)                 T.atomic_add and its like, where S may be a constant
@@ -23,6 +24,7 @@ from tilefuzz.ir.statements import Stmt, Store, Write
 
 # TileLang's word for each operator of a reduction, and its function for each of a scan.
 REDUCTIONS = {"+": "sum", "min": "min", "max": "max", "&": "bitand", "|": "bitor", "^": "bitxor"}
+MAGNITUDES = {"+": "abssum", "max": "absmax"}
 SCANS = {"+": "cumsum", "max": "cummax"}
 TILE_ATOMICS = ("add", "min", "max")
 

@@ -9,17 +9,18 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tilefuzz.ir.build import Names, store, whole
-from tilefuzz.ir.expressions import Buffer, Load, PaddedLoad, Reduce, Scan, Transpose
+from tilefuzz.ir.expressions import Buffer, Expr, Load, PaddedLoad, Reduce, Scan, Transpose
 from tilefuzz.ir.statements import Alias, Alloc, Body, For, Stmt, StmtBase, Store, Write
 from tilefuzz.ir.traits import body_fields
 from tilefuzz.ir.walk import Node, buffers_written, find, header, map_children, substitute, walk
 from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.loops import perfect_nest
+from tilefuzz.targets.tilelang.choices import PLAIN
 from tilefuzz.targets.tilelang.operations.forms import is_operation, is_whole
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import has_layout
 
-Storage = Literal["local", "shared", "fragment", "reducer"]
+Storage = Literal["local", "shared", "fragment", "reducer", "var", "global"]
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Tiles:
     views: dict[Buffer, Buffer] = field(default_factory=dict)
     # For the result of each all-reduce, a local buffer for a thread's own part, and one for the total.
     partials: dict[Buffer, tuple[Buffer, Buffer]] = field(default_factory=dict)
+    # The value that TileLang is to read outside a parameter, where that is not 0.
+    pads: dict[Buffer, Expr] = field(default_factory=dict)
 
     def base(self, buffer: Buffer) -> Buffer:
         return self.views.get(buffer, buffer)
@@ -62,6 +65,8 @@ class Scopes:
         is_shared = buffer in tiles.usually_shared if style.scope == "plain" else style.scope == "shared"
         is_even = all(extent.bit_count() == 1 for extent in (*buffer.shape, self._threads))
         is_shared = is_shared or (style.even_fragments and not is_even)
+        # A thread finds its elements of a fragment only in `T.Parallel`.
+        is_shared = is_shared or style.vectors != PLAIN
         return "shared" if is_shared or "fragments" in style.without else "fragment"
 
     def body(self, body: Body) -> Body:

@@ -11,10 +11,12 @@ from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import (
     Binary,
     Buffer,
+    Const,
     Dot,
     ExpandDims,
     Expr,
     Load,
+    Math,
     PaddedLoad,
     Reduce,
     Reshape,
@@ -24,11 +26,12 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.shapes import shape_of
-from tilefuzz.ir.statements import Alloc, Body, For, Let, Stmt, Store, Write
+from tilefuzz.ir.statements import WARP, Alloc, Body, For, Let, Stmt, Store, Write
 from tilefuzz.ir.walk import N, Node, buffers_read, buffers_written, find, header, rewrite, statements, walk
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.tilelang.operations.elementwise import ElementwiseSelection
 from tilefuzz.targets.tilelang.operations.forms import (
+    MAGNITUDES,
     REDUCTIONS,
     SCANS,
     continued_reduction,
@@ -41,7 +44,6 @@ from tilefuzz.transforms.intervals import Ranges, interval_of
 from tilefuzz.transforms.lower_tiles import element_of
 from tilefuzz.transforms.tile_elements import Collective, Elements, Point, with_coordinate
 
-WARP = 32
 # See the assertions in TileLang's src/tl_templates/cuda/scan.h.
 SCAN_THREADS = (32, 64, 128, 256, 512, 1024)
 
@@ -63,6 +65,7 @@ class Selection(ElementwiseSelection):
         accesses = (node for node in walk(kernel) if isinstance(node, Load | PaddedLoad | Write))
         self._in_pieces = {access.buffer for access in accesses if not is_whole(access)}
         self._has_pipeline = any(nest.stages for nest in find(kernel, For))
+        self.tiles.pads = _common_pads(kernel) if style.pads == "annotated" else {}
         # The statements after the one at hand in its body, and the reducer that stands in for a buffer.
         self._rest: Body = ()
         self._open: dict[Buffer, Load] = {}
@@ -131,7 +134,9 @@ class Selection(ElementwiseSelection):
         elif self._uses_reducer(reduction.op) or (shape_of(reduction) or (1,)) != stmt.buffer.shape:
             return False
         else:
-            source = self._box(self.simple(reduction.value), apart_from=stmt.buffer)
+            source = self._terms(
+                replace(reduction, value=self.simple(reduction.value)), apart_from=stmt.buffer
+            )
             self._reduce(replace(reduction, value=source), own, clears=continued is None)
         return True
 
@@ -164,7 +169,7 @@ class Selection(ElementwiseSelection):
                 self._update(reducer, expr)
                 result = self._finalized(reducer)
             case Reduce() if self._reduces(expr):
-                source, result = self._box(expr.value), self.tile("r", expr.dtype, shape)
+                source, result = self._terms(expr), self.tile("r", expr.dtype, shape)
                 self._reduce(replace(expr, value=source), result, clears=True)
             case Scan() if self._scans(expr):
                 source, result = self._box(expr.value), self.tile("s", expr.dtype, shape)
@@ -183,6 +188,13 @@ class Selection(ElementwiseSelection):
         ):
             return value
         return self.kept(value, "t")
+
+    def _terms(self, reduction: Reduce, apart_from: Buffer | None = None) -> Expr:
+        """Give what a reduction takes as a box, or as the magnitudes of one."""
+        match reduction.value:
+            case Math("abs", (value,)) if reduction.op in MAGNITUDES and not self._uses_threads():
+                return Math("abs", (self._box(value, apart_from),))
+        return self._box(reduction.value, apart_from)
 
     def _gemm(self, product: Dot, result: Load) -> None:
         if self.threads % WARP:
@@ -300,6 +312,20 @@ class Selection(ElementwiseSelection):
             self.style = self.kernel_style.of(buffer.name)
             total = self._finalized(self._open.pop(buffer))
             self.write(store(whole(buffer), Binary(carried[buffer], whole(buffer), total)))  # type: ignore[arg-type]
+
+
+def _common_pads(kernel: Body) -> dict[Buffer, Expr]:
+    """Give the inputs whose padded loads all have one constant other than 0, which an annotation can say."""
+    pads: dict[Buffer, set[Expr]] = {}
+    for load in find(kernel, PaddedLoad):
+        pads.setdefault(load.buffer, set()).add(load.pad)
+    written = buffers_written(kernel)
+    return {
+        buffer: pad
+        for buffer, (pad, *others) in pads.items()
+        if buffer.scope == "param" and buffer not in written and not others
+        if isinstance(pad, Const) and pad.value != 0
+    }
 
 
 def _is_held(value: Expr) -> TypeGuard[Load]:

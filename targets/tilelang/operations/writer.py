@@ -14,6 +14,7 @@ from tilefuzz.ir.expressions import (
     Dot,
     Expr,
     Load,
+    Math,
     PaddedLoad,
     Reduce,
     Scan,
@@ -25,8 +26,9 @@ from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import Atomic, ClippedStore, If, Store, Write
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import indent, type_name
-from tilefuzz.targets.tilelang.mapping import Mapped
+from tilefuzz.targets.tilelang.choices import PLAIN
 from tilefuzz.targets.tilelang.operations.forms import (
+    MAGNITUDES,
     REDUCTIONS,
     SCANS,
     TILE_ATOMICS,
@@ -35,37 +37,26 @@ from tilefuzz.targets.tilelang.operations.forms import (
     is_whole,
     squeezed,
 )
+from tilefuzz.targets.tilelang.spellings.base import HALVES, call, quoted
+from tilefuzz.targets.tilelang.spellings.copies import copy
+from tilefuzz.targets.tilelang.spellings.expressions import ExpressionWriter
+from tilefuzz.targets.tilelang.spellings.products import gemm
+from tilefuzz.targets.tilelang.spellings.temporaries import allocation
 from tilefuzz.targets.tilelang.style import Style
-from tilefuzz.targets.tir.writer import TirWriter
 from tilefuzz.transforms.tile_elements import Elements
 
 # What TMA can add: see TileLang's src/cuda/op/atomic_add.cc.
 TMA_SUMS = (F16, BF16, F32, I32)
 
 
-def call(function: str, *arguments: str, **keywords: object) -> str:
-    """Write a call of `T.function`, with the keywords that are not None."""
-    given = [f"{key}={value}" for key, value in keywords.items() if value is not None]
-    return f"T.{function}({', '.join([*arguments, *given])})"
-
-
-class OperationWriter(TirWriter):
-    def __init__(self, mapped: Mapped, style: Style) -> None:
-        super().__init__(zero_minus=style.zero_minus)
-        self.mapped = mapped
-        self.style = style
-
+class OperationWriter(ExpressionWriter):
     def allocations(self) -> list[str]:
         tiles, lines = self.mapped.tiles, []
         for buffer, storage in self.mapped.buffers.items():
-            keywords = {}
             if storage == "reducer":
-                keywords["op"] = f'"{REDUCTIONS[tiles.reducers[buffer]]}"'
-                keywords |= {} if tiles.styles[buffer].has_epoch_reducer else {"replication": '"all"'}
-            allocation = call(
-                f"alloc_{storage}", str(buffer.shape), f'"{type_name(buffer.dtype)}"', **keywords
-            )
-            lines.append(f"{self.name(buffer.name)} = {allocation}")
+                lines.append(self._reducer(buffer))
+            elif storage != "global":
+                lines += allocation(self, buffer)
         for buffer in chain.from_iterable(tiles.partials.values()):
             lines.append(f'{self.name(buffer.name)} = T.alloc_local((1,), "{type_name(buffer.dtype)}")')
         return lines + [
@@ -73,8 +64,19 @@ class OperationWriter(TirWriter):
             for view, base in tiles.views.items()
         ]
 
+    def _reducer(self, buffer: Buffer) -> str:
+        tiles = self.mapped.tiles
+        op = quoted(REDUCTIONS[tiles.reducers[buffer]])
+        replication = None if tiles.styles[buffer].has_epoch_reducer else quoted("all")
+        made = call(
+            "alloc_reducer", str(buffer.shape), self.dtype(buffer.dtype), op=op, replication=replication
+        )
+        return f"{self.name(buffer.name)} = {made}"
+
     def box(self, access: Load | PaddedLoad | Write) -> str:
-        return self.name(access.buffer.name) if is_whole(access) else self._sliced(access)
+        # An extent that is a symbol would not be known to match the other box's.
+        has_symbols = access.buffer.scope == "param" and self.style.shapes not in (PLAIN, "strided")
+        return self.name(access.buffer.name) if is_whole(access) and not has_symbols else self._sliced(access)
 
     def boxes(self, source: Load | PaddedLoad, target: Write) -> tuple[str, str]:
         """Write two boxes that pair off. Two bare buffers must have one shape, axes of extent 1 included."""
@@ -83,7 +85,9 @@ class OperationWriter(TirWriter):
         return self.box(source), self.box(target)
 
     def _sliced(self, access: Load | PaddedLoad | Write) -> str:
-        return f"{self.name(access.buffer.name)}[{', '.join(map(self._index, access.indices))}]"
+        # The front end has to find a slice's extent, by subtracting its ends.
+        with self.plainly("accesses", "operators"):
+            return f"{self.name(access.buffer.name)}[{', '.join(map(self._index, access.indices))}]"
 
     def _index(self, index: Expr) -> str:
         if not isinstance(index, Slice):
@@ -97,13 +101,13 @@ class OperationWriter(TirWriter):
         target, tiles = self.box(stmt), self.mapped.tiles
         match squeezed(stmt.value):
             case Dot() as product:
-                return [self._gemm(product, stmt.buffer)]
+                return self._gemm(product, stmt.buffer)
             case Reduce() as reduction if stmt.buffer in tiles.partials:
                 return self._allreduce(reduction, stmt.buffer)
-            case Reduce(op, Load() as source, axis):
-                return [call(f"reduce_{REDUCTIONS[op]}", self.box(source), target, dim=axis)]
-            case Binary(_, _, Reduce(op, Load() as source, axis)):
-                return [call(f"reduce_{REDUCTIONS[op]}", self.box(source), target, dim=axis, clear=False)]
+            case Reduce() as reduction:
+                return [self._reduce(reduction, stmt, clears=True)]
+            case Binary(_, _, Reduce() as reduction):
+                return [self._reduce(reduction, stmt, clears=False)]
             case Scan(op, Load() as source, axis, reverse):
                 return [call(SCANS[op], self.box(source), target, dim=axis, reverse=reverse or None)]
             case Transpose(Load() as source):
@@ -116,36 +120,51 @@ class OperationWriter(TirWriter):
                 source.indices
             ):
                 avoids_tma = any(self._avoids_tma(*pair) for pair in ((source, stmt), (stmt, source)))
-                return [call("copy", *self.boxes(source, stmt), disable_tma=avoids_tma or None)]
+                return copy(self, source, stmt, self.boxes(source, stmt), tma=not avoids_tma)
         if stmt.buffer in tiles.reducers and tiles.styles[stmt.buffer].has_epoch_reducer:
             return [call("reducer_init", target)]
         is_zero = stmt.value == stmt.value.like(0)
         return [call("clear", target) if is_zero else call("fill", target, self.expr(stmt.value))]
 
+    def _reduce(self, reduction: Reduce, stmt: Write, *, clears: bool) -> str:
+        source, word, kind = reduction.value, REDUCTIONS[reduction.op], self.style_of(stmt.buffer).reduce
+        if isinstance(source, Math):
+            source, word = source.operands[0], MAGNITUDES[reduction.op]
+        assert isinstance(source, Load)
+        boxes, axis = (self.box(source), self.box(stmt)), reduction.axis or 0
+        # `T.reduce_abssum` has no `clear`.
+        if kind == "generic" or (word == "abssum" and not clears):
+            return call("reduce", *boxes, quoted(word), str(axis), str(clears))
+        propagates = kind == "nan" and reduction.op in ("min", "max") and source.dtype in HALVES
+        return call(
+            f"reduce_{word}",
+            *boxes,
+            dim=axis - len(source.indices) if kind == "from-end" else axis,
+            clear=None if clears else False,
+            nan_propagate=propagates or None,
+        )
+
     def _is_shared(self, buffer: Buffer) -> bool:
-        return self.mapped.buffers.get(self.mapped.tiles.base(buffer)) == "shared"
+        return self.storage(buffer) == "shared"
 
     def _avoids_tma(self, outer: Load | PaddedLoad | Write, inner: Load | PaddedLoad | Write) -> bool:
         may_use_tma = outer.buffer.scope == "param" and self._is_shared(inner.buffer)
         return may_use_tma and (self.style.of(outer.buffer.name).disable_tma or "TMA" in self.style.without)
 
-    def _gemm(self, product: Dot, result: Buffer) -> str:
+    def _gemm(self, product: Dot, result: Buffer) -> list[str]:
         left, right = (
             each.value if isinstance(each, Transpose) else each for each in (product.left, product.right)
         )
         assert isinstance(left, Load)
         assert isinstance(right, Load)
         policy = self.mapped.tiles.styles[result].policy
-        return call(
-            "gemm",
-            self.box(left),
-            self.box(right),
-            self.name(result.name),
-            transpose_A=left is not product.left or None,
-            transpose_B=right is not product.right or None,
-            policy=None if policy == Style.policy else f"T.GemmWarpPolicy.{policy}",
-            clear_accum=product.addend is None or None,
-        )
+        keywords = {
+            "transpose_A": left is not product.left or None,
+            "transpose_B": right is not product.right or None,
+            "policy": None if policy == Style.policy else f"T.GemmWarpPolicy.{policy}",
+            "clear_accum": product.addend is None or None,
+        }
+        return gemm(self, product, result, (self.box(left), self.box(right)), keywords)
 
     def _allreduce(self, reduction: Reduce, result: Buffer) -> list[str]:
         """Reduce a vector as TileLang's examples/gemv does: each thread some of it, and then all together."""
@@ -188,13 +207,15 @@ class OperationWriter(TirWriter):
         if stmt.op == "or" and stmt.old is not None:
             raise UnsupportedError("TileLang's `atomic_or` does not give the old value")
         function, value = f"atomic_{stmt.op}", squeezed(stmt.value)
+        order = None if self.style.memory_order == PLAIN else quoted(self.style.memory_order)
         if isinstance(value, Load) and is_box(value.indices):
             style = self.style.of(stmt.buffer.name)
             can_use_tma = stmt.op == "add" and stmt.buffer.scope == "param" and self._is_shared(value.buffer)
             can_use_tma = can_use_tma and value.dtype in TMA_SUMS and len(value.indices) > 1 and style.has_tma
             uses_tma = can_use_tma and style.tma_atomics and style.uses("TMA")
-            return [call(function, *reversed(self.boxes(value, stmt)), use_tma=uses_tma or None)]
+            keywords = {"use_tma": True} if uses_tma else {"memory_order": order}
+            return [call(function, *reversed(self.boxes(value, stmt)), **keywords)]
         target = self.box(stmt) if is_box(stmt.indices) else self.element(stmt.buffer, stmt.indices)
-        if stmt.old is None:
-            return [call(function, target, self.expr(value))]
-        return [f"{self.name(stmt.old.name)} = {call(function, target, self.expr(value), return_prev=True)}"]
+        is_bound = stmt.old is not None
+        update = call(function, target, self.expr(value), memory_order=order, return_prev=is_bound or None)
+        return [update if stmt.old is None else f"{self.name(stmt.old.name)} = {update}"]

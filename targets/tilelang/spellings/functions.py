@@ -1,0 +1,90 @@
+"""Write functions and float arithmetic with intrinsics, and say several operators with one function."""
+
+import math
+
+from tilefuzz.ir.dtypes import F32, F64
+from tilefuzz.ir.expressions import Binary, Const, Expr, Math, Unary
+from tilefuzz.targets.tilelang.spellings.base import HALVES, KernelWriter, call, quoted
+
+_IEEE = {"+": "ieee_add", "-": "ieee_sub", "*": "ieee_mul"}
+_IEEE |= {"divide": "ieee_fdiv", "sqrt": "ieee_fsqrt", "rsqrt": "ieee_frsqrt"}
+_FAST = ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan")
+_SYNONYMS = {"abs": "fabs", "round": "nearbyint", "invert": "bitwise_not"}
+# Those that are called by their name in C, and by their name among TIR's operators.
+_EXTERN = ("exp", "log", "tanh", "erf", "sin", "floor", "trunc", "fmod")
+_INTRINSICS = ("exp2", "log2", "sqrt", "rsqrt", "cos", "ceil")
+# `min.xorsign.abs` came with this compute capability.
+_XORSIGN = 86
+
+
+def function_of(writer: KernelWriter, expr: Expr) -> str | None:
+    """Write an expression as the option `math` asks, if that has anything to say of it."""
+    kind = writer.style.math
+    if isinstance(expr, Math):
+        return _function(writer, expr)
+    if kind not in ("ieee", "fused") or expr.dtype not in (*HALVES, F32, F64):
+        return None
+    match expr:
+        case Binary("+", Binary("*", a, b), c) | Binary("+", c, Binary("*", a, b)):
+            return _applied(writer, "ieee_fmaf" if kind == "ieee" else "fma", a, b, c)
+        case Binary(op, left, right) if kind == "ieee" and op in _IEEE:
+            return _applied(writer, _IEEE[op], left, right)
+        case Binary("*", left, right):
+            return _applied(writer, "fmul", left, right)
+    return None
+
+
+def _function(writer: KernelWriter, expr: Math) -> str | None:
+    kind, function, operands, dtype = writer.style.math, expr.function, expr.operands, expr.operands[0].dtype
+    if (
+        writer.style.operators == "functions"
+        and function in _SYNONYMS
+        and (function != "abs" or dtype.is_float)
+    ):
+        return _applied(writer, _SYNONYMS[function], *operands)
+    if dtype is not F32:
+        return None
+    is_reciprocal = function == "divide" and operands[0] == expr.like(1)
+    if kind in ("fast", "ieee") and is_reciprocal:
+        return _applied(writer, "fast_rcp" if kind == "fast" else "ieee_frcp", operands[1])
+    if kind == "fast" and function in _FAST:
+        return _applied(writer, f"__{function}", *operands)
+    if kind == "ieee" and function in _IEEE:
+        return _applied(writer, _IEEE[function], *operands)
+    if kind == "fused" and function == "arctan":
+        return _applied(writer, "atan2", *operands, expr.like(1))
+    if kind == "extern" and function in _EXTERN:
+        arguments = quoted("float32"), quoted(f"{function}f"), *map(writer.expr, operands)
+        return call(
+            "call_extern" if writer.style.statements == "builders" else "call_pure_extern", *arguments
+        )
+    if kind == "extern" and function in _INTRINSICS:
+        return call("call_intrin", quoted("float32"), quoted(f"tirx.{function}"), *map(writer.expr, operands))
+    return None
+
+
+def idiom_of(writer: KernelWriter, expr: Expr) -> str | None:
+    """Write an expression with a function that stands for several operators, if one does."""
+    dtype = expr.dtype
+    match expr:
+        case Binary("min", Binary("max", value, Const(low)), Const(high) as limit) | Binary(
+            "max", Binary("min", value, Const(high) as limit), Const(low)
+        ) if 0 < high == -low and dtype in (*HALVES, F32) and writer.style.capability >= _XORSIGN:
+            return _applied(writer, "clamp_symmetric", value, limit)
+        case Binary("min", Binary("max", value, low_bound), high_bound):
+            return _applied(writer, "clamp", value, low_bound, high_bound)
+        case Binary("min", value, high_bound) if dtype.is_integer:
+            return _applied(writer, "clamp", value, value.like(dtype.min), high_bound)
+        case Unary("-", Binary("//", Binary("-", start, stop), Const(step) as divisor)) if step > 0:
+            return _applied(writer, "cdiv", stop - start, divisor)
+        case Binary("//", Binary("+", value, Const(less)), Const(step) as divisor) if 0 < less == step - 1:
+            return _applied(writer, "ceildiv", value, divisor)
+        case Binary("*", left, right) if left == right and dtype is F32:
+            return call("pow", writer.expr(left), "2")
+        case Binary("*", value, Const(factor)) if dtype is F32 and math.frexp(factor)[0] == 0.5:
+            return call("ldexp", writer.expr(value), str(math.frexp(factor)[1] - 1))
+    return None
+
+
+def _applied(writer: KernelWriter, function: str, *operands: Expr) -> str:
+    return call(function, *map(writer.expr, operands))
