@@ -21,7 +21,7 @@ KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "warps": (PLAIN, "masks", "tir"),
     "accesses": (PLAIN, "negative", "readonly", "words", "atomic"),
     "vectors": (PLAIN, "ramps", "pairs", "lanes", "words"),
-    "hints": (PLAIN, "assume", "assert", "cache", "occupancy", "registers", "dependent"),
+    "hints": (PLAIN, "assume", "assert", "likely", "cache", "occupancy", "registers", "dependent"),
     "parallel": (PLAIN, "width-1", "width-2", "width-4", "cyclic", "blocked", "async"),
     "unroll": (PLAIN, "explicit", "factor"),
     "pipeline": (PLAIN, "staged", "reordered", "annotated"),

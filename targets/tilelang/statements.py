@@ -103,7 +103,7 @@ class StatementWriter(OperationWriter):
         condition = self.expr(stmt.condition)
         if self.style.hints == "assume" and is_collective((stmt,)):
             condition = call("tvm_thread_invariant", condition)
-        elif self.style.operators == "idioms":
+        elif self.style.hints == "likely":
             condition = call("likely", condition)
         if self.style.statements != "builders":
             return self.branch(stmt, condition)

@@ -75,7 +75,8 @@ class Signature:
             return f"{name}: {kind}"
         given = self.identifiers[buffer.name] = writer.name(buffer.name, "argument")
         if tensors == "addresses":
-            address = call("access_ptr", given, quoted("rw" if buffer in writer.written else "r"))
+            # Whatever has the address may write through it, for all that TileLang knows.
+            address = call("access_ptr", given, quoted("rw"))
             made = call("make_tensor_from_addr", address, shape, dtype, strides=strides)
             self.in_kernel.append(f"{name} = {made}")
             return f"{given}: {kind}"
