@@ -60,6 +60,8 @@ class ExpressionWriter(ABC):
         # Ours are words, which `Identifiers` never gives to a user's name.
         self.fresh = Names().fresh
         self.variables: dict[Var, Value] = {}
+        # What each binding stands for, if that reads no memory.
+        self.definitions: dict[Var, Expr] = {}
         # These hold in the lanes that are enabled.
         self.ranges: dict[Var, Interval] = {}
         # The temporaries that are variables: those of one element, and those that are only accessed whole.

@@ -13,7 +13,7 @@ from tilefuzz.ir.statements import (
     For,
     While,
 )
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.outside.writer import indent
@@ -44,6 +44,7 @@ class LoopWriter(MemoryWriter):
         value = self.expr(expr)
         self.bind(var, value if value.literal else self.assigned(self.identifier(var), value), expr)
         self.divisors[var] = divisor_of(expr, self.divisors) if var.dtype.is_integer else 1
+        self.definitions[var] = var if buffers_read(expr) else expr
 
     def state_range(self, var: Var) -> None:
         """Say what an integer can hold, where no lane is open and so its range holds without a condition."""

@@ -155,8 +155,8 @@ class MemoryWriter(AddressWriter):
         if mask and (atomic.clips or atomic.where != TRUE):
             old = where(mask, old, self.expr(atomic.old.like(0)))
         self.variables[atomic.old] = self.assigned(self.identifier(atomic.old), old)
-        self.ranges.pop(atomic.old, None)
-        self.divisors.pop(atomic.old, None)
+        for known in (self.ranges, self.divisors, self.definitions):
+            known.pop(atomic.old, None)
 
     def _order(self, buffer: Buffer) -> dict[str, str | None]:
         """Give the keywords of a buffer's atomics. A block's scope is enough only for a lone program."""

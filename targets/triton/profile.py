@@ -1,7 +1,7 @@
 """What campaigns draw for the targets that start from Triton source."""
 
 from tilefuzz.generators.profile import Construct, Exclusion, Profile, TileSizes
-from tilefuzz.ir.dtypes import BASIC_TYPES, BF16, F16, U8
+from tilefuzz.ir.dtypes import SOURCE_TYPES, BF16, F16, U8
 from tilefuzz.ir.features import Feature
 
 UNSUPPORTED_CONSTRUCTS = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES})
@@ -25,7 +25,7 @@ EXCLUSIONS = (
     *PRODUCT_EXCLUSIONS,
 )
 # No tensor has elements of less than a byte (language/core.py, `dtype`), and no program sees its warps.
-DTYPES = tuple(dtype for dtype in BASIC_TYPES if not dtype.is_packed)
+DTYPES = tuple(dtype for dtype in SOURCE_TYPES if not dtype.is_packed)
 FEATURES = frozenset(
     {Feature.MATH, Feature.INEXACT, Feature.BITCASTS, Feature.WHILE_LOOPS, Feature.JUMPS, Feature.CALLS}
 )

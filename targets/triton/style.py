@@ -29,6 +29,7 @@ IDIOMS: Drawn = {
     "new_axis": ("subscript", "subscript", "expand_dims", "unsqueeze"),
     "stack": ("join", "concatenate"),
     "sort": ("sort", "topk", "bitonic_merge"),
+    "softmax": (False, True, True),
     "fp8_dot": ("dot", "dot", "scaled", "imprecise"),
     # For each buffer.
     "load": (
@@ -63,7 +64,7 @@ Idiom = tuple[str, OptionValue]
 # Triton 3.6 lacks these, or gives them another meaning.
 RECENT_IDIOMS: frozenset[Idiom] = frozenset(
     {
-        *((key, True) for key in ("fma", "clamp", "keep_dims")),
+        *((key, True) for key in ("fma", "clamp", "keep_dims", "softmax")),
         *(("load", sem) for sem in ("acquire", "relaxed")),
         *(("store", sem) for sem in ("release", "relaxed")),
         ("divide", "approx"),

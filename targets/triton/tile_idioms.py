@@ -16,7 +16,13 @@ from tilefuzz.ir.expressions import (
     Split,
     Stack,
     TileOp,
+    Binary,
+    Math,
+    ReduceOp,
+    Var,
 )
+from tilefuzz.ir.build import convert
+from tilefuzz.ir.walk import buffers_read
 from tilefuzz.ir.shapes import shape_of
 from tilefuzz.targets.triton import tiles
 from tilefuzz.targets.triton.helpers import COMBINERS
@@ -31,6 +37,11 @@ _SCALE_GROUP, _SCALE_BIAS = 32, 127
 
 class TileIdiomWriter(IdiomWriter):
     def idiom(self, expr: Expr) -> Value | None:
+        if (found := self._as_softmax(expr)) and self.choice("softmax"):
+            scores, axis = found
+            # It takes only what `tl.exp` takes.
+            wide = self.expr(convert(scores, F32) if scores.dtype.bits < F32.bits else scores)
+            return tiles.narrowed(function("softmax", wide, axis), scores.dtype)
         if not isinstance(expr, TileOp):
             return super().idiom(expr)
         tiles.require_powers_of_two(shape_of(expr))
@@ -62,6 +73,30 @@ class TileIdiomWriter(IdiomWriter):
             case Dot(left) if left.dtype.is_fp8 and expr.dtype is F32:
                 return self._narrow_product(expr)
         return None
+
+    def _as_softmax(self, expr: Expr) -> tuple[Expr, int] | None:
+        """Give the scores and the axis of `exp(x - amax(x)) / sum(exp(x - amax(x)))`, however it is bound."""
+        if not (isinstance(expr, Math) and expr.function == "divide" and shape_of(expr)):
+            return None
+        weights, norm = expr.operands
+        match self._definition(weights):
+            case Math("exp", (shifted,)):
+                match self._definition(shifted):
+                    case Binary("-", scores, top) if not buffers_read(expr):
+                        axis = self._spread_axis(top, "max", scores)
+                        is_same = axis is not None and axis == self._spread_axis(norm, "+", weights)
+                        return (scores, axis or 0) if is_same else None
+        return None
+
+    def _spread_axis(self, expr: Expr, op: ReduceOp, value: Expr) -> int | None:
+        """Give the axis, if an expression is this reduction of this value with the axis kept."""
+        match self._definition(expr):
+            case ExpandDims(inner, axis) if self._definition(inner) == Reduce(op, value, axis):
+                return axis
+        return None
+
+    def _definition(self, expr: Expr) -> Expr:
+        return self.definitions.get(expr, expr) if isinstance(expr, Var) else expr
 
     def _reduction(self, reduce: Reduce) -> Value:
         op, axis, dtype, shape = reduce.op, reduce.axis, reduce.value.dtype, shape_of(reduce.value)
