@@ -1,7 +1,7 @@
 """What campaigns draw for the targets that start from Triton source."""
 
 from tilefuzz.generators.profile import Construct, Exclusion, Profile, TileSizes
-from tilefuzz.ir.dtypes import SOURCE_TYPES, BF16, F16, U8
+from tilefuzz.ir.dtypes import BF16, F16, SOURCE_TYPES, U8
 from tilefuzz.ir.features import Feature
 
 UNSUPPORTED_CONSTRUCTS = frozenset({Construct.BLOCKS, Construct.SCHEDULES, Construct.COPIES})

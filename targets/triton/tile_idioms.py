@@ -2,13 +2,17 @@
 
 import math
 
+from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import BOOL, F32, DType
 from tilefuzz.ir.expressions import (
     Arange,
+    Binary,
     Dot,
     ExpandDims,
     Expr,
+    Math,
     Reduce,
+    ReduceOp,
     Reshape,
     Scan,
     Shape,
@@ -16,14 +20,10 @@ from tilefuzz.ir.expressions import (
     Split,
     Stack,
     TileOp,
-    Binary,
-    Math,
-    ReduceOp,
     Var,
 )
-from tilefuzz.ir.build import convert
-from tilefuzz.ir.walk import buffers_read
 from tilefuzz.ir.shapes import shape_of
+from tilefuzz.ir.walk import buffers_read
 from tilefuzz.targets.triton import tiles
 from tilefuzz.targets.triton.helpers import COMBINERS
 from tilefuzz.targets.triton.idioms import IdiomWriter

@@ -54,16 +54,17 @@ def kernel(A: f32[4, 8], B: f32[4, 8], C: f32[4, 8]):
 inputs = {"A": cycle([1, -2, 3, 0, 0.5])}
 """
 CALL = """
+def add(T: i32[1], X: i32[8], at: i32):
+    T[0] += X[at]
+    X[0] = T[0]
 def kernel(A: i32[8], n: i32):
-    total = variable(0)
-    def helper():
-        total += A[n]
-        A[0] = total
-    helper()
-    A[1] = total * 2
+    total = alloc(i32[1])
+    total[0] = 5
+    add(total, A, n)
+    A[1] = total[0] * 2
 inputs = {"n": 3}
 """
-# Each kernel, with options and what each of them puts in the source. No two of one set are in each other's way.
+# Each kernel, with options and what each of them puts in the source.
 SPELLINGS = {
     "elements": (
         ELEMENTS,
@@ -115,7 +116,7 @@ SPELLINGS = {
         BLOCKS,
         {
             ("launch", "flattened"): "tl.range(tl.program_id(0), 15, tl.num_programs(0), flatten=True)",
-            ("shapes.A", "runtime"): "< A_size1",
+            ("shapes.A", "runtime"): "< A_size0",
             ("shapes.B", "constexpr"): "B_stride0: tl.constexpr",
             ("hints.A", True): "tl.max_contiguous(tl.multiple_of(n + c * 8 + tl.arange(0, 8), 4), 8)",
             ("histogram.H", True): "tl.histogram(",
@@ -127,7 +128,7 @@ SPELLINGS = {
         BLOCKS,
         {
             ("launch", "grouped"): "tl.swizzle2d(",
-            ("hints.B", True): "< 44, [1, 4])",
+            ("hints.B", True): "< 20, [4, 1])",
             ("static_range.u", True): "tl.static_range(0, 2, 1)",
             ("disable_licm.k", True): "disable_licm=True",
             ("scope.H", "sys"): 'scope="sys"',
