@@ -42,7 +42,9 @@ GENERAL_PASSES = (
     "canonicalizer",
 )
 OPTIONAL_PASSES = (*SPECIFIC_PASSES, *GENERAL_PASSES, "coalesce")
-SPELLINGS = ("descriptors", "advance", "precision", "hints", "idioms", "compile-options", "arch")
+SPELLINGS = ("descriptors", "advance", "precision", "hints", "arch")
+# Each of these options is blamed under its own name.
+LONE_OPTIONS = (*(key for key in IDIOMS if key not in ("hints", "facts")), *COMPILE_OPTIONS)
 # `coalesce` turns the launcher's hints into wide accesses, so without it every wrong hint is hidden.
 CURES = (
     *SPECIFIC_PASSES,
@@ -50,6 +52,7 @@ CURES = (
     *SPELLINGS,
     "divisibility",
     "constant-one",
+    *LONE_OPTIONS,
     "coalesce",
     "num_warps",
 )
@@ -60,8 +63,7 @@ _SPELLING_KEYS = {
     "advance": ("advance",),
     "precision": ("precision",),
     "hints": ("hints", "facts"),
-    "idioms": tuple(IDIOMS),
-    "compile-options": tuple(COMPILE_OPTIONS),
+    **{key: (key,) for key in LONE_OPTIONS},
 }
 
 

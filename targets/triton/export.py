@@ -7,7 +7,7 @@ from tilefuzz.ir.case import Options
 from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report
 from tilefuzz.targets.triton.backends import Backend
-from tilefuzz.targets.triton.cures import OPTIONAL_PASSES
+from tilefuzz.targets.triton.cures import LONE_OPTIONS, OPTIONAL_PASSES
 from tilefuzz.targets.triton.writer import Script
 
 
@@ -39,6 +39,7 @@ def export(
         keywords=", ".join(f"{key}={value!r}" for key, value in options.items()),
         is_older=backend.capability < card,
         is_cured_by_pass=report.seen_by != "compiler" and report.blame in OPTIONAL_PASSES,
+        is_cured_by_option=report.blame in LONE_OPTIONS,
         needs_gpu=report.seen_by != "compiler",
         ptx="\n".join(line for line in lines if line.strip() and not line.strip().startswith("//")),
     )

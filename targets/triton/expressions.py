@@ -8,7 +8,7 @@ from typing import assert_never
 
 from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.case import OptionValue
-from tilefuzz.ir.dtypes import BF16, F32, I32
+from tilefuzz.ir.dtypes import BF16, F32, F64, I32
 from tilefuzz.ir.expressions import (
     Arange,
     Binary,
@@ -197,7 +197,11 @@ class ExpressionWriter(ABC):
         value, types = self.expr(cast.value), (cast.value.dtype, cast.dtype)
         # An 8-bit float converts only to and from floats (language/semantic.py, `cast`).
         is_lacking = any(each.is_fp8 for each in types) and not all(each.is_float for each in types)
-        if is_lacking or (self.style.widen_fp8 and all(each.is_fp8 for each in types)):
+        widens = self.style.widen_fp8 and any(each.is_fp8 for each in types)
+        if widens and cast.value.dtype is F64:
+            # Rounding to odd on the way keeps the second rounding right.
+            value = values.invoke("narrow_to_odd", value)
+        elif is_lacking or (widens and all(each.is_fp8 or each is F64 for each in types)):
             value = values.converted(value, F32)
         return values.converted(value, cast.dtype)
 

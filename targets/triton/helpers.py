@@ -26,6 +26,12 @@ _BODIES = {
     "combine_xor(a, b)": ["return a ^ b"],
     "combine_argmin(a, i, b, j)": ["first = (a < b) | (a == b) & (i < j)", _CHOSEN_PAIR],
     "combine_argmax(a, i, b, j)": ["first = (a > b) | (a == b) & (i < j)", _CHOSEN_PAIR],
+    "narrow_to_odd(x)": [
+        "near = x.to(tl.float32)",
+        "bits = near.to(tl.int32, bitcast=True)",
+        "beyond = tl.where(tl.abs(x) > tl.abs(near), bits + 1, bits - 1)",
+        "return tl.where((near != x) & (bits & 1 == 0), beyond, bits).to(tl.float32, bitcast=True)",
+    ],
     "choose(condition, a, b)": ["if condition:", "    return a", "else:", "    return b"],
 }
 

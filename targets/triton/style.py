@@ -30,7 +30,7 @@ IDIOMS: Drawn = {
     "stack": ("join", "concatenate"),
     "sort": ("sort", "topk", "bitonic_merge"),
     "softmax": (False, True, True),
-    "fp8_dot": ("dot", "dot", "scaled", "imprecise"),
+    "fp8_dot": ("dot", "dot", "dot", "scaled", "scaled", "imprecise"),
     # For each buffer.
     "load": (
         *["plain"] * 30,
@@ -56,7 +56,7 @@ IDIOMS: Drawn = {
     "static_range": (False, True),
     # For the kernel.
     "noinline": (False, True),
-    "const": (False, False, False, True),
+    "const": (*[False] * 7, True),
     "facts": (*["none"] * 8, "assume", "assume", "assume", "assert"),
     "launch": ("programs", "programs", "programs", "persistent", "flattened", "linear", "grouped"),
 }
@@ -94,7 +94,7 @@ class Style:
     mask_arms: bool = False
     # Whether an index of 8 or 16 bits becomes an i32 before it is added to a pointer.
     widen_indices: bool = False
-    # Whether arithmetic on 8-bit floats, and a cast from one to the other, go through f32.
+    # Whether arithmetic on 8-bit floats, and a cast between one and the other or f64, go through f32.
     widen_fp8: bool = False
     # Whether blocks of a buffer move through "pointers", or through a "host" or a "device" descriptor.
     access: str = "pointers"

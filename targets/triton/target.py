@@ -192,7 +192,7 @@ class TritonTarget(TritonSourceTarget):
             return False
         change = self.change_for(case, blame)
         changed = replace(case, options={self.name: change.options})
-        is_same = not change.without and self._recipe(changed) == self._recipe(case)
+        is_same = not change.without and (changed == case or self._recipe(changed) == self._recipe(case))
         return not is_same and passes(self.attempt(changed, change.without))
 
     def change_for(self, case: Case, cure: str) -> Change:

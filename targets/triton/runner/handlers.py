@@ -208,7 +208,9 @@ def compile_kernels(last: str, every_stage: bool = False, watched: bool = False,
                 if name == AMD_STAGES[last]:
                     break
                 if name == last:
-                    built["descriptors"] = descriptor_parameters(request["runs"][0], metadata)
+                    # A kernel of clusters is never launched.
+                    if metadata["num_ctas"] == 1:
+                        built["descriptors"] = descriptor_parameters(request["runs"][0], metadata)
                     send(kernel=built | {key: metadata[key] for key in LAUNCH_FACTS})
                     break
     send(changes=watch.changes)

@@ -58,3 +58,13 @@ def test_a_narrow_float_is_widened_for_a_function_and_a_predicate_stays_a_bool()
     source = written("x = A[0]\nA[0] = floor(x)\nB[0] = isnan(x)", "A: f16[1], B: bool[1]")
     assert "tl.store(A, tl.floor(x.to(tl.float32)).to(tl.float16))" in source
     assert "tl.store(B, libdevice.isnan(x.to(tl.float32)))" in source
+
+
+@pytest.mark.triton
+def test_a_double_that_is_widened_on_its_way_to_8_bits_rounds_only_once(triton):
+    text = """
+def kernel(A: f64[8], B: e4m3[8], C: e5m2[2], D: f64[2]):
+    B[:] = e4m3(A[:])
+    D[:] = f64(C[:])
+inputs = {"A": [1.0625, 1.06250000001, 1.18749999999, -1.06250000001, 1e300, -1e-300, "nan", "inf"]}"""
+    assert str(check(triton, with_options(text, {"widen_fp8": True}))) == "pass"

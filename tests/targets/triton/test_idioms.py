@@ -32,7 +32,9 @@ def test_every_idiom_has_an_example():
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_each_idiom_passes(triton, name):
     text, idioms = SPELLINGS[name]
-    assert str(check(triton, with_options(text, idioms.keys()))) == "pass"
+    # For Hopper, this one is a finding of the corpus.
+    arch = "sm_120" if name == "imprecise" else "sm_90"
+    assert str(check(triton, with_options(text, [*idioms, ("arch", arch)]))) == "pass"
 
 
 def test_a_copy_is_offered_no_idiom_of_arithmetic():
