@@ -74,12 +74,3 @@ def tma_write(functions: Functions, method: str, layout: Layout) -> str:
     return functions.name(
         f"tma_{method}", Function({"descriptor": None, "corner": None, "value": layout}, lines)
     )
-
-
-def first_extreme(functions: Functions, op: str) -> str:
-    """Name a function that combines two pairs of a value and its position, for `argmin` or `argmax`."""
-    lines = [
-        f"first = (a {'<' if op == 'argmin' else '>'} b) | ((a == b) & (i < j))",
-        "return gl.where(first, a, b), gl.where(first, i, j)",
-    ]
-    return functions.name(f"combine_{op}", Function(dict.fromkeys("aibj"), lines))

@@ -9,6 +9,7 @@ from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import ORDERED_LOOPS, For, Let
 from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.targets.gluon import layouts, shared
+from tilefuzz.targets.gluon.style import GLUON_IDIOMS
 from tilefuzz.targets.gluon.writer import is_copyable, product_results
 from tilefuzz.targets.target import option_key
 from tilefuzz.targets.triton.options import CUDA_OPTIONS, Drawn, cuda_options
@@ -17,6 +18,8 @@ from tilefuzz.targets.triton.options import CUDA_OPTIONS, Drawn, cuda_options
 INHERITED = (
     *("num_warps", "arch", "block", "reductions", "other", "count_trips", "mask_arms"),
     *("widen_indices", "widen_fp8", "advance", "access", "sem"),
+    *("enable_fp_fusion", "sanitize_overflow", "maxnreg", "ptx_version", "enable_reflect_ftz"),
+    *("sched4reg", "min_shared_mem", "waves_per_eu"),
 )
 # The first value is the default, and a repeat adds weight.
 OWN_OPTIONS: Drawn = {
@@ -25,14 +28,18 @@ OWN_OPTIONS: Drawn = {
     "shared": (*["none"] * 10, *shared.KINDS),
     "async_copy": (False, False, False, True),
     "workers": (0, 0, 0, 1, 2, 4),
-    "product": ("mma_v2", "mma_v2", "warpgroup", "warpgroup", "warpgroup", "fma"),
+    "product": ("warp", "warp", "warpgroup", "warpgroup", "warpgroup", "fma"),
 }
-OPTIONS: Drawn = {key: CUDA_OPTIONS[key] for key in INHERITED} | dict(OWN_OPTIONS)
+OPTIONS: Drawn = {key: CUDA_OPTIONS[key] for key in INHERITED} | {**GLUON_IDIOMS, **OWN_OPTIONS}
 
 
 def gluon_options(case: Case) -> Drawn:
     """Give those of `OPTIONS` that can bear on a case, most of them for each variable or buffer."""
-    inherited = {key: values for key, values in cuda_options(case).items() if option_key(key) in INHERITED}
+    inherited = {
+        key: GLUON_IDIOMS.get(option_key(key), values)
+        for key, values in cuda_options(case).items()
+        if option_key(key) in (*INHERITED, *GLUON_IDIOMS)
+    }
     loaded, keys = buffers_read(case.kernel), ["variant"]
     for symbol in dict.fromkeys(_tensors(case)):
         is_read = isinstance(symbol, Var) or symbol in loaded

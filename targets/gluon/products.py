@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from tilefuzz.ir.dtypes import F16, F32, DType
+from tilefuzz.ir.dtypes import F16, F32, F64, DType
 from tilefuzz.ir.expressions import Dot, Shape
 from tilefuzz.ir.shapes import shape_of
 from tilefuzz.targets.gluon import layouts, shared
@@ -18,6 +18,8 @@ from tilefuzz.targets.triton.values import triton_type
 MOST_MULTIPLICATIONS = 2048
 # From here on, `mma.sync` takes 8-bit floats (PTX ISA, "mma").
 FP8_CAPABILITY = 89
+# The neighbours that one lane gives to an `mfma`, by their bits.
+_MFMA_WIDTHS = {8: 8, 16: 4, 32: 1}
 
 
 def _widened(dtype: DType) -> list[str]:
@@ -28,7 +30,7 @@ def _fma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     """Its operands have the accumulator's type (AccelerateMatmul.cpp, `decomposeMixedModeDotOp`)."""
     shape = shape_of(dot)
     is_long = math.prod(shape) * shape_of(dot.left)[-1] > MOST_MULTIPLICATIONS * machine.threads
-    if not dot.dtype.is_float or (is_long and machine.capability):
+    if not dot.dtype.is_float or (is_long and machine.capability and dot.dtype is not F64):
         return None
     layout = layouts.blocked(shape, machine, variant)
     parameters = {"a": layouts.operand(layout, 0, 0), "b": layouts.operand(layout, 1, 0), "total": layout}
@@ -37,7 +39,7 @@ def _fma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
 
 
 def _mma_v2(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
-    if not machine.capability:
+    if not machine.capability or dot.dtype is F64:
         return None
     shape, depth = shape_of(dot), shape_of(dot.left)[-1]
     is_widened = dot.left.dtype.is_fp8 and machine.capability < FP8_CAPABILITY
@@ -116,12 +118,31 @@ def _tcgen05(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     return Function(dict.fromkeys(("a", "b", "total")), lines, shape, layout)
 
 
+def _mfma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    """Use the instructions that CDNA 3 and 4 both have (MfmaGroup.cpp). Their sums have 32 bits."""
+    shape, dtype = shape_of(dot), F16 if dot.left.dtype.is_fp8 else dot.left.dtype
+    if not machine.cdna or dot.dtype.bits != 32 or min(shape[-2:]) < 16:
+        return None
+    size, k_width = variant.pick([n for n in (16, 32) if n <= min(shape[-2:])]), _MFMA_WIDTHS[dtype.bits]
+    room = [*shape[:-2], *(extent // size for extent in shape[-2:])]
+    warps = layouts.spread(machine.warps, room, range(len(shape)), variant)
+    instruction = [size, size, k_width * machine.lanes // size]
+    layout = f"gl.amd.AMDMFMALayout{machine.cdna, instruction, variant.pick((True, False)), warps}"
+    a, b = (layouts.operand(layout, index, k_width) for index in (0, 1))
+    lines = [*_widened(F16) * dot.left.dtype.is_fp8, f"return gl.amd.cdna{machine.cdna}.mfma(a, b, total)"]
+    return Function({"a": a, "b": b, "total": layout}, lines, shape, layout)
+
+
+def _of_warps(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    return _mma_v2(dot, machine, variant) or _mfma(dot, machine, variant)
+
+
 def _of_groups(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     return _wgmma(dot, machine, variant) or _tcgen05(dot, machine, variant)
 
 
 PRODUCTS: dict[str, Callable[[Dot, Machine, Variant], Function | None]] = {
-    "mma_v2": _mma_v2,
+    "warp": _of_warps,
     "fma": _fma,
     "warpgroup": _of_groups,
 }

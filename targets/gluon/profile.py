@@ -5,5 +5,8 @@ from dataclasses import replace
 from tilefuzz.generators.profile import Exclusion
 from tilefuzz.targets.triton import profile as triton
 
-EXCLUSIONS = (Exclusion("sort", triton.PROFILE.dtypes, "gluon/language/_standard.py has no `sort`"),)
+EXCLUSIONS = tuple(
+    Exclusion(name, triton.PROFILE.dtypes, f"gluon/language/__init__.py has no `{name}`")
+    for name in ("sort", "sigmoid")
+)
 PROFILE = replace(triton.PROFILE, exclusions=(*triton.PROFILE.exclusions, *EXCLUSIONS))

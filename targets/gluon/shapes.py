@@ -27,6 +27,10 @@ def argument(call: ast.Call, position: int, keyword: str = "") -> Any:
     return ast.literal_eval(given[0]) if given else None
 
 
+def keeps_dims(call: ast.Call) -> bool:
+    return any(each.arg == "keep_dims" for each in call.keywords)
+
+
 def new_axes(subscript: ast.Subscript) -> list[int]:
     """List the positions of `None` in a subscript such as `[:, None]`."""
     parts = subscript.slice.elts if isinstance(subscript.slice, ast.Tuple) else [subscript.slice]
@@ -39,34 +43,52 @@ def operands(node: ast.AST) -> list[ast.expr]:
     return [child for child in children if isinstance(child, ast.expr)]
 
 
+def callee(stmt: ast.stmt, defined: Mapping[str, ast.FunctionDef]) -> ast.FunctionDef | None:
+    """Give the function that a statement calls, if it was a `Call` of the case.
+
+    It is called only here, and its parameters and results have the names that the caller has for them.
+    """
+    match stmt:
+        case ast.Assign(_, ast.Call(ast.Name(name))) | ast.Expr(ast.Call(ast.Name(name))):
+            return defined.get(name)
+    return None
+
+
+def assigned_names(stmt: ast.Assign) -> list[str]:
+    return [node.id for node in ast.walk(stmt.targets[0]) if isinstance(node, ast.Name)]
+
+
 class Shapes(dict[ast.AST, Shape]):
-    """Maps the expressions of some statements to their shapes. A tuple has the shape of its members.
+    """Maps each expression that `kernel` reaches to its shape. A tuple has that of its members.
 
     `declarations` has the assignments to names that were not yet in scope.
     """
 
-    def __init__(self, body: Sequence[ast.stmt], functions: Mapping[str, Function]) -> None:
-        self._functions = functions
+    def __init__(self, defined: Mapping[str, ast.FunctionDef], functions: Mapping[str, Function]) -> None:
+        self.defined, self._functions = defined, functions
         self._variables: dict[str, Shape] = {}
         self.declarations: set[ast.stmt] = set()
-        self._body(body, set())
+        self._body(defined["kernel"].body, set())
 
     def _body(self, body: Sequence[ast.stmt], outer: set[tuple[str, Shape]]) -> None:
         scope = set(outer)
         for stmt in body:
-            match stmt:
-                case ast.Assign([ast.Name(name)], value):
-                    shape = self._variables[name] = self._record(value)
-                    if (name, shape) not in scope:
-                        self.declarations.add(stmt)
-                    scope.add((name, shape))
-                    continue
-                case ast.For(ast.Name(name)):
-                    self._variables[name] = ()
-            for each in operands(stmt):
-                self._record(each)
-            self._body(getattr(stmt, "body", ()), scope)
-            self._body(getattr(stmt, "orelse", ()), scope)
+            if function := callee(stmt, self.defined):
+                passed = {each.arg for each in function.args.args}
+                self._body(function.body, {each for each in scope if each[0] in passed})
+            elif isinstance(stmt, ast.Assign):
+                named = dict.fromkeys(assigned_names(stmt), self._record(stmt.value))
+                if not scope.issuperset(named.items()):
+                    self.declarations.add(stmt)
+                scope.update(named.items())
+                self._variables |= named
+            elif not isinstance(stmt, ast.Return):
+                if isinstance(stmt, ast.For):
+                    self._variables[ast.unparse(stmt.target)] = ()
+                for each in operands(stmt):
+                    self._record(each)
+                self._body(getattr(stmt, "body", ()), scope)
+                self._body(getattr(stmt, "orelse", ()), scope)
 
     def _record(self, node: ast.expr) -> Shape:
         inner = [self._record(each) for each in operands(node)]
@@ -112,5 +134,9 @@ class Shapes(dict[ast.AST, Shape]):
                 return self[call.args[1]]
             case name if name in REDUCTIONS:
                 axis = argument(call, 1, "axis")
-                return () if axis is None else with_extent(first, axis)
+                return () if axis is None else with_extent(first, axis, *[1] * keeps_dims(call))
+            case "squeeze":
+                return with_extent(first, argument(call, 1))
+            case "histogram":
+                return (argument(call, 1),)
         return None

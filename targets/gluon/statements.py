@@ -12,19 +12,20 @@ from tilefuzz.ir.expressions import Shape
 from tilefuzz.targets.gluon import shared
 from tilefuzz.targets.gluon.functions import Function
 from tilefuzz.targets.gluon.layouts import AUTO, COALESCED, Layout
-from tilefuzz.targets.gluon.shapes import Shapes, called
+from tilefuzz.targets.gluon.shapes import Shapes, assigned_names, called, callee
 from tilefuzz.targets.gluon.style import GluonStyle
 from tilefuzz.targets.gluon.tensors import Owner, TensorWriter, parsed
 
 
-def with_layouts(
-    function: ast.FunctionDef,
+def add_layouts(
+    defined: Mapping[str, ast.FunctionDef],
     style: GluonStyle,
     functions: Mapping[str, Function],
     owners: Mapping[str, Owner],
-) -> list[ast.stmt]:
-    """Give the body of a function, with a layout for each tensor. It may call the `functions`."""
-    return _StatementWriter(style, Shapes(function.body, functions), functions, owners).body(function.body)
+) -> None:
+    """Give a layout to each tensor in the `defined` functions, which may call `functions`."""
+    writer = _StatementWriter(style, Shapes(defined, functions), functions, owners)
+    defined["kernel"].body = writer.body(defined["kernel"].body)
 
 
 def _statement(template: str, *nodes: ast.expr) -> ast.stmt:
@@ -42,7 +43,14 @@ class _StatementWriter(TensorWriter):
 
     def _rewritten(self, stmt: ast.stmt) -> list[ast.stmt]:
         self.owner = Owner()
+        if function := callee(stmt, self.shapes.defined):
+            function.body = self.body(function.body)
+            return [stmt]
         match stmt:
+            case ast.Assign([ast.Tuple()], value):
+                # The two results of `broadcast` meet in one operation, so one layout is wanted of both.
+                layout = self.layout_of(assigned_names(stmt)[0], self.shapes[value])
+                return [ast.Assign(stmt.targets, self.expr(value, layout), lineno=0)]
             case ast.Assign([ast.Name(name)], value):
                 self.owner = self.owners.get(name, Owner())
                 if self.shapes[value] and self.is_shared(name):
@@ -104,12 +112,17 @@ class _StatementWriter(TensorWriter):
         shape = self.shapes[load]
         given = {"pointer": load.args[0]} | {str(each.arg): each.value for each in load.keywords}
         own = {key: self.operand(node, shape, layout) for key, node in given.items()}
+        policy = (
+            f", eviction_policy={ast.unparse(own['eviction_policy'])}" if "eviction_policy" in own else ""
+        )
         pointer, masks = own["pointer"], [own["mask"]] if "mask" in own else []
         if self.shapes[load.args[0]] != shape and not masks:
             pointer = parsed(f"{{}}.broadcast_to({shape})", pointer)
         copied = [
             _statement(
-                f"ampere.async_copy.async_load({name}, {{}}{', mask={}' * len(masks)})", pointer, *masks
+                f"ampere.async_copy.async_load({name}, {{}}{', mask={}' * len(masks)}{policy})",
+                pointer,
+                *masks,
             ),
             _statement("ampere.async_copy.commit_group()"),
             _statement("ampere.async_copy.wait_group(0)"),
@@ -120,14 +133,8 @@ class _StatementWriter(TensorWriter):
         return copied
 
     def _loop(self, loop: ast.For) -> ast.stmt:
-        """Gluon has no `tl.range`. It unrolls with `static_range`, whose variable is a bare constant."""
+        """Gluon has no `tl.range`, and none of the passes that its keywords speak to."""
         assert isinstance(loop.iter, ast.Call)
-        assert isinstance(loop.target, ast.Name)
-        new, bounds = copy.copy(loop), [self.expr(each) for each in loop.iter.args]
-        new.iter, new.body = ast.Call(ast.Name("range"), bounds, []), self.body(loop.body)
-        is_constant = all(ast.unparse(each).lstrip("-").isdigit() for each in bounds)
-        if is_constant and any(each.arg == "loop_unroll_factor" for each in loop.iter.keywords):
-            trip = f"{loop.target.id.rstrip('_')}_constant"
-            new.target, new.iter.func = ast.Name(trip), parsed("gl.static_range")
-            new.body.insert(0, _assignment(loop.target.id, parsed(f"gl.to_tensor({trip})")))
+        new, function = copy.copy(loop), ast.Name("range") if called(loop.iter) == "range" else loop.iter.func
+        new.iter, new.body = ast.Call(function, [*map(self.expr, loop.iter.args)], []), self.body(loop.body)
         return new

@@ -3,18 +3,33 @@
 from dataclasses import dataclass
 
 from tilefuzz.targets.gluon.variants import Variant
-from tilefuzz.targets.triton.style import Style
+from tilefuzz.targets.triton.style import IDIOMS, Drawn, Style
 
 WARP_GROUP = 4
+_WHOLE_IDIOMS = (
+    *("functions", "assembly", "fma", "clamp", "propagate_nan", "cdiv", "broadcast", "zeros_like"),
+    *("map_elementwise", "math", "divide", "reduce", "keep_dims", "load", "store", "scope", "histogram"),
+    *("shapes", "hints", "static_range", "noinline", "facts"),
+)
+# Those of Triton's idioms that Gluon has too. One that is not named here is neither drawn nor written.
+GLUON_IDIOMS: Drawn = {
+    **{key: IDIOMS[key] for key in _WHOLE_IDIOMS},
+    "new_axis": ("subscript", "subscript", "expand_dims"),
+    "launch": ("programs", "programs", "programs", "persistent", "linear"),
+}
+LACKING_IDIOMS = frozenset(
+    (key, value) for key in IDIOMS for value in IDIOMS[key] if value not in GLUON_IDIOMS.get(key, ())
+)
 
 
 @dataclass(frozen=True)
 class Machine:
-    """What layouts have to fit. `capability` is 0 for a card that is not NVIDIA's."""
+    """What layouts have to fit. NVIDIA's cards have a `capability`, and AMD's a version of `cdna`."""
 
     warps: int = 4
     lanes: int = 32
     capability: int = 90
+    cdna: int = 0
 
     @property
     def threads(self) -> int:
@@ -48,7 +63,7 @@ class GluonStyle(Style):
     # The warps that start the TMA loads of a buffer, beside those of the program. With 0, its own do.
     workers: int = 0
     # The instructions of a product.
-    product: str = "mma_v2"
+    product: str = "warp"
     # The target decides this.
     machine: Machine = Machine()
 

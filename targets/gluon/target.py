@@ -6,8 +6,8 @@ from typing import ClassVar
 from tilefuzz.ir.case import Case
 from tilefuzz.targets.gluon.options import OPTIONS, gluon_options
 from tilefuzz.targets.gluon.profile import PROFILE
-from tilefuzz.targets.gluon.style import GluonStyle, Machine
-from tilefuzz.targets.gluon.writer import write
+from tilefuzz.targets.gluon.script import write
+from tilefuzz.targets.gluon.style import LACKING_IDIOMS, GluonStyle, Machine
 from tilefuzz.targets.target import option_key
 from tilefuzz.targets.triton.cures import Change
 from tilefuzz.targets.triton.options import Drawn
@@ -21,6 +21,7 @@ CURED_OPTIONS = {
     "product": ("product",),
     "layouts": ("layout", "variant"),
 }
+_CDNA = {"gfx942": 3, "gfx950": 4}
 
 
 class GluonTarget(TritonTarget):
@@ -36,8 +37,12 @@ class GluonTarget(TritonTarget):
         return gluon_options(case)
 
     def style(self, case: Case) -> GluonStyle:
-        machine = Machine(self.warps(case), capability=self.capability(case))
-        return self.styled(case, GluonStyle(by_name=case.options.get(self.name, {}), machine=machine))
+        backend = self.backend(case)
+        machine = Machine(
+            self.warps(case), backend.gpu_target[-1], backend.capability, _CDNA.get(backend.arch, 0)
+        )
+        own, lacking = case.options.get(self.name, {}), LACKING_IDIOMS | backend.lacking_idioms
+        return self.styled(case, GluonStyle(by_name=own, lacking=lacking, machine=machine))
 
     def script(self, case: Case) -> Script:
         return write(case, self.style(case))

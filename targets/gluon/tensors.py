@@ -14,11 +14,20 @@ from tilefuzz.ir.expressions import Shape
 from tilefuzz.targets.gluon import layouts
 from tilefuzz.targets.gluon.functions import Function
 from tilefuzz.targets.gluon.layouts import INFERRED, Layout
-from tilefuzz.targets.gluon.shapes import REDUCTIONS, SCANS, Shapes, argument, called, new_axes, operands
+from tilefuzz.targets.gluon.shapes import (
+    REDUCTIONS,
+    SCANS,
+    Shapes,
+    argument,
+    called,
+    keeps_dims,
+    new_axes,
+    operands,
+)
 from tilefuzz.targets.gluon.style import GluonStyle
 
 # Each of these infers the layout of its result from that of its operand.
-_REARRANGEMENTS = ("reshape", "ravel", "permute", "trans", "join", "split")
+_REARRANGEMENTS = ("reshape", "ravel", "permute", "trans", "join", "split", "squeeze")
 
 
 @dataclass(frozen=True)
@@ -111,6 +120,21 @@ class TensorWriter:
             case ast.Subscript(ast.Call() as pair) if not new_axes(node):
                 taken = ast.Subscript(self.expr(pair), node.slice)
                 return self._converted(taken, shape, None, wanted)
+            case ast.Call(_, [like]) if name == "zeros_like" and not shape:
+                # It asks its operand for a layout (language/_standard.py).
+                return parsed("gl.zeros((), {}.dtype)", like)
+            case ast.Call(func, [places, bins], masks) if name == "histogram":
+                counted, layout = (
+                    self.natural(places),
+                    self.drawn(self.owner, shape) if wanted in (None, *INFERRED) else wanted,
+                )
+                masks = [ast.keyword(each.arg, self.expr(each.value, counted)) for each in masks]
+                counts = ast.Call(
+                    func,
+                    [self.expr(places, counted), bins],
+                    [*masks, ast.keyword("layout", parsed(str(layout)))],
+                )
+                return self._converted(counts, shape, layout, wanted)
             case ast.Call() if name in _REARRANGEMENTS:
                 return self._converted(self._rearranged(node), shape, None, wanted)
             case ast.Call() if name in (*REDUCTIONS, *SCANS):
@@ -167,6 +191,8 @@ class TensorWriter:
         match called(call):
             case "trans":
                 return parsed("gl.permute({}, (1, 0))", self.expr(first))
+            case "squeeze":
+                return parsed(f"gl.reshape({{}}, {self.shapes[call]})", self.expr(first))
             case "split":
                 layout = layouts.paired(shape, machine, self.style.variant_of(self.owner.name, "split"))
                 return ast.Call(call.func, [self.expr(first, layout)], [])
@@ -189,7 +215,7 @@ class TensorWriter:
                 shape, self.style.machine, self.style.variant_of(self.owner.name, "scan")
             )
         new = ast.Call(call.func, [self.expr(source, layout), *call.args[1:]], call.keywords)
-        if shape and called(call) in REDUCTIONS:
+        if shape and called(call) in REDUCTIONS and not keeps_dims(call):
             layout = layouts.sliced(layout, argument(call, 1, "axis"))
         return self._converted(new, shape, layout, wanted)
 

@@ -33,15 +33,18 @@ def fits_shared_memory(temporary: Buffer, workspace: Buffer, scope: Body) -> boo
 
 
 class SharedWorkspaces(ast.NodeTransformer):
-    """Rewrites one function. `workspaces` maps each workspace to the name of its temporary."""
+    """Rewrites the functions of a script. `workspaces` maps each workspace to the name of its temporary."""
 
     def __init__(self, workspaces: Mapping[Buffer, str], style: GluonStyle, functions: Functions) -> None:
         self._workspaces = {each.name: (each, name) for each, name in workspaces.items()}
         self._style, self._functions = style, functions
 
-    def rewrite(self, function: ast.FunctionDef) -> None:
-        self._shapes = Shapes(function.body, self._functions.by_name)
-        self.generic_visit(function)
+    def rewrite(self, defined: Mapping[str, ast.FunctionDef]) -> None:
+        if self._workspaces:
+            self._shapes, signature = Shapes(defined, self._functions.by_name), defined["kernel"].args
+            signature.args = [each for each in signature.args if each.arg not in self._workspaces]
+            for function in defined.values():
+                self.generic_visit(function)
 
     def declarations(self) -> list[str]:
         """Write the allocations. Each ends in a spare element for disabled lanes, and starts as zeros."""

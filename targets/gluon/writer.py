@@ -1,13 +1,9 @@
-"""Write a case in Gluon: Triton's writer says what to compute, and `statements.py` then adds the layouts."""
+"""Write Triton source that keeps to what Gluon's language has."""
 
-import ast
 import math
-import re
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import (
     Arange,
@@ -19,6 +15,7 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
+    Math,
     PaddedLoad,
     Reduce,
     Reshape,
@@ -31,72 +28,19 @@ from tilefuzz.ir.statements import Body, Let, Store
 from tilefuzz.ir.walk import find, walk
 from tilefuzz.targets.gluon import functions, products, shared
 from tilefuzz.targets.gluon.functions import Functions
-from tilefuzz.targets.gluon.statements import with_layouts
 from tilefuzz.targets.gluon.style import WARP_GROUP, GluonStyle
 from tilefuzz.targets.gluon.tensors import Owner, drawn_layout
-from tilefuzz.targets.gluon.workspaces import SharedWorkspaces, fits_shared_memory
+from tilefuzz.targets.gluon.workspaces import fits_shared_memory
 from tilefuzz.targets.outside.barriers import BarrierPlacer
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.writer import Identifiers, indent
+from tilefuzz.targets.outside.writer import Identifiers
 from tilefuzz.targets.triton import tiles
 from tilefuzz.targets.triton.accesses import MemoryAccess
 from tilefuzz.targets.triton.barriers import commuting_buffers
 from tilefuzz.targets.triton.descriptors import Descriptor
+from tilefuzz.targets.triton.helpers import COMBINERS
 from tilefuzz.targets.triton.values import Value
-from tilefuzz.targets.triton.writer import Script, Writer, script_of
-
-IMPORTS = (
-    "import triton",
-    "from triton.experimental import gluon",
-    "from triton.experimental.gluon import language as gl",
-)
-_CARDS = ("ampere", "hopper", "blackwell")
-_RENAMED = {"debug_barrier": "barrier"}
-# The innermost layout that is worth a name.
-_LAYOUT = re.compile(r"gl\.(?!Slice|Auto|Coalesced)(\w+)Layout(\.\w+)?\([^()]*\)")
-
-
-def write(case: Case, style: GluonStyle) -> Script:
-    """Write a case in Gluon, or raise `UnsupportedError`."""
-    writer = _GluonWriter(case, style)
-    script = script_of(case, writer)
-    workspaces, texts = SharedWorkspaces(writer.in_shared, style, writer.functions), []
-    moved = {workspace.name for workspace in writer.in_shared}
-    for function in ast.parse(script.function).body:
-        assert isinstance(function, ast.FunctionDef)
-        workspaces.rewrite(function)
-        lines = [*map(ast.unparse, with_layouts(function, style, writer.functions.by_name, writer.owners))]
-        parameters = [each.arg for each in function.args.args]
-        if function.name == "kernel":
-            parameters, lines = (
-                [each for each in parameters if each not in moved],
-                workspaces.declarations() + lines,
-            )
-        texts.append(_definition(function.name, parameters, lines))
-    texts[:0] = [
-        _definition(name, each.parameters, each.lines) for name, each in writer.functions.by_name.items()
-    ]
-    text = re.sub(
-        r"\btl\.(\w+)", lambda found: f"gl.{_RENAMED.get(found[1], found[1])}", "\n\n\n".join(texts)
-    )
-    cards = ", ".join(card for card in _CARDS if re.search(rf"\b{card}\.", text))
-    imports = (*IMPORTS, *[f"from triton.experimental.gluon.language.nvidia import {cards}"] * bool(cards))
-    scratch = tuple(each for each in script.scratch if each.name not in moved)
-    return replace(script, function=text, imports=imports, scratch=scratch)
-
-
-def _definition(name: str, parameters: Iterable[str], lines: Iterable[str]) -> str:
-    """Write a function, which begins by naming its layouts."""
-    counts, named, body = Counter[str](), [], "\n".join(lines)
-    while found := _LAYOUT.search(body):
-        kind = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", found[1]).lower()
-        kind = re.sub("_?distributed_?", "", kind)
-        counts[kind] += 1
-        named.append(f"{kind}_layout{counts[kind]}: gl.constexpr = {found[0]}")
-        body = body.replace(found[0], f"{kind}_layout{counts[kind]}")
-    return "\n".join(
-        ["@gluon.jit", f"def {name}({', '.join(parameters)}):", *indent([*named, *body.splitlines()])]
-    )
+from tilefuzz.targets.triton.writer import Writer
 
 
 class _Identifiers(Identifiers):
@@ -118,8 +62,8 @@ class _Identifiers(Identifiers):
         return identifier
 
 
-class _GluonWriter(Writer):
-    """Writes Triton source that keeps to what Gluon has, and that may call `functions`."""
+class GluonWriter(Writer):
+    """What it writes may call `functions`. `owners` says whose options hold for each identifier."""
 
     style: GluonStyle
 
@@ -144,26 +88,32 @@ class _GluonWriter(Writer):
         variant = self.style.variant_of(descriptor.buffer.name, "descriptor")
         return variant.pick(shared.swizzles(descriptor.block, descriptor.buffer.dtype))
 
+    def choice(self, key: str, name: str = "") -> OptionValue:
+        """Give an idiom's value. The ways to load and store are those of global memory."""
+        is_shared = key in ("load", "store") and name in self.in_shared.values()
+        return "plain" if is_shared else super().choice(key, name)
+
     def alloc(self, buffer: Buffer, scope: Body) -> None:
         before = len(self.scratch)
         super().alloc(buffer, scope)
-        for workspace in (
-            self.scratch[before:] if self.style.of("shared", buffer.name) in shared.KINDS else ()
-        ):
-            if fits_shared_memory(buffer, workspace, scope):
+        is_wanted = self.style.of("shared", buffer.name) in shared.KINDS
+        for workspace in self.scratch[before:]:
+            if is_wanted and fits_shared_memory(buffer, workspace, scope):
                 self.in_shared[workspace] = buffer.name
                 self._unwatched.add(buffer)
 
     def expr(self, expr: Expr) -> Value:
         match expr:
-            case Sort():
-                raise UnsupportedError("Gluon has no sort")
+            case Sort() | Math("sigmoid"):
+                raise UnsupportedError(f"Gluon has no {'sort' if isinstance(expr, Sort) else 'sigmoid'}")
             case Flip(value, axis):
                 # Gluon has no flip.
                 shape = shape_of(expr)
                 return self.expr(Gather(value, shape[axis] - 1 - _positions(shape, axis), axis))
             case Reduce("argmin" | "argmax"):
                 return self._extreme_position(expr)
+            case ExpandDims(Reduce("argmin" | "argmax") as reduce):
+                return tiles.rearranged(expr, self.expr(reduce))
             case Dot():
                 return self._product(expr)
         return super().expr(expr)
@@ -174,11 +124,12 @@ class _GluonWriter(Writer):
         if reduce.value.dtype.is_fp8 and self.style.widen_fp8:
             value = Value(f"{value.within('atom')}.to(tl.float32)")
         positions = self.expr(_positions(shape, reduce.axis))
-        combine = functions.first_extreme(self.functions, reduce.op)
-        return Value(f"tl.reduce(({value.text}, {positions.text}), {reduce.axis}, {combine})[1]")
+        return Value(f"tl.reduce(({value.text}, {positions.text}), {reduce.axis}, {COMBINERS[reduce.op]})[1]")
 
     def _product(self, dot: Dot) -> Value:
         tiles.require_powers_of_two(shape_of(dot))
+        # This turns away what Triton's own products cannot take either.
+        tiles.product(dot, (), self.style.precision)
         name = self._results.get(dot, "")
         kind, variant = str(self.style.of("product", name)), self.style.variant_of(name, "product")
         function = products.product(dot, kind, self.style.machine, variant)
@@ -188,11 +139,8 @@ class _GluonWriter(Writer):
 
     def load(self, load: Load | PaddedLoad, other: Value | None = None) -> Value:
         loaded, buffer = super().load(load, other), load.buffer
-        if (
-            buffer.name not in self.in_shared.values()
-            and buffer not in self.registers
-            and loaded.text not in self.owners
-        ):
+        is_global = buffer not in self.registers and buffer.name not in self.in_shared.values()
+        if is_global and loaded.text not in self.owners:
             is_copied = bool(self.style.of("async_copy", buffer.name)) and is_copyable(buffer)
             is_copied &= bool(self.style.machine.capability) and load not in self.described
             self.owners[loaded.text] = Owner(buffer.name, buffer.dtype, is_copied=is_copied)

@@ -9,9 +9,9 @@ import pytest
 from tests.targets.triton.writing import case_of, text
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.targets.gluon.options import gluon_options
-from tilefuzz.targets.gluon.style import GluonStyle, Machine
+from tilefuzz.targets.gluon.script import write
+from tilefuzz.targets.gluon.style import LACKING_IDIOMS, GluonStyle, Machine
 from tilefuzz.targets.gluon.target import GluonTarget
-from tilefuzz.targets.gluon.writer import write
 from tilefuzz.targets.outside.errors import UnsupportedError
 
 TILES = "A: f32[16, 32], B: f32[16, 32]"
@@ -83,7 +83,8 @@ def test_an_asynchronous_copy_is_awaited_before_its_pad_is_filled_in():
     ("product", "machine", "call"),
     [
         ("fma", Machine(), "gl.dot_fma("),
-        ("mma_v2", Machine(), "ampere.mma_v2("),
+        ("warp", Machine(), "ampere.mma_v2("),
+        ("warp", Machine(4, 64, 0, 3), "cdna3.mfma("),
         ("warpgroup", Machine(), "hopper.warpgroup_mma("),
         ("warpgroup", Machine(capability=100), "blackwell.tcgen05_mma("),
         ("warpgroup", Machine(capability=80), "ampere.mma_v2("),
@@ -121,5 +122,5 @@ def test_drawn_cases_have_nothing_left_of_triton():
     draw = Draw(0, chosen_families((), GluonTarget))
     for index in range(2 * len(draw.families)):
         case = draw.case(index, GluonTarget)[1]
-        source = write(case, GluonStyle(by_name=case.options["gluon"])).text
+        source = write(case, GluonStyle(by_name=case.options["gluon"], lacking=LACKING_IDIOMS)).text
         assert "tl" not in {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
