@@ -8,7 +8,7 @@ from tilefuzz.ir.dtypes import BF16, F16, F32, F64
 UNIT, LEAST, LARGEST = 1 / 8, 1 / 4, 3 / 2
 PERIODS = (61, 67, 71, 73, 79, 83)
 # What a mask puts in the place of a score. Its exponential is 0 in every type.
-MASKED = -4096.0
+MASKED = -1024.0
 # What keeps a variance or a norm away from 0.
 EPSILONS = (2.0**-6, 2.0**-10)
 # Dividing by one of these makes a value inexact, where exact arithmetic would run out of bits.

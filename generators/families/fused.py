@@ -202,7 +202,9 @@ def _finish(frame: Frame, value: Real) -> None:
         case "sum" | "max" as ending:
             value = named(frame, value, "result")
             store(frame, value)
-            store(frame, total(frame, value, 0) if ending == "sum" else greatest(value, 0))
+            # The values themselves would cancel, and leave little but their errors.
+            squares = combined(frame, "*", value, value)
+            store(frame, total(frame, squares, 0) if ending == "sum" else greatest(value, 0))
         case "atomic":
             # All blocks add to the same elements, as the gradient of a weight does.
             where = place(frame, value.shape, value.dtype, ())

@@ -60,7 +60,7 @@ def test_a_dropped_term_is_nearly_always_caught():
 
 
 @pytest.mark.parametrize(
-    "part", ["decay = ", "centred = ", "rsqrt(", "exp2(", "dot(", "-4096.0)", "squares["]
+    "part", ["decay = ", "centred = ", "rsqrt(", "exp2(", "dot(", "-1024.0)", "squares["]
 )
 def test_it_draws(part):
     assert any(part in print_case(case) for case, _ in drawn(LARGER) + drawn(INEXACT))

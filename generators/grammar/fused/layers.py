@@ -1,6 +1,7 @@
 """Steps from one tile of about unit size to another: activations, masks and normalisations."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from tilefuzz.generators import fused_config
@@ -62,6 +63,10 @@ def biased(frame: Frame, value: Real) -> Real:
 
 def masked(frame: Frame, scores: Real) -> Real:
     """Perhaps take some scores out of a softmax. In a loop over tiles, a causal mask moves with the trips."""
+    fill = number(fused_config.MASKED, scores.dtype)
+    # What is taken from the scores is a score or the fill, and the difference must not round.
+    if not replace(scores, bound=4 * (scores.bound + fill.bound)).fits(scores.dtype.precision - 1):
+        scores = loosened(frame, scores)
     if not frame.maybe(fused_config.MASKED_SCORES):
         return scores
     shape, form = scores.shape, frame.choices.weighted(fused_config.MASKS)
@@ -72,11 +77,9 @@ def masked(frame: Frame, scores: Real) -> Real:
         enabled = mask(frame, shape)
     else:
         ahead = frame.choices.integer(1, max(1, column.high // 2))
-        last, first, own = row + ahead, row % 4, column
-        enabled = Compare("<=", *(term.expr for term in widened(own, last)))
+        enabled = Compare("<=", *(term.expr for term in widened(column, row + ahead)))
         if form == "window":
-            enabled &= Compare(">=", *(term.expr for term in widened(own + 2, first)))
-    fill = number(fused_config.MASKED, scores.dtype)
+            enabled &= Compare(">=", *(term.expr for term in widened(column + 2, row % 4)))
     return Real(Select(enabled, scores.expr, fill.expr), scores.bound + fill.bound, scores.unit)
 
 

@@ -71,7 +71,8 @@ def combined(frame: Frame, op: BinaryOp, left: Real, right: Real | float) -> Rea
     if op == "*":
         bound, unit = left.bound * right.bound, left.unit * right.unit
     else:
-        bound, unit = left.bound + right.bound, min(left.unit, right.unit)
+        bound = max(left.bound, right.bound) if op == "max" else left.bound + right.bound
+        unit = min(left.unit, right.unit)
     result = Real(Binary(op, left.expr, right.expr), bound, unit)
     return (
         result if result.fits(left.dtype.precision - 1) else combined(frame, op, loosened(frame, left), right)
