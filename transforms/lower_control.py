@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from tilefuzz.ir.build import Names, all_of, store
-from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Load, Select
+from tilefuzz.ir.control import jumps, variable
+from tilefuzz.ir.expressions import TRUE, Const, Expr, Load, Select
 from tilefuzz.ir.statements import (
-    Alloc,
     Body,
     Break,
     Call,
@@ -53,23 +53,6 @@ def lower_jumps(kernel: Kernel) -> Kernel:
         return kernel
     kernel = with_unique_names(kernel)
     return replace(kernel, body=rewrite_statements(kernel.body, partial(lower_loop, unused_names(kernel))))
-
-
-def jumps(body: Body) -> set[type[Jump]]:
-    """Give the kinds of jump by which a body can be left."""
-    found: set[type[Jump]] = set()
-    for stmt in body:
-        if isinstance(stmt, Jump):
-            found.add(type(stmt))
-        elif isinstance(stmt, If):
-            found |= jumps((*stmt.then, *stmt.otherwise))
-    return found
-
-
-def variable(name: str, value: Expr) -> tuple[Load, Body]:
-    """Give a new mutable scalar, and the statements that declare it with its first value."""
-    buffer = Buffer(name, value.dtype, (1,), "local")
-    return buffer[0], (Alloc(buffer), store(buffer[0], value))
 
 
 def with_test_inside(loop: While, running: Load) -> While:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import assert_never
 
 from tilefuzz.ir.build import Names, all_of, bind, convert, loop, store, whole
+from tilefuzz.ir.control import variable
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import (
     TRUE,
@@ -60,7 +61,7 @@ from tilefuzz.ir.walk import (
     substitute,
 )
 from tilefuzz.transforms.bodies import guarded, unused_names
-from tilefuzz.transforms.lower_control import variable, with_test_inside
+from tilefuzz.transforms.lower_control import with_test_inside
 from tilefuzz.transforms.tile_elements import ZERO, Collective, Elements, Point, inside, with_coordinate
 
 # Gives the statements for one point of a nest.

@@ -10,9 +10,10 @@ from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices
 from tilefuzz.generators.config import Feature
 from tilefuzz.generators.grammar.data import sentinels, spread, whole_numbers
+from tilefuzz.generators.grammar.dtypes import case_profile
 from tilefuzz.generators.grammar.terms import Bounds, Term, has_arithmetic
 from tilefuzz.generators.profile import NEEDS, Profile
-from tilefuzz.ir import walk
+from tilefuzz.ir import features, walk
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Case, Cycle, Step
 from tilefuzz.ir.dtypes import BOOL, I32, I64, DType, Number
@@ -51,7 +52,9 @@ class Tensor:
 class Draft:
     def __init__(self, choices: Choices, profile: Profile, favoured: Collection[Feature] = ()) -> None:
         self.choices = choices
-        self.profile = profile
+        # The profile of this case may lack some types and loops that the target has.
+        self.target_profile = profile
+        self.profile = profile = case_profile(profile, choices)
         self.favoured = favoured
         self._features: dict[Feature, bool] = {}
         self._names = Names()
@@ -79,6 +82,10 @@ class Draft:
     def maybe(self, feature: Feature) -> bool:
         """Whether to use the feature here."""
         return self.on(feature) and self.choices.boolean(feature.places)
+
+    def wants(self, feature: Feature, needed: features.Feature) -> bool:
+        """Decide whether to use a feature here, for which the profile must have a part of the language."""
+        return self.profile.has(needed) and self.maybe(feature)
 
     def allows(self, word: str) -> bool:
         """Whether the profile has this loop kind or buffer scope."""
