@@ -123,6 +123,9 @@ def _scores(block: Frame, plan: Plan) -> Callable[[Frame], Real]:
 
 def _resident(block: Frame, plan: Plan) -> Real:
     axis = 0 if plan.rows > 1 and not plan.width and block.maybe(fused_config.COLUMNS) else 1
+    if plan.width:
+        # Rounding for the product would hide the loss of a small term from a statistic.
+        block.draft.turn_on(fused_config.STATISTICS)
     value = normalised(block, _scores(block, plan)(block), axis)
     return multiplied(block, named(block, value, "p"), plan.width, plan.factors) if plan.width else value
 
