@@ -6,7 +6,7 @@ from operator import add
 from typing import assert_never
 
 from tilefuzz.ir.build import Names, convert
-from tilefuzz.ir.dtypes import I32, U8, DType
+from tilefuzz.ir.dtypes import I16, I32, I64, U8, U16, U32, U64, DType
 from tilefuzz.ir.expressions import (
     Binary,
     Bitcast,
@@ -17,6 +17,7 @@ from tilefuzz.ir.expressions import (
     Expr,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Select,
@@ -26,6 +27,7 @@ from tilefuzz.ir.expressions import (
 )
 from tilefuzz.ir.walk import children
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD
+from tilefuzz.targets.flydsl.profile import FUNCTIONS, OPERATORS
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.flydsl.swizzles import Swizzle
 from tilefuzz.targets.outside.errors import UnsupportedError
@@ -38,11 +40,15 @@ TYPES = {
     "i8": "fx.Int8",
     "u8": "fx.Uint8",
     "i16": "fx.Int16",
+    "u16": "fx.Uint16",
     "i32": "fx.Int32",
+    "u32": "fx.Uint32",
     "i64": "fx.Int64",
+    "u64": "fx.Uint64",
     "f16": "fx.Float16",
     "bf16": "fx.BFloat16",
     "f32": "fx.Float32",
+    "f64": "fx.Float64",
     "e4m3": "fx.Float8E4M3FN",
     "e5m2": "fx.Float8E5M2",
 }
@@ -55,6 +61,8 @@ HELPERS = {
 ORDERS = {"min": "<", "max": ">"}
 DIVISIONS = {"truncmod": "%", "%": "%", "truncdiv": "//"}
 BITWISE = {"and": "&", "or": "|"}
+# A launcher takes no tensor of these types (compiler/jit_argument.py), so it gets one of the same bits.
+SIGNED = {U16: I16, U32: I32, U64: I64}
 # The kind of identifier under which a swizzled buffer's memory has a plain view of one axis.
 FLAT = "flat"
 
@@ -74,6 +82,8 @@ class ExpressionWriter(PythonWriter):
         self.bare: set[Var] = set()
         # The `bool` buffers that are declared as bytes, so that an atom can move them.
         self.in_bytes: set[Buffer] = set()
+        # The buffers of one element that are Python variables.
+        self.variables: set[Buffer] = set()
         self.swizzles: dict[Buffer, Swizzle] = {}
 
     def temporary(self, hint: str) -> str:
@@ -81,6 +91,8 @@ class ExpressionWriter(PythonWriter):
         return self.temporaries.fresh(hint)
 
     def element_type(self, buffer: Buffer) -> DType:
+        if buffer.scope == "param" and buffer.dtype in SIGNED:
+            return SIGNED[buffer.dtype]
         return U8 if buffer in self.in_bytes else buffer.dtype
 
     def plain(self, expr: Expr, within: str = "or") -> str:
@@ -93,9 +105,15 @@ class ExpressionWriter(PythonWriter):
 
         An operator on a bare IR value gives another, while a load or a cast gives a typed value.
         """
-        if isinstance(expr, Binary | Compare | Unary | Select):
+        if isinstance(expr, Binary | Compare | Unary | Select | Math):
             return any(map(self.is_bare, children(expr)))
         return isinstance(expr, Var) and expr in self.bare
+
+    def typed(self, expr: Expr, within: str = "or") -> str:
+        """Write a value so that it has a FlyDSL type."""
+        return (
+            f"{TYPES[expr.dtype.name]}({self.expr(expr)})" if self.is_bare(expr) else self.expr(expr, within)
+        )
 
     def constant(self, constant: Const) -> str:
         return self._static(constant.dtype, number(constant.value))
@@ -105,7 +123,7 @@ class ExpressionWriter(PythonWriter):
         return text if self.style.folding else f"{TYPES[dtype.name]}({text}.ir_value())"
 
     def _expr(self, expr: Expr) -> tuple[str, str]:
-        if isinstance(expr, Unary | Binary | Compare):
+        if isinstance(expr, Unary | Binary | Compare | Math):
             _require_arithmetic(expr)
         match expr:
             case Const():
@@ -149,13 +167,23 @@ class ExpressionWriter(PythonWriter):
                 return f"{TYPES[dtype.name]}({TYPES[value.dtype.name]}({self.expr(value)}))", "atom"
             case Cast(dtype, value):
                 return f"{TYPES[dtype.name]}({self.expr(value)})", "atom"
-            case Bitcast() | Ramp() | Pack() | Extract():
+            case Math(function, (left, right)) if function in OPERATORS:
+                return self._infix(OPERATORS[function], left, right), OPERATORS[function]
+            case Math("invert", (value,)):
+                return f"~{self.expr(value, 'atom')}", "negate"
+            case Math(function, operands):
+                return f"{FUNCTIONS[function]}({', '.join(map(self.expr, operands))})", "atom"
+            case Bitcast(dtype, value):
+                return f"{self.typed(value, 'atom')}.bitcast({TYPES[dtype.name]})", "atom"
+            case Ramp() | Pack() | Extract():
                 raise lowered_only(expr)
             case TileOp():
                 raise UnsupportedError("this dialect has no tiles")
         assert_never(expr)
 
     def _load(self, buffer: Buffer, indices: tuple[Expr, ...]) -> str:
+        if buffer in self.variables:
+            return self.name(buffer.name)
         if self.style.swizzle_by_hand and buffer in self.swizzles:
             terms = (
                 convert(index, I32) * math.prod(buffer.shape[axis + 1 :])
@@ -165,7 +193,9 @@ class ExpressionWriter(PythonWriter):
             text = f"{self.name(buffer.name, FLAT)}[{self.plain(offset)}]"
         else:
             text = self.element(buffer, indices)
-        is_wrapped = buffer in self.in_bytes or (buffer.dtype.name.startswith("u") and self.style.wrap_bytes)
+        is_wrapped = self.element_type(buffer) is not buffer.dtype or (
+            buffer.dtype.kind == "uint" and self.style.wrap_bytes
+        )
         return f"{TYPES[buffer.dtype.name]}({text})" if is_wrapped else text
 
     def _infix(self, op: str, left: Expr, right: Expr) -> str:

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import assert_never
 
-from tilefuzz.ir.build import Names, convert, loop, maximum
-from tilefuzz.ir.dtypes import I32, I64
+from tilefuzz.ir.build import Names, convert, loop, maximum, store
+from tilefuzz.ir.dtypes import BOOL, I32, I64
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Scope, Var
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
@@ -22,7 +22,10 @@ from tilefuzz.ir.statements import (
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -32,6 +35,8 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import buffers_read, find, substitute
@@ -42,6 +47,7 @@ from tilefuzz.transforms.bodies import guarded, rewrite_statements, unused_names
 from tilefuzz.transforms.folding import fold
 from tilefuzz.transforms.loops import bound_once, has_barrier
 from tilefuzz.transforms.lower_blocks import lower_blocks
+from tilefuzz.transforms.lower_control import inline_calls, lower_jumps
 
 # No name in a case can be one of these.
 THREAD, BLOCK = Var("fx.thread_idx.x"), Var("fx.block_idx.x")
@@ -60,7 +66,10 @@ class Launch:
 
 def launch_of(kernel: Kernel, count_up: bool = False) -> Launch:
     """Map a kernel to blocks and threads. With `count_up`, every loop gets a positive constant step."""
-    kernel = lower_blocks(kernel)
+    # Each body is traced as a function of its own, which no jump can leave (compiler/ast_rewriter.py).
+    kernel = lower_jumps(lower_blocks(kernel))
+    if any(map(_concerns_block, find(kernel, Call))):
+        kernel = inline_calls(kernel)
     names = unused_names(kernel)
     grid = _constant_nest(kernel.body[0], ("grid",)) if len(kernel.body) == 1 else []
     body = grid[-1].body if grid else kernel.body
@@ -74,6 +83,16 @@ def launch_of(kernel: Kernel, count_up: bool = False) -> Launch:
         lambda stmt: _counted(stmt, names) if isinstance(stmt, For) and _must_count(stmt, count_up) else stmt,
     )
     return Launch(substitute(replace(kernel, body=body), block.rescoped), _trips(grid), block.threads)
+
+
+def _concerns_block(call: Call) -> bool:
+    """Tell whether a call has threads, barriers or shared memory, which the kernel itself has to arrange."""
+    has_threads = any(each.kind in ("grid", "threads", "parallel") for each in find(call, For))
+    return (
+        has_threads
+        or bool(find(call, Barrier))
+        or any(each.buffer.scope != "local" for each in find(call, Alloc))
+    )
 
 
 def _constant_nest(stmt: Stmt, kinds: tuple[str, ...]) -> list[For]:
@@ -153,6 +172,11 @@ class _Block:
             case If(condition, then, otherwise):
                 before, (condition,) = self._uniform(condition)
                 return (*before, If(condition, self.spread(then), self.spread(otherwise)))
+            case While(condition, body):
+                # Every thread reads the condition before any can overwrite what it reads.
+                flag = Buffer(self.names.fresh("go"), BOOL, (1,), "local")
+                test = (store(flag[0], condition), Barrier())
+                return (Alloc(flag), *test, While(flag[0], (*self.spread(body), *test)))
             case Alloc(buffer):
                 self._set_scope(buffer, "shared")
                 return (stmt,)
@@ -160,7 +184,9 @@ class _Block:
                 return (stmt, Barrier()) if buffers_read(stmt) else (stmt,)
             case Store() | Barrier() | Block() | Copy() | TiledCopy() | Alias() | Transfer():
                 raise AssertionError(f"a {type(stmt).__name__} is never run by all threads")
-            case ClippedStore() | Atomic():
+            case Break() | Continue() | Call():
+                raise AssertionError(f"a {type(stmt).__name__} around threads has been lowered")
+            case ClippedStore() | Atomic() | WarpOp():
                 raise unsupported_statement(stmt)
         assert_never(stmt)
 

@@ -4,24 +4,32 @@ import math
 from dataclasses import dataclass, replace
 from typing import assert_never
 
+from tilefuzz.ir import calls
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Var
+from tilefuzz.ir.expressions import Buffer, Var, const
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
     Atomic,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
+    Kernel,
     Let,
     Stmt,
     Store,
     TiledCopy,
     Transfer,
+    View,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl import copies
@@ -95,6 +103,14 @@ def _row_major(buffer: Buffer) -> str:
     return f"fx.make_layout({buffer.shape}, {strides})"
 
 
+def _variables(kernel: Kernel) -> set[Buffer]:
+    """Find the mutable scalars that need no address: those that no copy views, and that no call takes."""
+    addressed = {view.buffer for view in find(kernel, View)}
+    passed = {each for call in find(kernel, Call) for each in calls.parameters(call)}
+    buffers = {alloc.buffer for alloc in find(kernel, Alloc)} - addressed - passed
+    return {buffer for buffer in buffers if buffer.scope == "local" and buffer.size == 1}
+
+
 class _Writer(ExpressionWriter):
     def __init__(self, launch: Launch, style: Style) -> None:
         super().__init__(style)
@@ -102,6 +118,7 @@ class _Writer(ExpressionWriter):
         self.ranges = {THREAD: Interval(0, launch.threads - 1), BLOCK: Interval(0, launch.blocks - 1)}
         self.in_bytes = copies.copied_bool_buffers(launch.kernel)
         self.repeats = 1
+        self.variables = set() if style.register_scalars else _variables(launch.kernel)
         for buffer in (alloc.buffer for alloc in find(launch.kernel, Alloc)):
             if swizzle := swizzle_of(launch.kernel, buffer, style.swizzles.get(buffer.name, style.swizzle)):
                 self.swizzles[buffer] = swizzle
@@ -147,6 +164,8 @@ class _Writer(ExpressionWriter):
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
+            case Store(buffer, _, value) if buffer in self.variables:
+                return [f"{self.name(buffer.name)} = {self.typed(value)}"]
             case Store(buffer, _, value):
                 return self.store(replace(stmt, value=convert(value, self.element_type(buffer))))
             case Let(var, value):
@@ -157,6 +176,13 @@ class _Writer(ExpressionWriter):
                 return self.let(stmt)
             case If():
                 return self.branch(stmt)
+            case While(condition, body):
+                return [f"while {self.expr(condition)}:", *self.suite(body)]
+            case Call():
+                return [self._call(stmt)]
+            case Alloc(buffer) if buffer in self.variables:
+                # A loop or a branch carries only a variable that has a value of its type before it.
+                return [f"{self.name(buffer.name)} = {self.constant(const(0, buffer.dtype))}"]
             case Alloc(buffer):
                 return self._registers(buffer) if buffer.scope == "local" else []
             case For():
@@ -167,9 +193,18 @@ class _Writer(ExpressionWriter):
                 return copies.copy(self, stmt)
             case TiledCopy():
                 return copies.tiled_copy(self, stmt)
-            case Block() | Alias() | Transfer() | ClippedStore() | Atomic():
+            case Block() | Alias() | Transfer() | ClippedStore() | Atomic() | Break() | Continue() | WarpOp():
                 raise unsupported_statement(stmt)
         assert_never(stmt)
+
+    def _call(self, call: Call) -> str:
+        """Define a function, which FlyDSL traces where it is called."""
+        taken = calls.parameters(call)
+        names = [self.name(each.name) for each in taken]
+        names += [self.name(each.name, FLAT) for each in taken if each in self.swizzles]
+        header = f"{self.temporary('callee')}({', '.join(names)})"
+        self.helpers[header] = "\n".join(["@flyc.jit", f"def {header}:", *self.suite(call.body), ""])
+        return header
 
     def _registers(self, buffer: Buffer) -> list[str]:
         if buffer.size > MAX_REGISTERS:

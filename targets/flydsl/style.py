@@ -18,13 +18,15 @@ class Style:
     staged: bool = False
     # Whether a copy's predicate that lies in memory is first loaded into registers.
     load_flags: bool = False
-    # Whether `fx.Uint8` goes around each load of a `u8`, and `fx.Int32` around each loop's variable.
+    # Whether its type goes around each unsigned load, and `fx.Int32` around each loop's variable.
     wrap_bytes: bool = False
     wrap_counters: bool = False
     # Whether `and`, `or` and `not` are written `&`, `|` and `~`.
     bitwise: bool = False
     # Whether a loop whose step is no positive constant counts its trips from 0.
     count_up: bool = False
+    # Whether a mutable scalar is a tensor in registers, and not a Python variable.
+    register_scalars: bool = False
     # The swizzle of the temporaries, as "BITS-BASE-SHIFT", and those of single ones by name.
     swizzle: str = NO_SWIZZLE
     swizzles: Mapping[str, str] = field(default_factory=dict)
@@ -47,6 +49,7 @@ DRAWN: Mapping[str, Sequence[OptionValue]] = {
     "wrap_counters": (False, True),
     "bitwise": _MOSTLY,
     "count_up": _MOSTLY,
+    "register_scalars": (False, False, True),
     # Most temporaries are small, and so are the swizzles. The last is that of FlyDSL's own GEMMs.
     "swizzle": (*[NO_SWIZZLE] * 6, "1-0-1", "1-0-2", "2-0-2", "1-1-1", "2-1-3", "3-0-3", "2-2-2", "3-3-3"),
     "swizzle_by_hand": (False, True),

@@ -7,14 +7,13 @@ from typing import Any, ClassVar
 
 from packaging.version import Version
 
-from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.dtypes import BASIC_TYPES
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.statements import Alloc, Kernel
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl.errors import build_fault
 from tilefuzz.targets.flydsl.export import export
+from tilefuzz.targets.flydsl.profile import PROFILE
 from tilefuzz.targets.flydsl.script import Script, write
 from tilefuzz.targets.flydsl.style import DRAWN, NO_SWIZZLE, Style
 from tilefuzz.targets.outside.process import Compiler
@@ -28,6 +27,7 @@ TRACING: dict[str, dict[str, Any]] = {
     "loop-step": {"count_up": True},
     "logical-operator": {"bitwise": True},
     "loop-variable": {"wrap_counters": True},
+    "variable": {"register_scalars": True},
     "swizzle": {"swizzle": NO_SWIZZLE, "swizzles": {}},
 }
 # An older release may lack `fx.min` and `fx.max`.
@@ -45,10 +45,7 @@ class FlyDslTarget(OutsideTarget):
         runner=Path(__file__).parent / "runner" / "handlers.py",
         environment={"FLYDSL_GPU_ARCH": "gfx942", "COMPILE_ONLY": "1", "FLYDSL_RUNTIME_ENABLE_CACHE": "0"},
     )
-    profile = Profile(
-        dtypes=tuple(dtype for dtype in BASIC_TYPES if not dtype.is_fp8),
-        without=frozenset({Construct.BLOCKS, Construct.SCHEDULES}),
-    )
+    profile = PROFILE
     drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN
 
     @classmethod

@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tilefuzz.devices.device import Dim3, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.tvm.script import Script
 
 # What TVM's header and its own NVRTC driver include, so that it is precompiled.
 _PRELUDE = """
@@ -23,7 +26,8 @@ _PRELUDE = """
 """
 # As in `_compile_cuda_nvrtc` of TVM's support/nvcc.py.
 FLAGS = ("-default-device", "--device-int128", "--use_fast_math")
-_FIRST_KERNEL = 'extern "C" __global__'
+_FIRST_FUNCTION = re.compile(r'(?=extern "C" __global__|extern "C" __device__ void callee)')
+_FUNCTION_NAME = re.compile(r"\b(main_kernel(_\d+)?|callee\d+)(?=\()")
 
 
 @dataclass(frozen=True)
@@ -44,17 +48,18 @@ def compiler_for(arch: str) -> Nvrtc:
     return Nvrtc(arch, prelude=_PRELUDE, options=[*FLAGS, f"-I{header_directory() / 'cccl'}"])
 
 
-def program(
-    case: Case, source: str, host: Mapping[str, Any] | None, names: Mapping[str, str], tag: int
-) -> Program:
+def program(case: Case, source: str, host: Mapping[str, Any] | None, script: Script, tag: int) -> Program:
     """Split TVM's CUDA from its header, and make the job that launches it.
 
-    `names` has the identifier of each parameter. `tag` keeps the entries of a batch apart.
+    `tag` keeps the entries of a batch apart.
     """
     if host is None:
         raise UnsupportedError("the host function does more than launch kernels")
     scratch = {f"scratch {name}": size for name, size in host["scratch"].items()}
-    ours = {name: f"scratch {name}" for name in host["scratch"]} | {new: old for old, new in names.items()}
+    ours = {name: f"scratch {name}" for name in host["scratch"]} | {
+        new: old for old, new in script.identifiers.items()
+    }
+    ours |= {name: f"size {name}" for name in script.sizes}
     launches = []
     for launch in host["launches"]:
         if not ours.keys() >= set(launch["parameters"]):
@@ -62,10 +67,11 @@ def program(
         parameters = tuple(ours[name] for name in launch["parameters"])
         grid, block = (_extents(launch["extents"], axis) for axis in ("blockIdx", "threadIdx"))
         launches.append(Launch(f"case{tag}_{launch['entry']}", parameters, grid, block))
-    header, first, rest = source.partition(_FIRST_KERNEL)
-    kernels = re.sub(r"\bmain_kernel(?=(_\d+)?\()", f"case{tag}_main_kernel", first + rest)
+    header, *functions = _FIRST_FUNCTION.split(source, maxsplit=1)
+    kernels = _FUNCTION_NAME.sub(rf"case{tag}_\g<0>", "".join(functions))
     expected = expect(case)
-    runs, steps = [run.arguments for run in expected], max(run.steps for run in expected)
+    sizes = {ours[name]: np.int32(size) for name, size in script.sizes.items()}
+    runs, steps = [{**run.arguments, **sizes} for run in expected], max(run.steps for run in expected)
     return Program(header, kernels, Job(tuple(launches), runs, scratch, steps))
 
 

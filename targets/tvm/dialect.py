@@ -1,12 +1,12 @@
 """Restate a kernel in the forms that S-TIR has. Paths in comments are those of TVM's repository."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.case import Case, Ref
 from tilefuzz.ir.expressions import Binary, Const, Expr, Var
-from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind, Stmt, StmtBase
+from tilefuzz.ir.statements import Alloc, Block, Body, For, If, Kernel, LoopKind, Stmt, StmtBase, While
 from tilefuzz.ir.traits import bodies, writes
 from tilefuzz.ir.walk import (
     Node,
@@ -21,19 +21,11 @@ from tilefuzz.ir.walk import (
 from tilefuzz.oracles.evaluator import Evaluator
 from tilefuzz.oracles.violations import ViolationError
 from tilefuzz.targets.outside.loops import constant_trips, counted, trip_count, with_invariant_bounds
+from tilefuzz.targets.tvm.control import with_serial_jumps
+from tilefuzz.targets.tvm.style import Style
 
 # CUDA C++ has vectors of these lengths for nearly every type.
 _SHORT_LANES = (4, 2)
-
-
-@dataclass(frozen=True)
-class Style:
-    """Other ways to write a case, none of which changes the answer. The defaults say what the case says."""
-
-    short_vectors: bool = False
-    alloc_blocks: bool = False
-    bind_bounds: bool = False
-    zero_minus: bool = False
 
 
 def for_cpu(kernel: Kernel) -> Kernel:
@@ -61,7 +53,7 @@ def with_kinds(kernel: Kernel, old: Collection[LoopKind], new: LoopKind) -> Kern
 
 def legalize(case: Case, style: Style, *, cuda: bool) -> Kernel:
     """Rewrite what S-TIR cannot say, and what `style` asks for. Loops that the schedule names stay whole."""
-    kernel = case.kernel
+    kernel = with_serial_jumps(case)
     fresh = Names(names(kernel) | {block.name for block in find(kernel, Block)})
     named = {argument for step in case.schedule for argument in step.args}
     # For a schedule, an allocation is one more plain statement: see `_all_in_blocks`.
@@ -73,6 +65,8 @@ def legalize(case: Case, style: Style, *, cuda: bool) -> Kernel:
     def visit(node: Node) -> Node | Body:
         if isinstance(node, If):
             return replace(node, then=scoped(node.then), otherwise=scoped(node.otherwise))
+        if isinstance(node, While):
+            return replace(node, body=scoped(node.body))
         if not isinstance(node, For):
             return node
         if not _has_extent_for_kind(node):
@@ -109,7 +103,9 @@ def _all_in_blocks(node: Node, named: Collection[object], fresh: Names) -> Node:
     def wrapped(stmt: Node) -> Node:
         if not isinstance(stmt, StmtBase) or isinstance(stmt, Block) or not (writes(stmt) or bodies(stmt)):
             return stmt
-        return map_children(stmt, wrapped) if find(stmt, Block) else Block(fresh.fresh("plain"), (), (stmt,))
+        # No step knows that a `while` loop repeats its body, so none may see into one.
+        is_open = find(stmt, Block) and not isinstance(stmt, While)
+        return map_children(stmt, wrapped) if is_open else Block(fresh.fresh("plain"), (), (stmt,))
 
     if isinstance(node, Kernel | Block) and find(node.body, Block) and any(map(is_scheduled, node.body)):
         return replace(node, body=map_children(node.body, wrapped))

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from tilefuzz.ir.build import Names, convert, loop
 from tilefuzz.ir.expressions import Buffer, Var
-from tilefuzz.ir.statements import Alloc, Barrier, Body, For, Kernel, Let, LoopKind, Stmt
+from tilefuzz.ir.statements import Alloc, Barrier, Body, For, Kernel, Let, LoopKind, Stmt, While
 from tilefuzz.ir.walk import Node, children, find, names, rewrite
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import Expected
@@ -52,7 +52,7 @@ def _is_one_block(stmt: For) -> bool:
     return stmt.kind == "grid" and constant_trips(stmt) == 1
 
 
-def bound_loops(node: Node) -> list[For]:
+def bound_loops(node: Node | Body) -> list[For]:
     return [found for found in find(node, For) if found.kind in BOUND]
 
 
@@ -74,6 +74,8 @@ def _shape_problem(nest: Stmt) -> str | None:
     bound = bound_loops(nest)
     if not bound:
         return "a loop nest is bound to no thread"
+    if bound_loops(tuple(find(nest, While))):
+        return "a while loop holds a bound loop"
     if not all(map(fits_axis, bound)):
         return "a bound loop does not count from 0 to a constant that its axis allows"
     # Only a launch's own loop of one block has an axis to itself.

@@ -11,6 +11,7 @@ from tilefuzz.ir.statements import (
     For,
     Kernel,
     Stmt,
+    While,
 )
 from tilefuzz.ir.walk import Node, children, find
 from tilefuzz.targets.outside.errors import UnsupportedError
@@ -73,6 +74,9 @@ class ScheduleWriter:
         self.lookups: dict[str, str] = {}
         self.loops = {loop.var.name: (block, depth) for loop, block, depth in _nameable_loops(kernel)}
         self.has_blocks = bool(find(kernel, Block))
+        repeated = tuple(find(kernel, While))
+        self.repeated: set[object] = {block.name for block in find(repeated, Block)}
+        self.repeated.update(Ref(loop.var.name) for loop in find(repeated, For))
         self.results: set[str] = set()
         self.one_thread = cuda and is_one_thread(kernel)
 
@@ -123,6 +127,8 @@ class ScheduleWriter:
         """The Python variable that holds a block or a loop. All are looked up before any step moves them."""
         if not self.has_blocks:
             raise UnsupportedError("TVM schedules only kernels that have blocks")
+        if argument in self.repeated:
+            raise UnsupportedError("TVM schedules nothing inside a while loop")
         if not isinstance(argument, Ref):
             name = ROOT if argument == ROOT else self.writer.block_name(str(argument))
             variable = self.variable(str(argument), "block")

@@ -12,6 +12,7 @@ from tilefuzz.ir.statements import (
 from tilefuzz.ir.walk import find, rewrite
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.tvm.schedule import HELPERS, Call, ScheduleWriter
+from tilefuzz.targets.tvm.style import PLAIN, Style
 from tilefuzz.targets.tvm.threads import is_one_thread
 from tilefuzz.targets.tvm.writer import StirWriter
 
@@ -33,6 +34,8 @@ class Script:
     for_cuda: bool
     # Whether the schedule could spread the kernel over threads in a way that is not sound.
     may_unmap: bool
+    # The value of each variable that stands for an extent or a stride.
+    sizes: dict[str, int]
 
     @property
     def definitions(self) -> str:
@@ -56,10 +59,11 @@ def _with_unique_blocks(kernel: Kernel) -> Kernel:
     return rewrite(kernel, lambda n: replace(n, name=fresh.fresh(n.name)) if isinstance(n, Block) else n)
 
 
-def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, zero_minus: bool = False) -> Script:
+def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, style: Style = PLAIN) -> Script:
     """Write a kernel and its `steps`, which are keyed by their position in the case's schedule."""
     kernel = _with_unique_blocks(kernel)
-    writer = StirWriter(zero_minus=zero_minus)
+    # A step would give a cache the size of its buffer, and a launch allocates only constant sizes.
+    writer = StirWriter(replace(style, symbolic="nothing") if steps else style)
     function = writer.function(kernel)
     scheduler = ScheduleWriter(kernel, writer, cuda)
     calls, unwritten = [], {}
@@ -77,6 +81,7 @@ def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, zero_minus: boo
         may_unmap = bool(calls) and (binds > 0 or not is_one_thread(kernel))
     else:
         may_unmap = bool(calls) and binds + sum(loop.kind == "parallel" for loop in find(kernel, For)) > 1
+    lookup_text = "\n".join([*lookups, ""])
     return Script(
-        function, helpers, "\n".join([*lookups, ""]), tuple(calls), unwritten, parameters, cuda, may_unmap
+        function, helpers, lookup_text, tuple(calls), unwritten, parameters, cuda, may_unmap, writer.sizes
     )

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from tilefuzz.devices.nvrtc import Nvrtc
-from tilefuzz.generators.profile import LOOP_TILES, Construct, Feature, Profile
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
 from tilefuzz.ir.schedules import without_steps
-from tilefuzz.ir.statements import Barrier, Kernel
+from tilefuzz.ir.statements import Call, Kernel
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
@@ -19,14 +18,16 @@ from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
 from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage, is_sampled
-from tilefuzz.targets.tir.options import SPELLINGS
 from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
 from tilefuzz.targets.tvm import cuda, dialect, launches, threads
+from tilefuzz.targets.tvm.control import with_plain_calls
 from tilefuzz.targets.tvm.export import export, simplest_reproducer
 from tilefuzz.targets.tvm.numerics import require_defined_numerics
+from tilefuzz.targets.tvm.profile import PROFILE, lacked_by, needs_cuda
 from tilefuzz.targets.tvm.refusals import INAPPLICABLE, REFUSALS
 from tilefuzz.targets.tvm.results import Attempt, result_of
 from tilefuzz.targets.tvm.script import Script, write
+from tilefuzz.targets.tvm.style import DRAWN, PLAIN
 from tilefuzz.transforms.lower_tiles import lower_tiles
 
 
@@ -41,26 +42,22 @@ class TvmTarget(OutsideTarget):
         # One thread makes runs repeatable, and a backtrace costs more than the rest of a refused step.
         environment={"TVM_NUM_THREADS": "1", "TVM_BIND_THREADS": "0", "TVM_TRACEBACK_LIMIT": "0"},
     )
-    # A case is drawn before its back end is, so it holds no 8-bit float that the CPU's would leave undefined.
-    profile = Profile(
-        without=frozenset(
-            {Construct.BLOCKLESS_STEPS, Construct.COPIES, Construct.FP8_OVERFLOW, Construct.FP8_SPECIALS}
-        ),
-        tiles=LOOP_TILES,
-        features=frozenset({Feature.TUNING_STEPS}),
-    )
-    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = {
-        "backend": ("llvm", "llvm", "cuda"),
-        "short_vectors": (False, True),
-        "alloc_blocks": (False, True),
-        **SPELLINGS,
-    }
+    profile = PROFILE
+    drawn_options: ClassVar[Mapping[str, Sequence[OptionValue]]] = DRAWN
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         # NVRTC takes long to load, but a device or an architecture that the user names has to work at once.
         if settings.device == "gpu" or settings.arch:
             _ = self.cuda_device, self.nvrtc
+
+    @classmethod
+    def options_for(cls, case: Case) -> Mapping[str, Sequence[OptionValue]]:
+        """Draw a back end that has the case's functions, if one has, and no option that would do nothing."""
+        able = [backend for backend in DRAWN["backend"] if not lacked_by(str(backend), case.kernel)]
+        idle = {"macros": not find(case.kernel, Call), "symbolic": bool(case.schedule)}
+        options = {key: values for key, values in DRAWN.items() if not idle.get(key)}
+        return options | {"backend": able or DRAWN["backend"]}
 
     def open_nvrtc(self) -> Nvrtc:
         return cuda.compiler_for(self.arch)
@@ -73,8 +70,8 @@ class TvmTarget(OutsideTarget):
         return self.cuda_device.name if self.uses_cuda(case) else "cpu"
 
     def uses_cuda(self, case: Case) -> bool:
-        """Tell whether a case goes through CUDA. One with a barrier must, since the CPU has none."""
-        return self.option(case, "backend", "llvm") == "cuda" or bool(find(case.kernel, Barrier))
+        """Tell whether a case goes through CUDA. One that the CPU cannot run does, whatever its options."""
+        return self.option(case, "backend", "llvm") == "cuda" or needs_cuda(case.kernel)
 
     def backend(self, case: Case) -> dict[str, str]:
         """Describe the case's backend as a TVM target."""
@@ -82,15 +79,17 @@ class TvmTarget(OutsideTarget):
 
     def script(self, case: Case, dropped: Collection[int] = ()) -> Script:
         on_cuda = self.uses_cuda(case)
-        case = replace(case, kernel=lower_tiles(case.kernel))
+        if lacked := lacked_by(self.backend(case)["kind"], case.kernel):
+            raise UnsupportedError(f"it has {lacked}")
+        case = replace(case, kernel=with_plain_calls(lower_tiles(case.kernel)))
         case, whole = replace(case, schedule=without_steps(case.schedule, dropped)), case.schedule
         kept = set(map(id, case.schedule))
         positions = [position for position, step in enumerate(whole) if id(step) in kept]
         case = threads.for_cuda(case) if on_cuda else replace(case, kernel=dialect.for_cpu(case.kernel))
         steps = dict(zip(positions, case.schedule, strict=True))
-        style = self.styled(case, dialect.Style())
+        style = self.styled(case, PLAIN)
         kernel = dialect.legalize(case, style, cuda=on_cuda)
-        return write(kernel, steps, cuda=on_cuda, zero_minus=style.zero_minus)
+        return write(kernel, steps, cuda=on_cuda, style=style)
 
     def build(self, case: Case, tag: int, skip_refused: bool) -> Result | Pending:
         require_defined_numerics(case, self.arch if self.uses_cuda(case) else None)
@@ -100,7 +99,7 @@ class TvmTarget(OutsideTarget):
             return result
         source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
         try:
-            program = cuda.program(case, source, host, attempt.script.identifiers, tag)
+            program = cuda.program(case, source, host, attempt.script, tag)
         except UnsupportedError as error:
             # What was built and cannot be launched may still be wrong in its last stage.
             return replace(result, observations=[Observation(fault=Fault(Verdict.UNSUPPORTED, str(error)))])

@@ -1,10 +1,13 @@
 """Write a kernel as a function in S-TIR TVMScript."""
 
+import math
 from typing import assert_never
 
-from tilefuzz.ir.dtypes import I32
+from tilefuzz.ir.calls import parameters
+from tilefuzz.ir.dtypes import I32, I64, U64
 from tilefuzz.ir.expressions import TRUE, Buffer, Const, Expr, Var
 from tilefuzz.ir.statements import (
+    WARP,
     Alias,
     Alloc,
     Atomic,
@@ -12,7 +15,10 @@ from tilefuzz.ir.statements import (
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -22,8 +28,12 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpFunction,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.walk import find, substitute
+from tilefuzz.ir.warps import SHUFFLES
 from tilefuzz.targets.outside.loops import constant_trips
 from tilefuzz.targets.outside.writer import (
     Identifiers,
@@ -32,27 +42,61 @@ from tilefuzz.targets.outside.writer import (
     unsupported_statement,
 )
 from tilefuzz.targets.tir.writer import TirWriter
+from tilefuzz.targets.tvm.style import Style
 
 _LOOPS = {"range": "T.serial", "unrolled": "T.unroll", "vectorized": "T.vectorized", "parallel": "T.parallel"}
 THREAD_AXES = {"grid": "blockIdx.x", "threads": "threadIdx.x"}
+_ALL_LANES = "T.uint32(0xFFFFFFFF)"
+_WARP_OPS: dict[WarpFunction, str] = {
+    **{op: f"T.tvm_warp_{op}({_ALL_LANES}, {{}}, {{lane}}, {{width}}, {WARP})" for op in SHUFFLES},
+    "ballot": f"T.cuda.ballot_sync({_ALL_LANES}, {{}})",
+    "warp_any": f"T.cuda.any_sync({_ALL_LANES}, {{}}) != 0",
+    "warp_sum": "T.cuda.warp_sum({})",
+    "warp_min": "T.cuda.warp_min({})",
+    "warp_max": "T.cuda.warp_max({})",
+}
 
 
 class StirWriter(TirWriter):
-    def __init__(self, *, zero_minus: bool = False) -> None:
-        super().__init__(zero_minus=zero_minus)
+    def __init__(self, style: Style) -> None:
+        super().__init__(zero_minus=style.zero_minus)
+        self.style = style
+        # The value of each variable that stands for an extent or a stride.
+        self.sizes: dict[str, int] = {}
+        # The definitions that the calls need, and the names of those that are functions.
+        self.definitions: list[str] = []
+        self.callees: list[str] = []
         self.block_name = Identifiers()
         # The loops around the statement that is being written, up to the nearest block.
         self.loops: list[For] = []
 
     def function(self, kernel: Kernel) -> str:
+        """Write the definition of `main`, which is a module if the kernel calls functions."""
         signature = ", ".join(map(self._parameter, kernel.params))
+        matches = [line for buffer in kernel.buffers for line in self._symbolic(buffer)]
         body = self._block_body(kernel.body) if find(kernel, Block) else self.body(kernel.body)
-        lines = indent(['T.func_attr({"tirx.noalias": True})', *body])
-        return "\n".join(["@T.prim_func(s_tir=True)", f"def main({signature}):", *lines, ""])
+        lines = indent(['T.func_attr({"tirx.noalias": True})', *matches, *body])
+        parts = [
+            *self.definitions,
+            "\n".join(["@T.prim_func(s_tir=True)", f"def main({signature}):", *lines]),
+        ]
+        if self.callees:
+            functions = "".join(f", {name}: {name}_body" for name in self.callees)
+            parts.append(f'main = tvm.IRModule({{"main": main{functions}}})')
+        return "\n\n\n".join(parts) + "\n"
+
+    def constant(self, constant: Const) -> str:
+        if constant.dtype is U64 and constant.value > I64.max:
+            # `T.uint64` passes its argument on as a signed number.
+            return f'tvm.tirx.const({constant.value}, "uint64")'
+        return super().constant(constant)
 
     def let(self, stmt: Let) -> list[str]:
+        return [self._binding(stmt.var, self.expr(stmt.value))]
+
+    def _binding(self, var: Var, value: str) -> str:
         # Without `T.let` it would be a mutable scalar: docs/tirx/native_basics/cuda/buffers.rst.
-        return [f"{self.name(stmt.var.name)}: T.let[T.{type_name(stmt.var.dtype)}] = {self.expr(stmt.value)}"]
+        return f"{self.name(var.name)}: T.let[T.{type_name(var.dtype)}] = {value}"
 
     def statement(self, stmt: Stmt) -> list[str]:
         match stmt:
@@ -71,6 +115,19 @@ class StirWriter(TirWriter):
                 return self.branch(stmt, f"T.tvm_thread_invariant({self.expr(condition)})")
             case If():
                 return self.branch(stmt)
+            case While(condition, body):
+                return [f"while {self.expr(condition)}:", *self.suite(body)]
+            case Break():
+                return ["break"]
+            case Continue():
+                return ["continue"]
+            case Call():
+                return [self._macro(stmt) if self.style.macros or _needs_sight(stmt) else self._callee(stmt)]
+            case WarpOp(op, result, value, lane, width):
+                lane_text = self.plain(lane) if lane is not None else ""
+                return [
+                    self._binding(result, _WARP_OPS[op].format(self.expr(value), lane=lane_text, width=width))
+                ]
             case Alloc(buffer):
                 return [self._allocation("alloc_buffer", buffer)]
             case Barrier():
@@ -85,7 +142,53 @@ class StirWriter(TirWriter):
         name, dtype = self.name(parameter.name), type_name(parameter.dtype)
         if isinstance(parameter, Var):
             return f"{name}: T.{dtype}"
+        if self.style.symbolic != "nothing":
+            return f"{name}_handle: T.handle"
         return f'{name}: T.Buffer({parameter.shape}, "{dtype}")'
+
+    def _symbolic(self, buffer: Buffer) -> list[str]:
+        """Declare a parameter whose extents, and perhaps its strides, are taken from the argument."""
+        if self.style.symbolic == "nothing":
+            return []
+        name, axes = self.name(buffer.name), range(len(buffer.shape))
+        extents = {f"{name}_extent{axis}": buffer.shape[axis] for axis in axes}
+        strides = {f"{name}_stride{axis}": math.prod(buffer.shape[axis + 1 :]) for axis in axes}
+        arguments = f'{name}_handle, [{", ".join(extents)}], "{type_name(buffer.dtype)}"'
+        if self.style.symbolic == "strides":
+            extents, arguments = extents | strides, f"{arguments}, strides=[{', '.join(strides)}]"
+        self.sizes |= extents
+        return [*(f"{size} = T.int32()" for size in extents), f"{name} = T.match_buffer({arguments})"]
+
+    def _macro(self, call: Call) -> str:
+        body = self.suite(call.body)
+        header = (
+            f"macro{len(self.definitions)}({', '.join(self.name(each.name) for each in parameters(call))})"
+        )
+        self.definitions.append("\n".join(["@T.inline", f"def {header}:", *body]))
+        return header
+
+    def _callee(self, call: Call) -> str:
+        """Define a private function. It takes a pointer for each buffer, as only an entry takes a tensor."""
+        body, name = self.suite(call.body), f"callee{len(self.definitions)}"
+        formal, actual, views = [], [], []
+        for each in parameters(call):
+            own, dtype = self.name(each.name), type_name(each.dtype)
+            if isinstance(each, Var):
+                formal.append(self._parameter(each))
+                actual.append(own)
+                continue
+            scope = "global" if each.scope == "param" else each.scope
+            formal.append(f'{own}_data: T.handle("{dtype}", "{scope}")')
+            actual.append(f"{own}.data")
+            views.append(f'{own} = T.decl_buffer({each.shape}, "{dtype}", data={own}_data, scope="{scope}")')
+        header = [
+            f'{name} = tvm.ir.GlobalVar("{name}")\n\n',
+            "@T.prim_func(private=True, s_tir=True)",
+            f"def {name}_body({', '.join(formal)}):",
+        ]
+        self.definitions.append("\n".join([*header, *indent(views), *body]))
+        self.callees.append(name)
+        return f"{name}({', '.join(actual)})"
 
     def _allocation(self, function: str, buffer: Buffer) -> str:
         arguments = f'{buffer.shape}, "{type_name(buffer.dtype)}", scope="{buffer.scope}"'
@@ -132,6 +235,11 @@ class StirWriter(TirWriter):
     def _block_body(self, body: Body) -> list[str]:
         buffers = [self._allocation("sblock_alloc_buffer", s.buffer) for s in body if isinstance(s, Alloc)]
         return buffers + self.body(tuple(stmt for stmt in body if not isinstance(stmt, Alloc)))
+
+
+def _needs_sight(call: Call) -> bool:
+    """Tell whether a call uses shared memory or waits. TVM places barriers within one function only."""
+    return bool(find(call, Barrier)) or any(buffer.scope == "shared" for buffer in find(call, Buffer))
 
 
 def _may_need_barrier(branch: If) -> bool:

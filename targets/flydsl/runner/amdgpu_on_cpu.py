@@ -21,15 +21,17 @@ import numpy as np
 GUARD_BYTES = 4096
 JUNK = 0xA5
 FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
+NARROW = ("half", "bfloat", "float")
 # The significant bits, and the exponent of the least number.
 FLOAT_GRIDS = {"half": (11, -24), "bfloat": (8, -133), "float": (24, -149), "double": (53, -1074)}
-FLOAT_LITERAL = re.compile(r"(?<= )(?:[+-](?:inf|qnan)|f0x[0-9A-F]{8}|-?\d\.\d+e[+-]\d+)\b")
+FLOAT_LITERAL = re.compile(r"(?<= )(?:[+-](?:inf|qnan)|f0x(?:[0-9A-F]{8}){1,2}|-?\d\.\d+e[+-]\d+)\b")
 # A narrowing to bfloat is a library call on x86, and few systems have the library.
 RUNTIME = """
 declare ptr @host_access(ptr, i64, i64, i64)
 declare ptr @host_alloca(i64, i64)
 declare void @host_barrier()
-declare float @host_round_to_odd(i64)
+declare float @host_round_to_odd(i64, i64)
+declare float @host_narrow_to_odd(double)
 
 define bfloat @__truncsfbf2(float %x) {
   %bits = bitcast float %x to i32
@@ -65,7 +67,7 @@ def exact_literal(match: re.Match[str]) -> str:
     """
     literal = match[0]
     if literal.startswith("f0x"):
-        (value,) = struct.unpack(">f", bytes.fromhex(literal[3:]))
+        (value,) = struct.unpack(">f" if len(literal) == 11 else ">d", bytes.fromhex(literal[3:]))
     elif math.isfinite(value := float(literal.replace("qnan", "nan"))) and value:
         line = match.string[match.string.rfind("\n", 0, match.start()) + 1 : match.start()]
         bits, least = FLOAT_GRIDS[re.findall(r"\b(half|bfloat|float|double)\b", line)[-1]]
@@ -95,13 +97,21 @@ def for_host(line: str, number: int) -> str:
         return f"{m[1]} = call ptr @host_alloca(i64 {number}, i64 {size_of(m[2]) * int(m[3] or 1)})"
     if m := re.fullmatch(r"(  %\S+) = call .*@llvm.amdgcn.(workitem|workgroup).id.x\(\)", line):
         return f"{m[1]} = add i32 %{m[2]}, 0"
-    if m := re.fullmatch(r"(  %\S+) = sitofp (i32|i64) (\S+) to bfloat", line):
+    if m := re.fullmatch(r"(  %\S+) = ([su])itofp (i32|i64) (\S+) to bfloat", line):
         # The CPU would round twice, by way of float.
+        widen = "bitcast" if m[3] == "i64" else "sext" if m[2] == "s" else "zext"
         return (
-            f"  %wide{number} = {'sext' if m[2] == 'i32' else 'bitcast'} {m[2]} {m[3]} to i64\n"
-            f"  %odd{number} = call float @host_round_to_odd(i64 %wide{number})\n"
+            f"  %wide{number} = {widen} {m[3]} {m[4]} to i64\n"
+            f"  %odd{number} = call float @host_round_to_odd(i64 %wide{number}, i64 {int(m[2] == 'u')})\n"
             f"{m[1]} = fptrunc float %odd{number} to bfloat"
         )
+    if m := re.fullmatch(r"(  %\S+) = fptrunc double (\S+) to (half|bfloat)", line):
+        return (
+            f"  %odd{number} = call float @host_narrow_to_odd(double {m[2]})\n"
+            f"{m[1]} = fptrunc float %odd{number} to {m[3]}"
+        )
+    if m := re.match(r"declare (\w+) @(__ocml_([a-z0-9]+)_f\d+)\((.*?)\)", line):
+        return library_function(m[2], m[3], m[1], m[4].split(", "))
     if m := re.fullmatch(r"(  %\S+) = call .*@llvm.(min|max)\w+.bf16\(bfloat (\S+), bfloat (\S+)\)", line):
         # On x86, llvmlite's LLVM can widen an operand of these twice. No valid case gives them a NaN.
         return (
@@ -120,15 +130,44 @@ def for_host(line: str, number: int) -> str:
 
 
 def entry(types: list[str]) -> str:
-    """Write the kernel's first lines. It takes its position, and each argument as an i64 or a float."""
-    casts = {"ptr": "inttoptr", "i64": "bitcast", "float": "bitcast", "half": "fptrunc", "bfloat": "fptrunc"}
-    passed = [f"{'float' if type_ in FLOAT_BITS else 'i64'} %argument{n}" for n, type_ in enumerate(types)]
+    """Write the kernel's first lines. It takes its position, and each argument as an i64 or a double."""
+    casts = {"ptr": "inttoptr", "i64": "bitcast", "double": "bitcast", **dict.fromkeys(NARROW, "fptrunc")}
+    passed = [f"{'double' if type_ in FLOAT_BITS else 'i64'} %argument{n}" for n, type_ in enumerate(types)]
     lines = [f"define void @kernel({', '.join(['i32 %workgroup', 'i32 %workitem', *passed])}) {{", "start:"]
-    lines += [f"  %{n} = {casts.get(type_, 'trunc')} {passed[n]} to {type_}" for n, type_ in enumerate(types)]
+    for n, type_ in enumerate(types):
+        lines.append(for_host(f"  %{n} = {casts.get(type_, 'trunc')} {passed[n]} to {type_}", -1 - n))
     return "\n".join([*lines, f"  br label %{len(types)}", f"{len(types)}:"])
 
 
-def round_to_odd(value: int) -> float:
+def library_function(symbol: str, name: str, result: str, types: list[str]) -> str:
+    """Define a function of AMD's maths library by the C library's, which works in doubles."""
+    if result not in FLOAT_BITS or set(types) != {result}:
+        raise NotImplementedError(f"the CPU cannot stand in for {symbol}")
+    widen, narrow = ("fpext", "fptrunc") if result in NARROW else ("bitcast", "bitcast")
+    operands = range(len(types))
+    lines = [f"define {result} @{symbol}({', '.join(f'{result} %x{n}' for n in operands)}) {{"]
+    lines += [f"  %wide{n} = {widen} {result} %x{n} to double" for n in operands]
+    if name == "rsqrt":
+        lines += ["  %root = call double @llvm.sqrt.f64(double %wide0)", "  %y = fdiv double 1.0, %root"]
+    else:
+        lines.append(f"  %y = call double @{name}({', '.join(f'double %wide{n}' for n in operands)})")
+    return "\n".join(
+        [*lines, for_host(f"  %z = {narrow} double %y to {result}", 0), f"  ret {result} %z", "}"]
+    )
+
+
+def narrow_to_odd(value: float) -> float:
+    """Round to a float whose last bit says whether it is exact, so that a second rounding does no harm."""
+    if not math.isfinite(value):
+        return value
+    bits, least = FLOAT_GRIDS["float"]
+    exponent = max(math.frexp(value)[1] - bits, least)
+    scaled = math.ldexp(abs(value), -exponent)
+    return math.copysign(math.ldexp(int(scaled) | (not scaled.is_integer()), exponent), value)
+
+
+def round_to_odd(value: int, is_unsigned: int) -> float:
+    value = value % 2**64 if is_unsigned else value
     excess = max(0, abs(value).bit_length() - 24)
     return float((value >> excess | (value % (1 << excess) != 0)) << excess)
 
@@ -189,13 +228,16 @@ class HostKernel:
             "host_access": ctypes.CFUNCTYPE(word, word, word, word, word)(self.memory.access),
             "host_alloca": ctypes.CFUNCTYPE(word, word, word)(self.memory.alloca),
             "host_barrier": ctypes.CFUNCTYPE(None)(self.wait),
-            "host_round_to_odd": ctypes.CFUNCTYPE(ctypes.c_float, word)(round_to_odd),
+            "host_round_to_odd": ctypes.CFUNCTYPE(ctypes.c_float, word, word)(round_to_odd),
+            "host_narrow_to_odd": ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_double)(narrow_to_odd),
         }
         for name, callback in self.callbacks.items():
             llvm.add_symbol(name, ctypes.cast(callback, ctypes.c_void_p).value)
         for name, memory in self.fresh_shared_memory().items():
             llvm.add_symbol(name, memory.ctypes.data)
-        self.engine = compiled(source + RUNTIME)
+        library = dict(re.findall(r"%y = call double @(\w+)\((.*)\)", source))
+        declarations = "".join(f"declare double @{name}({operands})\n" for name, operands in library.items())
+        self.engine = compiled(source + RUNTIME + declarations)
 
     def fresh_shared_memory(self) -> dict[str, Any]:
         return {n: self.memory.allocate(n, size_of(t), "a shared buffer") for n, t in self.shared.items()}
@@ -208,7 +250,7 @@ class HostKernel:
                 memory = buffers[name] = self.memory.allocate((name,), value.nbytes, name).view(value.dtype)
                 memory[:] = value.ravel()
                 value = memory.ctypes.data
-            values.append((ctypes.c_float if isinstance(value, float) else ctypes.c_int64)(value))
+            values.append((ctypes.c_double if isinstance(value, float) else ctypes.c_int64)(value))
         prototype = ctypes.CFUNCTYPE(None, ctypes.c_int32, ctypes.c_int32, *map(type, values))
         kernel = prototype(self.engine.get_function_address("kernel"))
         self.memory.fault = None

@@ -13,16 +13,14 @@ import tvm
 import tvm_ffi
 
 from ...outside.runner.calls import CompilerError, describe, execute, reporting_errors
-from ...outside.runner.channel import isolated, overhead, running, send
+from ...outside.runner.channel import overhead, send
+from ...tir.runner.native import run_guarded
 from ...tir.runner.passes import Changes, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, kind, operator, variable_of
 from .pipelines import BEFORE_PIPELINING, pipeline_problem
 
 FOLDERS = list(tvm_ffi.__path__)
-GUARD_BYTES = 4096
-GUARD = 0xA5
-ALIGNMENT = 256
 Json = dict[str, Any]
 
 INSTRUMENT = pass_instrument(tvm)(lambda name, module: None)
@@ -35,8 +33,10 @@ class Session:
         self.every_stage = every_stage
         with reporting_errors("parse"):
             self.names = execute(script["definitions"])
-        self.module = self.split = tvm.IRModule({"main": self.names["main"]})
-        self.reader = StageReader(signature, self.names["main"], for_cuda=script["for_cuda"])
+        main = self.names["main"]
+        self.module = self.split = main if isinstance(main, tvm.IRModule) else tvm.IRModule({"main": main})
+        self.entry = self.module["main"]
+        self.reader = StageReader(signature, self.entry, for_cuda=script["for_cuda"])
         self.synchronized = False
         self.shown: Any = None
         self.is_pipelined = any(call["op"] == "software_pipeline" for call in script["calls"])
@@ -136,7 +136,6 @@ def compile_and_run(
         session.schedule(script, skip)
         if script["may_unmap"]:
             send(scheduled=session.read(session.module))
-        function = session.names["main"]
         changes = Changes(tvm_ffi.structural_equal) if watch else None
         built = session.build(target, changes)
         if changes:
@@ -148,50 +147,27 @@ def compile_and_run(
         else:
             with reporting_errors("codegen"):
                 kernel = built["main"]
-            isolated(partial(_run_natively, kernel, _parameter_types(function), runs))
+            run_guarded(partial(_call, kernel, _parameter_types(session.entry, signature)), runs)
 
 
-def _parameter_types(function: Any) -> list[tuple[list[int], str] | None]:
+def _parameter_types(function: Any, signature: list[Any]) -> list[tuple[list[int], str] | None]:
     """The shape and type of each buffer, and None for a scalar."""
     buffers = (getattr(function, "buffer_map", {}).get(var, var) for var in function.params)
-    return [(list(map(int, b.shape)), str(b.dtype)) if hasattr(b, "shape") else None for b in buffers]
+    shapes = (parameter[2] for parameter in signature)
+    return [
+        None if shape is None else (shape, str(b.dtype)) for b, shape in zip(buffers, shapes, strict=True)
+    ]
 
 
-def _run_natively(kernel: Any, types: list[tuple[list[int], str] | None], runs: list[Json]) -> None:
-    """Run a kernel between guard zones.
-
-    A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number.
-    """
-    running("run")
-    for run in runs:
-        arguments, zones = [], {}
-        for (name, value), buffer in zip(run.items(), types, strict=True):
-            if buffer:
-                zone = zones[name] = _guarded(bytes.fromhex(value))
-                value = tvm.runtime.from_dlpack(zone[GUARD_BYTES:-GUARD_BYTES])._create_view(*buffer)
-            arguments.append(value)
-        with suppress(CompilerError), reporting_errors("run"):
-            kernel(*arguments)
-            send(run={name: _outcome(zone) for name, zone in zones.items()})
+def _call(kernel: Any, types: list[tuple[list[int], str] | None], values: list[Any]) -> None:
+    kernel(*map(_argument, values, types))
 
 
-def _guarded(data: bytes) -> Any:
-    size = len(data) + 2 * GUARD_BYTES
-    memory = np.full(size + ALIGNMENT, GUARD, np.uint8)
-    zone = memory[-memory.ctypes.data % ALIGNMENT :][:size]
-    zone[GUARD_BYTES:-GUARD_BYTES] = np.frombuffer(data, np.uint8)
-    return zone
-
-
-def _outcome(zone: Any) -> Json:
-    """Encode a buffer after a run.
-
-    `trampled` is the offset, from the buffer's start, of the first byte of a guard zone that changed.
-    """
-    changed = zone != GUARD
-    changed[GUARD_BYTES:-GUARD_BYTES] = False
-    trampled = int(changed.argmax()) - GUARD_BYTES if changed.any() else None
-    return {"bytes": zone[GUARD_BYTES:-GUARD_BYTES].tobytes().hex(), "trampled": trampled}
+def _argument(value: Any, buffer: tuple[list[int], str] | None) -> Any:
+    """See a buffer's bytes as a tensor. An integer is passed as 64 bits with a sign."""
+    if buffer:
+        return tvm.runtime.from_dlpack(value)._create_view(*buffer)
+    return value - 2**64 if isinstance(value, int) and value >= 2**63 else value
 
 
 def _statements(node: Any) -> Iterator[Any]:

@@ -1,13 +1,14 @@
 import pytest
 
 from tilefuzz.ir.parser import parse
+from tilefuzz.targets.tvm.style import Style
 from tilefuzz.targets.tvm.writer import StirWriter
 
 
 def written(expression, **options):
     signature = "A: i32[4], F: f16[4], U: u8[4], a: i32, b: i32"
     case = parse(f"def kernel({signature}):\n    x = {expression}\ninputs = {{'a': 1, 'b': 2}}")
-    return StirWriter(**options).expr(case.kernel.body[0].value)
+    return StirWriter(Style(**options)).expr(case.kernel.body[0].value)
 
 
 @pytest.mark.parametrize(

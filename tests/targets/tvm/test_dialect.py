@@ -13,8 +13,8 @@ from tilefuzz.ir.walk import find
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.tvm import dialect, launches, threads
-from tilefuzz.targets.tvm.dialect import Style
 from tilefuzz.targets.tvm.script import write
+from tilefuzz.targets.tvm.style import Style
 from tilefuzz.targets.tvm.target import TvmTarget
 from tilefuzz.transforms.lower_tiles import lower_tiles
 

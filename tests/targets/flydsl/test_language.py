@@ -1,0 +1,50 @@
+import pytest
+
+from tests.targets.checks import check
+from tests.targets.scalar_cases import CONTROL, case_of, functions_on
+from tilefuzz.targets.flydsl.profile import PROFILE
+from tilefuzz.targets.flydsl.style import DRAWN
+
+pytestmark = pytest.mark.flydsl
+
+STAGED = """
+    def kernel(A: i32[6, 8], B: i32[6, 8], C: i32[8, 6]):
+        S = alloc(i32[6, 8], "shared")
+        for t in threads(6):
+            copy(view(A, t * 8, ((2, 2), 2), ((1, 2), 4)), view(S, t * 8, ((2, 2), 2), ((1, 2), 4)))
+        for u in threads(4):
+            tiled_copy(view(S, 0, (6, 8), (8, 1)), view(B, 0, (6, 8), (8, 1)), u, atom=2,
+                       threads=layout((2, 2), (2, 1)), values=layout((1, 2), (2, 1)))
+            for i in range(6):
+                C[u, i] = S[i, u]
+    """
+
+
+def verdict(flydsl, text, **options):
+    outcome = check(flydsl, case_of(text, "flydsl", **options))
+    return f"{outcome.verdict} {outcome.blame} {outcome.message}".strip()
+
+
+@pytest.mark.parametrize("name", CONTROL)
+def test_control_flow_and_wide_types_are_right(flydsl, name):
+    assert verdict(flydsl, CONTROL[name], wrap_bytes=True, bitwise=True) == "pass"
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64", "u32", "i64"])
+def test_each_function_that_flydsl_has_is_right(flydsl, dtype):
+    # The corpus has the failure of `isinf`.
+    assert verdict(flydsl, functions_on(dtype, PROFILE, without=["isinf"]), wrap_bytes=True) == "pass"
+
+
+@pytest.mark.parametrize("in_registers", [False, True])
+def test_a_mutable_scalar_is_a_variable_or_a_tensor(flydsl, in_registers):
+    source = flydsl.source(case_of(CONTROL["while"], "flydsl", register_scalars=in_registers))
+    assert ("make_rmem_tensor" in source) is in_registers
+    assert verdict(flydsl, CONTROL["while"], register_scalars=in_registers) == "pass"
+
+
+@pytest.mark.parametrize("swizzle", sorted(set(DRAWN["swizzle"]) - {"none"}))
+def test_a_swizzled_layout_agrees_with_the_formula(flydsl, swizzle):
+    options = {"swizzle.S": swizzle, "swizzle_by_hand": True}
+    assert "make_composed_layout" in flydsl.source(case_of(STAGED, "flydsl", **options))
+    assert verdict(flydsl, STAGED, **options) == "pass"

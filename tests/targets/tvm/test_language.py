@@ -1,0 +1,99 @@
+"""These hold for TVM 0.27.0.post1, which the `tvm` tox environment pins."""
+
+import pytest
+
+from tests.targets.checks import check, exported, run
+from tests.targets.scalar_cases import CONTROL, case_of, functions_on
+from tilefuzz.targets.tvm.profile import BACK_ENDS, PROFILE
+from tilefuzz.targets.tvm.target import TvmTarget
+
+pytestmark = pytest.mark.tvm
+
+WARPS = """
+    def kernel(A: i32[64], B: i32[64, 9]):
+        for t in threads(64):
+            a = shuffle(A[t], (t + 1) % 8, width=8)
+            b = shuffle_xor(A[t], 5)
+            c = shuffle_up(A[t], 2, width=16)
+            d = shuffle_down(A[t], 3)
+            e = ballot(A[t] % 3 == 0)
+            f = warp_any(A[t] > 50)
+            g = warp_sum(A[t])
+            h = warp_min(A[t])
+            k = warp_max(A[t])
+            B[t, 0] = a
+            B[t, 1] = b
+            B[t, 2] = c
+            B[t, 3] = d
+            B[t, 4] = i32(e)
+            B[t, 5] = i32(f)
+            B[t, 6] = g
+            B[t, 7] = h
+            B[t, 8] = k
+    """
+# The corpus has a case for each cause.
+BROKEN = {
+    ("f64", "llvm"): ("exp10",),
+    ("f16", "cuda"): ("fmod", "sinh", "cosh"),
+    ("bf16", "cuda"): ("fmod", "sinh", "cosh"),
+}
+
+
+def verdict(tvm, text, **options):
+    outcome = check(tvm, case_of(text, "tvm", **options))
+    return f"{outcome.verdict} {outcome.blame} {outcome.message}".strip()
+
+
+@pytest.mark.parametrize("backend", BACK_ENDS)
+@pytest.mark.parametrize("name", CONTROL)
+def test_control_flow_and_wide_types_are_right(tvm, name, backend):
+    assert verdict(tvm, CONTROL[name], backend=backend) == "pass"
+
+
+@pytest.mark.parametrize("backend", BACK_ENDS)
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64", "u32", "i64"])
+def test_each_function_that_a_back_end_has_is_right(tvm, dtype, backend):
+    kernel = functions_on(dtype, PROFILE, BACK_ENDS[backend], without=BROKEN.get((dtype, backend), ()))
+    assert verdict(tvm, kernel, backend=backend) == "pass"
+
+
+def test_a_function_that_one_back_end_lacks_is_drawn_for_the_other(tvm):
+    text = "def kernel(A: f32[2]):\n    A[0] = fmod(A[0], A[1])\n"
+    assert set(TvmTarget.options_for(case_of(text, "tvm"))["backend"]) == {"cuda"}
+    assert verdict(tvm, text, backend="llvm").startswith("unsupported")
+
+
+def test_a_jump_of_a_serial_loop_is_written_as_one(tvm):
+    assert "break" in tvm.source(case_of(CONTROL["jumps"], "tvm"))
+
+
+@pytest.mark.parametrize(("macros", "definition"), [(False, "private=True"), (True, "@T.inline")])
+def test_a_call_is_a_function_or_a_macro(tvm, macros, definition):
+    assert tvm.source(case_of(CONTROL["calls"], "tvm", macros=macros)).count(definition) == 2
+    assert verdict(tvm, CONTROL["calls"], macros=macros) == "pass"
+
+
+def test_the_functions_of_two_cases_share_a_translation_unit(tvm):
+    cases = [case_of(CONTROL["calls"].replace("2 *", f"{n} *"), "tvm", backend="cuda") for n in (2, 3)]
+    results = tvm.run(cases)
+    assert [each.observations[0].buffers["B"][3] for each in results] == [12, 18]
+
+
+def test_warp_operations_take_cuda(tvm):
+    assert verdict(tvm, WARPS, backend="llvm") == "pass"
+
+
+@pytest.mark.parametrize("backend", BACK_ENDS)
+@pytest.mark.parametrize(("symbolic", "text"), [("shapes", "A_extent1"), ("strides", "A_stride0")])
+def test_shapes_and_strides_may_come_at_run_time(tvm, symbolic, text, backend):
+    kernel = CONTROL["jumps in loops that are not serial"]
+    assert text in tvm.source(case_of(kernel, "tvm", symbolic=symbolic))
+    assert verdict(tvm, kernel, symbolic=symbolic, backend=backend) == "pass"
+
+
+def test_an_exported_script_runs_a_kernel_with_calls_and_run_time_strides(tvm, tvm_python, tmp_path):
+    failing = case_of("def kernel(A: u8[2]):\n    A[0] = -A[1] if A[1] == 0 else 1\n", "tvm")
+    shown = case_of(CONTROL["calls"], "tvm", symbolic="strides")
+    script = next(text for name, text in exported(tvm, failing, shown).items() if name.endswith(".py"))
+    assert "callee0" in script
+    assert run(tvm_python, tmp_path, script).returncode == 0
