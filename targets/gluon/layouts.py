@@ -142,10 +142,17 @@ def dot_operand(shape: Shape, machine: Machine, variant: Variant) -> Layout:
     return _of_tensor_cores(shape, machine, variant, is_operand=True)
 
 
+def restated(shape: Shape, machine: Machine, variant: Variant) -> Layout:
+    """Let the compiler turn a layout of another kind into a linear one."""
+    make = variant.pick((blocked, slice_of_another, accumulator, dot_operand))
+    return f"gl.to_linear_layout({make(shape, machine, variant)}, {[*shape]})"
+
+
 KINDS: dict[str, Callable[[Shape, Machine, Variant], Layout]] = {
     "blocked": blocked,
     "sliced": slice_of_another,
     "linear": linear,
     "mma": accumulator,
     "operand": dot_operand,
+    "restated": restated,
 }

@@ -27,6 +27,7 @@ OWN_OPTIONS: Drawn = {
     "variant": range(1000),
     "shared": (*["none"] * 10, *shared.KINDS),
     "async_copy": (False, False, False, True),
+    "cache_policy": (*[False] * 7, True),
     "workers": (0, 0, 0, 1, 2, 4),
     "product": ("warp", "warp", "warpgroup", "warpgroup", "warpgroup", "fma"),
 }
@@ -47,6 +48,7 @@ def gluon_options(case: Case) -> Drawn:
             "layout": True,
             "variant": True,
             "shared": is_read and symbol.dtype is not BOOL,
+            "cache_policy": isinstance(symbol, Buffer) and symbol.scope == "param",
             "async_copy": isinstance(symbol, Buffer) and is_read and is_copyable(symbol),
         }
         keys += [f"{key}.{symbol.name}" for key in bears if bears[key]]

@@ -50,7 +50,7 @@ def callee(stmt: ast.stmt, defined: Mapping[str, ast.FunctionDef]) -> ast.Functi
     """
     match stmt:
         case ast.Assign(_, ast.Call(ast.Name(name))) | ast.Expr(ast.Call(ast.Name(name))):
-            return defined.get(name)
+            return defined[name] if name.startswith("function") else None
     return None
 
 

@@ -16,6 +16,9 @@ from tilefuzz.targets.gluon.shapes import Shapes, assigned_names, called, callee
 from tilefuzz.targets.gluon.style import GluonStyle
 from tilefuzz.targets.gluon.tensors import Owner, TensorWriter, parsed
 
+# Only the first two may be a secondary priority (language/nvidia/ampere/__init__.py).
+_PRIORITIES = ("evict_unchanged", "evict_first", "evict_last", "evict_normal")
+
 
 def add_layouts(
     defined: Mapping[str, ast.FunctionDef],
@@ -82,15 +85,15 @@ class _StatementWriter(TensorWriter):
         """Rewrite a statement's whole expression. Its owner may leave the layouts in it to the compiler."""
         shape, kind = self.shapes[value], self.style.of("layout", self.owner.name)
         if not shape:
-            return self.expr(value)
+            return self._with_policy(self.expr(value))
         if kind == "coalesced" and called(value) in ("load", "store"):
-            access = self.expr(value, COALESCED)
+            access = self._with_policy(self.expr(value, COALESCED))
             return parsed(f"gl.convert_layout({{}}, {layout})", access) if layout else access
         if kind == "auto" and layout:
             return parsed(f"gl.set_auto_layout({{}}, {layout})", self.expr(value, AUTO))
         if not layout and self.has_own_layout(self.owner):
             layout = self.drawn(self.owner, shape)
-        return self.expr(value, layout)
+        return self._with_policy(self.expr(value, layout))
 
     def _kept_in_shared(self, name: str, value: ast.expr, is_new: bool) -> list[ast.stmt]:
         """Assign to a variable that lies in shared memory. The compiler places the barriers for that."""
@@ -124,13 +127,38 @@ class _StatementWriter(TensorWriter):
                 pointer,
                 *masks,
             ),
-            _statement("ampere.async_copy.commit_group()"),
-            _statement("ampere.async_copy.wait_group(0)"),
+            *ast.parse(self._wait(name)).body,
         ]
         if "other" in own:
             filled = f"{name}.store(gl.where({{}}, {name}.load({layout}), {{}}))"
             copied.append(_statement(filled, own["mask"], own["other"]))
         return copied
+
+    def _wait(self, name: str) -> str:
+        """Wait for a copy's group, or on an mbarrier as Gluon's own `test_async_copy_mbarrier` does."""
+        if self.style.variant_of(self.owner.name, "wait").pick((True, True, False)):
+            return "ampere.async_copy.commit_group(); ampere.async_copy.wait_group(0)"
+        steps = ["mbarrier.init({}, count=1)", "async_copy.mbarrier_arrive({})", "mbarrier.arrive({})"]
+        steps += ["mbarrier.wait({}, 0)", "mbarrier.invalidate({})"]
+        lines = ["{} = ampere.mbarrier.allocate_mbarrier()", *(f"ampere.{step}" for step in steps)]
+        return "\n".join(line.format(f"{name}_arrived") for line in lines)
+
+    def _with_policy(self, access: ast.expr) -> ast.expr:
+        """Give a load or a store a cache policy, unless it says how to cache in another way."""
+        is_wanted = self.style.machine.capability and self.style.of("cache_policy", self.owner.name)
+        if not (is_wanted and isinstance(access, ast.Call) and called(access) in ("load", "store")):
+            return access
+        if any(each.arg not in ("mask", "other") for each in access.keywords):
+            return access
+        pick = self.style.variant_of(self.owner.name, "policy").pick
+        priority = f"{pick(_PRIORITIES)!r}, {pick((1.0, 0.5, 0.125))}, {pick(_PRIORITIES[:2])!r}"
+        fields = [
+            f"l1={pick((*_PRIORITIES, 'no_allocate'))!r}",
+            f"l2=ampere.FractionalEvictionPolicy({priority})",
+        ]
+        fields += [f"l2_prefetch_size={pick((64, 128, 256))}"] * (called(access) == "load")
+        policy = ast.keyword("cache_policy", parsed(f"ampere.CachePolicy({pick(fields)})"))
+        return ast.Call(access.func, access.args, [*access.keywords, policy])
 
     def _loop(self, loop: ast.For) -> ast.stmt:
         """Gluon has no `tl.range`, and none of the passes that its keywords speak to."""

@@ -60,6 +60,8 @@ class GluonStyle(Style):
     shared: str = "none"
     # Whether loads of a buffer are asynchronous copies to shared memory.
     async_copy: bool = False
+    # Whether the loads and stores of a buffer have one of NVIDIA's cache policies.
+    cache_policy: bool = False
     # The warps that start the TMA loads of a buffer, beside those of the program. With 0, its own do.
     workers: int = 0
     # The instructions of a product.

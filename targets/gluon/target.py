@@ -17,6 +17,7 @@ from tilefuzz.targets.triton.writer import Script
 # The options that each of Gluon's own cures takes from a case.
 CURED_OPTIONS = {
     "copies": ("async_copy", "workers"),
+    "cache_policy": ("cache_policy",),
     "shared": ("shared", "async_copy"),
     "product": ("product",),
     "layouts": ("layout", "variant"),

@@ -83,6 +83,7 @@ def test_hoppers_layout_is_drawn_only_for_whole_groups_of_warps_on_hopper():
 def test_a_stored_variant_keeps_its_meaning():
     """Findings name layouts by number, so a new choice needs a new kind or a new option."""
     cases = [(shape, number) for shape in SHAPES for number in VARIANTS]
-    texts = [make(shape, Machine(), Variant(n)) for make in layouts.KINDS.values() for shape, n in cases]
+    kinds = [layouts.KINDS[kind] for kind in ("blocked", "sliced", "linear", "mma", "operand")]
+    texts = [make(shape, Machine(), Variant(n)) for make in kinds for shape, n in cases]
     texts += [shared.storage(kind, shape, F16, Variant(n)) for kind in shared.KINDS for shape, n in cases]
     assert zlib.crc32("".join(texts).encode()) == 1530299841

@@ -6,10 +6,15 @@ import pytest
 
 from tests.programs import run_text
 from tests.targets.checks import check, example, exported, run
+from tests.targets.triton.programs import CALL, SPELLINGS
+from tests.targets.triton.test_control import KERNELS
+from tests.targets.triton.test_functions import every_function
 from tests.targets.triton.test_tile_kernels import CORNERS, PRODUCT
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.harness.campaign.explore import explore
+from tilefuzz.harness.checking.judge import judge
 from tilefuzz.ir.parser import parse
+from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.gluon import layouts, shared
 
 pytestmark = pytest.mark.triton
@@ -63,6 +68,48 @@ def test_a_temporary_passes_in_each_kind_of_shared_memory(gluon, kind):
 def test_each_spelling_of_a_product_passes_with_its_own_instructions(gluon, options, instruction):
     case = with_options(PRODUCT, **options)
     assert str(check(gluon, case)) == "pass"
+    assert instruction in ptx(gluon, case)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("kind", ["none", "swizzled"])
+def test_loops_jumps_and_calls_pass(gluon, name, kind):
+    assert str(check(gluon, with_options(KERNELS[name], shared=kind, layout="sliced", variant=7))) == "pass"
+
+
+@pytest.mark.parametrize("name", ["elements", "functions", "assembly", "persistent", "grouped", "fast"])
+def test_tritons_idioms_pass_or_are_written_plainly(gluon, name):
+    text, idioms = SPELLINGS[name]
+    options = dict(idioms.keys()) | {"layout": "linear", "variant": 2}
+    case = replace(parse(text), options={"gluon": options})
+    (result,) = gluon.run([case])
+    assert judge(expect(case), result).verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", ["f16", "f64", "u32"])
+def test_every_function_but_sigmoid_passes(gluon, dtype):
+    assert str(check(gluon, with_options(every_function(dtype).replace("sigmoid", "tanh")))) == "pass"
+
+
+def test_a_function_that_is_not_inlined_passes(gluon):
+    case = with_options(CALL, noinline=True)
+    assert str(check(gluon, case)) == "pass"
+    assert "call.uni" in ptx(gluon, case)
+
+
+@pytest.mark.parametrize("variant", range(6))
+def test_copies_and_cache_policies_pass(gluon, variant):
+    options = {"async_copy.A": True, "cache_policy": True, "variant": variant}
+    text = "def kernel(A: f32[100], I: i8[128], B: f32[128]):\n    B[:] = load(A[0:128], pad=3) + f32(I[:])"
+    assert str(check(gluon, with_options(text, **options))) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("arch", "product", "instruction"), [("gfx942", "warp", "v_mfma"), ("sm_100", "warpgroup", "tcgen05.mma")]
+)
+def test_what_nothing_here_can_run_is_compiled(gluon, arch, product, instruction):
+    case = with_options(PRODUCT, arch=arch, product=product)
+    assert check(gluon, case).verdict == "compiled"
     assert instruction in ptx(gluon, case)
 
 
