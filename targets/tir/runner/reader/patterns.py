@@ -1,4 +1,4 @@
-"""Recognise the statements with which TIR binds threads, waits for them, calls functions and checks its runtime."""
+"""Recognise the statements with which TIR binds threads, waits, calls functions and checks its runtime."""
 
 from .nodes import KERNEL_LAUNCHES, Node, kind, operator
 
