@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tilefuzz.devices.device import Dim3, Job, Launch
+from tilefuzz.devices.device import Arguments, Dim3, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import Observation
+from tilefuzz.ir.packing import packed, unpacked
+from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.tvm.script import Script
@@ -71,8 +74,21 @@ def program(case: Case, source: str, host: Mapping[str, Any] | None, script: Scr
     kernels = _FUNCTION_NAME.sub(rf"case{tag}_\g<0>", "".join(functions))
     expected = expect(case)
     sizes = {ours[name]: np.int32(size) for name, size in script.sizes.items()}
-    runs, steps = [{**run.arguments, **sizes} for run in expected], max(run.steps for run in expected)
-    return Program(header, kernels, Job(tuple(launches), runs, scratch, steps))
+    runs = [{**run.arguments, **_packed(case.kernel, run.arguments), **sizes} for run in expected]
+    return Program(header, kernels, Job(tuple(launches), runs, scratch, max(run.steps for run in expected)))
+
+
+def _packed(kernel: Kernel, arguments: Arguments) -> Arguments:
+    return {
+        each.name: packed(np.asarray(arguments[each.name])) for each in kernel.buffers if each.dtype.is_packed
+    }
+
+
+def with_elements(kernel: Kernel, seen: Observation) -> Observation:
+    """Give each packed buffer of a run as its elements."""
+    buffers = (each for each in kernel.buffers if each.dtype.is_packed and each.name in seen.buffers)
+    elements = {each.name: unpacked(seen.buffers[each.name], each.dtype, each.size) for each in buffers}
+    return replace(seen, buffers={**seen.buffers, **elements})
 
 
 def _extents(extents: Mapping[str, int], axis: str) -> Dim3:

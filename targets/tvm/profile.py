@@ -8,7 +8,7 @@ from tilefuzz.ir.walk import find, walk
 _HALVES = (F16, BF16)
 _FLOATS = (*_HALVES, F32, F64)
 # An access of `int4` or `uint4` is one of a whole word or byte: they serve only as operands of tensor cores.
-_TYPES = tuple(dtype for dtype in SOURCE_TYPES if not dtype.is_packed)
+_TYPES = tuple(dtype for dtype in SOURCE_TYPES if dtype not in (I4, U4))
 
 
 def _lacking(operations: str, dtypes: tuple[DType, ...], reason: str) -> tuple[Exclusion, ...]:

@@ -105,6 +105,15 @@ class TvmTarget(OutsideTarget):
             return replace(result, observations=[Observation(fault=Fault(Verdict.UNSUPPORTED, str(error)))])
         return Pending(result, CudaProgram(self.nvrtc, program.source, program.job), unit=program.header)
 
+    def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
+        results = super().run(cases, skip_refused=skip_refused)
+        return [
+            replace(
+                result, observations=[cuda.with_elements(case.kernel, each) for each in result.observations]
+            )
+            for case, result in zip(cases, results, strict=True)
+        ]
+
     def read_stages(self, case: Case) -> Iterator[Stage]:
         program = _program(case, self.script(case))
         # A caller that stops at a schedule step does not pay for lowering.

@@ -79,6 +79,17 @@ def test_the_functions_of_two_cases_share_a_translation_unit(tvm):
     assert [each.observations[0].buffers["B"][3] for each in results] == [12, 18]
 
 
+def test_a_packed_parameter_takes_cuda_and_has_two_elements_in_a_byte(tvm):
+    kernel = """
+        def kernel(A: e2m1[5], B: f32[5]):
+            for i in range(5):
+                B[i] = f32(A[i])
+
+        inputs = {"A": [1, -6, 1.5, 3, 4]}
+        """
+    assert verdict(tvm, kernel, backend="llvm") == "pass"
+
+
 def test_warp_operations_take_cuda(tvm):
     assert verdict(tvm, WARPS, backend="llvm") == "pass"
 
