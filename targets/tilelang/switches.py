@@ -9,7 +9,7 @@ from tilefuzz.ir.case import OptionValue
 from tilefuzz.ir.expressions import Dot, Reduce
 from tilefuzz.ir.printer import print_kernel
 from tilefuzz.ir.shapes import has_tiles
-from tilefuzz.ir.statements import Alloc, Atomic, Block, Break, Call, For, If, Kernel, Let, WarpOp
+from tilefuzz.ir.statements import Alloc, Atomic, Block, Break, Call, For, If, Kernel, Let, Store, WarpOp
 from tilefuzz.ir.walk import buffers_read, buffers_written, find, header, statements
 from tilefuzz.targets.outside.loops import constant_trips
 from tilefuzz.targets.tilelang.back_ends import lacking_on_cpu
@@ -39,6 +39,11 @@ def _has_no_tiles(kernel: Kernel) -> bool:
     return not has_tiles(kernel)
 
 
+def _is_small(kernel: Kernel) -> bool:
+    """Tell whether an analysis of the flow of data will end soon. On others it takes minutes."""
+    return not has_tiles(kernel) and len(find(kernel, Store)) <= 2 and len(find(kernel, For)) <= 2
+
+
 def _can_unroll(kernel: Kernel) -> bool:
     """Tell whether every `unrolled` loop can be written out: see src/transform/unroll_loop.cc."""
     unrolled = [nest for nest in find(kernel, For) if nest.kind == "unrolled"]
@@ -65,16 +70,16 @@ class Switch:
     is_sound: Test = _always
 
 
-def _simplifying(field: str, value: bool = True) -> Switch:
-    return Switch("tl.Simplify", {field: value})
+def _simplifying(field: str, value: bool = True, bears_on: Test = _always) -> Switch:
+    return Switch("tl.Simplify", {field: value}, bears_on)
 
 
 SWITCHES = {
     "prove_transitively": _simplifying("transitively_prove_inequalities"),
     "and_of_ors": _simplifying("convert_boolean_to_and_of_ors"),
     "constrain_branches": _simplifying("apply_constraints_to_boolean_branches"),
-    "knowns_in_conditions": _simplifying("propagate_knowns_to_prove_conditional"),
-    "knowns_in_expressions": _simplifying("propagate_knowns_to_simplify_expressions"),
+    "knowns_in_conditions": _simplifying("propagate_knowns_to_prove_conditional", True, _is_small),
+    "knowns_in_expressions": _simplifying("propagate_knowns_to_simplify_expressions", True, _is_small),
     "keep_lets": _simplifying("enable_simplify_let_inline", False),
     "force_let_inline": Switch("tl.force_let_inline", True, _has(Let, Block), _binds_nothing_that_changes),
     "keep_guarded_lets": Switch("tl.if_stmt_binding_inline_replayable_binds", False, _has(If)),
