@@ -36,7 +36,7 @@ COMPILE_OPTIONS = {
     "enable_reflect_ftz": CompileOption((True, True, False), on_amd=False),
     "sched4reg": CompileOption(_seldom(False, True), on_amd=False, is_recent=True),
     "min_shared_mem": CompileOption(_seldom(0, 16384), on_amd=False, is_recent=True),
-    "num_ctas": CompileOption((*[1] * 24, 2), HOPPER, on_amd=False),
+    "num_ctas": CompileOption((*[1] * 39, 2), HOPPER, on_amd=False),
     "clc": CompileOption(_seldom(False, True), BLACKWELL, on_amd=False, is_recent=True),
     "waves_per_eu": CompileOption(_seldom(0, 1, 2), None),
     "matrix_instr_nonkdim": CompileOption((0, 0, 16, 32), None),
@@ -81,5 +81,8 @@ class Backend:
         """Give those of a case's options that are keywords of a launch here."""
         known = (key for key, option in COMPILE_OPTIONS.items() if key in own and self.has(option))
         passed = {key: own[key] for key in known if own[key] or isinstance(own[key], bool)}
+        if passed.get("num_ctas", 1) != 1:
+            # The pass `lower-clc` says that it takes no clusters.
+            passed.pop("clc", None)
         # Assertions need `debug`. That would also check for overflow, which a disabled lane is free to have.
         return passed | ({"debug": True, "sanitize_overflow": False} if own.get("facts") == "assert" else {})
