@@ -1,7 +1,6 @@
-"""The tile families on one target: what is checked, which passes are reached, and how failures reduce.
+"""Cases with no steering on one target: what is checked, which passes are reached, and how failures reduce.
 
-Each failing case is saved in the folder, and blamed. On the built-in compiler, the NumPy interpreter is also
-held to the interpreted loops on every case.
+Each failing case is saved in the folder, and blamed.
 """
 
 import argparse
@@ -15,31 +14,20 @@ from pathlib import Path
 
 from benchmarks.running import print_table
 from benchmarks.throughput import BATCH_SECONDS, STAGES, batches, run_all
-from tilefuzz import Checker, Settings, Verdict, expect, parse, print_case
-from tilefuzz.generators.families import families_for
-from tilefuzz.harness.campaign.draw import Draw
+from tilefuzz import Checker, Settings, Verdict, parse, print_case
+from tilefuzz.harness.campaign.draw import Draw, chosen_families
 from tilefuzz.harness.campaign.explore import Record, explore
 from tilefuzz.harness.campaign.tally import Tally
 from tilefuzz.harness.checking.signature import Signature, signature
 from tilefuzz.harness.checking.worker import Worker
 from tilefuzz.harness.reduce.reducer import Reducer
 from tilefuzz.ir.printer import print_kernel
-from tilefuzz.oracles.compare import judge_stage
-from tilefuzz.targets.builtin import BuiltinTarget
 from tilefuzz.targets.registry import target_class
-from tilefuzz.transforms.lower_tiles import lower_tiles
 
 REDUCTION_SECONDS = 300
-TIMED_CASES = 96
 
 
-def tile_families(target: str) -> tuple[str, ...]:
-    profile = target_class(target).profile
-    scalar = families_for(replace(profile, tiles=None, atomics=False))
-    return tuple(family for family in families_for(profile) if family not in scalar)
-
-
-def survey(settings: Settings, draw: Draw, cases: int, out: Path) -> list[Record]:
+def survey(settings: Settings, draw: Draw, cases: int, timed: int, out: Path) -> list[Record]:
     """Check the cases as a campaign does, print the figures, and give the failures."""
     tally, failures, passing = Tally(), [], []
     with closing(Worker(settings)) as worker:
@@ -52,7 +40,8 @@ def survey(settings: Settings, draw: Draw, cases: int, out: Path) -> list[Record
                     text = print_case(replace(parse(record.text), doc=str(record.outcome)))
                     (out / f"{record.outcome.verdict}-{record.index}.tile").write_text(text, encoding="utf-8")
     print_figures(tally)
-    print_cost(settings, draw, passing[:TIMED_CASES])
+    if timed:
+        print_cost(settings, draw, passing[:timed])
     return failures
 
 
@@ -80,15 +69,6 @@ def print_cost(settings: Settings, draw: Draw, passing: Sequence[int]) -> None:
     total = sum(seconds.get(stage, 0) for stage in STAGES)
     each, ratio = total / len(passing), total / seconds["floor"]
     print(f"A passing case takes {each:.2f} CPU-s, which is {ratio:.2f} times the compiler's own.")
-
-
-def print_agreement(draw: Draw, cases: int) -> None:
-    verdicts = Counter[str]()
-    for index in range(cases):
-        case = draw.case(index, BuiltinTarget)[1]
-        fault = judge_stage(expect(case), replace(lower_tiles(case.kernel), level="lowered"))
-        verdicts[fault.verdict if fault else "agree"] += 1
-    print(f"The NumPy interpreter against the interpreted loops: {dict(verdicts)}.")
 
 
 def grouped(checker: Checker, failures: Sequence[Record]) -> list[list[Record]]:
@@ -122,18 +102,19 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", metavar="TARGET[=PYTHON]")
     parser.add_argument("--out", type=Path, required=True, help="a folder for the failing cases")
+    parser.add_argument("--family", action="append", default=[], help="all of them, if none is named")
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument(
         "--reductions", type=int, default=11, help="of how many signatures to reduce the first"
     )
+    parser.add_argument("--timed", type=int, default=96, help="how many passing cases to time")
     args = parser.parse_args()
     name, _, python = args.target.partition("=")
-    settings, draw = Settings(name, python or None, "emulator"), Draw(args.seed, tile_families(name))
+    settings = Settings(name, python or None, "emulator")
+    draw = Draw(args.seed, chosen_families(args.family, target_class(name)))
     args.out.mkdir(parents=True, exist_ok=True)
-    failures = survey(settings, draw, args.cases, args.out)
-    if name == BuiltinTarget.name:
-        print_agreement(draw, args.cases)
+    failures = survey(settings, draw, args.cases, args.timed, args.out)
     with Checker(settings) as checker:
         firsts = [group[0] for group in grouped(checker, failures)]
         if drawn := random.Random(args.seed).sample(firsts, min(args.reductions, len(firsts))):
