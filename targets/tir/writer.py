@@ -74,9 +74,10 @@ class TirWriter(PythonWriter):
         if expr.function not in self.functions:
             raise UnsupportedError(f"this dialect has no function for {expr.function}")
         text = f"{self.functions[expr.function]}({', '.join(map(self.expr, expr.operands))})"
-        if expr.function == "leading_zeros" and expr.dtype is not I32:
-            # `clz` gives an `int32` for every operand.
-            text = f'T.Cast("{type_name(expr.dtype)}", {text})'
+        if expr.function == "leading_zeros":
+            # `clz` gives an `int32` for every operand, and its docstring leaves it undefined for 0.
+            text = f"T.if_then_else({self.expr(expr.operands[0].equals(0))}, {expr.dtype.bits}, {text})"
+            text = text if expr.dtype is I32 else f'T.Cast("{type_name(expr.dtype)}", {text})'
         return text, "atom"
 
     def bitcast(self, expr: Bitcast) -> str:

@@ -97,6 +97,6 @@ def functions_on(dtype, *profiles, without=()):
             operators = {"divide": f"{x} / B[i]", "invert": f"~{x}"}
             value = operators.get(name, f"{name}({', '.join([x, 'B[i]'][: signature.operands])})")
             lines.append(f"        C[{len(lines)}, i] = {dtype}({value})\n")
-    values = {"A": [0.25, 0.625, 0.875], "B": [1.5, 2.5, 3.25]} if dtype.is_float else {"A": [1, 77, 4096]}
+    values = {"A": [0.25, 0.625, 0.875], "B": [1.5, 2.5, 3.25]} if dtype.is_float else {"A": [0, 77, 4096]}
     signature = f"A: {dtype}[3], B: {dtype}[3], C: {dtype}[{len(lines)}, 3]"
     return f"def kernel({signature}):\n    for i in range(3):\n{''.join(lines)}\ninputs = {values}\n"
