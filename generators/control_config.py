@@ -10,7 +10,7 @@ from tilefuzz.ir.statements import WarpFunction
 # Restatements, which give a finished part another form and leave its meaning alone
 
 RESTATED_TILES = Feature(0.45)  # only so many parts with tiles get any, since pipeliners match plain loops
-WHILE_LOOPS = Feature(0.25, 0.6)  # an ordered loop counts for itself
+WHILE_LOOPS = Feature(0.3, 0.6)  # an ordered loop counts for itself
 # The counter moves at the end of the body or at its start. The end is told by the counter, a flag or a break.
 WHILE_FORMS = {"late": 5, "early": 2, "flag": 2, "break": 2}
 BARE_COUNTERS = Feature(1, 0.6)  # the body reads the counter, and no binding of it
@@ -27,7 +27,7 @@ MAX_REPEATED_CALLS = 3
 
 # Jumps
 
-JUMPS = Feature(0.25, 0.3)  # before a statement, or after the last
+JUMPS = Feature(0.35, 0.3)  # before a statement, or after the last
 ARM_JUMPS = Feature(0.6, 0.3)  # an arm of a branch ends in one
 BREAKS = 0.6  # their share where `continue` is possible too
 STORES_BEFORE_JUMPS = Feature(0.4, 0.6)
@@ -58,7 +58,7 @@ PHASE_JUMPS = Feature(0.4, 0.6)  # between two phases of a round
 
 # Warp operations
 
-WARPS = Feature(0.2)  # a kernel is about them
+WARPS = Feature(0.15)  # a kernel is about them
 WARPS_IN_PHASES = Feature(0.15)
 WARP_THREADS = (32, 32, 64, 64, 96, 128)
 WARP_STEP_COUNTS = (1, 1, 2, 2, 3)

@@ -24,6 +24,7 @@ from tilefuzz.ir.expressions import (
     ExprBase,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Scope,
@@ -34,13 +35,18 @@ from tilefuzz.ir.expressions import (
     Var,
     const,
 )
+from tilefuzz.ir.features import Feature
+from tilefuzz.ir.functions import SIGNATURES, Signature
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
     Atomic,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -50,8 +56,12 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpFunction,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.walk import Node, find, rewrite, substitute, walk
+from tilefuzz.ir.warps import SHUFFLES, WIDTHS, result_type, takes
 
 Replacement = Node | Sequence[Stmt]
 
@@ -60,7 +70,7 @@ def mutate(case: Case, choices: Choices, profile: Profile) -> Case:
     """Change the case without adding anything that the profile lacks. It may come back as it was."""
     try:
         changed = _mutated(case, Draft(choices, profile))
-        return case if profile.exclusion_in(changed.kernel) else changed
+        return case if profile.lacks(changed.kernel) or profile.exclusion_in(changed.kernel) else changed
     except CaseError:
         # The change has left a tile with no shape.
         return case
@@ -99,7 +109,7 @@ def _has_expression_mutations(node: Node) -> bool:
     if not isinstance(node, ExprBase):
         return False
     match node:
-        case Const() | Binary() | Compare() | Select():
+        case Const() | Binary() | Compare() | Select() | Math():
             return True
         case Var() | Load() | Unary() | Cast() | Bitcast() | Ramp() | Pack() | Extract() | TileOp():
             return False
@@ -111,6 +121,8 @@ def _has_statement_mutations(node: Node) -> bool:
         return False
     match node:
         case Store() | For() | If() | Block() | ClippedStore() | Atomic():
+            return True
+        case While() | Break() | Continue() | Call() | WarpOp():
             return True
         case Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
             return False
@@ -147,7 +159,28 @@ def _expression(choices: Choices, expr: Expr) -> Expr:
             return choices.pick((~expr, *(replace(expr, op=op) for op in get_args(CompareOp))))
         case Select(_, then, otherwise, lazy):
             return choices.pick((replace(expr, lazy=not lazy), replace(expr, then=otherwise, otherwise=then)))
+        case Math(function, operands):
+            alike = [Math(other, operands) for other, each in SIGNATURES.items() if _is_alike(each, expr)]
+            return choices.pick(
+                [each for each in alike if each.dtype is expr.dtype and each.function != function] or [expr]
+            )
     return expr
+
+
+def _is_alike(signature: Signature, call: Math) -> bool:
+    return signature.operands == len(call.operands) and signature.takes(call.operands[0].dtype)
+
+
+def _warp_edits(stmt: WarpOp) -> list[Replacement]:
+    """Give the other warp operations with such operands and such a result, and a shuffle's other widths."""
+    dtype, is_shuffle = stmt.value.dtype, stmt.op in SHUFFLES
+    ops = [op for op in get_args(WarpFunction) if (op in SHUFFLES) == is_shuffle and takes(op, dtype)]
+    edits: list[Replacement] = [
+        replace(stmt, op=op) for op in ops if result_type(op, dtype) is stmt.result.dtype
+    ]
+    if stmt.lane is not None:
+        edits += [replace(stmt, lane=stmt.lane % width, width=width) for width in WIDTHS]
+    return edits
 
 
 def _statement(draft: Draft, stmt: Stmt) -> Replacement:
@@ -165,12 +198,25 @@ def _statement(draft: Draft, stmt: Stmt) -> Replacement:
                 edits.append((replace(stmt, body=body[:1]), replace(stmt, body=body[1:])))
         case If(condition, then, otherwise):
             edits += [then, If(condition, then, then), If(~condition, otherwise or then, then)]
+        case While(condition, body):
+            edits += [replace(stmt, body=tuple(choices.shuffled(body))), If(condition, body)]
+        case Break() | Continue():
+            edits.append(Continue() if isinstance(stmt, Break) else Break())
+        case Call(body):
+            edits += [body, replace(stmt, body=tuple(choices.shuffled(body)))]
+        case WarpOp():
+            edits = _warp_edits(stmt)
         case Block(where=where, axes=axes) if axes:
             edits.append(replace(stmt, where=where & _guard(choices, choices.pick(axes).value)))
         case Store(buffer, indices, value):
             edits.append(replace(stmt, value=Load(buffer, indices) + value))
             if variables := [var for var in find(stmt, Var) if var.dtype.is_integer and not var.shape]:
                 edits += [If(_guard(choices, choices.pick(variables)), (stmt,))] * 2
+                if draft.profile.has(Feature.JUMPS):
+                    jump = If(_guard(choices, choices.pick(variables)), (choices.pick((Continue, Break))(),))
+                    edits.append(choices.shuffled((jump, stmt)))
+            if draft.profile.has(Feature.CALLS):
+                edits.append(Call((stmt,)))
     return choices.pick(edits)
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from tilefuzz.generators import config, tile_config
+from tilefuzz.generators.families.control_flow import control_flow
 from tilefuzz.generators.grammar.context import Context
 from tilefuzz.generators.grammar.cooperation import cooperation
 from tilefuzz.generators.grammar.nests import final_nest, producer_nest
+from tilefuzz.generators.grammar.restatements import restated
 from tilefuzz.generators.grammar.statements import Filler
 
 
@@ -21,7 +23,10 @@ def mixed(context: Context, parts: Sequence[Filler], tile_parts: Sequence[Filler
         if position == tiled:
             choices.pick(tile_parts)(context)
         elif not (position and draft.is_full):
-            choices.pick([*parts, cooperation])(context)
+            start, part = len(context.statements), choices.pick([*parts, cooperation])
+            part(context)
+            if part is not control_flow:
+                context.statements[start:] = restated(draft, context.body[start:])
         # A later part may run on other threads.
         context.regions = [region for region in context.regions if region.tensor.buffer.scope != "local"]
     if any(region.tensor.awaited and region.tensor.buffer.scope != "param" for region in context.regions):

@@ -10,7 +10,7 @@ from tilefuzz.generators.choices import Choices
 from tilefuzz.generators.grammar.draft import Draft, Tensor
 from tilefuzz.generators.grammar.terms import Term, literal
 from tilefuzz.ir.expressions import Expr, Load, Var
-from tilefuzz.ir.statements import Body, Stmt, Store
+from tilefuzz.ir.statements import Body, Jump, Stmt, Store
 from tilefuzz.ir.walk import find
 
 
@@ -46,6 +46,8 @@ class Context:
     repeats: int = 1  # how often one lane runs a statement here
     work: int = 1  # how often all lanes together do
     statements: list[Stmt] = field(default_factory=list)
+    jumps: tuple[type[Jump], ...] = ()  # those that may stand here
+    mutables: tuple[Term, ...] = ()  # the variables that a statement here may change
 
     @property
     def choices(self) -> Choices:
@@ -91,6 +93,8 @@ class Context:
             self.settled,
             self.repeats,
             self.work,
+            jumps=self.jumps,
+            mutables=self.mutables,
         )
 
     def guarded(self, narrowed: Iterable[Term]) -> Context:
@@ -127,6 +131,7 @@ class Context:
         if lanes:
             # An earlier condition may read what now belongs to another lane.
             self.conditions = []
+            self.jumps, self.mutables = (), ()
         for lane in lanes:
             self.variables.append(lane)
             self.lanes.append(lane)

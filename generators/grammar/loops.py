@@ -9,7 +9,7 @@ from tilefuzz.generators.grammar.context import Context
 from tilefuzz.generators.grammar.integers import calculated, table_lookup
 from tilefuzz.generators.grammar.terms import Term
 from tilefuzz.ir.expressions import Expr
-from tilefuzz.ir.statements import Body, For, LoopKind
+from tilefuzz.ir.statements import ORDERED_LOOPS, Body, Break, Continue, For, LoopKind
 
 THREAD_KINDS = ("parallel", "threads", "grid")
 
@@ -120,6 +120,8 @@ def independent(context: Context, headers: Sequence[Header]) -> Iterator[Context
     if any(header.kind in THREAD_KINDS for header in headers):
         inner.regions = [region for region in inner.regions if region.tensor.buffer.scope != "local"]
     inner.enter([header.variable for header in headers])
+    if headers:
+        inner.jumps = (Break, Continue) if headers[-1].kind in ORDERED_LOOPS else (Continue,)
     yield inner
     context.emit(*wrap(headers, inner.body))
 
@@ -127,11 +129,19 @@ def independent(context: Context, headers: Sequence[Header]) -> Iterator[Context
 @contextmanager
 def ordered(context: Context, headers: Sequence[Header]) -> Iterator[Context]:
     """Emit loops that may carry values from one iteration to the next."""
-    inner = context.nested()
-    for header in headers:
-        inner.repeat(header.variable)
-    yield inner
+    with repeated(context, [header.variable for header in headers]) as inner:
+        yield inner
     context.emit(*wrap(headers, inner.body))
+
+
+@contextmanager
+def repeated(context: Context, variables: Sequence[Term]) -> Iterator[Context]:
+    """Open a body that runs at most once for each value of the variables. The caller emits the loops."""
+    inner = context.nested()
+    for variable in variables:
+        inner.repeat(variable)
+        inner.jumps = Break, Continue
+    yield inner
     if context.repeats == 1:
         for region in inner.regions:
             region.tensor.room = None

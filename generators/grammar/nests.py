@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from tilefuzz.ir.statements import Break
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.buffers import add_inputs, add_output, add_result, reopen
 from tilefuzz.generators.grammar.context import Context
@@ -56,6 +57,8 @@ def producer_nest(context: Context, extents: Sequence[int]) -> None:
             inner, context, draft.allowed(config.RESULT_SCOPES, ["shared"] * ("grid" in kinds))
         )
         assign(inner, region)
+        # A break would leave the rest of the result unwritten.
+        inner.jumps = tuple(jump for jump in inner.jumps if jump is not Break)
         if len(inner.targets) > 1 or context.choices.boolean():
             statements(inner, depth=1)
     context.emit(*outer.body)

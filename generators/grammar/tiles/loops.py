@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from tilefuzz.generators import tile_config
+from tilefuzz.generators import control_config, tile_config
+from tilefuzz.generators.grammar.restatements import ending_with, restated
 from tilefuzz.generators.grammar.terms import Term, cast, literal
 from tilefuzz.generators.grammar.tiles.accesses import store
 from tilefuzz.generators.grammar.tiles.frame import Counter, Frame
+from tilefuzz.generators.grammar.tiles.jumps import with_jumps
 from tilefuzz.generators.grammar.tiles.placement import has_tables, looked_up
 from tilefuzz.ir import build
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Var
-from tilefuzz.ir.statements import Body, For, LoopKind
+from tilefuzz.ir.features import Feature
+from tilefuzz.ir.statements import Body, Break, Continue, For, LoopKind
 
 
 def closed(outer: Frame, inner: Frame) -> Body:
@@ -35,9 +38,17 @@ def independent(frame: Frame, counts: Sequence[int], kind: LoopKind = "grid") ->
     inner = frame.nested(*counters)
     yield inner
     body = closed(frame, inner)
+    if (
+        counts
+        and kind == "grid"
+        and frame.profile.has(Feature.JUMPS)
+        and frame.oddly(control_config.BLOCK_JUMPS)
+    ):
+        body = with_jumps(inner, frame, body, [Continue])
     for counter in reversed(counters):
         body = (build.loop(counter.value.var, counter.count, body, kind),)
-    frame.emit(*body)
+    is_restated = kind == "grid" and frame.maybe(control_config.RESTATED_TILES)
+    frame.emit(*(restated(frame.draft, body) if is_restated else body))
 
 
 @contextmanager
@@ -75,7 +86,10 @@ def ordered(
     kind: LoopKind = "unrolled" if form == "unrolled" else "range"
     inner = frame.nested(Counter(value, count, kind, step))
     yield inner
-    body = (*before, *closed(frame, inner), *after)
+    body = closed(frame, inner)
+    if not full and frame.profile.has(Feature.JUMPS) and frame.oddly(control_config.TILE_JUMPS):
+        body = with_jumps(inner, frame, body, [Break, Continue])
+    body = (*before, *ending_with(body, after))
     frame.emit(For(var, *bounds, kind, body, choices.pick(stages) if kind == "range" else None))
 
 
