@@ -11,6 +11,7 @@ from tilefuzz.compiler.passes.expand_transfers import expand_transfers
 from tilefuzz.compiler.passes.flatten import flatten
 from tilefuzz.compiler.passes.form_launches import form_launches
 from tilefuzz.compiler.passes.fuse_masks import fuse_masks
+from tilefuzz.compiler.passes.lower_warps import lower_warps
 from tilefuzz.compiler.passes.map_threads import DEFAULT_THREADS, map_threads
 from tilefuzz.compiler.passes.normalize_loops import normalize_loops
 from tilefuzz.compiler.passes.partition_copies import partition_copies
@@ -26,10 +27,16 @@ from tilefuzz.ir.outcomes import CODEGEN
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.ir.typecheck import verify
 from tilefuzz.transforms.lower_blocks import lower_blocks
+from tilefuzz.transforms.lower_control import inline_calls, lower_jumps
 from tilefuzz.transforms.lower_tiles import lower_tiles
 
-# It comes before the schedule, which knows only loops.
-LOWER_TILES = "lower-tiles"
+# These come before the schedule, which knows only plain loops. Each gives a source kernel.
+SOURCE_PASSES: Mapping[str, Callable[[Kernel], Kernel]] = {
+    "lower-tiles": lower_tiles,
+    "inline-calls": inline_calls,
+    "lower-jumps": lower_jumps,
+    "lower-warps": lower_warps,
+}
 
 
 def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Kernel]]:
@@ -53,7 +60,7 @@ def passes(threads: int = DEFAULT_THREADS) -> Mapping[str, Callable[[Kernel], Ke
     }
 
 
-PASS_NAMES = (LOWER_TILES, *passes())
+PASS_NAMES = (*SOURCE_PASSES, *passes())
 
 
 class Compilation:
@@ -88,12 +95,12 @@ class Compilation:
         return write_program(self.kernel, name)
 
     def _run(self, schedule: Sequence[Step], threads: int, skip_refused: bool) -> Iterator[bool]:
-        self.running = LOWER_TILES
-        if (loops := lower_tiles(self.kernel)) is not self.kernel:
-            self._adopt(replace(loops, level="lowered"))
-            yield True
-            # A schedule starts from a source kernel.
-            self.kernel = loops
+        for self.running, lower in SOURCE_PASSES.items():
+            if (loops := lower(self.kernel)) is not self.kernel:
+                self._adopt(replace(loops, level="lowered"))
+                yield True
+                # A schedule starts from a source kernel.
+                self.kernel = loops
         if schedule:
             yield from self._schedule(schedule, skip_refused)
         self.kernel = replace(self.kernel, level="lowered")

@@ -20,7 +20,7 @@ from tilefuzz.compiler.analysis.constraints import (
     is_expressible,
 )
 from tilefuzz.compiler.analysis.cursors import Cursor
-from tilefuzz.compiler.errors import unexpected
+from tilefuzz.compiler.errors import require, unexpected
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import (
     Binary,
@@ -32,6 +32,7 @@ from tilefuzz.ir.expressions import (
     Expr,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Select,
@@ -45,7 +46,10 @@ from tilefuzz.ir.statements import (
     Atomic,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -54,6 +58,8 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.traits import accesses, reads, writes
 from tilefuzz.ir.walk import children, find, operands
@@ -157,9 +163,14 @@ class AccessAnalysis:
                 inner["body"] = self.guards_of[cursor] = (*gated, self._bind_axes(block, cursor))
                 firsts = [self._values[axis.var.name] * -1 for axis in block.axes if axis.kind == "reduce"]
                 inner["init"] = (*inner["body"], Guard(cursor, _informative(firsts)))
+            case While(condition, body):
+                # Its trips have no form, so nothing could tell in which order the instances of a block run.
+                require(not find(body, Block), "a block lies in a while loop")
+                self._reads([condition], cursor, guards)
+                inner["body"] = (*guards, Guard(cursor, self._facts(condition, True, depth)))
             case Barrier():
                 pass
-            case Alias() | Transfer() | ClippedStore():
+            case Alias() | Transfer() | ClippedStore() | Break() | Continue() | Call() | WarpOp():
                 unexpected(cursor.stmt)
             case _:
                 assert_never(cursor.stmt)
@@ -216,9 +227,9 @@ class AccessAnalysis:
                         self._reads(
                             [arm], cursor, (*guards, Guard(cursor, self._facts(condition, holds, depth)))
                         )
-                case Binary() | Compare() | Unary() | Cast() | Select():
+                case Binary() | Compare() | Unary() | Cast() | Select() | Bitcast() | Math():
                     self._reads(cast(list[Expr], children(expr)), cursor, guards)
-                case Bitcast() | Ramp() | Pack() | Extract() | TileOp():
+                case Ramp() | Pack() | Extract() | TileOp():
                     unexpected(expr)
                 case _:
                     assert_never(expr)

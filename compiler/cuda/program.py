@@ -28,6 +28,7 @@ from tilefuzz.ir.statements import (
     Let,
     Stmt,
     Store,
+    While,
 )
 from tilefuzz.ir.walk import find, lanes_of
 from tilefuzz.transforms.intervals import Interval, interval_of
@@ -134,6 +135,11 @@ class StatementWriter:
                 yield "}"
             case For(kind=kind):
                 yield from self.bound_loop(stmt) if kind in INDICES else self.ordered_loop(stmt)
+            case While(condition, body):
+                yield "#pragma unroll 1"
+                yield f"while ({self.expressions.text(condition)}) {{"
+                yield from indented(self.body(body))
+                yield "}"
             case Barrier():
                 yield "__syncthreads();"
             case Atomic():

@@ -16,6 +16,7 @@ from tilefuzz.ir.expressions import (
     ExprBase,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Select,
@@ -112,7 +113,7 @@ def may_fault(expr: Expr) -> bool:
             return False
         case Binary():
             return expr.op in (*DIVISIONS, "<<", ">>")
-        case Load() | TileOp():
+        case Load() | TileOp() | Math():
             return True
         case Cast():
             return expr.value.dtype.is_float

@@ -1,4 +1,4 @@
-"""The statements that are left once tiles, blocks, copies and transfers have been expanded into loops."""
+"""The statements that are left once all else has been expanded into plain loops."""
 
 from typing import assert_never
 
@@ -9,7 +9,10 @@ from tilefuzz.ir.statements import (
     Atomic,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -18,16 +21,20 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
 
-CoreStmt = Store | Atomic | Let | Alloc | If | For | Barrier
+CoreStmt = Store | Atomic | Let | Alloc | If | For | While | Barrier
 
 
 def as_core(stmt: Stmt) -> CoreStmt:
     """Narrow a statement's type, so that a late pass can be total. Raises if it should have been expanded."""
     match stmt:
-        case Store() | For() | If() | Let() | Alloc() | Barrier() | Atomic():
+        case Store() | For() | If() | Let() | Alloc() | Barrier() | Atomic() | While():
             return stmt
         case Block() | Copy() | TiledCopy() | Alias() | Transfer() | ClippedStore():
+            unexpected(stmt)
+        case Break() | Continue() | Call() | WarpOp():
             unexpected(stmt)
     assert_never(stmt)

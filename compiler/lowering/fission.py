@@ -10,7 +10,7 @@ from tilefuzz.ir import limits
 from tilefuzz.ir.build import Names, loop, store
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Buffer, Expr, Load, Var
-from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Body, For, If, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Body, For, If, Let, Stmt, Store, While
 from tilefuzz.ir.walk import Node, rewrite
 from tilefuzz.transforms.bodies import guarded, partition
 from tilefuzz.transforms.folding import fold
@@ -56,6 +56,8 @@ class Fission:
                 return (If(self.uniform(condition), self.body(then), self.body(otherwise)),)
             case For(stop=stop, body=body):
                 return (replace(piece, stop=self.uniform(stop), body=self.body(body)),)
+            case While(condition, body):
+                return (While(self.uniform(condition), self.body(body)),)
             case Barrier():
                 return (piece,) if self.keep_barriers else ()
             case Store() | Atomic():

@@ -20,6 +20,7 @@ from tilefuzz.ir.expressions import (
     Expr,
     Extract,
     Load,
+    Math,
     Pack,
     Ramp,
     Select,
@@ -34,7 +35,10 @@ from tilefuzz.ir.statements import (
     Axis,
     Barrier,
     Block,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -45,6 +49,8 @@ from tilefuzz.ir.statements import (
     TiledCopy,
     Transfer,
     View,
+    WarpOp,
+    While,
     Window,
 )
 from tilefuzz.ir.walk import Node, map_children
@@ -62,6 +68,8 @@ def flattened(node: Node) -> Node:
             return node if len(shape) == 1 else replace(node, shape=(node.size,))
         case Binary() | Compare() | Cast() | Select() | Unary() | Bitcast() | Ramp() | Pack() | Extract():
             return map_children(node, flattened)
+        case Math() | While():
+            return map_children(node, flattened)
         case Load() | Store() | Atomic():
             access = map_children(node, flattened)
             index = flat_index(node.buffer.shape, access.indices)
@@ -73,7 +81,7 @@ def flattened(node: Node) -> Node:
             return replace(view, offset=as_index(view.offset))
         case Block() | Axis() | TiledCopy() | Alias() | Transfer() | Strided() | Window():
             unexpected(node)
-        case TileOp() | ClippedStore():
+        case TileOp() | ClippedStore() | Break() | Continue() | Call() | WarpOp():
             unexpected(node)
     assert_never(node)
 

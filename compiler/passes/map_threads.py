@@ -25,6 +25,7 @@ from tilefuzz.ir.statements import (
     LoopKind,
     Stmt,
     Store,
+    While,
 )
 from tilefuzz.ir.walk import statements
 from tilefuzz.transforms.bodies import (
@@ -83,6 +84,8 @@ def unnested(body: Body, names: Names, around: tuple[LoopKind, ...] = ()) -> Bod
                 return (If(condition, unnested(then, names, around), unnested(otherwise, names, around)),)
             case For():
                 return unnest_loop(stmt) if has_barrier(stmt) else (stmt,)
+            case While(condition, inner):
+                return (While(condition, unnested(inner, names, around)),)
             case Store() | Let() | Alloc() | Barrier() | Atomic():
                 return (stmt,)
         assert_never(stmt)
@@ -148,6 +151,8 @@ class Mapper:
                 return (replace(piece, kind="range", body=self.body(body)),)
             case If(condition, then, otherwise):
                 return (If(condition, self.body(then), self.body(otherwise)),)
+            case While(condition, body):
+                return (While(condition, self.body(body)),)
             case Let() | Alloc():
                 return (piece,)
             case Store() | Barrier() | Atomic():

@@ -22,6 +22,7 @@ from tilefuzz.ir.statements import (
     Stmt,
     StmtBase,
     Store,
+    While,
 )
 from tilefuzz.ir.walk import buffers_read, buffers_written, statements
 from tilefuzz.transforms.bodies import guarded
@@ -82,7 +83,7 @@ def synchronized(body: Body, pending: Touched, size: int) -> tuple[Body, Touched
 
 def head_of(stmt: CoreStmt) -> Stmt | Expr:
     """The part of a statement that runs before any barrier that this pass could put inside it."""
-    if isinstance(stmt, If):
+    if isinstance(stmt, If | While):
         return stmt.condition
     return stmt.stop if isinstance(stmt, For) and stmt.kind != "threads" else stmt
 
@@ -91,10 +92,10 @@ def for_each_thread(stmt: CoreStmt, pending: Touched, size: int) -> tuple[Body, 
     match stmt:
         case For(thread, _, extent, _, "threads", body):
             return (body if constant_extent(stmt) == size else guarded([thread < extent], body)), pending
-        case For(body=body):
+        case For(body=body) | While(body=body):
             body, after = synchronized(body, pending, size)
             if size > 1 and after.conflicts(touched_by(stmt)):
-                # The next iteration could meet the end of this one.
+                # The next iteration, or its condition, could meet the end of this one.
                 body, after = (*body, Barrier()), Touched()
             return (replace(stmt, body=body),), pending | after
         case If(condition, then, otherwise):

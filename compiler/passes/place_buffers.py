@@ -12,7 +12,7 @@ from typing import assert_never
 from tilefuzz.compiler.errors import require
 from tilefuzz.compiler.lowering.core import as_core
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Scope
-from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Body, For, If, Kernel, Let, Stmt, Store
+from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Body, For, If, Kernel, Let, Stmt, Store, While
 from tilefuzz.ir.walk import Node, rewrite
 from tilefuzz.transforms.bodies import Replacement, rewrite_statements
 from tilefuzz.transforms.folding import fold
@@ -47,6 +47,8 @@ def allocations(body: Body, owners: Owners) -> Iterator[tuple[Buffer, Owners]]:
                 yield from allocations(then + otherwise, owners)
             case For(kind=kind, body=inner):
                 yield from allocations(inner, (*owners, stmt) if kind in ("grid", "threads") else owners)
+            case While(_, inner):
+                yield from allocations(inner, owners)
             case Store() | Let() | Barrier() | Atomic():
                 pass
             case _:

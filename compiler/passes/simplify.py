@@ -6,6 +6,7 @@ from typing import assert_never
 
 from tilefuzz.compiler.lowering.core import CoreStmt, as_core
 from tilefuzz.ir.expressions import (
+    FALSE,
     Const,
     Expr,
     ExprBase,
@@ -22,6 +23,7 @@ from tilefuzz.ir.statements import (
     Kernel,
     Let,
     Store,
+    While,
 )
 from tilefuzz.ir.traits import reads
 from tilefuzz.ir.walk import walk
@@ -69,6 +71,9 @@ class Simplifier:
                 return self.branch(stmt, self.expr(stmt.condition))
             case For():
                 return self.loop(stmt, self.expr(stmt.stop))
+            case While():
+                condition = self.expr(stmt.condition)
+                return () if condition == FALSE else (While(condition, self.body(stmt.body)),)
             case Alloc() | Barrier():
                 return (stmt,)
         assert_never(stmt)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from tilefuzz.ir.statements import Break
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.buffers import add_inputs, add_output, add_result, reopen
 from tilefuzz.generators.grammar.context import Context
 from tilefuzz.generators.grammar.loops import counting, independent, irregular, nest_kinds, ordered, serial
 from tilefuzz.generators.grammar.statements import Filler, inner_loop, statements
 from tilefuzz.generators.grammar.values import accumulate, assign, value
+from tilefuzz.ir.statements import Break
 
 
 def chain(context: Context) -> None:
