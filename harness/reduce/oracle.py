@@ -40,13 +40,15 @@ class Goal:
         return self.allows(outcome.verdict) and signature(case, outcome) == self.signature
 
 
-def first_alike(target: Target, texts: Sequence[str], goal: Goal, shortcut: Shortcut) -> int | None:
-    """The position of the first valid candidate that meets the goal."""
+def first_alike(
+    target: Target, texts: Sequence[str], goal: Goal, shortcut: Shortcut, steps: int
+) -> int | None:
+    """Give the position of the first candidate that is valid within so many loop steps, and meets the goal."""
     batch: list[tuple[int, Case, list[Expected]]] = []
     for position, text in enumerate(texts):
         try:
             case = received(target, text)
-            expected = expect(case)
+            expected = expect(case, steps)
         except CaseError:
             continue
         if shortcut == "stage":

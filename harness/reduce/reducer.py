@@ -9,13 +9,17 @@ from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.checking.judge import Outcome, with_options
 from tilefuzz.harness.checking.signature import signature
 from tilefuzz.harness.checking.worker import WorkerLostError
-from tilefuzz.harness.reduce import copies, expressions, sizes, structure, tiles
+from tilefuzz.harness.reduce import control, copies, expressions, sizes, structure, tiles
 from tilefuzz.harness.reduce.oracle import Goal, first_alike, shortcut_for
 from tilefuzz.harness.reduce.order import complexity, count_degenerate
 from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.limits import LOOP_STEPS
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
+from tilefuzz.ir.statements import Break, While
+from tilefuzz.ir.walk import find
+from tilefuzz.oracles.expected import expect
 
 Pass = Callable[[Case], Iterator[Case]]
 
@@ -23,6 +27,7 @@ Pass = Callable[[Case], Iterator[Case]]
 COARSE: tuple[Pass, ...] = (
     sizes.drop_runs,
     structure.drop_steps,
+    control.drop_calls,
     tiles.keep_one_output,
     tiles.store_early,
     structure.drop_statements,
@@ -31,6 +36,7 @@ COARSE: tuple[Pass, ...] = (
     structure.unwrap,
     tiles.inline_all,
     structure.inline_bindings,
+    control.inline_variables,
 )
 # These free more statements to go, so they alternate with the coarse ones.
 MEDIUM: tuple[Pass, ...] = (
@@ -41,6 +47,7 @@ MEDIUM: tuple[Pass, ...] = (
     tiles.plain_tile_operations,
     tiles.shrink_tiles,
     expressions.plain_statements,
+    control.plain_control,
     expressions.prune_expressions,
     structure.merge_buffers,
     structure.retarget_steps,
@@ -61,6 +68,9 @@ FINE: tuple[Pass, ...] = (
 )
 CANDIDATES_PER_CALL = 8
 OVERTIME_SECONDS = 30
+# An edit may leave a loop with no end. So a candidate may take only so many more steps than the original.
+STEPS_FACTOR = 4
+SPARE_STEPS = 5000
 
 
 class Reducer:
@@ -78,6 +88,7 @@ class Reducer:
         self._clock, self._avoids = clock, avoids
         self.checker, self.case, self.outcome = checker, case, outcome
         self.goal = Goal(signature(case, outcome), outcome.verdict if keeps_verdict else None)
+        self._steps = LOOP_STEPS
         # Whether only numbers were left to shrink when the time ran out.
         self.is_minimal = False
         self._deadline = 0.0
@@ -88,6 +99,9 @@ class Reducer:
 
     def run(self, seconds: float) -> None:
         self._deadline = self._clock() + seconds
+        if find(self.case.kernel, While) or find(self.case.kernel, Break):
+            taken = sum(run.steps for run in expect(self.case))
+            self._steps = min(STEPS_FACTOR * taken + SPARE_STEPS, LOOP_STEPS)
         if self._shortcut == "stage" and self.goal.verdict:
             # The guilty stage may show another symptom than the finished kernel does.
             self._shortcut = "stage" if self._first_alike([print_case(self.case)]) == 0 else None
@@ -173,7 +187,9 @@ class Reducer:
             # A candidate that hangs must not break the budget.
             seconds = min(seconds, max(0, self._deadline - self._clock()) + OVERTIME_SECONDS)
         try:
-            return self.checker.worker.call(seconds, first_alike, texts, self.goal, self._shortcut)
+            return self.checker.worker.call(
+                seconds, first_alike, texts, self.goal, self._shortcut, self._steps
+            )
         except WorkerLostError as lost:
             if len(texts) == 1:
                 return 0 if self.goal.is_met(self.case, lost.outcome) else None

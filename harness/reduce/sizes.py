@@ -11,7 +11,7 @@ from tilefuzz.harness.reduce.edits import smaller, stretches
 from tilefuzz.ir.case import Case, Cycle
 from tilefuzz.ir.dtypes import Number
 from tilefuzz.ir.expressions import Buffer, Const, Load, PaddedLoad, const
-from tilefuzz.ir.statements import Axis, For, Write
+from tilefuzz.ir.statements import WARP, Axis, For, WarpOp, Write
 from tilefuzz.ir.walk import Node, find, rewrite, substitute
 from tilefuzz.oracles.expected import expect
 
@@ -50,8 +50,9 @@ def shrink_extents(case: Case) -> Iterator[Case]:
     """Shrink one extent wherever it occurs, since a loop, its axis and its buffers have to agree."""
     buffers = list(dict.fromkeys(find(case.kernel, Buffer)))
     stops = [int(loop.stop.value) for loop in find(case.kernel, For) if isinstance(loop.stop, Const)]
+    has_warps = bool(find(case.kernel, WarpOp))
     for old in sorted({*stops, *(extent for buffer in buffers for extent in buffer.shape)}, reverse=True):
-        for new in smaller(old, least=1):
+        for new in [WARP] * (has_warps and old > WARP) + smaller(old, least=1):
             shapes = {b: tuple(new if extent == old else extent for extent in b.shape) for b in buffers}
             shrunk = resized(case, shapes)
             yield replace(shrunk, kernel=rewrite(shrunk.kernel, partial(with_extent, old=old, new=new)))

@@ -7,6 +7,7 @@ from typing import assert_never
 
 from tilefuzz.harness.reduce.edits import Replacement, edited, stretches, with_parameter
 from tilefuzz.ir.case import Case, Ref
+from tilefuzz.ir.control import rewrite_jumps
 from tilefuzz.ir.expressions import (
     TRUE,
     Buffer,
@@ -24,7 +25,10 @@ from tilefuzz.ir.statements import (
     Barrier,
     Block,
     Body,
+    Break,
+    Call,
     ClippedStore,
+    Continue,
     Copy,
     For,
     If,
@@ -35,6 +39,8 @@ from tilefuzz.ir.statements import (
     Store,
     TiledCopy,
     Transfer,
+    WarpOp,
+    While,
 )
 from tilefuzz.ir.traits import body_fields, writes
 from tilefuzz.ir.walk import Node, declared, find, names, rewrite, statements, substitute
@@ -101,7 +107,7 @@ def promoted(case: Case, buffer: Buffer) -> Case:
 
 
 def unwrap(case: Case) -> Iterator[Case]:
-    """Put a loop's, branch's or block's body in its place."""
+    """Put a loop's, branch's, call's or block's body in its place."""
 
     def edit(node: Node) -> Iterator[Replacement]:
         if not isinstance(node, StmtBase):
@@ -116,7 +122,13 @@ def unwrap(case: Case) -> Iterator[Case]:
                     case (If(inner, nested, ()),) if not otherwise:
                         yield If(condition & inner, nested)
             case For(var, start, stop, step, _, body):
-                yield from (substitute(body, {var: value}) for value in some_values(start, stop, step))
+                once = rewrite_jumps(body, lambda _: ())
+                yield from (substitute(once, {var: value}) for value in some_values(start, stop, step))
+            case While(condition, body):
+                yield (once := rewrite_jumps(body, lambda _: ()))
+                yield If(condition, once)
+            case Call(body):
+                yield body
             case Block(_, axes, body, where, init):
                 inlined = substitute(init + body, {axis.var: axis.value for axis in axes})
                 yield inlined
@@ -127,7 +139,7 @@ def unwrap(case: Case) -> Iterator[Case]:
                     yield substitute(others, {axis.var: axis.value})
             case Store() | Let() | Alloc() | Barrier() | Copy() | TiledCopy() | Alias() | Transfer():
                 pass
-            case ClippedStore() | Atomic():
+            case ClippedStore() | Atomic() | Break() | Continue() | WarpOp():
                 pass
             case _:
                 assert_never(node)
@@ -195,7 +207,7 @@ def retarget_steps(case: Case) -> Iterator[Case]:
 
 
 def dead_names(body: Body) -> set[str]:
-    """The names of the declarations that nothing uses, and of the loops and blocks that are empty."""
+    """The names of the declarations that nothing uses, and of the loops, calls and blocks that are empty."""
     uses = Counter(used.name for used in find(body, Buffer) + find(body, Var))
     return {
         label(stmt)
@@ -205,7 +217,7 @@ def dead_names(body: Body) -> set[str]:
 
 
 def is_empty(node: Node) -> bool:
-    return isinstance(node, For | Block) and not node.body
+    return isinstance(node, For | While | Call | Block) and not node.body
 
 
 def label(node: Node) -> str:
