@@ -40,7 +40,7 @@ def with_fixed_value(kernel: Kernel, variable: Buffer, value: Expr) -> Kernel:
 
 
 def plain_control(case: Case) -> Iterator[Case]:
-    """Try `for` for `while`, `break` for `continue`, and a binding or a plain shuffle for a warp operation."""
+    """Try a `for` loop, a `break`, a binding or a plain shuffle in the place of what is less plain."""
     counter = Var(Names(names(case.kernel)).fresh("trip"))
 
     def edit(node: Node) -> Iterator[Replacement]:

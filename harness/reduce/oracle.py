@@ -43,7 +43,7 @@ class Goal:
 def first_alike(
     target: Target, texts: Sequence[str], goal: Goal, shortcut: Shortcut, steps: int
 ) -> int | None:
-    """Give the position of the first candidate that is valid within so many loop steps, and meets the goal."""
+    """Give the position of the first candidate that is valid within so many steps, and meets the goal."""
     batch: list[tuple[int, Case, list[Expected]]] = []
     for position, text in enumerate(texts):
         try:
