@@ -16,7 +16,7 @@ from tilefuzz.compiler.pipeline import PASS_NAMES, Compilation
 from tilefuzz.devices.device import Device, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.devices.select import open_device
-from tilefuzz.generators.profile import LOOP_TILES, Profile
+from tilefuzz.generators.profile import LOOP_TILES, Feature, Profile
 from tilefuzz.ir.case import Case, CaseError, Options
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.limits import LOOP_STEPS
@@ -25,10 +25,12 @@ from tilefuzz.oracles.allocation import Cache
 from tilefuzz.targets.outside.cuda import Pending, guilty_tool, run_pending
 from tilefuzz.targets.target import CudaProgram, Result, Settings, Stage, Target, UsageError
 
+FEATURES = frozenset({Feature.WHILE_LOOPS, Feature.JUMPS, Feature.CALLS, Feature.WARP_OPS})
+
 
 class BuiltinTarget(Target):
     name = "builtin"
-    profile = Profile(tiles=LOOP_TILES, atomics=True)
+    profile = Profile(tiles=LOOP_TILES, atomics=True, features=FEATURES)
     # How many threads a `parallel` loop gets at most. Small counts make even small loops take turns.
     drawn_options = {"threads": (DEFAULT_THREADS, 32, 1, 4, 7, 33, 96)}  # noqa: RUF012
     batch_size = 32

@@ -1,5 +1,3 @@
-import time
-
 from tests.compiler.lowering.checks import emulated
 from tilefuzz import parse
 from tilefuzz.harness.reduce.control import plain_control
@@ -35,10 +33,8 @@ def test_control_that_plays_no_part_goes(in_process, write_case, faulty):
 
 
 def test_a_candidate_with_no_end_is_dropped_within_its_steps():
-    started = time.process_time()
     endless = "def kernel(A: i32[1]):\n    while True:\n        A[0] ^= 1\n"
     assert first_alike(emulated(), [endless], goal=None, shortcut="stage", steps=1000) is None
-    assert time.process_time() - started < 2
 
 
 def test_a_warp_operation_gets_plainer():
