@@ -71,10 +71,9 @@ WIDE_INDICES = Feature(0.12)  # loop variables and run-time scalars are i64
 
 DTYPE_WEIGHTS = {I32: 10, F32: 8, F16: 4, BF16: 2, I8: 2, U8: 2, I16: 2, I64: 3, E4M3: 1, E5M2: 1, BOOL: 1}
 DTYPE_WEIGHTS |= {U16: 6, U32: 10, U64: 8, F64: 12, I4: 25, U4: 20, E2M1: 25}
-# The types of a case, for a profile that has PLAIN_TYPES and further ones: the basic ones, all but the
-# packed ones, or all. So the weights above count only in the cases that have those types.
+# The types of a case, for a profile that has further ones: the basic ones, all but the packed ones, or all.
+# So the weights above count only in the cases that have those types.
 TYPE_SETS = {"basic": 11, "unpacked": 7, "packed": 2}
-PLAIN_TYPES = frozenset({I32, F32})
 MIXED_TYPES = Feature(0.25, 0.5)  # a buffer or a calculation has another type than the case's main one
 # Inputs are small, to leave room for exact arithmetic.
 INPUT_RANGES = {
@@ -106,7 +105,7 @@ FLOAT_OPERATORS: tuple[BinaryOp, ...] = ("+", "+", "+", "-", "-", "*", "*", "min
 INTEGER_OPERATORS: tuple[BinaryOp, ...] = (*FLOAT_OPERATORS, "^", "&", "|")
 DIVISIONS: tuple[BinaryOp, ...] = ("//", "%", "//", "%", "truncdiv", "truncmod")
 OPERANDS = {"constant": 4, "load": 5, "binding": 3, "variable": 1}
-CONSTANTS = (1, 2, 3, 4, 5, 7, 8)  # exact in every type
+CONSTANTS = (1, 2, 3, 4, 5, 7, 8)  # exact in every type that is not packed
 EXTREME_CONSTANTS = Feature(0.15, 0.5)  # an end of an integer type, as a sentinel or a mask
 SELECTS = Feature(0.15, 0.3)
 EAGER_SELECT = Feature(1, 0.4)  # `select(c, a, b)` for `a if c else b`

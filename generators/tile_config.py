@@ -129,10 +129,11 @@ SWAPPED_UPDATES = Feature(1, 0.25)  # `x + old` for `old + x`
 
 # matmul
 
-PRODUCT_TYPES = {F16: 8, BF16: 3, F32: 3, I8: 3, E4M3: 2, E5M2: 2}
+PRODUCT_TYPES = {F16: 8, BF16: 3, F32: 3, I8: 3, E4M3: 2, E5M2: 2, U8: 4, F64: 8, I4: 20}
 MIXED_FP8 = Feature(0.3)
 F16_ACCUMULATORS = Feature(0.2)
 PRODUCT_MAGNITUDE = 7  # of a loaded operand
+WIDE_PRODUCT_MAGNITUDES = {U8: 255, F64: 2**20}
 TRANSPOSED_OPERANDS = Feature(0.5, 0.5)
 PROLOGUES = Feature(0.3, 0.6)  # odd: an operand is computed, or cast from another type
 HOISTED_OPERANDS = Feature(0.3, 0.5)  # an operand is loaded ahead of the loops, as attention's queries are

@@ -32,8 +32,7 @@ from tilefuzz.generators.grammar.tiles.atomics import has_atomic
 from tilefuzz.generators.grammar.tiles.frame import Frame
 from tilefuzz.generators.grammar.tiles.loops import block_counts, independent, ordered
 from tilefuzz.generators.grammar.tiles.placement import place
-from tilefuzz.generators.grammar.tiles.products import _depths as product_depths
-from tilefuzz.generators.grammar.tiles.products import result_types
+from tilefuzz.generators.grammar.tiles.products import product_depths, result_types
 from tilefuzz.generators.grammar.tiles.sizes import extent_among, most_elements
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir import build

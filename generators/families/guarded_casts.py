@@ -1,24 +1,26 @@
 """Vector loops that cast between any two types under guards, in and out of staging buffers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from tilefuzz.generators import config
+from tilefuzz.generators import config, value_config
 from tilefuzz.generators.grammar.buffers import allocate
 from tilefuzz.generators.grammar.context import Context, Region
 from tilefuzz.generators.grammar.data import cast_inputs
 from tilefuzz.generators.grammar.draft import Tensor
+from tilefuzz.generators.grammar.formulas import draw_formula, wants_formula, written_out
 from tilefuzz.generators.grammar.guards import guard
+from tilefuzz.generators.grammar.inputs import data_input, packed_input_type
 from tilefuzz.generators.grammar.loops import counting, independent, loop_kind
 from tilefuzz.generators.grammar.statements import branch
 from tilefuzz.generators.grammar.terms import Term, combine, confine
 from tilefuzz.generators.grammar.values import assign, constant, converted, value
 from tilefuzz.generators.profile import Construct
 from tilefuzz.ir.build import convert
-from tilefuzz.ir.dtypes import DType
+from tilefuzz.ir.dtypes import DType, Number
 from tilefuzz.ir.expressions import BinaryOp, Expr, Scope, Select
 from tilefuzz.ir.statements import ORDERED_LOOPS, If, LoopKind, Store
 
@@ -53,6 +55,7 @@ class _Row:
         is_shared = not is_private and draft.allows("shared") and draft.on(config.SHARED_STAGING)
         self.scope: Scope = "shared" if is_shared else "local"
         self.route = self.choices.weighted(config.CAST_ROUTES)
+        self.stages_sources = self.route in ("from-local", "local-to-local")
         self.calculates = draft.on(config.CAST_ARITHMETIC)
         # Only a cast that is stored straight into a parameter may round.
         self.exact = self.route.endswith("to-local")
@@ -63,6 +66,7 @@ class _Row:
         self.collision: tuple[BinaryOp, int] | None = None
         if is_plain and draft.on(config.COLLISIONS):
             self.collision = self.choices.pick(config.DIVISIONS), self.choices.pick(config.COLLISION_PERIODS)
+        self.has_formulas = not self.calculates and wants_formula(draft, value_config.CAST_FORMULAS)
         self.sources: dict[_Stream, list[_Stream]] = {}
 
     def draw(self) -> None:
@@ -115,13 +119,15 @@ class _Row:
         rows = self.row.span if self.row else 1
         is_matrix = self.row and not self.is_flat
         shape = (rows, self.width + margin) if is_matrix else (rows * self.width - self.tail + margin,)
-        param = self.draft.input(dtype, shape) if has_data else self.draft.tensor(dtype, shape)
+        param = data_input(self.draft, dtype, shape) if has_data else self.draft.tensor(dtype, shape)
         near = allocate(self.context, dtype, (self.width,), self.scope) if is_staged else param
         near.low, near.high = param.low, param.high
         return _Stream(param, near, shift, via)
 
     def _add_output(self, context: Context) -> _Stream:
-        dtype = self.draft.main_type = self.choices.pick(self.draft.profile.dtypes)
+        dtypes = self.draft.profile.dtypes
+        formula = draw_formula(self.draft, dtypes) if self.has_formulas else None
+        dtype = self.draft.main_type = formula.dtype if formula else self.choices.pick(dtypes)
         in_place = self.calculates and not self.rounds_results and self.draft.maybe(config.IN_PLACE)
         output = self._stream(dtype, self.route.endswith("to-local"), in_place, dtype)
         self.sources[output] = []
@@ -132,14 +138,15 @@ class _Row:
 
     def _add_source(self, target: DType) -> _Stream:
         draft, dtypes = self.draft, self.draft.profile.dtypes
-        dtype = via = self.choices.pick([each for each in dtypes if each is not target] or dtypes)
+        others = [each for each in dtypes if each is not target] or dtypes
+        dtype = via = packed_input_type(draft) or self.choices.pick(others)
         if draft.maybe(config.CAST_CHAINS):
             dtype = target if draft.maybe(config.ROUND_TRIPS) else self.choices.pick(dtypes)
-        source = self._stream(dtype, self.route in ("from-local", "local-to-local"), self.calculates, via)
+        source = self._stream(dtype, self.stages_sources, self.calculates, via)
         if not self.calculates:
             saturating = draft.profile.allows(Construct.FP8_OVERFLOW)
             values = cast_inputs(dtype, via, target, self.exact, saturating)
-            meets_fp8 = any(each.is_fp8 for each in (dtype, via, target))
+            meets_fp8 = any(each.saturates for each in (dtype, via, target))
             if meets_fp8 and not draft.profile.allows(Construct.FP8_SPECIALS):
                 values = tuple(filter(math.isfinite, values))
             draft.fill(source.param, values)
@@ -166,6 +173,11 @@ class _Row:
         if sources and draft.maybe(config.CAST_FILLS):
             context.write(output.near, indices, constant(context, dtype))
             return
+        if self.has_formulas and (formula := draw_formula(draft, [dtype])):
+            draft.stores += 1
+            result = written_out(draft, formula, partial(self._supplied, context, output))
+            context.emit(Store(output.near.buffer, indices, result))
+            return
         # A second store has a source of its own, or nobody could tell which of the two ran.
         source = self._add_source(dtype)
         sources.append(source)
@@ -185,6 +197,12 @@ class _Row:
             context.emit(
                 Store(output.near.buffer, indices, self._converted(context, element.expr, source.via, dtype))
             )
+
+    def _supplied(self, context: Context, output: _Stream, dtype: DType, pool: Sequence[Number]) -> Expr:
+        source = self._stream(dtype, self.stages_sources, False, dtype)
+        self.sources[output].append(source)
+        self.draft.fill(source.param, pool)
+        return source.near.buffer[self._indices(context, source, source.near)]
 
     def _converted(self, context: Context, element: Expr, via: DType, dtype: DType) -> Expr:
         element = convert(element, via)

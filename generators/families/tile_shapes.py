@@ -3,6 +3,7 @@
 import math
 
 from tilefuzz.generators import tile_config
+from tilefuzz.generators.grammar.inputs import packed_input_type
 from tilefuzz.generators.grammar.tiles.accesses import store
 from tilefuzz.generators.grammar.tiles.compounds import with_final_step
 from tilefuzz.generators.grammar.tiles.frame import Frame
@@ -19,7 +20,8 @@ def tile_shapes(frame: Frame) -> None:
     blocks = block_counts(frame)
     trips = frame.count(tile_config.SHAPE_LOOPS, tile_config.TRIPS)
     shape = draw_shape(frame, most_elements(frame, math.prod(blocks) * max(1, trips)))
-    dtype, copies = frame.dtype(lambda _: True), frame.maybe(tile_config.COPIES)
+    dtype = packed_input_type(frame.draft) or frame.dtype(lambda _: True)
+    copies = frame.maybe(tile_config.COPIES)
     assert dtype is not None
     with independent(frame, blocks) as block, optional_loop(block, trips, step=shape[-1]) as body:
         tile = leaf(body, shape, dtype, capacity(dtype))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.context import Context, Region, whole
 from tilefuzz.generators.grammar.draft import Tensor
+from tilefuzz.generators.grammar.inputs import data_input, packed_input_type
 from tilefuzz.generators.grammar.terms import Term, literal
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import Scope
@@ -69,7 +70,7 @@ def add_inputs(context: Context, extents: Sequence[int]) -> None:
             shape = choices.shuffled(shape)
         if not shape or draft.maybe(config.CONSTANT_INDICES):
             shape.insert(0, choices.pick(config.CONSTANT_AXES))
-        context.regions.append(whole(draft.input(draft.data_type(), shape)))
+        context.regions.append(whole(data_input(draft, packed_input_type(draft) or draft.data_type(), shape)))
 
 
 def add_output(context: Context, row: int = 0, dtype: DType | None = None) -> Region:
@@ -80,7 +81,7 @@ def add_output(context: Context, row: int = 0, dtype: DType | None = None) -> Re
     indices = (*(index.expr for index in where.indices), *([None] if row else []))
     in_place = draft.maybe(config.IN_PLACE)
     dtype = dtype or draft.data_type()
-    tensor = draft.input(dtype, shape) if in_place else draft.tensor(dtype, shape)
+    tensor = data_input(draft, dtype, shape) if in_place else draft.tensor(dtype, shape)
     context.regions.append(Region(tensor, indices, in_place, True))
     return context.regions[-1]
 
@@ -105,6 +106,8 @@ def reopen(context: Context, is_last: bool) -> None:
     """Perhaps let the next nest write a buffer that an earlier one has read or written."""
     used = [region for region in context.sources if region.tensor.loads or region.tensor.stores]
     used = [region for region in used if region.tensor.buffer.scope == "param" or not is_last]
+    if context.draft.allows("threads"):
+        used = [region for region in used if not region.tensor.buffer.dtype.is_packed]
     if used and context.draft.maybe(config.REWRITES):
         region = context.choices.pick(used)
         context.replace(region, whole(region.tensor, writable=True))

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from tilefuzz.ir.dtypes import BASIC_TYPES, BOOL, DType, Number
+from tilefuzz.ir.dtypes import BASIC_TYPES, BOOL, F64, DType, Number
 
 
 def spread(pool: Sequence[Number], count: int, source: random.Random) -> tuple[Number, ...]:
@@ -38,9 +38,11 @@ def _sentinel_candidates(dtype: DType) -> tuple[Number, ...]:
     if dtype is BOOL:
         return False, True
     if dtype.is_float:
-        return _exact((-eighths / 8 for eighths in range(1, 200) if eighths % 8), dtype)
+        return representable((-eighths / 8 for eighths in range(1, 200) if eighths % 8), dtype)
+    if dtype.is_packed:
+        return whole_numbers(dtype, int(dtype.min), int(dtype.max))[::-1]
     first = {1: 100, 2: 7700}.get(dtype.bytes, 77700)
-    return _exact((sign * (first + step) for sign in (-1, 1, 2) for step in range(24)), dtype)
+    return representable((sign * (first + step) for sign in (-1, 1, 2) for step in range(24)), dtype)
 
 
 @cache
@@ -53,13 +55,13 @@ def cast_inputs(
     """
     return tuple(
         value
-        for value in _corner_cases(source, target)
+        for value in corner_cases(source, target)
         if _can_cast(value, source, via, exact=via.is_float, saturating=False)
-        and _can_cast(_held(value, via), via, target, exact, saturating)
+        and _can_cast(held(value, via), via, target, exact, saturating)
     )
 
 
-def _held(value: Number, dtype: DType) -> Number:
+def held(value: Number, dtype: DType) -> Number:
     """What a valid cast that does not round leaves of a value."""
     if dtype.is_integer:
         return (int(value) - dtype.min) % (1 << dtype.bits) + dtype.min
@@ -67,13 +69,19 @@ def _held(value: Number, dtype: DType) -> Number:
 
 
 @cache
-def _corner_cases(source: DType, target: DType) -> tuple[Number, ...]:
-    return _exact((*_boundary_values(source), *_boundary_values(target), *_ties(target, source)), source)
+def corner_cases(source: DType, target: DType) -> tuple[Number, ...]:
+    """Give the values of `source` that are at the ends of either type, or hard to round to `target`."""
+    values = [*_boundary_values(source), *_boundary_values(target), *_ties(target, source)]
+    if source is F64 and target.is_integer:
+        values += [math.nextafter(target.max + 1, 0), math.nextafter(target.min - 1, 0)]
+    return representable(values, source)
 
 
 def _can_cast(value: Number, source: DType, target: DType, exact: bool, saturating: bool) -> bool:
     if source is target:
         return True
+    if target.is_packed and math.isnan(value):
+        return False
     if target is BOOL:
         # Compilers disagree on whether NaN is true, and none promises either.
         return not math.isnan(value)
@@ -114,6 +122,11 @@ def _ties(target: DType, source: DType) -> Iterator[Number]:
     least, most = int(math.log2(target.smallest_normal)), int(math.log2(target.max))
     # Rounding goes down to even, up to even, and up into the next exponent.
     significands = (2**digits + 1, 2**digits + 3, 2 ** (digits + 1) - 1)
+    if target is F64:
+        # Only an integer has more bits than an f64.
+        signed = [sign * (each << 8) for each in significands for sign in (1, -1)]
+        yield from (tie + nudge for tie in (*signed, significands[0] << 10) for nudge in (0, 1, -1))
+        return
     exponents = [
         exponent for exponent in (least, -1, 0, digits, digits + 2, 30, 40, most) if exponent <= most
     ]
@@ -131,7 +144,7 @@ def _ties(target: DType, source: DType) -> Iterator[Number]:
             yield from (sign * (int(tie) + nudge) for nudge in (0, 1, -1))
 
 
-def _exact(values: Iterable[Number], dtype: DType) -> tuple[Number, ...]:
+def representable(values: Iterable[Number], dtype: DType) -> tuple[Number, ...]:
     """Those of the values that the type holds, once each."""
     kept = (_typed(value, dtype) for value in values if _is_exact(value, dtype))
     return tuple({repr(value): value for value in kept}.values())
@@ -142,7 +155,7 @@ def _is_exact(value: Number, dtype: DType) -> bool:
     if not dtype.is_float:
         return math.isfinite(value) and value % 1 == 0 and dtype.min <= value <= dtype.max
     if math.isnan(value):
-        return True
+        return not dtype.is_packed
     with np.errstate(all="ignore"):
         return float(dtype.numpy.type(float(value))) == value
 

@@ -1,7 +1,9 @@
 """Integer expressions over loop variables and scalars, of the kinds that simplifiers rewrite."""
 
-from tilefuzz.generators import config
+from tilefuzz.generators import config, value_config
 from tilefuzz.generators.grammar.context import Context
+from tilefuzz.generators.grammar.functions import applied, wants_function
+from tilefuzz.generators.grammar.inputs import unsigned_types
 from tilefuzz.generators.grammar.terms import Term, cast, combine, confine, limits, literal, select, widened
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import I8, I16, I32, I64
@@ -136,6 +138,10 @@ class _Expression:
     def _extend(self, term: Term, depth: int) -> Term:
         """Apply one more operation to `term`. The result may overflow, but none of its operands does."""
         draft, choices = self.draft, self.choices
+        if wants_function(draft):
+            return applied(draft, term)
+        if unsigned_types(draft) and draft.maybe(value_config.UNSIGNED_STEPS):
+            return self._unsigned(term)
         if draft.maybe(config.BIT_OPERATIONS):
             return self._bits(term, depth)
         if draft.maybe(config.NEAR_OVERFLOW):
@@ -208,6 +214,24 @@ class _Expression:
             case 2 if term.low >= 0:
                 return (high - slack) - term
         return term * max(1, high // max(term.magnitude, 1) - slack)
+
+    def _unsigned(self, term: Term) -> Term:
+        """Move a term to where the signed range ends in an unsigned type, work on it there, and come back."""
+        choices, dtype = self.choices, self.choices.pick(unsigned_types(self.draft))
+        half, natural = 1 << (dtype.bits - 1), term - term.low
+        if not natural.is_exact or term.span > half:
+            return term
+        lifted = cast(natural, dtype) + (half - choices.below(term.span))
+        if choices.boolean(1 / 4):
+            return select(compare(self.context, lifted), term, literal(0, term.dtype), choices.boolean())
+        op = choices.pick(value_config.UNSIGNED_OPERATORS)
+        if op in _EXTREMA:
+            other = choices.integer(lifted.low, lifted.high)
+        else:
+            other = choices.integer(1, config.MAX_SHIFT) if op == ">>" else _magnitude(self.context)
+        result = combine(op, lifted, other)
+        result -= result.low
+        return cast(result, term.dtype) if result.within(*limits(term.dtype)) else term
 
     def _other_width(self, term: Term) -> Term:
         widths = [each for each in (I64, I16, I8) if each in self.draft.profile.dtypes]

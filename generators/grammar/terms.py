@@ -20,7 +20,7 @@ Bounds = tuple[int, int]
 def limits(dtype: DType) -> Bounds:
     """Whole numbers that the type holds with no gap. The most negative integer has no negation."""
     if dtype.is_fp8:
-        # Every other number type holds these too, so they can be cast with no arithmetic to prepare.
+        # Every type with arithmetic holds these too, so they can be cast with no arithmetic to prepare.
         return 0, 8
     if dtype.is_float:
         return -(2**dtype.precision), 2**dtype.precision
@@ -28,7 +28,7 @@ def limits(dtype: DType) -> Bounds:
 
 
 def has_arithmetic(dtype: DType) -> bool:
-    return not (dtype is BOOL or dtype.is_fp8)
+    return not (dtype is BOOL or dtype.is_fp8 or dtype.is_packed)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,15 @@
 """Exact calculations on loaded data, and the stores of their results."""
 
+from functools import partial
+
 from tilefuzz.generators import config
 from tilefuzz.generators.grammar.context import Context, Region
 from tilefuzz.generators.grammar.draft import Tensor
+from tilefuzz.generators.grammar.formulas import draw_formula, wants_formula, written_out
+from tilefuzz.generators.grammar.functions import applied, wants_function
 from tilefuzz.generators.grammar.guards import guard
 from tilefuzz.generators.grammar.indices import indices_of, load, neighbour
+from tilefuzz.generators.grammar.inputs import supplied, with_unsigned_index
 from tilefuzz.generators.grammar.integers import compare, integer
 from tilefuzz.generators.grammar.terms import (
     Bounds,
@@ -17,7 +22,8 @@ from tilefuzz.generators.grammar.terms import (
     literal,
     select,
 )
-from tilefuzz.ir.dtypes import BOOL, DType
+from tilefuzz.ir.build import store
+from tilefuzz.ir.dtypes import BOOL, I32, DType
 from tilefuzz.ir.expressions import BinaryOp, Cast, Expr, Load, Unary
 
 
@@ -41,6 +47,23 @@ def assign(context: Context, region: Region, first: Term | None = None) -> None:
         put(context, tensor, indices, value(context, dtype, first))
     if None not in region.indices and not region.readable:
         context.replace(region, Region(tensor, region.indices, True, True))
+    if not draft.is_full and wants_formula(draft):
+        _store_formula(context)
+
+
+def _store_formula(context: Context) -> None:
+    """Store a formula to a new output in which each lane has an element."""
+    draft, lanes = context.draft, context.lanes or [context.constant(0)]
+
+    def factor(dtype: DType, most: int) -> Expr | None:
+        most = min(most, limits(dtype)[1])
+        return converted(context, _leaf(context, dtype), dtype, (-most, most)).expr
+
+    if formula := draw_formula(draft, draft.profile.dtypes):
+        output = draft.tensor(formula.dtype, [lane.high + 1 for lane in lanes]).buffer
+        element = output[tuple(lane.expr for lane in lanes)]
+        context.emit(store(element, written_out(draft, formula, partial(supplied, context), factor)))
+        draft.stores += 1
 
 
 def put(context: Context, tensor: Tensor, indices: list[Expr], term: Term) -> None:
@@ -85,6 +108,7 @@ def value(context: Context, dtype: DType, first: Term | None = None) -> Term:
         other = neighbour(context, term.expr)
         both = other and combine(context.choices.pick(config.FLOAT_OPERATORS), term, other)
         term = both if both and both.is_exact else term
+    term = with_unsigned_index(draft, term)
     count = context.choices.pick(config.OPERATION_COUNTS)
     if count:
         term = converted(
@@ -98,6 +122,8 @@ def value(context: Context, dtype: DType, first: Term | None = None) -> Term:
 
 def _operate(context: Context, term: Term) -> Term:
     draft, choices = context.draft, context.choices
+    if wants_function(draft):
+        return applied(draft, term, partial(supplied, context))
     if draft.maybe(config.SELECTS):
         drawn = guard(context)
         lazy = not draft.maybe(config.EAGER_SELECT)
@@ -142,7 +168,7 @@ def constant(context: Context, dtype: DType) -> Term:
         return context.draft.scalar_between("alpha", 0, max(config.CONSTANTS), dtype)
     if dtype.is_integer and context.draft.maybe(config.EXTREME_CONSTANTS):
         return literal(context.choices.pick(limits(dtype)[::-1]), dtype)
-    return literal(context.choices.pick(config.CONSTANTS), dtype)
+    return literal(min(context.choices.pick(config.CONSTANTS), limits(dtype)[1]), dtype)
 
 
 def converted(context: Context, term: Term, dtype: DType, room: Bounds | None = None) -> Term:
@@ -151,10 +177,12 @@ def converted(context: Context, term: Term, dtype: DType, room: Bounds | None = 
     if term.dtype is dtype and term.within(low, high):
         return term
     if not has_arithmetic(term.dtype) and (dtype is BOOL or not term.within(low, high)):
-        term = cast(term, context.draft.arithmetic_type(term.dtype))
+        wider = context.draft.arithmetic_type(term.dtype)
+        term = cast(term, wider if term.within(*limits(wider)) else I32)
     if dtype is BOOL:
         return Term(compare(context, term), 0, 1)
-    if not room and dtype.kind == term.dtype.kind == "int" and not term.within(low, high):
+    may_wrap = not room and has_arithmetic(dtype) and dtype.kind == term.dtype.kind == "int"
+    if may_wrap and not term.within(low, high):
         wrapped = Term(Cast(dtype, term.expr), int(dtype.min), int(dtype.max))
         # Halving removes the most negative value, which has no negation.
         return combine(">>", wrapped, 1)

@@ -18,6 +18,7 @@ from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.devices.select import open_device
 from tilefuzz.generators.profile import LOOP_TILES, Feature, Profile
 from tilefuzz.ir.case import Case, CaseError, Options
+from tilefuzz.ir.dtypes import SOURCE_TYPES
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.limits import LOOP_STEPS
 from tilefuzz.ir.outcomes import Fault, Verdict
@@ -25,12 +26,12 @@ from tilefuzz.oracles.allocation import Cache
 from tilefuzz.targets.outside.cuda import Pending, guilty_tool, run_pending
 from tilefuzz.targets.target import CudaProgram, Result, Settings, Stage, Target, UsageError
 
-FEATURES = frozenset({Feature.WHILE_LOOPS, Feature.JUMPS, Feature.CALLS, Feature.WARP_OPS})
+FEATURES = frozenset(Feature) - {Feature.TUNING_STEPS}
 
 
 class BuiltinTarget(Target):
     name = "builtin"
-    profile = Profile(tiles=LOOP_TILES, atomics=True, features=FEATURES)
+    profile = Profile(SOURCE_TYPES, tiles=LOOP_TILES, atomics=True, features=FEATURES)
     # How many threads a `parallel` loop gets at most. Small counts make even small loops take turns.
     drawn_options = {"threads": (DEFAULT_THREADS, 32, 1, 4, 7, 33, 96)}  # noqa: RUF012
     batch_size = 32

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tilefuzz.generators import tile_config
+from tilefuzz.generators.grammar.dtypes import offered
 from tilefuzz.generators.grammar.tiles.accesses import store
 from tilefuzz.generators.grammar.tiles.compounds import compound
 from tilefuzz.generators.grammar.tiles.conditions import mask
@@ -34,9 +35,15 @@ class Update:
         return capacity(self.dtype) // 2
 
     @property
+    def level(self) -> int:
+        """The magnitude of a value that is not added. One that is compared may pass the signed range."""
+        is_compared = self.op in ("min", "max") and self.dtype.kind == "uint"
+        return capacity(self.dtype) if is_compared else self.budget // 2
+
+    @property
     def initial_budget(self) -> int:
         # With so few values, about every other comparison finds what it expects.
-        return 1 if self.op == "cas" else self.budget // 2
+        return 1 if self.op == "cas" else self.level
 
     def use(self, hits: int) -> Use:
         return Use(ATOMIC_OPERATORS.get(self.op, "+"), hits + 1)
@@ -68,7 +75,9 @@ def draw_atomic(frame: Frame) -> Update:
         tile_config.ATOMIC_OPS, lambda op: any(has_atomic(profile, op, each) for each in profile.dtypes)
     )
     assert op is not None
-    dtype = frame.choose(tile_config.ATOMIC_TYPES, lambda dtype: has_atomic(profile, op, dtype))
+    dtype = frame.choose(
+        offered(tile_config.ATOMIC_TYPES, profile), lambda dtype: has_atomic(profile, op, dtype)
+    )
     assert dtype is not None
     return Update(op, dtype, frame.maybe(tile_config.OLD_VALUES))
 
@@ -111,7 +120,7 @@ def update_parameter(frame: Frame, update: Update, shape: Shape) -> None:
 def emit_atomic(frame: Frame, update: Update, target: Load, hits: int, usual: int, clips: bool) -> None:
     """Emit an atomic that updates an element at most `hits` times, and about `usual` times on average."""
     dtype, shape = update.dtype, shape_of(target)
-    budget = max(1, update.budget // hits) if update.op == "add" else update.budget // 2
+    budget = max(1, update.budget // hits) if update.op == "add" else update.level
     # If a table scatters one value, only a sum shows how many updates have reached each element.
     may_replicate = shape and (hits == usual or update.op == "add")
     source = operand if may_replicate and frame.maybe(tile_config.REPLICATED_VALUES) else compound

@@ -1,16 +1,17 @@
 """Reductions and scans."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.grammar.terms import has_arithmetic
+from tilefuzz.generators.grammar.tiles.accesses import load
 from tilefuzz.generators.grammar.tiles.carried import BITWISE
 from tilefuzz.generators.grammar.tiles.frame import Frame
 from tilefuzz.generators.grammar.tiles.patterns import PLAIN, Use
 from tilefuzz.generators.grammar.tiles.staging import larger, window_of
 from tilefuzz.generators.grammar.tiles.tile import Tile, bit_ceiling, capacity, is_signed
-from tilefuzz.generators.grammar.tiles.values import combined, leaf, value
+from tilefuzz.generators.grammar.tiles.values import combined, fraction_unit, leaf, value
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import ExpandDims, Reduce, ReduceOp, Scan, Shape
 from tilefuzz.ir.shapes import with_extent
@@ -72,11 +73,15 @@ def folded(frame: Frame, fold: Fold, dtype: DType, budget: int, use: Use = PLAIN
     budget = capacity(source) if op in ARGS else budget // fold.growth(op)
     use = Use(op, fold.count * (use.count if use.op == op else 1))
     shape = larger(frame, fold.source) if frame.oddly(tile_config.WINDOWS) else fold.source
-    draw = value if frame.maybe(tile_config.COMPUTED_OPERANDS) else leaf
-    operand = draw(frame, shape, source, budget, use)
+    if (unit := fraction_unit(frame, source)) != 1:
+        operand = load(frame, shape, source, budget, replace(use, unit=unit))
+    else:
+        draw = value if frame.maybe(tile_config.COMPUTED_OPERANDS) else leaf
+        operand = draw(frame, shape, source, budget, use)
     if shape != fold.source:
         operand = window_of(frame, operand, fold.source)
-    return _applied(frame, fold, op, operand).cast(dtype)
+    result = _applied(frame, fold, op, operand)
+    return (result if unit == 1 or op in ARGS else result.moved(result.expr * int(1 / unit))).cast(dtype)
 
 
 def fold_of(frame: Frame, tile: Tile, fold: Fold | None = None) -> Tile:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.grammar.data import sentinels, spread, whole_numbers
 from tilefuzz.generators.grammar.draft import Draft, Tensor
+from tilefuzz.generators.grammar.inputs import wants_wide_values
 from tilefuzz.generators.grammar.tiles.tile import capacity, is_signed
-from tilefuzz.ir.dtypes import BOOL, I32, DType, Number
+from tilefuzz.ir.dtypes import BOOL, I32, U8, DType, Number
 from tilefuzz.ir.expressions import Buffer, Shape
 
 EXTREMA = ("min", "max", "argmin", "argmax", "sort")
@@ -20,13 +21,15 @@ class Use:
     """An operation that will combine `count` values of an input into one.
 
     Of evenly spread values, nearly every maximum would be the same, and nearly every `|` all ones.
+    The values of a float input are whole multiples of `unit`, and its magnitude counts in those.
     """
 
     op: str = "+"
     count: int = 1
+    unit: float = 1
 
     def times(self, count: int) -> "Use":
-        return Use(self.op, self.count * count)
+        return Use(self.op, self.count * count, self.unit)
 
 
 PLAIN = Use()
@@ -50,18 +53,26 @@ def new_input(draft: Draft, dtype: DType, shape: Shape, budget: int, use: Use = 
     else:
         magnitude = min(budget, tile_config.INPUT_MAGNITUDE)
         values = spread(_nonzero(dtype, magnitude), length, source)
+    if (use.op == "dot" and dtype is U8) or (use.op not in ("&", "|") and wants_wide_values(draft, dtype)):
+        # An odd factor uses the lowest bits as well as the highest.
+        stretch = (budget // magnitude - 1) | 1
+        magnitude, values = magnitude * stretch, [value * stretch for value in values]
     tensor.low, tensor.high = -magnitude * is_signed(dtype), magnitude
-    draft.cycle(tensor, values)
+    draft.cycle(tensor, values if use.unit == 1 else [value * use.unit for value in values])
     return tensor
+
+
+def new_pattern(draft: Draft, dtype: DType, shape: Shape, pool: Sequence[Number], hint: str = "") -> Buffer:
+    """Add a parameter whose values are those of the pool."""
+    tensor = draft.tensor(dtype, shape, hint=hint)
+    source = draft.data_source(tensor)
+    draft.cycle(tensor, spread(pool, min(tensor.buffer.size, _period(source, shape, 0)), source))
+    return tensor.buffer
 
 
 def new_table(draft: Draft, shape: Shape, low: int, high: int) -> Buffer:
     """Add a parameter of indices from `low` to `high`."""
-    tensor = draft.tensor(I32, shape, hint="I")
-    source = draft.data_source(tensor)
-    length = min(tensor.buffer.size, _period(source, shape, 0))
-    draft.cycle(tensor, spread(range(low, high + 1), length, source))
-    return tensor.buffer
+    return new_pattern(draft, I32, shape, range(low, high + 1), "I")
 
 
 def new_output(draft: Draft, dtype: DType, shape: Shape, magnitude: int) -> Buffer:

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilefuzz.generators import tile_config
+from tilefuzz.generators.grammar.dtypes import offered
 from tilefuzz.generators.grammar.tiles.accesses import load, load_at
 from tilefuzz.generators.grammar.tiles.carried import add_to, allowance, carry
 from tilefuzz.generators.grammar.tiles.frame import Carried, Frame
+from tilefuzz.generators.grammar.tiles.patterns import Use
 from tilefuzz.generators.grammar.tiles.placement import Placement, place_load
 from tilefuzz.generators.grammar.tiles.sizes import extent_among
 from tilefuzz.generators.grammar.tiles.staging import larger, staged, window_of
 from tilefuzz.generators.grammar.tiles.tile import Tile, along, capacity
-from tilefuzz.generators.grammar.tiles.values import operated, source_type
+from tilefuzz.generators.grammar.tiles.values import fraction_unit, operated, source_type
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.build import store
-from tilefuzz.ir.dtypes import F16, F32, DType
+from tilefuzz.ir.dtypes import F16, F32, U8, U32, DType
 from tilefuzz.ir.expressions import Broadcast, Dot, Expr, Shape, Transpose, const
 from tilefuzz.ir.statements import If
 from tilefuzz.ir.tile_rules import ACCUMULATORS
@@ -51,7 +53,17 @@ class Product:
         return (*self.shape[:-2], self.depth, self.shape[-1])
 
 
-def _depths(profile: Profile, dtype: DType) -> list[int]:
+def _operand_types(profile: Profile) -> dict[DType, int]:
+    """Weigh the types of operands. Products of u8 come with the further unsigned types."""
+    weights = offered(tile_config.PRODUCT_TYPES, profile)
+    return {each: weight for each, weight in weights.items() if each is not U8 or U32 in profile.dtypes}
+
+
+def _largest_factor(dtype: DType) -> int:
+    return tile_config.WIDE_PRODUCT_MAGNITUDES.get(dtype, tile_config.PRODUCT_MAGNITUDE)
+
+
+def product_depths(profile: Profile, dtype: DType) -> list[int]:
     """List the extents that a product of this type may sum over."""
     if (sizes := profile.tiles) is None or not sizes.product_extents:
         return []
@@ -62,7 +74,7 @@ def _depths(profile: Profile, dtype: DType) -> list[int]:
 
 def result_types(profile: Profile, dtype: DType) -> list[DType]:
     """List the types in which the profile can sum products of this type."""
-    if dtype not in profile.dtypes or not _depths(profile, dtype):
+    if dtype not in profile.dtypes or not product_depths(profile, dtype):
         return []
     return [
         each
@@ -72,13 +84,13 @@ def result_types(profile: Profile, dtype: DType) -> list[DType]:
 
 
 def has_products(profile: Profile) -> bool:
-    return any(result_types(profile, dtype) for dtype in ACCUMULATORS)
+    return any(result_types(profile, dtype) for dtype in _operand_types(profile))
 
 
 def draw_product(frame: Frame, visits: int, may_batch: bool = False) -> Product:
     """Draw a product that is small enough to run `visits` times."""
     profile, sizes = frame.profile, frame.sizes
-    left = frame.choose(tile_config.PRODUCT_TYPES, lambda dtype: result_types(profile, dtype))
+    left = frame.choose(_operand_types(profile), lambda dtype: result_types(profile, dtype))
     assert left is not None
     right = left
     results = result_types(profile, left)
@@ -86,7 +98,7 @@ def draw_product(frame: Frame, visits: int, may_batch: bool = False) -> Product:
     if left.is_fp8 and frame.maybe(tile_config.MIXED_FP8):
         others = [each for each in ACCUMULATORS if each.is_fp8 and result in result_types(profile, each)]
         right = frame.choices.pick(others)
-    depths, least = _depths(profile, left), min(sizes.product_extents)
+    depths, least = product_depths(profile, left), min(sizes.product_extents)
     batch: Shape = ()
     if may_batch and frame.oddly(tile_config.BATCHES) and not profile.excludes("matmul", left, result):
         counts = [
@@ -117,14 +129,14 @@ def product_for(frame: Frame, shape: Shape, budget: int, result: DType) -> Produ
 
     def depths(dtype: DType) -> list[int]:
         most = min(budget, sizes.elements // max(shape))
-        return [depth for depth in _depths(profile, dtype) if depth <= most]
+        return [depth for depth in product_depths(profile, dtype) if depth <= most]
 
     def is_possible(dtype: DType) -> bool:
         # A compiler may add to a product in the tensor core, where one of 8-bit floats has little room.
         results = result_types(profile, dtype)
         return bool(results and not dtype.is_fp8 and depths(dtype) and frame.has_cast(results[0], result))
 
-    if (dtype := frame.choose(tile_config.PRODUCT_TYPES, is_possible)) is None:
+    if (dtype := frame.choose(_operand_types(profile), is_possible)) is None:
         return None
     depth = extent_among(frame, depths(dtype), sizes.work // frame.visits // math.prod(shape))
     return Product(dtype, dtype, result_types(profile, dtype)[0], shape, depth)
@@ -135,11 +147,14 @@ def factors(
 ) -> tuple[Tile, Tile]:
     """Draw the operands of a product whose budget is at least its depth."""
     each = min(budget, product.room) // product.depth
-    most = min(math.isqrt(each), tile_config.PRODUCT_MAGNITUDE)
+    most = min(math.isqrt(each), _largest_factor(product.left))
     chained = _chained(frame, product, each // min(most, 2)) if frame.maybe(tile_config.CHAINS) else None
-    left = chained or _factor(frame, product.left_shape, product.left, most, places and places[0], "a")
-    most = min(each // max(1, left.magnitude), tile_config.PRODUCT_MAGNITUDE)
-    return left, _factor(frame, product.right_shape, product.right, most, places and places[1], "b")
+    # The right operand makes up for the fractions of the left, so that each term is a whole number.
+    unit = 1 if chained else fraction_unit(frame, product.left)
+    left = chained or _factor(frame, product.left_shape, product.left, most, places and places[0], "a", unit)
+    most = min(each // max(1, left.magnitude), _largest_factor(product.right))
+    where, unit = places and places[1], 1 if unit == 1 else 1 / unit
+    return left, _factor(frame, product.right_shape, product.right, most, where, "b", unit)
 
 
 def _chained(frame: Frame, product: Product, budget: int) -> Tile | None:
@@ -157,27 +172,29 @@ def _chained(frame: Frame, product: Product, budget: int) -> Tile | None:
 
 
 def _factor(
-    frame: Frame, shape: Shape, dtype: DType, budget: int, where: Placement | None, hint: str
+    frame: Frame, shape: Shape, dtype: DType, budget: int, where: Placement | None, hint: str, unit: float = 1
 ) -> Tile:
+    """Draw an operand. One of another `unit` than 1 is a plain load, and has no other use."""
     is_transposed = frame.maybe(tile_config.TRANSPOSED_OPERANDS) and frame.has("transpose", dtype)
     axes = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
     if is_transposed:
         shape = tuple(shape[axis] for axis in axes)
         where = where and Placement((*where.spans[:-2], where.spans[-1], where.spans[-2]))
-    is_window, is_computed = frame.oddly(tile_config.WINDOWS), frame.oddly(tile_config.PROLOGUES)
+    is_window = frame.oddly(tile_config.WINDOWS)
+    is_computed = unit == 1 and frame.oddly(tile_config.PROLOGUES)
     source = source_type(frame, dtype) if is_computed else dtype
     is_hoisted = where is None and frame.maybe(tile_config.HOISTED_OPERANDS)
     home = frame.outer if frame.outer and is_hoisted else frame
     if is_window or where is None:
         where = place_load(home, larger(frame, shape) if is_window else shape, source)
-    tile = load_at(home, where, source, max(1, budget // 2) if is_computed else budget)
+    tile = load_at(home, where, source, max(1, budget // 2) if is_computed else budget, Use("dot", 1, unit))
     if is_window:
         tile = window_of(frame, tile, shape, home)
     elif frame.oddly(tile_config.STAGING):
         tile = staged(home, tile)
     else:
         tile = home.bind(tile, hint, is_movable=True)
-    if frame.oddly(tile_config.SHARED_OPERANDS):
+    if unit == 1 and frame.oddly(tile_config.SHARED_OPERANDS):
         frame.offer(tile)
     if is_computed:
         tile = operated(frame, tile.cast(dtype), budget)

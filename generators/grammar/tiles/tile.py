@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tilefuzz.generators.grammar.terms import Term
 from tilefuzz.ir.build import convert
-from tilefuzz.ir.dtypes import BOOL, DType
+from tilefuzz.ir.dtypes import BOOL, F64, DType
 from tilefuzz.ir.expressions import Arange, ExpandDims, Expr, Shape, const
 from tilefuzz.ir.shapes import shape_of
 
@@ -39,8 +39,8 @@ class Tile:
 
 
 def capacity(dtype: DType) -> int:
-    """Give the magnitude up to which a type holds every whole number."""
-    return 1 << dtype.precision if dtype.is_float else int(dtype.max)
+    """Give the magnitude up to which a type holds every whole number. A sum of f64 has to spare a bit."""
+    return 1 << (dtype.precision - (dtype is F64)) if dtype.is_float else int(dtype.max)
 
 
 def is_signed(dtype: DType) -> bool:

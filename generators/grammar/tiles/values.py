@@ -1,8 +1,13 @@
 """Values of a given shape and type: earlier ones, loads, and element-wise operations on those."""
 
-from tilefuzz.generators import tile_config
-from tilefuzz.generators.grammar.terms import has_arithmetic
-from tilefuzz.generators.grammar.tiles.accesses import load
+from functools import partial
+
+from tilefuzz.generators import tile_config, value_config
+from tilefuzz.generators.grammar.dtypes import is_wide_unsigned
+from tilefuzz.generators.grammar.functions import applied, wants_function
+from tilefuzz.generators.grammar.inputs import packed_input_type
+from tilefuzz.generators.grammar.terms import Term, has_arithmetic
+from tilefuzz.generators.grammar.tiles.accesses import load, supplied
 from tilefuzz.generators.grammar.tiles.conditions import mask
 from tilefuzz.generators.grammar.tiles.frame import Frame
 from tilefuzz.generators.grammar.tiles.patterns import PLAIN, Use
@@ -15,6 +20,7 @@ from tilefuzz.generators.grammar.tiles.tile import (
     is_signed,
     positions,
 )
+from tilefuzz.generators.profile import Feature
 from tilefuzz.ir.build import window
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import TRUE, Binary, BinaryOp, PaddedLoad, Select, Shape, const
@@ -42,9 +48,19 @@ def leaf(frame: Frame, shape: Shape, dtype: DType, budget: int, use: Use = PLAIN
 
 def source_type(frame: Frame, dtype: DType) -> DType:
     """Draw the type in which to load what is needed in `dtype`."""
+    if (packed := packed_input_type(frame.draft)) and frame.has_cast(packed, dtype):
+        return packed
     if not frame.maybe(tile_config.LOADED_CASTS):
         return dtype
     return frame.dtype(lambda source: frame.has_cast(source, dtype)) or dtype
+
+
+def fraction_unit(frame: Frame, dtype: DType) -> float:
+    """Draw what the values of an input are multiples of, for a use that makes whole numbers of them again."""
+    has_fractions = dtype.is_float and frame.profile.has(Feature.MATH)
+    if has_fractions and frame.maybe(value_config.FRACTIONAL_TILES):
+        return frame.choices.pick(value_config.FRACTION_SCALES)
+    return 1
 
 
 def _earlier(frame: Frame, shape: Shape, dtype: DType, budget: int) -> Tile | None:
@@ -116,6 +132,10 @@ def operated(frame: Frame, tile: Tile, budget: int) -> Tile:
     budget = min(budget, capacity(dtype))
     if own > budget or not has_arithmetic(dtype):
         return tile
+    if wants_function(frame.draft):
+        term = Term(tile.expr, -own * is_signed(dtype), own)
+        term = applied(frame.draft, term, partial(supplied, frame, shape), budget)
+        return Tile(term.expr, max(1, term.magnitude)) if term.magnitude <= budget else tile
     needs = {
         "+": own < budget,
         "-": own < budget and is_signed(dtype),
@@ -145,8 +165,10 @@ def operated(frame: Frame, tile: Tile, budget: int) -> Tile:
 
 def _selected(frame: Frame, tile: Tile, other: Tile) -> Tile:
     dtype = tile.dtype
-    if frame.maybe(tile_config.DATA_MASKS) and is_signed(dtype) and frame.has(">", dtype):
-        enabled = leaf(frame, tile.shape, dtype, capacity(dtype)).expr > 0
+    compares = (is_signed(dtype) or is_wide_unsigned(dtype)) and frame.has(">", dtype)
+    if frame.maybe(tile_config.DATA_MASKS) and compares:
+        data = leaf(frame, tile.shape, dtype, capacity(dtype))
+        enabled = data.expr > (0 if is_signed(dtype) else data.magnitude // 2)
     else:
         enabled = mask(frame, tile.shape)
     return Tile(Select(enabled, tile.expr, other.expr), max(tile.magnitude, other.magnitude))
