@@ -1,9 +1,10 @@
 """Cases with no steering on one target: what is checked, which passes are reached, and how failures reduce.
 
-Each failing case is saved in the folder, and blamed.
+Each failing case is saved in the folder, and blamed. `passing.jsonl` there has the others, for `warm`.
 """
 
 import argparse
+import json
 import random
 import statistics
 from collections import Counter, defaultdict
@@ -25,17 +26,20 @@ from tilefuzz.ir.printer import print_kernel
 from tilefuzz.targets.registry import target_class
 
 REDUCTION_SECONDS = 300
+PASSING = "passing.jsonl"
 
 
 def survey(settings: Settings, draw: Draw, cases: int, timed: int, out: Path) -> list[Record]:
     """Check the cases as a campaign does, print the figures, and give the failures."""
     tally, failures, passing = Tally(), [], []
-    with closing(Worker(settings)) as worker:
+    with closing(Worker(settings)) as worker, (out / PASSING).open("w", encoding="utf-8") as lines:
         for batch in batches(range(cases), worker.target_class.batch_size):
             for record in worker.call(BATCH_SECONDS, explore, draw, batch):
                 tally.add(record)
-                passing += [record.index] * (record.outcome.verdict is Verdict.PASS)
-                if record.outcome.verdict.is_finding:
+                if (outcome := record.outcome).verdict is Verdict.PASS:
+                    passing.append(record.index)
+                    print(json.dumps([record.text, outcome.changed_by, outcome.kinds]), file=lines)
+                elif record.outcome.verdict.is_finding:
                     failures.append(record)
                     text = print_case(replace(parse(record.text), doc=str(record.outcome)))
                     (out / f"{record.outcome.verdict}-{record.index}.tile").write_text(text, encoding="utf-8")

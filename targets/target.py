@@ -126,6 +126,8 @@ class Result:
     # The passes that ran, and of which `changed_by` tells. If that costs time, only for a sample.
     watched: tuple[str, ...] = ()
     cuda: CudaProgram | None = None
+    # What the compiler gave, by its language and in the order in which it was made: `cuda`, then `ptx`.
+    emitted: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, islice
 
+from tilefuzz.harness.checking.emitted import kinds_in
 from tilefuzz.harness.checking.masks import packed
 from tilefuzz.ir.case import Case, Options
 from tilefuzz.ir.outcomes import NOWHERE, BrokenEnvironmentError, Fault, Observation, Verdict
@@ -39,6 +40,8 @@ class Outcome:
     skipped_steps: tuple[int, ...] = ()
     changed_by: tuple[str, ...] = ()
     watched: tuple[str, ...] = ()
+    # For a pass, the kinds of instruction and operation that were emitted.
+    kinds: tuple[str, ...] = ()
     # The last stage, where only our own code saw the fault and nothing narrower shows it.
     listing: str = ""
 
@@ -128,7 +131,7 @@ def judge(expected: Sequence[Expected], result: Result) -> Outcome:
     for cache in result.caches:
         if fault := judge_cache(cache):
             return replace(earned(passed, fault), blame=cache.step, seen_by=("stage",))
-    return passed
+    return replace(passed, kinds=kinds_in(result))
 
 
 def with_differences(

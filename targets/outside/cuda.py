@@ -1,5 +1,6 @@
 """Compile and run the CUDA C++ that a compiler emits, and tell when NVIDIA's tools are at fault."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,9 @@ from tilefuzz.targets.target import CudaProgram, Result
 
 # The level `mid` would not do: it changes all later compiles in the process, and so hides failures.
 UNOPTIMISED = "--Ofast-compile=max"
+_FUNCTION_START = re.compile(r"\n(?=(?:\.\w+ )?\.(?:entry|func) )")
+# Comments, and the numbers that count through a whole module.
+_OF_THE_MODULE = re.compile(r"//.*|(?<=\$L__BB)\d+|(?<=__local_depot)\d+|(?<=\$str)\$\d+|(?<=__unnamed_)\d+")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Built:
 
     program: CudaProgram
     outcome: list[Observation] | Fault
+    # The PTX of the job's own entries.
+    ptx: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,15 +66,26 @@ def build_and_run(nvrtc: Nvrtc, device: Device, sources: Sequence[str], jobs: Se
             outcomes[position] = built
         else:
             positions[built].append(position)
+    entries: dict[str, str] = {}
     for module, batch in positions.items():
         outcomes.update(zip(batch, device.run(module, [jobs[position] for position in batch]), strict=True))
-    return [Built(CudaProgram(nvrtc, source, jobs[n]), outcomes[n]) for n, source in enumerate(sources)]
+        entries |= entries_of(module.ptx)
+    own = ["\n".join(entries.get(launch.entry, "") for launch in job.launches) for job in jobs]
+    return [Built(CudaProgram(nvrtc, text, jobs[n]), outcomes[n], own[n]) for n, text in enumerate(sources)]
+
+
+def entries_of(ptx: str) -> dict[str, str]:
+    """Give the text of each kernel by name, as it would be in a module of its own."""
+    functions = _FUNCTION_START.split(_OF_THE_MODULE.sub("", ptx))
+    named = ((re.match(r"[.\w ]*\.entry ([\w$]+)", text), text) for text in functions)
+    return {name[1]: text[: text.rfind("\n}") + 2] for name, text in named if name}
 
 
 def with_outcome(lowered: Result, built: Built) -> Result:
+    emitted = {"cuda": built.program.source, "ptx": built.ptx}
     if isinstance(built.outcome, Fault):
-        return replace(lowered, fault=built.outcome, failed_in=CODEGEN)
-    return replace(lowered, observations=built.outcome, cuda=built.program)
+        return replace(lowered, fault=built.outcome, failed_in=CODEGEN, emitted=emitted)
+    return replace(lowered, observations=built.outcome, cuda=built.program, emitted=emitted)
 
 
 def guilty_tool(case: Case, wrong: Result, passes: Callable[[Result], bool]) -> str:

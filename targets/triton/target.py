@@ -128,6 +128,7 @@ class TritonTarget(TritonSourceTarget):
         reply = self.compile(case, script, without=list(without), watched=is_watched)
         changes = reply.last("changes") or {}
         result = self._run(case, script, reply)
+        result = replace(result, emitted={"ptx": "".join(k.get("ptx", "") for k in reply.all("kernel"))})
         return replace(result, watched=tuple(changes), changed_by=tuple(filter(changes.get, changes)))
 
     def _run(self, case: Case, script: Script, reply: Reply, device: Device | None = None) -> Result:

@@ -50,3 +50,14 @@ def test_the_optimiser_is_blamed_only_if_the_last_stage_does_not_overflow(stage,
 def test_the_optimiser_is_not_blamed_for_trusting_restrict_across_a_barrier():
     relay = "int old = A[t + 1]; __syncthreads(); if (t) A[t] = 5; __syncthreads(); int now = A[t + 1]"
     assert blame(f"{relay}; __syncthreads(); if (!t) A[1] = now - old - 4", threads=2) == ""
+
+
+def test_a_kernels_ptx_does_not_depend_on_the_rest_of_its_batch():
+    body = "int t[9]; for (int i = 0; i < A[0]; i++) t[A[i]] = i; A[1] = t[A[2]];"
+    mine, other = (f'extern "C" __global__ void {name}(int* A) {{ {body} }}' for name in ("k", "other"))
+    jobs = [job(expect(parse("def kernel(A: i32[3]): A[1] = 1\ninputs = {'A': [1, 0, 0]}"))[0].arguments)]
+    alone = build_and_run(nvrtc(), Emulator(), [mine], jobs)[0].ptx
+    batch = build_and_run(nvrtc(), Emulator(), [other, mine, other.replace("other", "last")], jobs * 3)
+    assert batch[1].ptx == alone
+    assert "st.local" in alone
+    assert "other" not in alone
