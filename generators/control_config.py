@@ -18,7 +18,7 @@ JOINED_BREAKS = Feature(1, 0.8)  # a break at the top of the body becomes a part
 UNEQUAL_ENDS = Feature(0.3)  # `!=` for `<`
 CHANGED_BOUNDS = Feature(0.1, 0.6)  # a loop's body overwrites the variable that a bound was read from
 CHANGED_PARTS = {"stop": 6, "start": 1, "step": 1}
-PERSISTENT = Feature(0.2, 0.7)  # fewer blocks or threads take the iterations in turn
+PERSISTENT = Feature(0.3, 0.7)  # fewer blocks or threads take the iterations in turn
 PERSISTENT_THREADS = (4, 2, 3, 8, 32, 64)  # a grid gets up to one block more than it has iterations
 HOISTED_BUFFERS = Feature(0.7)  # a persistent block declares its buffers once
 CALLS = Feature(0.2, 0.45)  # a run of statements is a function
