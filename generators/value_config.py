@@ -16,6 +16,7 @@ UNSIGNED_INDICES = Feature(0.4, 0.5)
 UNSIGNED_STEPS = Feature(0.6, 0.3)  # a step of an integer expression is taken beyond the signed range
 UNSIGNED_OPERATORS: tuple[BinaryOp, ...] = ("//", "%", "truncdiv", "truncmod", ">>", "min", "max")
 PACKED_INPUTS = Feature(0.07, 0.6)  # blocks and threads read a packed type
+WHOLE_BYTE_ROWS = Feature(0.8)  # each row of a packed parameter starts on a byte, as some compilers demand
 
 # Exact functions of whole numbers, whose results any statement may use
 
@@ -29,7 +30,7 @@ FRACTIONAL_TILES = Feature(0.25, 0.7)
 
 # Formulas, whose results go straight into an output
 
-FORMULAS = Feature(0.22, 0.7)
+FORMULAS = Feature(0.3, 0.7)
 CAST_FORMULAS = Feature(0.35)  # in guarded-casts, they take the place of the casts
 # Each function has the weight 1. "fractions" is plain arithmetic on those.
 OTHER_FORMULAS = {"bitcast": 5, "fractions": 3}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tilefuzz.generators import config
+from tilefuzz.generators import config, value_config
 from tilefuzz.generators.choices import Choices
 from tilefuzz.generators.config import Feature
 from tilefuzz.generators.grammar.data import sentinels, spread, whole_numbers
@@ -157,7 +157,9 @@ class Draft:
 
     def tensor(self, dtype: DType, shape: Sequence[int], scope: Scope = "param", hint: str = "") -> Tensor:
         """A buffer with nothing to read yet. As a parameter, it starts with sentinels."""
-        buffer = Buffer(self.name(hint) if hint else self.letter(scope), dtype, tuple(shape), scope)
+        is_padded = dtype.is_packed and scope == "param" and self.on(value_config.WHOLE_BYTE_ROWS)
+        padded = (*shape[:-1], shape[-1] + shape[-1] % 2 * is_padded)
+        buffer = Buffer(self.name(hint) if hint else self.letter(scope), dtype, padded, scope)
         tensor = Tensor(buffer, tuple((0, extent - 1) for extent in shape))
         if scope == "param":
             self._buffers[tensor] = None

@@ -38,7 +38,8 @@ def operand_pool(function: MathFunction, dtype: DType, position: int = 0) -> Poo
         return _within_domain(function, dtype, position)
     eighths = multiples(dtype, 0.125, -4, 4)
     if not position:
-        return eighths + _hard_to_round(dtype)
+        values = eighths + _hard_to_round(dtype)
+        return tuple(each for each in values if not 0 < abs(each) < dtype.smallest_normal)
     return tuple(filter(None, eighths)) + (0.0, -0.0) * 4 * (function == "copysign")
 
 

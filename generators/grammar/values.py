@@ -52,16 +52,22 @@ def assign(context: Context, region: Region, first: Term | None = None) -> None:
 
 
 def _store_formula(context: Context) -> None:
-    """Store a formula to a new output in which each lane has an element."""
-    draft, lanes = context.draft, context.lanes or [context.constant(0)]
+    """Store a formula to a new output, in which each lane has an element for each trip of a short loop."""
+    draft, owned = context.draft, {lane.expr for lane in context.lanes}
+    trips = [
+        term - term.low
+        for term in context.varying[:1]
+        if term.expr not in owned and term.span <= context.repeats
+    ]
+    axes = [*context.lanes, *trips] or [context.constant(0)]
 
     def factor(dtype: DType, most: int) -> Expr | None:
         most = min(most, limits(dtype)[1])
         return converted(context, _leaf(context, dtype), dtype, (-most, most)).expr
 
     if formula := draw_formula(draft, draft.profile.dtypes):
-        output = draft.tensor(formula.dtype, [lane.high + 1 for lane in lanes]).buffer
-        element = output[tuple(lane.expr for lane in lanes)]
+        output = draft.tensor(formula.dtype, [axis.high + 1 for axis in axes]).buffer
+        element = output[tuple(axis.expr for axis in axes)]
         context.emit(store(element, written_out(draft, formula, partial(supplied, context), factor)))
         draft.stores += 1
 

@@ -69,7 +69,7 @@ def draw_span(
 ) -> Span:
     """Lay tiles end to end, and draw where the buffer starts and ends. With `inside`, it holds them all."""
     choices, span = frame.choices, tiling(extent, counters)
-    unit, is_unaligned = tile_config.ROW_BYTES // dtype.bytes, frame.oddly(tile_config.UNALIGNED)
+    unit, is_unaligned = tile_config.ROW_BYTES * 8 // dtype.bits, frame.oddly(tile_config.UNALIGNED)
     if extent % unit or is_unaligned:
         unit = 1
     if frame.oddly(tile_config.SHIFTS):
