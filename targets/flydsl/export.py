@@ -13,8 +13,10 @@ RUNNER = Path(__file__).parent / "runner"
 
 def export(report: Report, stem: str, script: Script, compiler: Compiler, version: str) -> dict[str, str]:
     runs_kernel = report.seen_by != "compiler"
-    modules = ["lowering.py", *(["amdgpu_on_cpu.py"] if runs_kernel else [])]
+    modules = ["lowering.py", *(["waves.py", "amdgpu_on_cpu.py"] if runs_kernel else [])]
     imports, definitions = module_parts(RUNNER / module for module in modules)
+    # The base template has NumPy, and the modules need not import each other.
+    imports = [line for line in imports if not line.startswith(("import numpy", "from ."))]
     return export_files(
         Path(__file__).parent,
         report,
@@ -23,7 +25,7 @@ def export(report: Report, stem: str, script: Script, compiler: Compiler, versio
         compiler=compiler.title,
         version=version,
         environment=compiler.environment,
-        imports=sorted(set(IMPORTS.splitlines()).union(imports) - {"import numpy as np"}, key=_import_order),
+        imports=sorted({*IMPORTS.splitlines(), *imports}, key=_import_order),
         script=script,
         runs_kernel=runs_kernel,
         support=definitions,

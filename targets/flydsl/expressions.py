@@ -171,6 +171,8 @@ class ExpressionWriter(PythonWriter):
                 return self._infix(OPERATORS[function], left, right), OPERATORS[function]
             case Math("invert", (value,)):
                 return f"~{self.expr(value, 'atom')}", "negate"
+            case Math(function) if function not in FUNCTIONS:
+                raise UnsupportedError(f"FlyDSL has no {function}")
             case Math(function, operands):
                 return f"{FUNCTIONS[function]}({', '.join(map(self.expr, operands))})", "atom"
             case Bitcast(dtype, value):

@@ -16,6 +16,7 @@ from tilefuzz.ir.dtypes import BOOL, I32, I64
 from tilefuzz.ir.expressions import Buffer, Const, Expr, Scope, Var
 from tilefuzz.ir.statements import (
     ORDERED_LOOPS,
+    WARP,
     Alias,
     Alloc,
     Atomic,
@@ -78,6 +79,8 @@ def launch_of(kernel: Kernel, count_up: bool = False) -> Launch:
     if phases:
         body = block.spread(body)
         body = body[:-1] if body[-1] == Barrier() else body
+    if any(each.kind == "threads" and find(each, WarpOp) for each in find(body, For)):
+        raise UnsupportedError("a warp operation lies in a threads loop that runs in order")
     body = rewrite_statements(
         (*_coordinates(grid, BLOCK), *body),
         lambda stmt: _counted(stmt, names) if isinstance(stmt, For) and _must_count(stmt, count_up) else stmt,
@@ -199,6 +202,8 @@ class _Block:
 
     def _distributed(self, nest: Sequence[For]) -> Body:
         trips = _trips(nest)
+        if trips > self.threads and self.threads % WARP and find(nest[0], WarpOp):
+            raise UnsupportedError(f"barriers need {self.threads} threads, which make no whole warps")
         position = THREAD if trips <= self.threads else Var(self.names.fresh("k"))
         body = (*_coordinates(nest, position), *self._private(nest[-1].body))
         if trips > self.threads:

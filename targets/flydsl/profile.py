@@ -18,9 +18,14 @@ _TYPES = tuple(dtype for dtype in SOURCE_TYPES if not (dtype.is_fp8 or dtype.is_
 PROFILE = Profile(
     dtypes=_TYPES,
     without=frozenset({Construct.BLOCKS, Construct.SCHEDULES}),
-    exclusions=tuple(
-        Exclusion(name, tuple(filter(SIGNATURES[name].takes, _TYPES)), "expr/math.py has no such function")
-        for name in _LACKING
+    exclusions=(
+        *(
+            Exclusion(
+                name, tuple(filter(SIGNATURES[name].takes, _TYPES)), "expr/math.py has no such function"
+            )
+            for name in _LACKING
+        ),
+        Exclusion("match_any", _TYPES, "extension/coop has no such operation"),
     ),
-    features=frozenset(Feature) - {Feature.WARP_OPS, Feature.TUNING_STEPS},
+    features=frozenset(Feature) - {Feature.TUNING_STEPS},
 )

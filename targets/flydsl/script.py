@@ -37,6 +37,7 @@ from tilefuzz.targets.flydsl.expressions import FLAT, TYPES, ExpressionWriter
 from tilefuzz.targets.flydsl.mapping import BLOCK, THREAD, Launch, launch_of
 from tilefuzz.targets.flydsl.style import Style
 from tilefuzz.targets.flydsl.swizzles import swizzle_of
+from tilefuzz.targets.flydsl.warps import warp_operation
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips, range_arguments
 from tilefuzz.targets.outside.writer import indent, type_name, unsupported_statement
@@ -54,12 +55,13 @@ MAX_UNROLLED = 256
 
 @dataclass(frozen=True)
 class Script:
-    """`identifiers` has the identifier of each parameter."""
+    """`identifiers` has the identifier of each parameter, and `sizes` the numbers in the dynamic layouts."""
 
     definitions: str
     identifiers: dict[str, str]
     blocks: int
     threads: int
+    sizes: list[int]
 
     @property
     def text(self) -> str:
@@ -86,7 +88,9 @@ def write(case: Case, style: Style) -> Script:
         ["def placeholders():", "    return [", *indent(indent(writer.placeholders())), "    ]"],
     ]
     definitions = [*writer.helpers.values(), *("\n".join(lines) + "\n" for lines in functions)]
-    return Script("\n\n".join(definitions), parameters, launch.blocks, launch.threads)
+    dynamic = case.kernel.buffers if style.dynamic_layouts else ()
+    sizes = [size for buffer in dynamic for size in (*buffer.shape, *_strides(buffer)[:-1])]
+    return Script("\n\n".join(definitions), parameters, launch.blocks, launch.threads, sizes)
 
 
 def _annotation(parameter: Buffer | Var) -> str:
@@ -98,9 +102,8 @@ def _annotation(parameter: Buffer | Var) -> str:
     return TYPES[parameter.dtype.name]
 
 
-def _row_major(buffer: Buffer) -> str:
-    strides = tuple(math.prod(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape)))
-    return f"fx.make_layout({buffer.shape}, {strides})"
+def _strides(buffer: Buffer) -> tuple[int, ...]:
+    return tuple(math.prod(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape)))
 
 
 def _variables(kernel: Kernel) -> set[Buffer]:
@@ -130,7 +133,11 @@ class _Writer(ExpressionWriter):
         if isinstance(parameter, Var):
             return f"{TYPES[parameter.dtype.name]}(0)"
         tensor = f"torch.empty({parameter.shape}, dtype=torch.{type_name(self.element_type(parameter))})"
-        return f"flyc.from_torch_tensor({tensor}, assumed_align={ALIGNMENT})"
+        arguments = f"{tensor}, assumed_align={ALIGNMENT}"
+        if not self.style.dynamic_layouts:
+            return f"flyc.from_torch_tensor({arguments})"
+        arguments += ", use_32bit_stride=True" * self.style.short_strides
+        return f"flyc.from_torch_tensor({arguments}).mark_layout_dynamic({len(parameter.shape) - 1})"
 
     def shared_buffers(self) -> list[str]:
         """Declare the shared buffers. They come first, since no loop or branch can carry an allocator.
@@ -153,7 +160,7 @@ class _Writer(ExpressionWriter):
 
     def _declare(self, buffer: Buffer, tensor: str) -> list[str]:
         """Declare a temporary. `tensor` is its memory, with a `{}` for the layout."""
-        name, layout = self.name(buffer.name), _row_major(buffer)
+        name, layout = self.name(buffer.name), f"fx.make_layout({buffer.shape}, {_strides(buffer)})"
         if buffer not in self.swizzles:
             return [f"{name} = {tensor.format(layout)}"]
         flat = self.name(buffer.name, FLAT)
@@ -189,11 +196,13 @@ class _Writer(ExpressionWriter):
                 return self._loop(stmt)
             case Barrier():
                 return ["fx.barrier()"]
+            case WarpOp():
+                return warp_operation(self, stmt)
             case Copy():
                 return copies.copy(self, stmt)
             case TiledCopy():
                 return copies.tiled_copy(self, stmt)
-            case Block() | Alias() | Transfer() | ClippedStore() | Atomic() | Break() | Continue() | WarpOp():
+            case Block() | Alias() | Transfer() | ClippedStore() | Atomic() | Break() | Continue():
                 raise unsupported_statement(stmt)
         assert_never(stmt)
 

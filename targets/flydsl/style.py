@@ -32,6 +32,9 @@ class Style:
     swizzles: Mapping[str, str] = field(default_factory=dict)
     # Whether a load from a swizzled buffer calculates the XOR itself, where a store leaves it to the layout.
     swizzle_by_hand: bool = False
+    # Whether the parameters' extents and outer strides come at run time, and those strides in 32 bits.
+    dynamic_layouts: bool = False
+    short_strides: bool = False
     # Whether FlyDSL may calculate with constants while it traces. Only blame turns this off.
     folding: bool = True
     # Whether this release has `fx.min` and `fx.max`. If not, a select stands for them.
@@ -53,4 +56,6 @@ DRAWN: Mapping[str, Sequence[OptionValue]] = {
     # Most temporaries are small, and so are the swizzles. The last is that of FlyDSL's own GEMMs.
     "swizzle": (*[NO_SWIZZLE] * 6, "1-0-1", "1-0-2", "2-0-2", "1-1-1", "2-1-3", "3-0-3", "2-2-2", "3-3-3"),
     "swizzle_by_hand": (False, True),
+    "dynamic_layouts": (False, True),
+    "short_strides": (False, True),
 }

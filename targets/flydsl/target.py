@@ -9,13 +9,14 @@ from packaging.version import Version
 
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation, Verdict
-from tilefuzz.ir.statements import Alloc, Kernel
+from tilefuzz.ir.statements import Alloc, Kernel, WarpOp
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.flydsl.errors import build_fault
 from tilefuzz.targets.flydsl.export import export
 from tilefuzz.targets.flydsl.profile import PROFILE
 from tilefuzz.targets.flydsl.script import Script, write
 from tilefuzz.targets.flydsl.style import DRAWN, NO_SWIZZLE, Style
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, decoded_buffers, encoded_run
 from tilefuzz.targets.target import Report, Result, Stage
@@ -29,9 +30,10 @@ TRACING: dict[str, dict[str, Any]] = {
     "loop-variable": {"wrap_counters": True},
     "variable": {"register_scalars": True},
     "swizzle": {"swizzle": NO_SWIZZLE, "swizzles": {}},
+    "dynamic-layout": {"dynamic_layouts": False},
 }
-# An older release may lack `fx.min` and `fx.max`.
-HAS_EXTREMA = (0, 5)
+# An older release may lack `fx.min`, `fx.max`, `fx.lane_id` and `fx.coop`.
+RECENT = (0, 5)
 OPTIONAL_PASSES = ("fly-promote-regmem-to-vectorssa", "fly-int-swizzle-simplify")
 
 
@@ -62,11 +64,15 @@ class FlyDslTarget(OutsideTarget):
     def style(self, case: Case) -> Style:
         own = case.options.get(self.name, {})
         swizzles = {key.partition(".")[2]: str(own[key]) for key in own if key.startswith("swizzle.")}
-        return self.styled(
-            case, Style(swizzles=swizzles, extrema=Version(self.version).release >= HAS_EXTREMA)
-        )
+        return self.styled(case, Style(swizzles=swizzles, extrema=self.is_recent))
+
+    @property
+    def is_recent(self) -> bool:
+        return Version(self.version).release >= RECENT
 
     def script(self, case: Case) -> Script:
+        if not self.is_recent and find(case.kernel, WarpOp):
+            raise UnsupportedError("warp operations need FlyDSL 0.5")
         return write(case, self.style(case))
 
     def build(self, case: Case, tag: int, skip_refused: bool) -> Result:
@@ -98,8 +104,7 @@ class FlyDslTarget(OutsideTarget):
             "compile_and_run",
             script=script.text,
             without=without,
-            blocks=script.blocks,
-            threads=script.threads,
+            launch={"blocks": script.blocks, "threads": script.threads, "sizes": script.sizes},
             runs=[encoded_run(case.kernel, run) for run in case.inputs],
         )
         observations = [_observation(case.kernel, run) for run in reply.all("run")]

@@ -80,6 +80,28 @@ CONTROL = {
         inputs = {"n": 18446744073709551615, "x": 1.0000152587890625}
         """,
 }
+WARPS = """
+    def kernel(A: i32[64], B: i32[64, 9]):
+        for t in threads(64):
+            a = shuffle(A[t], (t + 1) % 8, width=8)
+            b = shuffle_xor(A[t], 5)
+            c = shuffle_up(A[t], 2, width=16)
+            d = shuffle_down(A[t], 3)
+            e = ballot(A[t] % 3 == 0)
+            f = warp_any(A[t] > 50)
+            g = warp_sum(A[t])
+            h = warp_min(A[t])
+            k = warp_max(A[t])
+            B[t, 0] = a
+            B[t, 1] = b
+            B[t, 2] = c
+            B[t, 3] = d
+            B[t, 4] = i32(e)
+            B[t, 5] = i32(f)
+            B[t, 6] = g
+            B[t, 7] = h
+            B[t, 8] = k
+    """
 
 
 def case_of(text, target, **options):

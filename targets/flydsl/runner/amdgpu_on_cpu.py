@@ -1,7 +1,7 @@
 """Run the LLVM IR of an AMDGPU kernel on the CPU. Exported scripts hold this text.
 
 Each buffer lies between guard zones, and a read or a write of one is reported instead of made. The threads
-of a block run one after another, unless they have barriers to wait at.
+of a block run one after another, unless they have barriers to wait at or values to exchange.
 """
 
 import ctypes
@@ -10,6 +10,7 @@ import re
 import struct
 import threading
 from bisect import bisect_right, insort
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
+
+from .waves import Waves, wave_instruction
 
 GUARD_BYTES = 4096
 JUNK = 0xA5
@@ -30,6 +33,10 @@ RUNTIME = """
 declare ptr @host_access(ptr, i64, i64, i64)
 declare ptr @host_alloca(i64, i64)
 declare void @host_barrier()
+declare i32 @host_bpermute(i32, i32, i32)
+declare i32 @host_swizzle(i32, i32, i32)
+declare i32 @host_dpp(i32, i32, i32)
+declare i32 @host_ballot(i32, i32, i32)
 declare float @host_round_to_odd(i64, i64)
 declare float @host_narrow_to_odd(double)
 
@@ -76,8 +83,8 @@ def exact_literal(match: re.Match[str]) -> str:
     return f"0x{struct.pack('>d', value).hex().upper()}"
 
 
-def for_host(line: str, number: int) -> str:
-    """One line of the kernel, with calls to the host for what a GPU would do."""
+def for_host(line: str, number: int, sizes: Sequence[int] = ()) -> str:
+    """Rewrite a line, with calls to the host for what a GPU would do. See `entry` for `sizes`."""
 
     def checked(name: str, pointer: str, size: object, alignment: object, writes: int) -> str:
         arguments = f"ptr {pointer}, i64 {size}, i64 {alignment}, i64 {writes}"
@@ -119,7 +126,9 @@ def for_host(line: str, number: int) -> str:
             f"{m[1]} = select i1 %first{number}, bfloat {m[3]}, bfloat {m[4]}"
         )
     if m := re.match(r"define amdgpu_kernel void @\S+?\((.*?)\) ", line):
-        return entry([parameter.split()[0] for parameter in m[1].split(", ") if parameter])
+        return entry(re.findall(r"(<\{[^%]*\}>|\w+)[^%]*%\d+", m[1]), sizes)
+    if rewritten := wave_instruction(line, number):
+        return rewritten
     if line == "  call void @llvm.amdgcn.s.barrier()":
         return "  call void @host_barrier()"
     if re.match(r"target |declare |  fence ", line):
@@ -129,14 +138,27 @@ def for_host(line: str, number: int) -> str:
     return line.replace(" dso_local ", " ")
 
 
-def entry(types: list[str]) -> str:
-    """Write the kernel's first lines. It takes its position, and each argument as an i64 or a double."""
+def entry(types: list[str], sizes: Sequence[int]) -> str:
+    """Write the kernel's first lines. It takes its position, and each argument as an i64 or a double.
+
+    A tensor with a dynamic layout has a second parameter, a packed structure. `sizes` fills those in order.
+    """
     casts = {"ptr": "inttoptr", "i64": "bitcast", "double": "bitcast", **dict.fromkeys(NARROW, "fptrunc")}
-    passed = [f"{'double' if type_ in FLOAT_BITS else 'i64'} %argument{n}" for n, type_ in enumerate(types)]
-    lines = [f"define void @kernel({', '.join(['i32 %workgroup', 'i32 %workitem', *passed])}) {{", "start:"]
+    passed, lines, remaining = ["i32 %workgroup", "i32 %workitem"], [], iter(sizes)
     for n, type_ in enumerate(types):
-        lines.append(for_host(f"  %{n} = {casts.get(type_, 'trunc')} {passed[n]} to {type_}", -1 - n))
-    return "\n".join([*lines, f"  br label %{len(types)}", f"{len(types)}:"])
+        if type_.startswith("<{"):
+            fields = re.findall(r"i\d+", type_)
+            values = ", ".join(f"{field} {next(remaining)}" for field in fields)
+            lines += [
+                f"  %layout{n} = alloca {type_}",
+                f"  store <{{ {', '.join(fields)} }}> <{{ {values} }}>, ptr %layout{n}",
+                f"  %{n} = load {type_}, ptr %layout{n}",
+            ]
+        else:
+            passed.append(f"{'double' if type_ in FLOAT_BITS else 'i64'} %argument{n}")
+            lines.append(for_host(f"  %{n} = {casts.get(type_, 'trunc')} {passed[-1]} to {type_}", -1 - n))
+    header = f"define void @kernel({', '.join(passed)}) {{"
+    return "\n".join([header, "start:", *lines, f"  br label %{len(types)}", f"{len(types)}:"])
 
 
 def library_function(symbol: str, name: str, result: str, types: list[str]) -> str:
@@ -217,11 +239,11 @@ class Memory:
 class HostKernel:
     """Call it with an array for each buffer and a number for each scalar, by name."""
 
-    def __init__(self, text: str, blocks: int, threads: int) -> None:
-        self.blocks, self.threads, self.memory = blocks, threads, Memory()
-        self.has_barriers = "@llvm.amdgcn.s.barrier" in text
+    def __init__(self, text: str, blocks: int, threads: int, sizes: Sequence[int] = ()) -> None:
+        self.blocks, self.threads, self.memory, self.waves = blocks, threads, Memory(), Waves()
+        self.threads_meet = re.search(r"@llvm\.amdgcn\.(s\.barrier|ds\.|update\.dpp|ballot)", text)
         lines = re.sub(r",? addrspace\(\d+\)", "", FLOAT_LITERAL.sub(exact_literal, text)).splitlines()
-        source = "\n".join(for_host(line, number) for number, line in enumerate(lines))
+        source = "\n".join(for_host(line, number, sizes) for number, line in enumerate(lines))
         self.shared = dict(re.findall(r"^@(\S+) = external global (.+), align", source, re.MULTILINE))
         word = ctypes.c_int64
         self.callbacks = {
@@ -231,6 +253,8 @@ class HostKernel:
             "host_round_to_odd": ctypes.CFUNCTYPE(ctypes.c_float, word, word)(round_to_odd),
             "host_narrow_to_odd": ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_double)(narrow_to_odd),
         }
+        exchange = ctypes.CFUNCTYPE(*[ctypes.c_uint32] * 4)
+        self.callbacks |= {name: exchange(function) for name, function in self.waves.functions.items()}
         for name, callback in self.callbacks.items():
             llvm.add_symbol(name, ctypes.cast(callback, ctypes.c_void_p).value)
         for name, memory in self.fresh_shared_memory().items():
@@ -263,14 +287,16 @@ class HostKernel:
 
     def run_block(self, threads: list[Any]) -> None:
         self.barrier = threading.Barrier(len(threads))
+        self.waves.start(len(threads))
 
-        def run(thread: Any) -> None:
-            thread()
+        def run(number: int) -> None:
+            threads[number]()
             # Nobody waits for a thread that has ended.
             self.barrier.abort()
+            self.waves.end(number)
 
         with ThreadPoolExecutor(len(threads)) as pool:
-            list((pool.map if self.has_barriers else map)(run, threads))
+            list((pool.map if self.threads_meet else map)(run, range(len(threads))))
 
     def wait(self) -> None:
         with suppress(threading.BrokenBarrierError):

@@ -47,21 +47,22 @@ def stages(script: str) -> None:
                 shown = text
 
 
-def compile_and_run(script: str, without: list[str], blocks: int, threads: int, runs: list[Json]) -> None:
+def compile_and_run(script: str, without: list[str], launch: Json, runs: list[Json]) -> None:
     """Lower a script, and run it on the CPU.
 
-    A run has a value for each parameter: the bytes of a buffer, in hexadecimal, or a number.
+    `launch` has the arguments of `HostKernel`. A run has a value for each parameter: the bytes of a buffer,
+    in hexadecimal, or a number.
     """
     with suppress(CompilerError):
         *_, (_, text) = _lowering(script, without)
         with overhead():
-            _run_on_cpu(text, blocks, threads, runs)
+            _run_on_cpu(text, launch, runs)
 
 
-def _run_on_cpu(text: str, blocks: int, threads: int, runs: list[Json]) -> None:
+def _run_on_cpu(text: str, launch: Json, runs: list[Json]) -> None:
     running("host")
     try:
-        kernel = HostKernel(text, blocks, threads)
+        kernel = HostKernel(text, **launch)
     except NotImplementedError as error:
         send(declined=str(error))
         return

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.targets.checks import check
-from tests.targets.scalar_cases import CONTROL, case_of, functions_on
+from tests.targets.checks import check, example, exported, run
+from tests.targets.scalar_cases import CONTROL, WARPS, case_of, functions_on
 from tilefuzz.targets.flydsl.profile import PROFILE
 from tilefuzz.targets.flydsl.style import DRAWN
 
@@ -48,3 +48,46 @@ def test_a_swizzled_layout_agrees_with_the_formula(flydsl, swizzle):
     options = {"swizzle.S": swizzle, "swizzle_by_hand": True}
     assert "make_composed_layout" in flydsl.source(case_of(STAGED, "flydsl", **options))
     assert verdict(flydsl, STAGED, **options) == "pass"
+
+
+def test_shuffles_votes_and_reductions_work_on_each_half_of_a_wave(flydsl):
+    assert verdict(flydsl, WARPS) == "pass"
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "f64", "i16", "u64"])
+def test_values_of_each_width_cross_lanes_in_a_wave_that_is_half_full(flydsl, dtype):
+    kernel = f"""
+        def kernel(B: {dtype}[96, 4]):
+            for t in threads(96):
+                a = warp_sum({dtype}(t % 7))
+                b = shuffle_up({dtype}(t), 3, width=8)
+                c = warp_all(t != 40)
+                d = warp_or(1 << t % 32 // 2)
+                B[t, 0] = a
+                B[t, 1] = b
+                B[t, 2] = {dtype}(c)
+                B[t, 3] = {dtype}(d >> 8)
+        """
+    assert verdict(flydsl, kernel) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("statement", "name"), [("y = match_any(t)", "match_any"), ("y = multiply_high(t, t)", "multiply_high")]
+)
+def test_an_operation_that_flydsl_lacks_is_unsupported(flydsl, statement, name):
+    kernel = f"def kernel(A: i64[32]):\n  for t in threads(32):\n    {statement}\n    A[t] = i64(y)\n"
+    assert verdict(flydsl, kernel).endswith(f"FlyDSL has no {name}")
+
+
+@pytest.mark.parametrize("short_strides", [False, True])
+def test_layouts_may_come_at_run_time(flydsl, short_strides):
+    options = {"dynamic_layouts": True, "short_strides": short_strides}
+    stages = flydsl.stages(case_of(STAGED, "flydsl", **options))
+    assert "(?,?):(?" in next(stages).text
+    assert verdict(flydsl, STAGED, **options) == "pass"
+
+
+def test_an_exported_script_runs_warp_operations_on_dynamic_layouts(flydsl, flydsl_python, tmp_path):
+    shown = case_of(WARPS, "flydsl", dynamic_layouts=True)
+    script = exported(flydsl, example("flydsl-unsigned-byte"), shown)["repro_bug.py"]
+    assert run(flydsl_python, tmp_path, script).stdout == "passed\n"
