@@ -35,7 +35,8 @@ def result_of(case: Case, attempt: Attempt) -> Result:
     result = replace(
         native_result(case.kernel, reply, fault),
         last_stage=stage_of(last) if last else None,
-        caches=list(_caches(case, attempt)),
+        # TVM cannot size a cache by extents that it learns only at run time.
+        caches=[] if attempt.script.sizes else list(_caches(case, attempt)),
         skipped_steps=tuple(sorted(attempt.skipped)),
     )
     return with_changes(result, reply)

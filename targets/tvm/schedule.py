@@ -6,18 +6,10 @@ from typing import cast
 
 from tilefuzz.ir.case import Ref, Step
 from tilefuzz.ir.schedules import ROOT, SIGNATURES
-from tilefuzz.ir.statements import (
-    Block,
-    For,
-    Kernel,
-    Stmt,
-    While,
-)
+from tilefuzz.ir.statements import Block, For, Kernel, Stmt, While
 from tilefuzz.ir.walk import Node, children, find
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.outside.writer import (
-    Identifiers,
-)
+from tilefuzz.targets.outside.writer import Identifiers
 from tilefuzz.targets.tvm.threads import is_one_thread
 from tilefuzz.targets.tvm.writer import THREAD_AXES, StirWriter
 

@@ -1,14 +1,11 @@
 """Put a kernel's function and its schedule together into the script that TVM gets."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Step
-from tilefuzz.ir.statements import (
-    Block,
-    For,
-    Kernel,
-)
+from tilefuzz.ir.statements import Block, For, Kernel
 from tilefuzz.ir.walk import find, rewrite
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.tvm.schedule import HELPERS, Call, ScheduleWriter
@@ -59,11 +56,17 @@ def _with_unique_blocks(kernel: Kernel) -> Kernel:
     return rewrite(kernel, lambda n: replace(n, name=fresh.fresh(n.name)) if isinstance(n, Block) else n)
 
 
+def _need_constants(steps: Collection[Step], cuda: bool) -> bool:
+    """Tell whether some step needs constant extents. On CUDA any may, since a launch's sizes are fixed."""
+    return any(cuda or step.op in ("vectorize", "unroll", "software_pipeline") for step in steps)
+
+
 def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, style: Style = PLAIN) -> Script:
     """Write a kernel and its `steps`, which are keyed by their position in the case's schedule."""
     kernel = _with_unique_blocks(kernel)
-    # A step would give a cache the size of its buffer, and a launch allocates only constant sizes.
-    writer = StirWriter(replace(style, symbolic="nothing") if steps else style)
+    writer = StirWriter(
+        replace(style, symbolic="nothing") if _need_constants(steps.values(), cuda) else style
+    )
     function = writer.function(kernel)
     scheduler = ScheduleWriter(kernel, writer, cuda)
     calls, unwritten = [], {}

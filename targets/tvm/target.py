@@ -53,10 +53,9 @@ class TvmTarget(OutsideTarget):
 
     @classmethod
     def options_for(cls, case: Case) -> Mapping[str, Sequence[OptionValue]]:
-        """Draw a back end that has the case's functions, if one has, and no option that would do nothing."""
+        """Draw a back end that has the case's functions, if one has, and `macros` only if it has calls."""
         able = [backend for backend in DRAWN["backend"] if not lacked_by(str(backend), case.kernel)]
-        idle = {"macros": not find(case.kernel, Call), "symbolic": bool(case.schedule)}
-        options = {key: values for key, values in DRAWN.items() if not idle.get(key)}
+        options = {key: values for key, values in DRAWN.items() if key != "macros" or find(case.kernel, Call)}
         return options | {"backend": able or DRAWN["backend"]}
 
     def open_nvrtc(self) -> Nvrtc:

@@ -63,6 +63,8 @@ class StirWriter(TirWriter):
         self.style = style
         # The value of each variable that stands for an extent or a stride.
         self.sizes: dict[str, int] = {}
+        # The variable that stands for each extent of a parameter, where the code can see it.
+        self.extents: dict[int, str] = {}
         # The definitions that the calls need, and the names of those that are functions.
         self.definitions: list[str] = []
         self.callees: list[str] = []
@@ -73,7 +75,7 @@ class StirWriter(TirWriter):
     def function(self, kernel: Kernel) -> str:
         """Write the definition of `main`, which is a module if the kernel calls functions."""
         signature = ", ".join(map(self._parameter, kernel.params))
-        matches = [line for buffer in kernel.buffers for line in self._symbolic(buffer)]
+        matches = self._symbolic_buffers(kernel) if self.style.symbolic != "nothing" else []
         body = self._block_body(kernel.body) if find(kernel, Block) else self.body(kernel.body)
         lines = indent(['T.func_attr({"tirx.noalias": True})', *matches, *body])
         parts = [
@@ -146,21 +148,40 @@ class StirWriter(TirWriter):
             return f"{name}_handle: T.handle"
         return f'{name}: T.Buffer({parameter.shape}, "{dtype}")'
 
-    def _symbolic(self, buffer: Buffer) -> list[str]:
-        """Declare a parameter whose extents, and perhaps its strides, are taken from the argument."""
-        if self.style.symbolic == "nothing":
-            return []
-        name, axes = self.name(buffer.name), range(len(buffer.shape))
-        extents = {f"{name}_extent{axis}": buffer.shape[axis] for axis in axes}
-        strides = {f"{name}_stride{axis}": math.prod(buffer.shape[axis + 1 :]) for axis in axes}
-        arguments = f'{name}_handle, [{", ".join(extents)}], "{type_name(buffer.dtype)}"'
-        if self.style.symbolic == "strides":
-            extents, arguments = extents | strides, f"{arguments}, strides=[{', '.join(strides)}]"
-        self.sizes |= extents
-        return [*(f"{size} = T.int32()" for size in extents), f"{name} = T.match_buffer({arguments})"]
+    def _symbolic_buffers(self, kernel: Kernel) -> list[str]:
+        """Declare parameters whose extents, and perhaps strides, are taken from the arguments.
+
+        Equal extents share a variable, as the `n` of a hand-written kernel is shared.
+        """
+        self.extents = {extent: f"extent{extent}" for buffer in kernel.buffers for extent in buffer.shape}
+        self.sizes = {variable: extent for extent, variable in self.extents.items()}
+        matches = []
+        for buffer in kernel.buffers:
+            name, shape = self.name(buffer.name), ", ".join(self.extents[each] for each in buffer.shape)
+            arguments = f'{name}_handle, [{shape}], "{type_name(buffer.dtype)}"'
+            if self.style.symbolic == "strides":
+                axes = range(len(buffer.shape))
+                strides = {f"{name}_stride{axis}": math.prod(buffer.shape[axis + 1 :]) for axis in axes}
+                self.sizes |= strides
+                arguments += f", strides=[{', '.join(strides)}]"
+            matches.append(f"{name} = T.match_buffer({arguments})")
+        return [*(f"{size} = T.int32()" for size in self.sizes), *matches]
+
+    def _stop(self, loop: For) -> str:
+        """Write a loop's end, as a parameter's extent if it equals one and its kind needs no constant."""
+        if isinstance(loop.stop, Const) and loop.var.dtype is I32 and loop.kind in ("range", "parallel"):
+            return self.extents.get(int(loop.stop.value)) or self.plain(loop.stop)
+        return self.plain(loop.stop)
+
+    def _called(self, call: Call) -> list[str]:
+        """Write the body of a function or a macro, which is outside the scope of the extents' variables."""
+        extents, self.extents = self.extents, {}
+        body = self.suite(call.body)
+        self.extents = extents
+        return body
 
     def _macro(self, call: Call) -> str:
-        body = self.suite(call.body)
+        body = self._called(call)
         header = (
             f"macro{len(self.definitions)}({', '.join(self.name(each.name) for each in parameters(call))})"
         )
@@ -169,7 +190,7 @@ class StirWriter(TirWriter):
 
     def _callee(self, call: Call) -> str:
         """Define a private function. It takes a pointer for each buffer, as only an entry takes a tensor."""
-        body, name = self.suite(call.body), f"callee{len(self.definitions)}"
+        body, name = self._called(call), f"callee{len(self.definitions)}"
         formal, actual, views = [], [], []
         for each in parameters(call):
             own, dtype = self.name(each.name), type_name(each.dtype)
@@ -195,7 +216,7 @@ class StirWriter(TirWriter):
         return f"{self.name(buffer.name)} = T.{function}({arguments})"
 
     def _range(self, stmt: For) -> str:
-        bounds = [self.plain(stmt.start), self.plain(stmt.stop)]
+        bounds = [self.plain(stmt.start), self._stop(stmt)]
         if stmt.start == stmt.var.like(0):
             del bounds[0]
         if stmt.kind in THREAD_AXES:
@@ -217,7 +238,7 @@ class StirWriter(TirWriter):
         for loop in self.loops:
             if loop.var in used:
                 inner = opaque[loop.var] = Var(f"{loop.var.name} {block.name}", loop.var.dtype)
-                domain = f"({self.plain(loop.start)}, {self.plain(loop.stop)})"
+                domain = f"({self.plain(loop.start)}, {self._stop(loop)})"
                 lines.append(f"{self.name(inner.name)} = T.axis.opaque({domain}, {self.expr(loop.var)})")
         if block.where != TRUE:
             lines.append(f"T.where({self.expr(block.where)})")
@@ -229,7 +250,8 @@ class StirWriter(TirWriter):
         return lines
 
     def _axis(self, axis: Axis) -> str:
-        size = axis.extent if axis.var.dtype is I32 else self.expr(Const(axis.extent, axis.var.dtype))
+        size = self.extents.get(axis.extent, axis.extent)
+        size = size if axis.var.dtype is I32 else self.expr(Const(axis.extent, axis.var.dtype))
         return f"{self.name(axis.var.name)} = T.axis.{axis.kind}({size}, {self.expr(axis.value)})"
 
     def _block_body(self, body: Body) -> list[str]:

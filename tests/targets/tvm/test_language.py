@@ -3,34 +3,12 @@
 import pytest
 
 from tests.targets.checks import check, exported, run
-from tests.targets.scalar_cases import CONTROL, case_of, functions_on
+from tests.targets.scalar_cases import CONTROL, WARPS, case_of, functions_on
 from tilefuzz.targets.tvm.profile import BACK_ENDS, PROFILE
 from tilefuzz.targets.tvm.target import TvmTarget
 
 pytestmark = pytest.mark.tvm
 
-WARPS = """
-    def kernel(A: i32[64], B: i32[64, 9]):
-        for t in threads(64):
-            a = shuffle(A[t], (t + 1) % 8, width=8)
-            b = shuffle_xor(A[t], 5)
-            c = shuffle_up(A[t], 2, width=16)
-            d = shuffle_down(A[t], 3)
-            e = ballot(A[t] % 3 == 0)
-            f = warp_any(A[t] > 50)
-            g = warp_sum(A[t])
-            h = warp_min(A[t])
-            k = warp_max(A[t])
-            B[t, 0] = a
-            B[t, 1] = b
-            B[t, 2] = c
-            B[t, 3] = d
-            B[t, 4] = i32(e)
-            B[t, 5] = i32(f)
-            B[t, 6] = g
-            B[t, 7] = h
-            B[t, 8] = k
-    """
 # The corpus has a case for each cause.
 BROKEN = {
     ("f64", "llvm"): ("exp10",),
@@ -95,7 +73,7 @@ def test_warp_operations_take_cuda(tvm):
 
 
 @pytest.mark.parametrize("backend", BACK_ENDS)
-@pytest.mark.parametrize(("symbolic", "text"), [("shapes", "A_extent1"), ("strides", "A_stride0")])
+@pytest.mark.parametrize(("symbolic", "text"), [("shapes", "[extent4, extent4]"), ("strides", "A_stride0")])
 def test_shapes_and_strides_may_come_at_run_time(tvm, symbolic, text, backend):
     kernel = CONTROL["jumps in loops that are not serial"]
     assert text in tvm.source(case_of(kernel, "tvm", symbolic=symbolic))
@@ -108,3 +86,29 @@ def test_an_exported_script_runs_a_kernel_with_calls_and_run_time_strides(tvm, t
     script = next(text for name, text in exported(tvm, failing, shown).items() if name.endswith(".py"))
     assert "callee0" in script
     assert run(tvm_python, tmp_path, script).returncode == 0
+
+
+SCALED = """
+    def kernel(A: i32[10], B: i32[10]):
+        for i in range(10):
+            with block("b"):
+                v = spatial(10, i)
+                B[v] = A[v] * 2
+
+    def schedule():
+        outer, inner = split(i, 4)
+        cache = cache_read("b", A, "local")
+        compute_at(cache, outer)
+    """
+
+
+def test_a_schedule_works_on_a_loop_over_a_run_time_extent(tvm):
+    source = tvm.source(case_of(SCALED, "tvm", symbolic="shapes"))
+    assert "T.serial(extent10)" in source
+    assert "T.axis.spatial(extent10, i)" in source
+    assert verdict(tvm, SCALED, symbolic="shapes") == "pass"
+
+
+@pytest.mark.parametrize(("step", "backend"), [("    unroll(inner)\n", "llvm"), ("", "cuda")])
+def test_extents_stay_constant_for_a_schedule_that_needs_that(tvm, step, backend):
+    assert "extent10" not in tvm.source(case_of(SCALED + step, "tvm", symbolic="shapes", backend=backend))
