@@ -8,6 +8,7 @@ import importlib
 import sys
 from collections import Counter
 from contextlib import closing
+from itertools import chain
 
 from benchmarks.language.language import Language
 from benchmarks.language.usage import Account, Vocabulary, matching, stale_entries, words_in
@@ -42,13 +43,17 @@ def report(language: Language, vocabulary: Vocabulary, counts: Counter[str]) -> 
     print_table(header, ([k, *map(len, vars(a).values()), f"{a.share:.1%}"] for k, a in accounts.items()))
     words = [word for each in kinds.values() for word in each]
     unused = [word for word in words if word not in counts]
-    for title, table in (("Cannot affect a result", language.inert), ("Not written", language.unwritten)):
-        found = ((matching({key: why}, unused).values(), why) for key, why in table.items())
-        print_table(
-            [title, "Because"], ([" ".join(w for ws in each for w in ws), why] for each, why in found)
-        )
+    tables = {
+        "Cannot affect a result": language.inert,
+        "Not written": language.unwritten,
+        "Written, but missed by this campaign": language.seldom,
+    }
+    for title, table in tables.items():
+        found = ((chain(*matching({key: why}, unused).values()), why) for key, why in table.items())
+        rows = ([" ".join(each), why] for each, why in found)
+        print_table([title, "Because"], (row for row in rows if row[0]))
     unexplained = [word for account in accounts.values() for word in account.unexplained]
-    stale = stale_entries(language, words, counts)
+    stale = stale_entries(language, list(chain(*vocabulary.words(vocabulary.names).values())), counts)
     lists = {
         f"Used by fewer than {RARE} cases": [word for word in words if 0 < counts[word] < RARE],
         "Neither used nor in the table": unexplained,

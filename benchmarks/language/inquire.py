@@ -25,6 +25,9 @@ def public_names(module: ModuleType) -> list[str]:
 
 def parameters(value: Any) -> dict[str, list[str]]:
     """Give the parameters that can be passed by position, and the public ones that have a default."""
+    if isinstance(value, enum.EnumType):
+        # Its signature is that of the call which makes a new enumeration.
+        return {"positional": [], "keywords": []}
     try:
         found = inspect.signature(getattr(value, "fn", value)).parameters.values()
     except (TypeError, ValueError):

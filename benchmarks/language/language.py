@@ -18,7 +18,7 @@ def strings_in_source(target: Any, case: Case) -> Iterable[str]:
 class Language:
     """A word is a name (`load`, `hopper.fence`), a keyword (`load(volatile)`) or an option (`maxnreg=`).
 
-    Each key of the two tables lists words with spaces between them, and its value is their reason. A word may
+    Each key of the tables lists words with spaces between them, and its value is their reason. A word may
     have wildcards, as in `atomic_*(scope)`.
     """
 
@@ -31,6 +31,8 @@ class Language:
     inert: Mapping[str, str]
     # What can affect a result, but is not written. It counts against the share.
     unwritten: Mapping[str, str]
+    # What is written, but so seldom that a campaign may miss it. Then it counts as not written.
+    seldom: Mapping[str, str] = field(default_factory=dict)
     # The function that each method or property stands for, such as `cast` for `to`.
     methods: Mapping[str, str] = field(default_factory=dict)
     # Gives the names of the options with which the target compiles a case.

@@ -96,7 +96,7 @@ class Account:
     @classmethod
     def of(cls, words: Sequence[str], used: Collection[str], language: Language) -> "Account":
         left, lists = [word for word in words if word not in used], []
-        for table in (language.inert, language.unwritten):
+        for table in (language.inert, {**language.unwritten, **language.seldom}):
             listed = {word for found in matching(table, left).values() for word in found}
             lists.append([word for word in left if word in listed])
             left = [word for word in left if word not in listed]
@@ -109,6 +109,7 @@ class Account:
 
 
 def stale_entries(language: Language, words: Collection[str], used: Collection[str]) -> list[str]:
-    """Give the entries of the tables that stand for no word, or for one that is used."""
+    """Give the entries that stand for no word, or for one that is used and not listed as `seldom`."""
     entries = matching({**language.inert, **language.unwritten}, words)
-    return [entry for entry, found in entries.items() if not found or any(word in used for word in found)]
+    stale = [entry for entry, found in entries.items() if not found or any(word in used for word in found)]
+    return stale + [entry for entry, found in matching(language.seldom, words).items() if not found]

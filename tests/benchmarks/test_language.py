@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 from benchmarks.language.language import Language
 from benchmarks.language.usage import Account, Vocabulary, stale_entries, words_in
@@ -39,3 +40,9 @@ def test_only_what_cannot_affect_a_result_leaves_the_denominator():
     assert account == Account(["loads"], ["JSONDecodeError"], ["dump", "JSONEncoder"], ["load"])
     assert account.share == 1 / 4
     assert stale_entries(JSON, names, {"loads"}) == ["loads", "gone"]
+
+
+def test_a_seldom_word_may_be_used_and_counts_against_the_share_if_it_is_not():
+    language, names = replace(JSON, inert={}, unwritten={}, seldom={"load* gone": "Rare."}), ["loads", "load"]
+    assert Account.of(names, {"loads"}, language) == Account(["loads"], [], ["load"], [])
+    assert stale_entries(language, names, {"loads"}) == ["gone"]
