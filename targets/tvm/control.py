@@ -1,15 +1,22 @@
 """Keep the calls and jumps that TVM can take as they are, and restate the others."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.statements import ORDERED_LOOPS, Block, Body, Call, For, Jump, Kernel, While
 from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import find
 from tilefuzz.transforms.lower_control import inline_calls, lower_jumps
+from tilefuzz.transforms.lower_tiles import lower_tiles
 
 
-def with_plain_calls(kernel: Kernel) -> Kernel:
+def as_plain_loops(case: Case) -> Case:
+    """Turn tiles into loops, and inline the calls that TVM has to see into."""
+    return replace(case, kernel=_with_plain_calls(lower_tiles(case.kernel)))
+
+
+def _with_plain_calls(kernel: Kernel) -> Kernel:
     """Inline the calls if they would hide from TVM what it has to see.
 
     A block declares what it accesses, and a launch is a nest of the function that the host calls.

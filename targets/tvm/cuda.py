@@ -15,6 +15,7 @@ from tilefuzz.ir.packing import packed, unpacked
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError
+from tilefuzz.targets.target import Result
 from tilefuzz.targets.tvm.script import Script
 
 # What TVM's header and its own NVRTC driver include, so that it is precompiled.
@@ -84,8 +85,12 @@ def _packed(kernel: Kernel, arguments: Arguments) -> Arguments:
     }
 
 
-def with_elements(kernel: Kernel, seen: Observation) -> Observation:
-    """Give each packed buffer of a run as its elements."""
+def with_elements(kernel: Kernel, result: Result) -> Result:
+    """Give each packed buffer of the runs as its elements."""
+    return replace(result, observations=[_unpacked(kernel, seen) for seen in result.observations])
+
+
+def _unpacked(kernel: Kernel, seen: Observation) -> Observation:
     buffers = (each for each in kernel.buffers if each.dtype.is_packed and each.name in seen.buffers)
     elements = {each.name: unpacked(seen.buffers[each.name], each.dtype, each.size) for each in buffers}
     return replace(seen, buffers={**seen.buffers, **elements})

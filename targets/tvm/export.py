@@ -15,6 +15,8 @@ from tilefuzz.oracles.compare import judge_runs
 from tilefuzz.targets.outside.export.files import export_files
 from tilefuzz.targets.target import Report, Result, Target
 from tilefuzz.targets.tir.stages import is_wrong
+from tilefuzz.targets.tvm.control import as_plain_loops
+from tilefuzz.targets.tvm.profile import needs_cuda
 from tilefuzz.targets.tvm.script import IMPORTS, Script
 from tilefuzz.targets.tvm.threads import for_cuda
 
@@ -33,7 +35,8 @@ class Reproducer:
 
 def simplest_reproducer(target: Target, report: Report, *, on_cuda: bool) -> Reproducer:
     (result,) = target.run([report.case])
-    case, result = (_on_cpu(target, report, result) if on_cuda else None) or (report.case, result)
+    may_move = on_cuda and not needs_cuda(report.case.kernel)
+    case, result = (_on_cpu(target, report, result) if may_move else None) or (report.case, result)
     if report.fault.verdict is not Verdict.OVER_ALLOCATION:
         return Reproducer(case, result)
     case, allowed = _up_to_large_cache(case, result)
@@ -74,7 +77,7 @@ def export(
 
 def _on_cpu(target: Target, report: Report, own: Result) -> tuple[Case, Result] | None:
     """Move a case to the CPU, as it is or in the form that CUDA gets, if it fails there as in `own`."""
-    for form in (report.case, for_cuda(report.case)):
+    for form in (report.case, for_cuda(as_plain_loops(report.case))):
         case = replace(form, options={target.name: {**form.options.get(target.name, {}), "backend": "llvm"}})
         (result,) = target.run([case], skip_refused=True)
         case = replace(case, schedule=without_steps(case.schedule, result.skipped_steps))

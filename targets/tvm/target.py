@@ -1,6 +1,6 @@
 """Apache TVM: S-TIR and its schedule steps, through LLVM on the CPU or through CUDA on a device."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,7 +20,7 @@ from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
 from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage, is_sampled
 from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
 from tilefuzz.targets.tvm import cuda, dialect, launches, threads
-from tilefuzz.targets.tvm.control import with_plain_calls
+from tilefuzz.targets.tvm.control import as_plain_loops
 from tilefuzz.targets.tvm.export import export, simplest_reproducer
 from tilefuzz.targets.tvm.numerics import require_defined_numerics
 from tilefuzz.targets.tvm.profile import PROFILE, lacked_by, needs_cuda
@@ -28,7 +28,6 @@ from tilefuzz.targets.tvm.refusals import INAPPLICABLE, REFUSALS
 from tilefuzz.targets.tvm.results import Attempt, result_of
 from tilefuzz.targets.tvm.script import Script, write
 from tilefuzz.targets.tvm.style import DRAWN, PLAIN
-from tilefuzz.transforms.lower_tiles import lower_tiles
 
 
 class TvmTarget(OutsideTarget):
@@ -80,7 +79,7 @@ class TvmTarget(OutsideTarget):
         on_cuda = self.uses_cuda(case)
         if lacked := lacked_by(self.backend(case)["kind"], case.kernel):
             raise UnsupportedError(f"it has {lacked}")
-        case = replace(case, kernel=with_plain_calls(lower_tiles(case.kernel)))
+        case = as_plain_loops(case)
         case, whole = replace(case, schedule=without_steps(case.schedule, dropped)), case.schedule
         kept = set(map(id, case.schedule))
         positions = [position for position, step in enumerate(whole) if id(step) in kept]
@@ -106,12 +105,10 @@ class TvmTarget(OutsideTarget):
 
     def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
         results = super().run(cases, skip_refused=skip_refused)
-        return [
-            replace(
-                result, observations=[cuda.with_elements(case.kernel, each) for each in result.observations]
-            )
-            for case, result in zip(cases, results, strict=True)
-        ]
+        return [cuda.with_elements(case.kernel, result) for case, result in zip(cases, results, strict=True)]
+
+    def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
+        return super().explain(case, lambda result: passes(cuda.with_elements(case.kernel, result)))
 
     def read_stages(self, case: Case) -> Iterator[Stage]:
         program = _program(case, self.script(case))

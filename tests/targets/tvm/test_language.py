@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.targets.checks import check, exported, run
+from tests.targets.checks import check, example, exported, run
 from tests.targets.scalar_cases import CONTROL, WARPS, case_of, functions_on
 from tilefuzz.targets.tvm.profile import BACK_ENDS, PROFILE
 from tilefuzz.targets.tvm.target import TvmTarget
@@ -112,3 +112,32 @@ def test_a_schedule_works_on_a_loop_over_a_run_time_extent(tvm):
 @pytest.mark.parametrize(("step", "backend"), [("    unroll(inner)\n", "llvm"), ("", "cuda")])
 def test_extents_stay_constant_for_a_schedule_that_needs_that(tvm, step, backend):
     assert "extent10" not in tvm.source(case_of(SCALED + step, "tvm", symbolic="shapes", backend=backend))
+
+
+def test_an_exported_script_packs_four_bit_floats_as_the_kernel_reads_them(tvm, tvm_python, tmp_path):
+    # There is no GPU, so the CPU's memory stands in for its own, and a function for the kernel.
+    stand_ins = """
+tvm.cuda = tvm.cpu
+def kernel(A, B):
+    memory = A._create_view((1,), "uint8")
+    assert (A.dtype, memory.numpy()[0]) == ("float4_e2m1fn", 0x54)
+    memory.copyfrom(np.array([0x64], "uint8"))
+build = lambda: kernel
+test_bug()
+"""
+    test = exported(tvm, example("tvm-e2m1-store-takes-byte"))["test_bug.py"]
+    assert run(tvm_python, tmp_path, test + stand_ins).stderr == ""
+
+
+def test_wrong_code_with_a_packed_parameter_gets_its_blame(tvm):
+    kernel = """
+        def kernel(A: e2m1[4], B: f32[2]):
+            R = alloc(e2m1[2], "local")
+            for i in range(2):
+                R[i] = A[i]
+            for j in range(2):
+                B[j] = f32(R[j])
+
+        inputs = {"A": [1, 2, 3, 4]}
+        """
+    assert verdict(tvm, kernel).startswith("wrong-value codegen")
