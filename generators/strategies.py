@@ -83,5 +83,9 @@ def atomics(*, profile: Profile | None = None) -> st.SearchStrategy[Case]:
     return cases("atomics", profile=profile)
 
 
+def fused(*, profile: Profile | None = None) -> st.SearchStrategy[Case]:
+    return cases("fused", profile=profile)
+
+
 def mixed(*, profile: Profile | None = None) -> st.SearchStrategy[Case]:
     return cases("mixed", profile=profile)

@@ -190,7 +190,7 @@ RUNNING_RESULTS = Feature(0.25, 0.7)  # odd: each trip stores the carried value
 # tile-shapes
 
 CHAIN_LENGTHS = (1, 2, 2, 3, 3, 4, 5)
-REARRANGEMENTS = {"transpose": 6, "reshape": 6, "stack": 3, "split": 4, "flip": 3, "gather": 3, "sort": 1}
+REARRANGEMENTS = {"transpose": 6, "reshape": 6, "stack": 4, "split": 4, "flip": 3, "gather": 3, "sort": 2}
 REARRANGEMENTS |= {"broadcast": 2}
 COPY_STEPS = {"stage": 6, "cast": 4, "window": 3, "fill": 3, "patch": 3, "element": 1}
 COPIES = Feature(0.35)  # the chain is of those steps
@@ -218,6 +218,7 @@ SCATTERS = Feature(0.4)  # a table gives each element's place, as in a histogram
 BINS = (4, 2, 1, 3, 7, 8, 16, 33)
 STRAY_BINS = Feature(0.3)  # the table also has places outside the buffer, which are clipped
 ATOMIC_MASKS = Feature(0.35)
+COUNTS = Feature(0.35)  # a table scatters a constant, as in a histogram
 REPLICATED_VALUES = Feature(0.3)  # the value has fewer axes than the atomic
 TINY_TILES = Feature(0.25)  # the tile has fewer elements than a block has threads
 TINY_ELEMENTS = 16

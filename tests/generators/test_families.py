@@ -8,7 +8,7 @@ import pytest
 
 from tilefuzz.generators import config
 from tilefuzz.generators.choices import Choices, RandomChoices
-from tilefuzz.generators.families import EVERYTHING, FAMILIES, TileFamily, families_for, generate
+from tilefuzz.generators.families import FAMILIES, INEXACT, TileFamily, families_for, generate
 from tilefuzz.generators.grammar.context import Context
 from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.generators.grammar.loops import irregular
@@ -178,7 +178,7 @@ def test_the_barest_profile_gets_valid_cases_in_its_own_types(dtypes):
 
 
 def test_families_that_a_profile_cannot_express_are_left_out():
-    profile = replace(EVERYTHING, without=frozenset({Construct.BLOCKS, Construct.COPIES}))
+    profile = replace(INEXACT, without=frozenset({Construct.BLOCKS, Construct.COPIES}))
     assert set(FAMILIES) - set(families_for(profile)) == {"nested-predicates", "copy-layouts"}
     with pytest.raises(ValueError, match="cannot express the family copy-layouts"):
         generate("copy-layouts", RandomChoices(0), profile)

@@ -10,7 +10,7 @@ from tilefuzz.generators import config, strategies
 from tilefuzz.generators.families import FAMILIES, default_profile
 from tilefuzz.generators.profile import Construct, Profile
 from tilefuzz.ir import walk
-from tilefuzz.ir.dtypes import F16
+from tilefuzz.ir.dtypes import F16, F32
 from tilefuzz.ir.expressions import Transpose
 from tilefuzz.ir.statements import For, If, Store
 from tilefuzz.oracles.expected import expect
@@ -22,9 +22,10 @@ QUICK = settings(max_examples=10, derandomize=True, deadline=None, database=None
 @QUICK
 @given(data=st.data())
 def test_each_family_has_a_strategy_that_keeps_to_a_profile(family, data):
-    profile = replace(default_profile(family), dtypes=(F16,))
+    dtype = F32 if family == "fused" else F16
+    profile = replace(default_profile(family), dtypes=(dtype,))
     case = data.draw(getattr(strategies, family.replace("-", "_"))(profile=profile))
-    assert {buffer.dtype for buffer in case.kernel.buffers} == {F16}
+    assert {buffer.dtype for buffer in case.kernel.buffers} == {dtype}
     assert len(expect(case)) == len(case.inputs)
 
 

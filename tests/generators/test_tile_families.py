@@ -20,7 +20,8 @@ from tilefuzz.ir.typecheck import verify
 from tilefuzz.ir.walk import buffers_read, buffers_written, expressions, find
 from tilefuzz.oracles.expected import expect
 
-TILED = [name for name, family in FAMILIES.items() if isinstance(family, TileFamily)]
+# The exact ones. `test_fused.py` has the other.
+TILED = [name for name in families_for(EVERYTHING) if isinstance(FAMILIES[name], TileFamily)]
 each_family = pytest.mark.parametrize("family", TILED)
 SIZES = TileSizes((1, 2, 4, 8, 16, 32, 64, 128), 4096, (16, 32, 64, 128), (32, 64, 128), 1_000_000)
 LARGE = Profile(tiles=SIZES, atomics=True)
@@ -158,6 +159,7 @@ FEATURES = {
         "blocks that collide": r"grid\([234]\):\n +atomic_\w+\(\w\[:(, :)?\]",
         "elements that collide": r"atomic_\w+\(\w\[I\[[^]]*:",
         "a replicated value": r"atomic_\w+\(\w\[[^]]*:[^]]*\], \d",
+        "a histogram": r"atomic_add\(\w\[I\[[^]]*:[^]]*\]\], \d",
         "the old value": r"old = atomic",
         "shared memory": r'(?s)"shared".*atomic_\w+\(H',
         "a global temporary": r'(?s)"global".*atomic_\w+\(H',

@@ -70,7 +70,7 @@ FEATURES = {
         "a repeated guard": r"(?s)if ([^\n]+):\n.*if \1:\n",
         "elif": r"elif ",
         "a binding": r"\n +x = ",
-        "the end of a type as a constant": r"\] [-+*&|^] -?(2147483647|32767)\b|\] = -?(2147483647|32767)\n",
+        "the end of a type as a constant": r"(\],|\] [-+*&|^=]) -?(2147483647|32767)[)\n]",
         "an eager select": r"select\(",
         "a lazy select": r"= .* if .* else ",
         "a loop with a start": r"range\([1-9], \d+\)",

@@ -12,7 +12,7 @@ from tilefuzz.generators.grammar.tiles.frame import Frame
 from tilefuzz.generators.grammar.tiles.patterns import Use, new_input, new_table
 from tilefuzz.generators.grammar.tiles.placement import has_tables, place
 from tilefuzz.generators.grammar.tiles.tile import Tile, capacity, constant
-from tilefuzz.generators.grammar.tiles.values import leaf, operand
+from tilefuzz.generators.grammar.tiles.values import leaf, operand, small_constant
 from tilefuzz.generators.profile import Profile
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import TRUE, Expr, Load, Shape, Var
@@ -123,8 +123,11 @@ def emit_atomic(frame: Frame, update: Update, target: Load, hits: int, usual: in
     budget = max(1, update.budget // hits) if update.op == "add" else update.level
     # If a table scatters one value, only a sum shows how many updates have reached each element.
     may_replicate = shape and (hits == usual or update.op == "add")
-    source = operand if may_replicate and frame.maybe(tile_config.REPLICATED_VALUES) else compound
-    value = source(frame, shape, dtype, budget, update.use(usual))
+    if may_replicate and hits != usual and frame.maybe(tile_config.COUNTS):
+        value = small_constant(frame, dtype, budget)
+    else:
+        source = operand if may_replicate and frame.maybe(tile_config.REPLICATED_VALUES) else compound
+        value = source(frame, shape, dtype, budget, update.use(usual))
     expected = None
     if update.op == "cas":
         expected = (leaf(frame, shape, dtype, 1) if frame.choices.boolean() else constant(1, dtype)).expr
