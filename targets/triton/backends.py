@@ -7,6 +7,7 @@ from tilefuzz.ir.case import Options, OptionValue
 from tilefuzz.targets.triton.style import CUDA_IDIOMS, RECENT_IDIOMS, Idiom
 
 HOPPER, BLACKWELL = 90, 100
+_WARP_GROUP = 4
 # libdevice has these functions for NVIDIA's cards only (language/extra/hip/libdevice.py).
 _CUDA_FUNCTIONS, _RECENT_AMD_FUNCTIONS = ("exp10", "mulhi"), ("clz", "popc", "finitef", "isfinited", "rint")
 
@@ -20,6 +21,8 @@ class CompileOption:
     capability: int | None = 0
     on_amd: bool = True
     is_recent: bool = False
+    # The compute capabilities that cannot take these values.
+    excluded: tuple[int, ...] = ()
 
 
 def _seldom(plain: OptionValue, *others: OptionValue) -> tuple[OptionValue, ...]:
@@ -32,7 +35,8 @@ COMPILE_OPTIONS = {
     "sanitize_overflow": CompileOption(_seldom(True, False)),
     # Twelve warps, which is the most that a kernel here has, can each have so many registers.
     "maxnreg": CompileOption(_seldom(0, 64, 168), on_amd=False),
-    "ptx_version": CompileOption(_seldom(0, 87), on_amd=False),
+    # `sm_103` came with version 8.8 (PTX ISA, ".target").
+    "ptx_version": CompileOption(_seldom(0, 87), on_amd=False, excluded=(103,)),
     "enable_reflect_ftz": CompileOption((True, True, False), on_amd=False),
     "sched4reg": CompileOption(_seldom(False, True), on_amd=False, is_recent=True),
     "min_shared_mem": CompileOption(_seldom(0, 16384), on_amd=False, is_recent=True),
@@ -73,8 +77,15 @@ class Backend:
     def lacking_functions(self) -> tuple[str, ...]:
         return (*_CUDA_FUNCTIONS, *(() if self.is_recent else _RECENT_AMD_FUNCTIONS)) if self.is_amd else ()
 
+    def can_specialize(self, warps: int) -> bool:
+        """Tell whether a loop may ask for warp specialisation. Hopper's pass splits one group of warps."""
+        if self.capability >= BLACKWELL:
+            return warps % _WARP_GROUP == 0
+        return self.capability >= HOPPER and warps == _WARP_GROUP
+
     def has(self, option: CompileOption) -> bool:
         on_nvidia = option.capability is not None and self.capability >= option.capability
+        on_nvidia &= self.capability not in option.excluded
         return (option.on_amd if self.is_amd else on_nvidia) and (self.is_recent or not option.is_recent)
 
     def launch_options(self, own: Options) -> dict[str, OptionValue]:

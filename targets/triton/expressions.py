@@ -8,7 +8,7 @@ from typing import assert_never
 
 from tilefuzz.ir.build import Names, convert
 from tilefuzz.ir.case import OptionValue
-from tilefuzz.ir.dtypes import BF16, F32, F64, I32
+from tilefuzz.ir.dtypes import BF16, F32, F64, I32, DType
 from tilefuzz.ir.expressions import (
     Arange,
     Binary,
@@ -242,8 +242,7 @@ class ExpressionWriter(ABC):
         left, right = self.operands(expr.left, expr.right)
         match op:
             case "min" | "max":
-                # No operand is NaN, so it makes no difference whether one would win.
-                nans = "tl.PropagateNan.ALL" if dtype.is_float and self.choice("propagate_nan") else None
+                nans = self.nan_rule(dtype)
                 extreme = call(f"{op}imum", values.argument(left), values.argument(right), propagate_nan=nans)
                 # Triton 3.6 answers in f32 (language/core.py, `minimum`). Later, this cast is no operation.
                 return values.converted(extreme, dtype) if dtype is BF16 else extreme
@@ -256,6 +255,10 @@ class ExpressionWriter(ABC):
                 if op in ("//", "%") and min(self.interval(expr.left).low, self.interval(expr.right).low) < 0:
                     return self._floored(expr, left, right)
         return infix(_SPELLING.get(op, op), left, right)
+
+    def nan_rule(self, dtype: DType) -> str | None:
+        """Give the `propagate_nan` of a minimum or a maximum. No operand is NaN, so either rule will do."""
+        return "tl.PropagateNan.ALL" if dtype.is_float and self.choice("propagate_nan") else None
 
     def _masked_operand(self, operand: Value, is_defined: bool, safe: Expr) -> Value:
         """Give disabled lanes a safe operand. They compute too, and must not divide by 0 or shift too far.

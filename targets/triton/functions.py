@@ -32,7 +32,8 @@ def applied(expr: Math, operands: Sequence[Value], choice: Choice) -> Value:
     if function == "invert":
         return values.prefix("~", *operands)
     if function == "abs":
-        return call("abs", *operands)
+        is_in_library = dtype in (I32, I64, F32, F64) and choice("math") == "libdevice"
+        return invoke("libdevice.abs", *operands) if is_in_library else call("abs", *operands)
     if dtype.is_integer:
         return _of_integers(expr, operands)
     # Triton divides in f32 or f64, and its functions take nothing else (language/math.py, `_check_dtype`).
@@ -65,7 +66,7 @@ def _of_floats(function: MathFunction, operands: Sequence[Value], is_double: boo
         )
     has_others = function in _FAST or (function in IN_LANGUAGE and function != "sigmoid")
     spelling = choice("math") if has_others else "language"
-    if spelling == "fast" and function in _FAST and not is_double:
+    if spelling in ("fast", f"fast_{function}") and function in _FAST and not is_double:
         return invoke(f"libdevice.fast_{function}f", *operands)
     if spelling == "precise" and function == "sqrt" and not is_double:
         return call("sqrt_rn", *operands)

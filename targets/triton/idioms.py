@@ -31,7 +31,7 @@ class IdiomWriter(ExpressionWriter):
             ):
                 return call("fma", *self.typed(a, b, c))
             case Binary("min" | "max") if (clamped := _as_clamp(expr)) and self.choice("clamp"):
-                return call("clamp", *self.typed(*clamped))
+                return call("clamp", *self.typed(*clamped), propagate_nan=self.nan_rule(expr.dtype))
             case Binary("//" | "truncdiv", Binary("+", value, Const(less)) as total, Const(divisor)) if (
                 0 < less == divisor - 1
                 and (expr.op == "truncdiv" or self.interval(total).low >= 0)
@@ -53,6 +53,14 @@ class IdiomWriter(ExpressionWriter):
             case Select(condition, then, otherwise) if shape_of(expr) and self.choice("map_elementwise"):
                 return call("map_elementwise", "choose", *self.typed(condition, then, otherwise))
         return None
+
+    def typed(self, *exprs: Expr) -> list[Value]:
+        return [
+            call("to_tensor", each)
+            if each.literal in (I32, F32) and self.choice("to_tensor")
+            else typed(each)
+            for each in map(self.expr, exprs)
+        ]
 
     def operands(self, left: Expr, right: Expr) -> tuple[Value, Value]:
         first, second = super().operands(left, right)

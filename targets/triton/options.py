@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import E4M3, F32, I32
-from tilefuzz.ir.expressions import Buffer, Cast, Dot, ExprBase, Math, Select
+from tilefuzz.ir.expressions import Buffer, Cast, Dot, ExprBase, Math, Reduce, Select
 from tilefuzz.ir.printer import print_kernel
 from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, For, Kernel
@@ -60,7 +60,7 @@ CUDA_OPTIONS: Drawn = {
     **SOURCE_OPTIONS,
     # Without it, each such operation fails, so a campaign mostly draws it.
     "widen_fp8": (False, True, True, True),
-    "arch": _weighted(sm_90=45, sm_80=27, sm_100=3, sm_103=1, sm_120=4, gfx942=1, gfx950=1),
+    "arch": _weighted(sm_90=45, sm_80=27, sm_100=3, sm_103=1, sm_120=4, gfx942=2, gfx950=2),
     "access": ("pointers", "pointers", "host", "device"),
     # The precisions of bf16 pieces are left out: they need not be exact where the case is.
     "precision": ("tf32", "tf32", "tf32x3", "ieee"),
@@ -74,16 +74,21 @@ CUDA_OPTIONS: Drawn = {
 # and for several options at once. So one kernel of products in so many gets these, and the others can be run.
 _UNRUN_PRODUCTS = 3
 _UNRUN: Drawn = {
-    "arch": _weighted(sm_100=3, sm_103=2, gfx942=3, gfx950=2),
-    "num_warps": (DEFAULT_WARPS, DEFAULT_WARPS, 8),
+    "arch": _weighted(sm_100=3, sm_103=1, gfx942=4, gfx950=2),
+    "num_warps": (DEFAULT_WARPS, DEFAULT_WARPS, DEFAULT_WARPS, 8),
     "num_ctas": (1, 2),
     "clc": (False, False, True),
+}
+# Blackwell has passes for a reduction of what lies in tensor memory, by one group of warps and by two.
+_UNRUN_REDUCING: Drawn = {
+    "arch": _weighted(sm_100=1, sm_103=6, gfx942=2, gfx950=1),
+    "num_warps": (DEFAULT_WARPS, 8),
 }
 _RUN: Drawn = {"arch": _weighted(sm_90=10, sm_80=5, sm_120=1), "num_ctas": (1,)}
 # Hopper's own products need whole groups of four warps, and few warps make long code of a large tile.
 _PRODUCT_WARPS = (*[DEFAULT_WARPS] * 6, 8, 2, 1)
 _TILE_WARPS = (DEFAULT_WARPS, DEFAULT_WARPS, 8, 2, 1)
-# Few loops can be specialised, and only on Hopper with four warps. So such a case mostly gets those.
+# Few loops can be specialised, and on Hopper only with four warps. So such a case mostly gets those.
 _SPECIALIZING: Drawn = {
     "num_warps": (*[DEFAULT_WARPS] * 9, 8),
     "arch": _weighted(sm_90=9, sm_80=1),
@@ -135,7 +140,7 @@ def cuda_options(case: Case) -> Drawn:
     }
     drawn["arch"] = CUDA_OPTIONS["arch"]
     if products and zlib.crc32(print_kernel(kernel).encode()) % _UNRUN_PRODUCTS == 0:
-        drawn |= _UNRUN
+        drawn |= {**_UNRUN, **(_UNRUN_REDUCING if find(kernel, Reduce) else {})}
     elif products:
         drawn |= {**_RUN, **(_SPECIALIZING if specializable else {})}
     return drawn if _suits_ampere(kernel) else drawn | {"arch": [a for a in drawn["arch"] if a != "sm_80"]}

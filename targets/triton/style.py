@@ -16,19 +16,20 @@ IDIOMS: Drawn = {
     "fma": (False, True),
     "clamp": _SOMETIMES,
     "propagate_nan": _SOMETIMES,
-    "cdiv": (False, True),
+    "cdiv": (False, True, True),
+    "to_tensor": _SOMETIMES,
     "broadcast": _SOMETIMES,
     "zeros_like": _SOMETIMES,
     "map_elementwise": _SOMETIMES,
-    "math": ("language", "language", "libdevice", "fast", "precise"),
+    "math": ("language", "language", "libdevice", "libdevice", "fast", "fast_exp", "precise"),
     "divide": ("operator", "operator", "fdiv", "ieee", "approx", "div_rn"),
     # On whole tiles.
     "reduce": ("library", "library", "library", "own", "own", "keywords"),
-    "whole": ("axes", "axes", "view", "can_reorder"),
+    "whole": ("axes", "axes", "view", "can_reorder", "ravel"),
     "keep_dims": _SOMETIMES,
     "new_axis": ("subscript", "subscript", "expand_dims", "unsqueeze"),
-    "stack": ("join", "concatenate"),
-    "sort": ("sort", "topk", "bitonic_merge"),
+    "stack": ("join", "concatenate", "concatenate"),
+    "sort": ("sort", "topk", "topk", "bitonic_merge", "bitonic_merge"),
     "softmax": (False, True, True),
     "fp8_dot": ("dot", "dot", "dot", "scaled", "scaled", "imprecise"),
     # For each buffer.
@@ -64,7 +65,7 @@ Idiom = tuple[str, OptionValue]
 # Triton 3.6 lacks these, or gives them another meaning.
 RECENT_IDIOMS: frozenset[Idiom] = frozenset(
     {
-        *((key, True) for key in ("fma", "clamp", "keep_dims", "softmax")),
+        *((key, True) for key in ("fma", "clamp", "to_tensor", "keep_dims", "softmax")),
         *(("load", sem) for sem in ("acquire", "relaxed")),
         *(("store", sem) for sem in ("release", "relaxed")),
         ("divide", "approx"),
@@ -74,7 +75,7 @@ RECENT_IDIOMS: frozenset[Idiom] = frozenset(
         ("sort", "bitonic_merge"),
     }
 )
-# These are NVIDIA's own.
+# These are NVIDIA's own. Of the fast functions, AMD's libdevice has that of `fast_exp` too.
 CUDA_IDIOMS: frozenset[Idiom] = frozenset({("assembly", True), ("math", "fast")})
 
 

@@ -11,9 +11,11 @@ from tilefuzz.devices.architectures import AMD_ARCHES, shared_bytes_limit
 from tilefuzz.devices.device import Device, Module
 from tilefuzz.devices.emulator.device import Emulator
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.expressions import Cast
+from tilefuzz.ir.expressions import Cast, Dot
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.outcomes import NOWHERE, PTXAS, Observation, Verdict
+from tilefuzz.ir.shapes import has_tiles
+from tilefuzz.ir.statements import ORDERED_LOOPS, For
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError, reply_fault
@@ -35,8 +37,6 @@ REFUSALS = (r"type \w+ not supported in this architecture", r"Input shapes shoul
 # From here on, Triton holds its casts to 8-bit floats to saturating (python/test/unit/language/
 # test_conversions.py, `test_typeconvert_downcast_clamping`).
 SATURATING_CAPABILITY = 90
-# From here on, Triton has a pass for warp specialisation. It splits one group of four warps.
-SPECIALIZING_CAPABILITY = 90
 # The release that has all idioms and options.
 RECENT = (3, 9)
 
@@ -93,8 +93,7 @@ class TritonTarget(TritonSourceTarget):
         backend, plain = self.backend(case), super().style(case)
         return replace(
             plain,
-            can_specialize=backend.capability >= SPECIALIZING_CAPABILITY
-            and self.warps(case) == DEFAULT_WARPS,
+            can_specialize=backend.can_specialize(self.warps(case)),
             lacking=backend.lacking_idioms,
             # AMD's back end has no tf32x3 (backends/amd/compiler.py, `allowed_dot_input_precisions`).
             precision=Style.precision if backend.is_amd else plain.precision,
@@ -123,13 +122,19 @@ class TritonTarget(TritonSourceTarget):
         )
 
     def build_and_run(self, case: Case, script: Script, without: Collection[str]) -> Result:
-        is_rare = self.capability(case) >= BLACKWELL or self.device_of(case) == NOWHERE
-        is_watched = (is_rare or is_sampled(script.text)) and not without
+        is_watched = (self._meets_rare_passes(case) or is_sampled(script.text)) and not without
         reply = self.compile(case, script, without=list(without), watched=is_watched)
         changes = reply.last("changes") or {}
         result = self._run(case, script, reply)
         result = replace(result, emitted={"ptx": "".join(k.get("ptx", "") for k in reply.all("kernel"))})
         return replace(result, watched=tuple(changes), changed_by=tuple(filter(changes.get, changes)))
+
+    def _meets_rare_passes(self, case: Case) -> bool:
+        """Tell whether a case is for a back end that few have, or has a product or a loop over tiles."""
+        if self.capability(case) >= BLACKWELL or self.device_of(case) == NOWHERE:
+            return True
+        loops = (loop for loop in find(case.kernel, For) if loop.kind in ORDERED_LOOPS)
+        return bool(find(case.kernel, Dot)) or any(map(has_tiles, loops))
 
     def _run(self, case: Case, script: Script, reply: Reply, device: Device | None = None) -> Result:
         if fault := reply_fault(reply, self.refusals):

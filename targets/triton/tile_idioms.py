@@ -3,7 +3,7 @@
 import math
 
 from tilefuzz.ir.build import convert
-from tilefuzz.ir.dtypes import BOOL, F32, DType
+from tilefuzz.ir.dtypes import BOOL, F32, F64, DType
 from tilefuzz.ir.expressions import (
     Arange,
     Binary,
@@ -41,7 +41,9 @@ class TileIdiomWriter(IdiomWriter):
             scores, axis = found
             # It takes only what `tl.exp` takes.
             wide = self.expr(convert(scores, F32) if scores.dtype.bits < F32.bits else scores)
-            return tiles.narrowed(function("softmax", wide, axis), scores.dtype)
+            is_precise = scores.dtype is not F64 and self.choice("divide") == "ieee"
+            rounding = {"ieee_rounding": True} if is_precise else {}
+            return tiles.narrowed(function("softmax", wide, axis, **rounding), scores.dtype)
         if not isinstance(expr, TileOp):
             return super().idiom(expr)
         tiles.require_powers_of_two(shape_of(expr))
@@ -107,10 +109,8 @@ class TileIdiomWriter(IdiomWriter):
             and not op.startswith("arg")
             and (how := self.choice("whole")) != "axes"
         ):
-            # These two may put the elements in any order.
             shape = (math.prod(shape),)
-            free = {} if how == "view" else {"can_reorder": True}
-            value, axis = function("view" if how == "view" else "reshape", value, shape, **free), 0
+            value, axis = _in_any_order(str(how), value, shape), 0
         if axis is not None and len(shape) > 1 and self.choice("keep_dims"):
             return function("squeeze", tiles.reduced(op, value, axis, dtype, keep_dims=True), axis)
         return self.reduced(op, value, shape, axis, dtype)
@@ -168,3 +168,12 @@ class TileIdiomWriter(IdiomWriter):
         )
         formats = quoted(dot.left.dtype), quoted(dot.right.dtype)
         return function("dot_scaled", left, up, formats[0], right, down, formats[1], *addend)
+
+
+def _in_any_order(how: str, value: Value, flat: Shape) -> Value:
+    """Flatten a tile in one of the ways that leave the order of its elements to the compiler."""
+    if how == "view":
+        return function("view", value, flat)
+    if how == "ravel":
+        return function("ravel", value, can_reorder=True)
+    return function("reshape", value, flat, can_reorder=True)

@@ -50,7 +50,7 @@ def kernel(A: f32[4, 8], B: f32[4, 8], C: f32[4, 8]):
     x = A[:, :]
     e = exp(x - amax(x, axis=1, keepdims=True))
     B[:, :] = e / sum(e, axis=1, keepdims=True)
-    C[:, :] = log(sqrt(x * x + 2.0)) / 3.0
+    C[:, :] = log(sqrt(abs(x) + 2.0)) / 3.0
 inputs = {"A": cycle([1, -2, 3, 0, 0.5])}
 """
 CALL = """
@@ -111,6 +111,7 @@ SPELLINGS = {
             ("sort", "bitonic_merge"): "tl.bitonic_merge(tl.cat(",
         },
     ),
+    "ravel": (TILES, {("whole", "ravel"): "tl.ravel(x, can_reorder=True)"}),
     "kept axes": (TILES, {("keep_dims", True): "tl.squeeze(tl.sum(x, axis=0, keep_dims=True)"}),
     "persistent": (
         BLOCKS,
@@ -154,6 +155,18 @@ SPELLINGS = {
         },
     ),
     "fast": (SOFTMAX, {("math", "fast"): "libdevice.fast_logf(", ("divide", "approx"): "approx=True"}),
+    "fast exp": (
+        SOFTMAX,
+        {("math", "fast_exp"): "libdevice.fast_expf(", ("to_tensor", True): "tl.to_tensor(3.0)"},
+    ),
+    "library": (
+        SOFTMAX,
+        {
+            ("math", "libdevice"): "libdevice.abs(x)",
+            ("softmax", True): "tl.softmax(",
+            ("divide", "ieee"): "tl.softmax(x, 1, ieee_rounding=True)",
+        },
+    ),
     "noinline": (CALL, {("noinline", True): "@triton.jit(noinline=True)"}),
 }
 

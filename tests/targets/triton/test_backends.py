@@ -26,6 +26,12 @@ def test_a_launch_gets_only_the_options_of_its_back_end(backend, passed):
     assert backend.launch_options(OPTIONS) == {key: OPTIONS[key] for key in passed}
 
 
+def test_no_version_of_ptx_is_asked_for_that_is_older_than_the_architecture():
+    options = {"ptx_version": 87}
+    assert Backend("sm_100a", is_recent=True).launch_options(options) == options
+    assert Backend("sm_103a", is_recent=True).launch_options(options) == {}
+
+
 @pytest.mark.triton
 @pytest.mark.parametrize(
     ("text", "options", "verdict", "reached"),
