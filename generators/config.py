@@ -398,4 +398,6 @@ PART_COUNTS = (2, 2, 2, 3)
 # Mutation
 
 MUTATIONS = {"expression": 8, "statement": 8, "schedule": 3, "scalar": 1, "scope": 1}
+MUTATIONS |= {"control": 4, "function": 2, "type": 2}
+TYPE_MUTATIONS = {"all": 2, "buffer": 2, "number": 1}  # what gets the other type
 MUTATION_COUNTS = (1, 2, 2, 3, 4)  # from a case to its mutant

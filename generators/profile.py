@@ -148,11 +148,15 @@ class TileSizes:
     # The most multiplications and other operations on elements in one run, roughly.
     work: int
 
+    @property
+    def all_extents(self) -> list[int]:
+        """The extents that a tile or a product may have, in rising order."""
+        depths = (depth // size for depth in self.product_depths for size in (1, 2, 4) if depth % size == 0)
+        return sorted({1, *self.extents, *self.product_extents, *depths})
+
     def holds(self, shape: Shape) -> bool:
         """Tell whether a tile is small enough, and has only extents that other tiles or products may have."""
-        depths = (depth // size for depth in self.product_depths for size in (1, 2, 4) if depth % size == 0)
-        known = {1, *self.extents, *self.product_extents, *depths}
-        return math.prod(shape) <= self.elements and known.issuperset(shape)
+        return math.prod(shape) <= self.elements and set(shape).issubset(self.all_extents)
 
 
 # For a compiler that takes tiles as loops, each trip of which the interpreter has to take too.

@@ -232,4 +232,6 @@ BORROWED_OPERANDS = Feature(1, 0.7)  # a tile takes in what an earlier part has 
 # Mutation
 
 TILE_MUTATIONS = 0.5  # the share of the mutations of a case with tiles that go to a node of the tile language
+SIZE_MUTATIONS = 0.25  # the share of those that change an extent
+MAX_SIZE_FACTOR = 2
 SLICE_SHIFTS = (1, -1, 2, 4, 8, -8, 16)

@@ -1,11 +1,11 @@
-"""Mutable scalars, and the jumps that belong to one loop."""
+"""Mutable scalars, the jumps that belong to one loop, and persistent loops."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tilefuzz.ir.build import store
 from tilefuzz.ir.expressions import Buffer, Expr, Load
-from tilefuzz.ir.statements import Alloc, Body, If, Jump, Stmt
+from tilefuzz.ir.statements import Alloc, Body, For, If, Jump, Stmt
 
 
 def variable(name: str, value: Expr) -> tuple[Load, Body]:
@@ -35,3 +35,11 @@ def rewrite_jumps(body: Body, function: Callable[[Jump], Sequence[Stmt]]) -> Bod
         else:
             found += function(stmt) if isinstance(stmt, Jump) else [stmt]
     return tuple(found)
+
+
+def persistent_turns(workers: For) -> For | None:
+    """Give the loop whose iterations these blocks or threads take in turn, if their body ends in one."""
+    match workers.body[-1:]:
+        case (For(_, start, _, step, "range") as turns,) if workers.kind in ("grid", "threads"):
+            return turns if (start, step) == (workers.var, workers.stop) else None
+    return None

@@ -52,6 +52,9 @@ from tilefuzz.oracles.tiles.values import Array
 from tilefuzz.oracles.violations import ViolationError
 
 TOO_LONG = f"its runs take more than the limit of {limits.LOOP_STEPS} loop steps"
+# An edited case may take so many times the steps of its original, and so many more.
+EDIT_FACTOR = 4
+EDIT_STEPS = 5000
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,13 @@ def expect(case: Case, steps: int = limits.LOOP_STEPS) -> list[Expected]:
             raise CaseError(f"invalid case: {cause} ({where})", line) from None
         steps_left = machine.steps_left
     return answers
+
+
+def steps_after_edit(case: Case) -> int:
+    """Give the steps to allow an edit of a valid case: few, if the edit could leave a loop with no end."""
+    if not any(isinstance(stmt, While | Break) for stmt in statements(case.kernel.body)):
+        return limits.LOOP_STEPS
+    return min(EDIT_FACTOR * sum(run.steps for run in expect(case)) + EDIT_STEPS, limits.LOOP_STEPS)
 
 
 def answer(machine: Machine, arguments: Arguments, steps: int) -> Expected:

@@ -3,9 +3,11 @@
 Each keeps the meaning, so it suits scalars and tiles alike. Blocks are left as schedules expect them.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from tilefuzz.generators import control_config
+from tilefuzz.generators import config, control_config
 from tilefuzz.generators.grammar.draft import Draft
 from tilefuzz.ir.build import bind, loop, store
 from tilefuzz.ir.control import jumps, rewrite_jumps, variable
@@ -51,14 +53,14 @@ def _inner_body(draft: Draft, owner: Stmt, body: Body) -> Body:
     if isinstance(owner, For) and owner.kind not in ORDERED_LOOPS and _kinds(body[:1]) >= {owner.kind}:
         return restated(draft, body)
     body = restated(draft, body)
-    return _with_call(draft, body) if draft.wants(control_config.CALLS, Feature.CALLS) else body
+    return with_call(draft, body) if draft.wants(control_config.CALLS, Feature.CALLS) else body
 
 
 def _kinds(body: Body) -> set[str]:
     return {stmt.kind for stmt in statements(body) if isinstance(stmt, For)}
 
 
-def _with_call(draft: Draft, body: Body) -> Body:
+def with_call(draft: Draft, body: Body) -> Body:
     """Make a function of some run of statements that writes, and that nothing jumps out of."""
     runs = []
     for stop in range(len(body), 0, -1):
@@ -76,28 +78,28 @@ def _with_call(draft: Draft, body: Body) -> Body:
 
 
 def _restated_loop(draft: Draft, old: For) -> Body:
+    return next((form() for feature, form in loop_forms(draft, old).items() if draft.maybe(feature)), (old,))
+
+
+def loop_forms(draft: Draft, old: For) -> dict[config.Feature, Callable[[], Body]]:
+    """Give the other forms that a loop can take within the profile, each under the feature that draws it."""
     if old.kind in ("grid", "threads"):
-        return (
-            _persistent(draft, old) if _can_persist(old) and draft.maybe(control_config.PERSISTENT) else old,
-        )
+        return {control_config.PERSISTENT: lambda: (_persistent(draft, old),)} if _can_persist(old) else {}
     if old.kind not in ORDERED_LOOPS or not isinstance(old.step, Const) or "grid" in _kinds(old.body):
-        return (old,)
-    trips = _trips(old)
-    is_short = trips is not None and 1 < len(trips) <= control_config.MAX_REPEATED_CALLS
+        return {}
+    profile, trips, step = draft.profile, _trips(old) or range(0), int(old.step.value)
+    forms: dict[config.Feature, Callable[[], Body]] = {}
     if (
-        trips
-        and is_short
+        profile.has(Feature.CALLS)
+        and 1 < len(trips) <= control_config.MAX_REPEATED_CALLS
         and not jumps(old.body)
-        and draft.wants(control_config.REPEATED_CALLS, Feature.CALLS)
     ):
-        return _as_calls(draft, old, trips)
-    if old.var.dtype not in draft.profile.dtypes:
-        return (old,)
-    if draft.wants(control_config.WHILE_LOOPS, Feature.WHILE_LOOPS):
-        return _as_while(draft, old, int(old.step.value))
-    if old.kind == "range" and draft.maybe(control_config.CHANGED_BOUNDS):
-        return _with_changed_bound(draft, old, int(old.step.value))
-    return (old,)
+        forms[control_config.REPEATED_CALLS] = partial(_as_calls, draft, old, trips)
+    if old.var.dtype in profile.dtypes and profile.has(Feature.WHILE_LOOPS):
+        forms[control_config.WHILE_LOOPS] = partial(_as_while, draft, old, step)
+    if old.var.dtype in profile.dtypes and old.kind == "range":
+        forms[control_config.CHANGED_BOUNDS] = partial(_with_changed_bound, draft, old, step)
+    return forms
 
 
 def _trips(old: For) -> range | None:

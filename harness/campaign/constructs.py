@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.ir.control import persistent_turns
 from tilefuzz.ir.dtypes import BF16, E4M3, E5M2, F16, F64, PACKED_TYPES, U16, U32, U64, DType
 from tilefuzz.ir.expressions import (
     TRUE,
@@ -61,7 +62,7 @@ from tilefuzz.ir.statements import (
     While,
     Window,
 )
-from tilefuzz.ir.walk import Node, children, find, walk
+from tilefuzz.ir.walk import Node, buffers_read, buffers_written, children, find, header, walk
 from tilefuzz.targets.target import option_key
 from tilefuzz.transforms.intervals import Interval, interval_of, loop_interval
 
@@ -148,14 +149,23 @@ def conversions(case: Case) -> frozenset[str]:
     return frozenset(f"{old} to {new}".replace("uint", "int") for old, new in kinds if "float" in (old, new))
 
 
+def loop_constructs(loop: For) -> Iterator[str]:
+    if loop.kind not in ORDERED_LOOPS:
+        yield LOOPS.get(loop.kind, loop.kind)
+    if loop.stages is not None:
+        yield "stages"
+    if persistent_turns(loop):
+        yield "persistent"
+    if (read := buffers_read(header(loop))) and read & buffers_written(loop):
+        yield "changed-bound"
+
+
 def constructs_of(node: Node) -> Iterator[str]:
     match node:
         case Var() | Const():
             pass
-        case For(kind=kind) if kind not in ORDERED_LOOPS:
-            yield LOOPS.get(kind, kind)
-        case For(stages=int()):
-            yield "stages"
+        case For():
+            yield from loop_constructs(node)
         case If(otherwise=otherwise):
             yield from ("condition", "else") if otherwise else ("condition",)
         case Select():
@@ -192,7 +202,7 @@ def constructs_of(node: Node) -> Iterator[str]:
             yield type(node).__name__.lower()
         case Buffer() | Load() | Cast() | Compare() | Unary() | Ramp() | Pack() | Extract():
             pass
-        case Store() | For() | Let() | Alloc() | Alias() | Transfer():
+        case Store() | Let() | Alloc() | Alias() | Transfer():
             pass
         case Axis() | View() | Strided() | Window() | Kernel():
             pass

@@ -12,7 +12,7 @@ from tilefuzz.harness.campaign.constructs import constructs, spelling
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
-from tilefuzz.oracles.expected import expect
+from tilefuzz.oracles.expected import expect, steps_after_edit
 from tilefuzz.targets.target import Target, UsageError
 
 MUTANTS = "mutants"
@@ -71,10 +71,11 @@ def with_drawn_options(
 def mutant(case: Case, choices: Choices, profile: Profile) -> Case:
     """Mutate a case a few times. A mutation that leaves it with no single answer is dropped."""
     for _ in range(choices.pick(MUTATION_COUNTS)):
+        steps = steps_after_edit(case)
         for _ in range(TRIES_PER_MUTATION):
             try:
                 changed = parse(print_case(mutate(case, choices, profile)))
-                expect(changed)
+                expect(changed, steps)
             except CaseError:
                 continue
             if changed != case:

@@ -1,4 +1,4 @@
-"""Passes that make calls, mutable scalars, while loops, jumps and warp operations plainer."""
+"""Passes that make calls, mutable scalars, loops, jumps and warp operations plainer."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,9 +6,11 @@ from dataclasses import replace
 from tilefuzz.harness.reduce.edits import Replacement, edited
 from tilefuzz.ir.build import Names, convert, loop
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.expressions import Buffer, Const, Expr, Load, Var
-from tilefuzz.ir.statements import WARP, Alloc, Break, Continue, Kernel, Let, Store, WarpOp, While
-from tilefuzz.ir.walk import Node, buffers_read, find, names, rewrite
+from tilefuzz.ir.control import persistent_turns
+from tilefuzz.ir.expressions import Binary, Buffer, Compare, Const, Expr, Load, Var
+from tilefuzz.ir.statements import WARP, Alloc, Break, Continue, For, Let, Store, WarpOp, While
+from tilefuzz.ir.walk import N, Node, buffers_read, find, names, rewrite
+from tilefuzz.transforms.folding import fold
 from tilefuzz.transforms.lower_control import inline_calls
 
 # Few faults of a loop need more trips.
@@ -24,19 +26,56 @@ def inline_variables(case: Case) -> Iterator[Case]:
     """Replace a mutable scalar, wherever it is read, by one of the values that it is given."""
     stores = find(case.kernel, Store)
     for alloc in find(case.kernel, Alloc):
-        if alloc.buffer.shape == (1,) and alloc.buffer.scope == "local":
+        if is_variable(alloc.buffer):
             for value in dict.fromkeys(store.value for store in stores if store.buffer == alloc.buffer):
                 if alloc.buffer not in buffers_read(value):
                     yield replace(case, kernel=with_fixed_value(case.kernel, alloc.buffer, value))
 
 
-def with_fixed_value(kernel: Kernel, variable: Buffer, value: Expr) -> Kernel:
+def is_variable(buffer: Buffer) -> bool:
+    return buffer.shape == (1,) and buffer.scope == "local"
+
+
+def with_fixed_value(code: N, variable: Buffer, value: Expr) -> N:
     def edit(node: Node) -> Replacement:
         if isinstance(node, Alloc | Store | Load) and node.buffer == variable:
             return value if isinstance(node, Load) else ()
         return node
 
-    return rewrite(kernel, edit)
+    return rewrite(code, edit)
+
+
+def restore_loops(case: Case) -> Iterator[Case]:
+    """Turn a persistent loop, or a `while` loop that counts, into the `for` loop with the same iterations."""
+    stores, name = find(case.kernel, Store), Names(names(case.kernel)).fresh("trip")
+
+    def edit(node: Node) -> Iterator[Replacement]:
+        if isinstance(node, For) and (turns := persistent_turns(node)):
+            yield loop(turns.var, turns.stop, (*node.body[:-1], *turns.body), node.kind)
+        elif isinstance(node, While):
+            for advance in dict.fromkeys(find(node.body, Store)):
+                first = next(store.value for store in stores if store.buffer == advance.buffer)
+                yield from counted_loops(node, advance, first, name)
+
+    return edited(case, edit)
+
+
+def counted_loops(old: While, advance: Store, first: Expr, name: str) -> Iterator[For]:
+    """If a store steps a counter, run from its first value to each bound that the loop compares it with."""
+    counter = Load(advance.buffer, advance.indices)
+    match advance.value:
+        case Binary("+" | "-" as op, left, Const(distance)) if left == counter and is_variable(
+            advance.buffer
+        ):
+            var, step = Var(name, counter.dtype), counter.like(distance if op == "+" else -distance)
+        case _:
+            return
+    start = fold(first + step) if old.body[0] == advance else first
+    body = with_fixed_value(old.body, advance.buffer, var)
+    for stop in dict.fromkeys(
+        test.right for test in find(old, Compare) if test.left in (counter, advance.value)
+    ):
+        yield For(var, start, stop, step, "range", body)
 
 
 def plain_control(case: Case) -> Iterator[Case]:

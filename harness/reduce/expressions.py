@@ -7,8 +7,8 @@ from dataclasses import replace
 from tilefuzz.harness.reduce.edits import Replacement, edited, smaller
 from tilefuzz.harness.reduce.order import PLAINEST_LOOPS, PLAINEST_TYPES
 from tilefuzz.ir.build import Names, convert, store
-from tilefuzz.ir.case import Case, CaseError, Cycle, Run
-from tilefuzz.ir.dtypes import BOOL, DType, Number
+from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.dtypes import BOOL, DType
 from tilefuzz.ir.expressions import (
     FALSE,
     TRUE,
@@ -18,15 +18,14 @@ from tilefuzz.ir.expressions import (
     Expr,
     ExprBase,
     Load,
-    PaddedLoad,
     Select,
     Var,
     const,
 )
+from tilefuzz.ir.retyping import retyped, with_buffer_type
 from tilefuzz.ir.shapes import has_tiles, shape_of
-from tilefuzz.ir.statements import Alloc, Axis, ClippedStore, For, Kernel, Store
-from tilefuzz.ir.syntax.literals import nearest
-from tilefuzz.ir.walk import Node, children, find, names, rewrite, substitute, walk
+from tilefuzz.ir.statements import Alloc, Axis, For, Kernel
+from tilefuzz.ir.walk import Node, children, find, names, substitute, walk
 from tilefuzz.oracles.expected import expect
 
 
@@ -133,56 +132,3 @@ def plain_types(case: Case) -> Iterator[Case]:
 
 def plainer(dtype: DType) -> list[DType]:
     return [other for other in PLAINEST_TYPES[: PLAINEST_TYPES.index(dtype)] if other is not BOOL][:4]
-
-
-def held(value: Number, dtype: DType) -> Number:
-    kept = nearest(value, dtype)
-    return const(1, dtype).value if kept is None else kept
-
-
-def converted_inputs(case: Case, kernel: Kernel) -> tuple[Run, ...]:
-    def converted(value: Number | tuple[Number, ...], dtype: DType) -> Number | tuple[Number, ...]:
-        if isinstance(value, Cycle):
-            return Cycle([held(n, dtype) for n in value.pattern], len(value))
-        return tuple(held(n, dtype) for n in value) if isinstance(value, tuple) else held(value, dtype)
-
-    return tuple(
-        {p.name: converted(run[p.name], p.dtype) for p in kernel.params if p.name in run}
-        for run in case.inputs
-    )
-
-
-def retyped(case: Case, old: DType, new: DType) -> Case:
-    def edit(node: Node) -> Node:
-        match node:
-            case Const(value, dtype) if dtype is old:
-                return Const(held(value, new), new)
-            case Cast(dtype, value):
-                return convert(value, new if dtype is old else dtype)
-            case Buffer() | Var() if node.dtype is old:
-                return replace(node, dtype=new)
-        return node
-
-    kernel = rewrite(case.kernel, edit)
-    return replace(case, kernel=kernel, inputs=converted_inputs(case, kernel))
-
-
-def with_buffer_type(case: Case, buffer: Buffer, new: DType) -> Case:
-    changed = replace(buffer, dtype=new)
-
-    def edit(node: Node) -> Node:
-        match node:
-            case Buffer() if node == buffer:
-                return changed
-            case Load() if node.buffer == changed:
-                return Cast(buffer.dtype, node)
-            case PaddedLoad(pad=Const(pad)) if node.buffer == changed:
-                return Cast(buffer.dtype, replace(node, pad=Const(held(pad, new), new)))
-            case Cast(dtype, Cast(inner, value)) if inner is buffer.dtype:
-                return convert(value, dtype)
-            case Store(stored, _, value) | ClippedStore(stored, _, value) if stored == changed:
-                return replace(node, value=convert(value.value if isinstance(value, Cast) else value, new))
-        return node
-
-    kernel = rewrite(case.kernel, edit)
-    return replace(case, kernel=kernel, inputs=converted_inputs(case, kernel))

@@ -13,13 +13,10 @@ from tilefuzz.harness.reduce import control, copies, expressions, sizes, structu
 from tilefuzz.harness.reduce.oracle import Goal, first_alike, shortcut_for
 from tilefuzz.harness.reduce.order import complexity, count_degenerate
 from tilefuzz.ir.case import Case, CaseError
-from tilefuzz.ir.limits import LOOP_STEPS
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
-from tilefuzz.ir.statements import Break, While
-from tilefuzz.ir.walk import find
-from tilefuzz.oracles.expected import expect
+from tilefuzz.oracles.expected import steps_after_edit
 
 Pass = Callable[[Case], Iterator[Case]]
 
@@ -31,6 +28,7 @@ COARSE: tuple[Pass, ...] = (
     tiles.keep_one_output,
     tiles.store_early,
     structure.drop_statements,
+    control.restore_loops,
     structure.drop_buffers,
     structure.promote_temporaries,
     structure.unwrap,
@@ -68,9 +66,6 @@ FINE: tuple[Pass, ...] = (
 )
 CANDIDATES_PER_CALL = 8
 OVERTIME_SECONDS = 30
-# An edit may leave a loop with no end. So a candidate may take only so many more steps than the original.
-STEPS_FACTOR = 4
-SPARE_STEPS = 5000
 
 
 class Reducer:
@@ -88,7 +83,7 @@ class Reducer:
         self._clock, self._avoids = clock, avoids
         self.checker, self.case, self.outcome = checker, case, outcome
         self.goal = Goal(signature(case, outcome), outcome.verdict if keeps_verdict else None)
-        self._steps = LOOP_STEPS
+        self._steps = steps_after_edit(case)
         # Whether only numbers were left to shrink when the time ran out.
         self.is_minimal = False
         self._deadline = 0.0
@@ -99,9 +94,6 @@ class Reducer:
 
     def run(self, seconds: float) -> None:
         self._deadline = self._clock() + seconds
-        if find(self.case.kernel, While) or find(self.case.kernel, Break):
-            taken = sum(run.steps for run in expect(self.case))
-            self._steps = min(STEPS_FACTOR * taken + SPARE_STEPS, LOOP_STEPS)
         if self._shortcut == "stage" and self.goal.verdict:
             # The guilty stage may show another symptom than the finished kernel does.
             self._shortcut = "stage" if self._first_alike([print_case(self.case)]) == 0 else None

@@ -1,18 +1,17 @@
 """Passes that shrink extents, buffers and inputs."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from tilefuzz.harness.reduce.edits import smaller, stretches
 from tilefuzz.ir.case import Case, Cycle
 from tilefuzz.ir.dtypes import Number
-from tilefuzz.ir.expressions import Buffer, Const, Load, PaddedLoad, const
-from tilefuzz.ir.statements import WARP, Axis, For, WarpOp, Write
-from tilefuzz.ir.walk import Node, find, rewrite, substitute
+from tilefuzz.ir.expressions import Buffer, Const, Load, PaddedLoad
+from tilefuzz.ir.resizing import resized, with_loop_extent
+from tilefuzz.ir.statements import WARP, For, WarpOp, Write
+from tilefuzz.ir.walk import Node, find, rewrite
 from tilefuzz.oracles.expected import expect
 
 SHORT_PERIODS = (3, 7)
@@ -23,29 +22,6 @@ def drop_runs(case: Case) -> Iterator[Case]:
         yield replace(case, inputs=(run,))
 
 
-def resized(case: Case, shapes: Mapping[Buffer, tuple[int, ...]]) -> Case:
-    """Give buffers new shapes. Each keeps the corner of its inputs that fits, or else repeats them."""
-    inputs = [dict(run) for run in case.inputs]
-    for buffer, shape in shapes.items():
-        for run in inputs:
-            if isinstance(given := run.get(buffer.name), Cycle) or (given and _grows(buffer, shape)):
-                assert isinstance(given, tuple)
-                run[buffer.name] = Cycle(
-                    given.pattern if isinstance(given, Cycle) else given, math.prod(shape)
-                )
-            elif given:
-                values = np.array(run[buffer.name], object).reshape(buffer.shape)
-                run[buffer.name] = tuple(values[tuple(map(slice, shape))].flat)
-    kernel = substitute(
-        case.kernel, {buffer: replace(buffer, shape=shape) for buffer, shape in shapes.items()}
-    )
-    return replace(case, kernel=kernel, inputs=tuple(inputs))
-
-
-def _grows(buffer: Buffer, shape: tuple[int, ...]) -> bool:
-    return any(new > old for new, old in zip(shape, buffer.shape, strict=True))
-
-
 def shrink_extents(case: Case) -> Iterator[Case]:
     """Shrink one extent wherever it occurs, since a loop, its axis and its buffers have to agree."""
     buffers = list(dict.fromkeys(find(case.kernel, Buffer)))
@@ -53,19 +29,7 @@ def shrink_extents(case: Case) -> Iterator[Case]:
     has_warps = bool(find(case.kernel, WarpOp))
     for old in sorted({*stops, *(extent for buffer in buffers for extent in buffer.shape)}, reverse=True):
         for new in [WARP] * (has_warps and old > WARP) + smaller(old, least=1):
-            shapes = {b: tuple(new if extent == old else extent for extent in b.shape) for b in buffers}
-            shrunk = resized(case, shapes)
-            yield replace(shrunk, kernel=rewrite(shrunk.kernel, partial(with_extent, old=old, new=new)))
-
-
-def with_extent(node: Node, old: int, new: int) -> Node:
-    match node:
-        case Axis(extent=extent) if extent == old:
-            return replace(node, extent=new)
-        # A reversed index counts down from the extent less one.
-        case Const(value, dtype) if dtype.is_integer and value > 1 and value in (old, old - 1):
-            return const(value - old + new, dtype)
-    return node
+            yield with_loop_extent(case, old, new)
 
 
 def drop_all_data(case: Case) -> Iterator[Case]:

@@ -1,21 +1,15 @@
 """Passes for tiles and atomics. A try may cost a second of compiling, so each makes few, and bold ones."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from tilefuzz.harness.reduce.edits import Replacement, edited, with_parameter
-from tilefuzz.harness.reduce.sizes import resized, with_extent
 from tilefuzz.ir.build import Names, convert, store, whole, window
-from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL
 from tilefuzz.ir.expressions import (
     TRUE,
-    Arange,
-    Broadcast,
     Buffer,
     Dot,
     Expr,
@@ -23,12 +17,12 @@ from tilefuzz.ir.expressions import (
     Load,
     PaddedLoad,
     Reduce,
-    Reshape,
     Scan,
     Slice,
     Sort,
     Var,
 )
+from tilefuzz.ir.resizing import resized, with_tile_extent
 from tilefuzz.ir.shapes import has_tiles, shape_of, works_on_tiles
 from tilefuzz.ir.statements import Atomic, ClippedStore, For, Kernel, Let, Stmt, StmtBase, Store
 from tilefuzz.ir.traits import body_fields, lasting_declarations, reads, writes
@@ -182,27 +176,6 @@ def drop_edges(case: Case) -> Iterator[Case]:
 def shrink_tiles(case: Case) -> Iterator[Case]:
     """Shrink one extent in all the tiles and buffers that have it."""
     tiles = [shape_of(node) for node in expressions(case.kernel) if is_tile(node)]
-    buffers = list(dict.fromkeys(find(case.kernel, Buffer)))
     for old in sorted({extent for shape in tiles for extent in shape}, reverse=True):
         for new in dict.fromkeys(n for n in (2, PRODUCT_EXTENT, old // 2) if 1 < n < old):
-            shrunk = resized(case, {buffer: _shrunk(buffer.shape, old, new) for buffer in buffers})
-            yield replace(shrunk, kernel=rewrite(shrunk.kernel, partial(_with_tile_extent, old=old, new=new)))
-
-
-def _shrunk(shape: tuple[int, ...], old: int, new: int) -> tuple[int, ...]:
-    return tuple(new if extent == old else extent for extent in shape)
-
-
-def _with_tile_extent(node: Node, old: int, new: int) -> Node:
-    match node:
-        case Slice() | Arange() if node.extent == old:
-            return replace(node, extent=new)
-        case Broadcast() | Var():
-            return replace(node, shape=_shrunk(node.shape, old, new))
-        case Reshape(value, shape) if shape:
-            # Its largest axis takes up the difference.
-            shrunk, largest = _shrunk(shape, old, new), shape.index(max(shape))
-            with suppress(CaseError):
-                extent = math.prod(shape_of(value)) * shrunk[largest] // math.prod(shrunk)
-                return replace(node, shape=(*shrunk[:largest], extent, *shrunk[largest + 1 :]))
-    return with_extent(node, old, new)
+            yield with_tile_extent(case, old, new)

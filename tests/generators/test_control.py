@@ -22,6 +22,7 @@ from tilefuzz.ir.printer import print_case, print_kernel
 from tilefuzz.ir.statements import WarpOp
 from tilefuzz.ir.typecheck import verify
 from tilefuzz.ir.walk import find, walk
+from tilefuzz.ir.warps import SHUFFLES
 from tilefuzz.oracles.expected import expect
 
 CONTROL = (Feature.WHILE_LOOPS, Feature.JUMPS, Feature.CALLS, Feature.WARP_OPS)
@@ -104,11 +105,11 @@ def test_an_excluded_warp_operation_is_left_out():
 def test_a_mutation_changes_a_warp_operation_into_another_valid_one():
     case = parse("def kernel(A: i32[32]):\n for t in threads(32):\n  y = warp_sum(t)\n  A[t] = y")
     ops = set()
-    for seed in range(150):
+    for seed in range(400):
         with suppress(CaseError):
             verify(kernel := mutate(case, RandomChoices(seed), PROFILE).kernel)
             ops |= {stmt.op for stmt in find(kernel, WarpOp)}
-    assert ops == {"warp_sum", "warp_min", "warp_max", "warp_and", "warp_or"}
+    assert ops - set(SHUFFLES) == {"warp_sum", "warp_min", "warp_max", "warp_and", "warp_or"}
 
 
 def test_a_restated_kernel_gives_the_same_answer(monkeypatch):

@@ -1,6 +1,8 @@
+import pytest
+
 from tests.compiler.lowering.checks import emulated
 from tilefuzz import parse
-from tilefuzz.harness.reduce.control import plain_control
+from tilefuzz.harness.reduce.control import plain_control, restore_loops
 from tilefuzz.harness.reduce.oracle import first_alike
 from tilefuzz.harness.reduce.sizes import shrink_extents
 from tilefuzz.ir.printer import print_kernel, print_statement
@@ -52,3 +54,26 @@ def test_a_warp_operation_gets_plainer():
 def test_several_warps_shrink_to_one():
     case = parse("def kernel(A: i32[96]):\n for t in threads(96):\n  y = warp_sum(t)\n  A[t] = y")
     assert print_kernel(next(shrink_extents(case)).kernel) == print_kernel(case.kernel).replace("96", "32")
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "k = variable(2)\n while k < n:\n  A[k] = 1\n  k += 3",
+        "k = variable(-1)\n while k + 3 < n:\n  k += 3\n  A[k] = 1",
+        "k = variable(2)\n while True:\n  if not k < n: break\n  A[k] = 1\n  k += 3",
+    ],
+    ids=["late", "early", "break"],
+)
+def test_a_while_loop_that_counts_becomes_the_for_loop(loop):
+    (case,) = restore_loops(parse(f"def kernel(A: i32[16], n: i32):\n {loop}\ninputs = {{'n': 15}}"))
+    text = print_statement(case.kernel.body[-1])
+    assert text.startswith("for trip in range(2, n, 3):")
+    assert text.endswith("A[trip] = 1")
+
+
+def test_persistent_blocks_become_a_plain_grid():
+    (case,) = restore_loops(
+        parse("def kernel(A: i32[7]):\n for b in grid(3):\n  for i in range(b, 7, 3): A[i] = i")
+    )
+    assert case == parse("def kernel(A: i32[7]):\n for i in grid(7): A[i] = i")

@@ -1,4 +1,4 @@
-"""Small changes to the nodes of the tile language. Each keeps its shape, and so the profile's sizes."""
+"""Small changes to the nodes of the tile language, each of which keeps its shape, and other tile sizes."""
 
 from dataclasses import replace
 from itertools import permutations
@@ -6,6 +6,8 @@ from typing import get_args
 
 from tilefuzz.generators import tile_config
 from tilefuzz.generators.choices import Choices
+from tilefuzz.generators.profile import TileSizes
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import (
     TRUE,
     Const,
@@ -20,6 +22,7 @@ from tilefuzz.ir.expressions import (
     ReduceOp,
     Scan,
     ScanOp,
+    Shape,
     Slice,
     Sort,
     Split,
@@ -27,9 +30,40 @@ from tilefuzz.ir.expressions import (
     Transpose,
     const,
 )
+from tilefuzz.ir.resizing import with_tile_extent
 from tilefuzz.ir.shapes import has_tiles, shape_of
-from tilefuzz.ir.statements import Atomic, AtomicOp, ClippedStore, For, Stmt, Store
-from tilefuzz.ir.walk import Node
+from tilefuzz.ir.statements import Atomic, AtomicOp, ClippedStore, For, Kernel, Stmt, Store
+from tilefuzz.ir.walk import Node, expressions, find
+
+
+def with_other_tile_size(case: Case, choices: Choices, sizes: TileSizes) -> Case:
+    """Put a nearby extent of the profile in the place of one that the tiles have."""
+    known = sorted({extent for shape in _shapes(case.kernel) for extent in shape} - {1})
+    changes = [
+        (old, new)
+        for old in known
+        for new in sizes.all_extents
+        if new != old and max(old, new) <= tile_config.MAX_SIZE_FACTOR * min(old, new)
+    ]
+    return with_tile_extent(case, *choices.pick(changes)) if changes else case
+
+
+def keeps_sizes(old: Kernel, new: Kernel, sizes: TileSizes) -> bool:
+    """Tell whether each tile and each product that a mutation has brought in is within the sizes."""
+    return all(map(sizes.holds, _shapes(new) - _shapes(old))) and all(
+        {rows, columns} <= set(sizes.product_extents) and depth in sizes.product_depths
+        for rows, columns, depth in _products(new) - _products(old)
+    )
+
+
+def _shapes(kernel: Kernel) -> set[Shape]:
+    return set(map(shape_of, expressions(kernel)))
+
+
+def _products(kernel: Kernel) -> set[tuple[int, int, float]]:
+    """Give the rows, the columns and the depth in bytes of each product."""
+    factors = [(shape_of(dot.left), shape_of(dot.right), dot.left.dtype.bits) for dot in find(kernel, Dot)]
+    return {(left[-2], right[-1], left[-1] * bits / 8) for left, right, bits in factors}
 
 
 def has_tile_mutations(node: Node) -> bool:
