@@ -5,9 +5,15 @@ from dataclasses import dataclass, field
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.expressions import Shape
-from tilefuzz.targets.gluon.layouts import Layout
+from tilefuzz.targets.gluon.layouts import Layout, bits
+from tilefuzz.targets.gluon.policies import policy_keyword
+from tilefuzz.targets.gluon.style import GluonStyle
 
 _BLOCK = "descriptor.dtype, descriptor.block_shape, descriptor.layout"
+_MBARRIERS = (
+    "hopper.mbarrier.allocate_mbarrier()",
+    "gl.allocate_shared_memory(gl.int64, [gl.num_ctas()], hopper.mbarrier.MBarrierLayout())",
+)
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,12 @@ class Function:
     lines: Sequence[str]
     shape: Shape = ()
     layout: Layout | None = None
+    # Any other runs in Python while the kernel is compiled.
+    is_jit: bool = True
+
+
+# This is how Triton defines it (language/standard.py).
+SIGMOID = Function({"x": None}, ["return 1 / (1 + gl.exp(-x))"])
 
 
 @dataclass
@@ -34,15 +46,20 @@ class Functions:
         return name
 
 
-def tma_load(functions: Functions, block: Shape, layout: Layout, worker_warps: int) -> str:
-    """Name a function that loads a block, as in the tutorial `04-tma.py`.
+def tma_load(style: GluonStyle, functions: Functions, buffer: str, block: Shape, layout: Layout) -> str:
+    """Name a function that loads a block of a buffer, as in the tutorial `04-tma.py`.
 
-    If there are `worker_warps`, they start the copy, as in `08-warp-specialization.py`.
+    If the buffer has `workers`, they start the copy, as in `08-warp-specialization.py`.
     """
+    pick = style.variant_of(buffer, "tma").pick
+    # Partitions are made of whole groups of four warps (TritonGPUOps.td, `warp_specialize`).
+    worker_warps = int(style.of("workers", buffer)) * style.machine.has_warp_groups
+    further_arrivals = pick((0, 0, 1, 3))
     start = [
         "hopper.mbarrier.expect(arrived, descriptor.block_type.nbytes)",
         "hopper.fence_async_shared()",
-        "hopper.tma.async_load(descriptor, corner, arrived, block)",
+        f"hopper.tma.async_load(descriptor, corner, arrived, block{policy_keyword(style, buffer, 'tma')})",
+        *[f"hopper.mbarrier.arrive(arrived, count={further_arrivals})"] * bool(further_arrivals),
     ]
     finish = ["hopper.mbarrier.wait(arrived, phase=0, deps=[block])", f"loaded = block.load({layout})"]
     if worker_warps:
@@ -50,11 +67,12 @@ def tma_load(functions: Functions, block: Shape, layout: Layout, worker_warps: i
         worker = functions.name("start_copy", Function(dict.fromkeys(started), start))
         default = functions.name("finish_copy", Function(dict.fromkeys(finished), [*finish, "return loaded"]))
         partitions = f"[({default}, ({', '.join(finished)})), ({worker}, ({', '.join(started)}))]"
-        start, finish = [], [f"loaded = gl.warp_specialize({partitions}, [{worker_warps}])"]
+        registers = pick(("", "", ", [24]", ", [48]"))
+        start, finish = [], [f"loaded = gl.warp_specialize({partitions}, [{worker_warps}]{registers})"]
     lines = [
         f"block = gl.allocate_shared_memory({_BLOCK})",
-        "arrived = hopper.mbarrier.allocate_mbarrier()",
-        "hopper.mbarrier.init(arrived, count=1)",
+        f"arrived = {pick(_MBARRIERS)}",
+        f"hopper.mbarrier.init(arrived, count={1 + further_arrivals})",
         *start,
         *finish,
         "hopper.mbarrier.invalidate(arrived)",
@@ -63,14 +81,31 @@ def tma_load(functions: Functions, block: Shape, layout: Layout, worker_warps: i
     return functions.name("tma_load", Function({"descriptor": None, "corner": None}, lines, block, layout))
 
 
-def tma_write(functions: Functions, method: str, layout: Layout) -> str:
+def tma_write(style: GluonStyle, functions: Functions, buffer: str, method: str, layout: Layout) -> str:
     """Name a function that stores a block, or updates one with an atomic. `method` is Triton's word."""
+    policy = policy_keyword(style, buffer, "tma") if method == "store" else ""
+    until_written = style.variant_of(buffer, "tma").pick(("", ", read_only=False"))
     lines = [
         f"block = gl.allocate_shared_memory({_BLOCK}, value)",
         "hopper.fence_async_shared()",
-        f"hopper.tma.async_{method}(descriptor, corner, block)",
-        "hopper.tma.store_wait(pendings=0)",
+        f"hopper.tma.async_{method}(descriptor, corner, block{policy})",
+        f"hopper.tma.store_wait(pendings=0{until_written})",
     ]
     return functions.name(
         f"tma_{method}", Function({"descriptor": None, "corner": None, "value": layout}, lines)
     )
+
+
+def bitonic_sort(shape: Shape, axis: int, descending: bool, layout: Layout) -> Function:
+    """Sort along an axis, given each element's position on it. Each step compares pairs of elements."""
+    lines = [
+        f"for stage in range(1, {bits(shape[axis]) + 1}):",
+        "    for step in range(stage):",
+        "        distance = 1 << (stage - 1 - step)",
+        f"        partner = gl.gather(x, positions ^ distance, {axis})",
+        f"        rises = (positions >> stage) & 1 == {int(descending)}",
+        "        takes_less = rises == (positions & distance == 0)",
+        "        x = gl.where(gl.where(takes_less, partner < x, partner > x), partner, x)",
+        "return x",
+    ]
+    return Function(dict.fromkeys(("x", "positions"), layout), lines, shape, layout)

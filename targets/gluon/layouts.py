@@ -56,44 +56,66 @@ def spread(count: int, room: list[int], order: Sequence[int], variant: Variant, 
     return counts
 
 
+def _across_cluster(shape: Shape, machine: Machine, variant: Variant) -> list[list[int]]:
+    """Give the `cga_layout`: the second block of a cluster has half of an axis, or a copy of everything."""
+    if machine.ctas == 1:
+        return []
+    halved = variant.pick([*(axis for axis, extent in enumerate(shape) if extent > 1), None])
+    return [[int(axis == halved) for axis in range(len(shape))]]
+
+
+def _text(kind: str, *fields: object, cluster: Sequence[Sequence[int]]) -> Layout:
+    return f"gl.{kind}{(*fields, cluster) if cluster else fields}"
+
+
+def _blocked_fields(shape: Shape, machine: Machine, variant: Variant) -> list[list[int]]:
+    """Choose the elements of a thread, the lanes and the warps along each axis, and the order of the axes."""
+    order, room, spare = variant.order(len(shape)), list(shape), _spare_bits(shape, machine, variant)
+    share = max(math.prod(shape) // machine.threads, 1) << spare
+    own = min(variant.pick((1, 2, 4, 4, 8, 16)), share)
+    sizes = spread(own, room, variant.pick((order[:1], order)), variant, spare)
+    lanes = spread(machine.lanes, room, order, variant, variant.pick((0, spare)))
+    return [sizes, lanes, spread(machine.warps, room, order, variant), order]
+
+
 def blocked(shape: Shape, machine: Machine, variant: Variant) -> Layout:
-    return _blocked(shape, machine, variant, paired=False)
+    fields = _blocked_fields(shape, machine, variant)
+    return _text("BlockedLayout", *fields, cluster=_across_cluster(shape, machine, variant))
 
 
 def is_blocked(layout: Layout) -> bool:
     return layout.startswith("gl.BlockedLayout")
 
 
-def paired(shape: Shape, machine: Machine, variant: Variant) -> Layout:
-    """Give a layout in which one thread holds both elements of the last axis, as `split` demands."""
-    return _blocked(shape[:-1], machine, variant, paired=True)
-
-
-def _blocked(shape: Shape, machine: Machine, variant: Variant, paired: bool) -> Layout:
-    order, room, spare = variant.order(len(shape)), list(shape), _spare_bits(shape, machine, variant)
-    share = max(math.prod(shape) // machine.threads, 1) << spare
-    own = min(variant.pick((1, 2, 4, 4, 8, 16)), share)
-    sizes = spread(own, room, variant.pick((order[:1], order)), variant, spare)
-    lanes = spread(machine.lanes, room, order, variant, variant.pick((0, spare)))
-    warps = spread(machine.warps, room, order, variant)
-    if paired:
-        sizes, lanes, warps, order = [*sizes, 2], [*lanes, 1], [*warps, 1], [len(shape), *order]
-    return f"gl.BlockedLayout({sizes}, {lanes}, {warps}, {order})"
+def in_pairs(shape: Shape, machine: Machine, variant: Variant) -> Layout:
+    """Give a layout in which a thread holds both of each pair along the last axis, as `split` demands."""
+    pairs = (*shape[:-1], shape[-1] // 2)
+    sizes, lanes, warps, order = _blocked_fields(pairs, machine, variant)
+    sizes[-1] = 2 * min(sizes[-1], pairs[-1])
+    if pairs[-1] == 1:
+        # Threads that are left over have to hold copies along another axis.
+        for counts in (lanes, warps) if len(shape) > 1 else ():
+            counts[0], counts[-1] = counts[0] * counts[-1], 1
+    order.sort(key=lambda axis: axis != len(shape) - 1)
+    return _text(
+        "BlockedLayout", sizes, lanes, warps, order, cluster=_across_cluster(pairs, machine, variant)
+    )
 
 
 def linear(shape: Shape, machine: Machine, variant: Variant) -> Layout:
-    """Deal the bits of the axes to lanes, warps and registers. A basis of zeros makes copies."""
-    bases, lanes, threads = (
-        unit_bases(shape, variant.order(len(shape))),
-        bits(machine.lanes),
-        bits(machine.threads),
+    """Deal the bits of the axes to lanes, warps, blocks and registers. A basis of zeros makes copies."""
+    bases = unit_bases(shape, variant.order(len(shape)))
+    lanes, threads, spread_out = (
+        bits(n) for n in (machine.lanes, machine.threads, machine.threads * machine.ctas)
     )
-    copies = max(threads - len(bases), 0) + _spare_bits(shape, machine, variant)
+    copies = max(spread_out - len(bases), 0) + _spare_bits(shape, machine, variant)
     bases = variant.shuffled([*bases, *[[0] * len(shape)] * copies])
+    registers = bases[spread_out:]
     if variant.pick((False, True)):
         # Wide accesses need neighbours in one thread.
-        bases[threads:] = sorted(bases[threads:], key=sum)
-    return f"gl.DistributedLinearLayout{bases[threads:], bases[:lanes], bases[lanes:threads], [], [*shape]}"
+        registers.sort(key=sum)
+    fields = registers, bases[:lanes], bases[lanes:threads], bases[threads:spread_out], [*shape]
+    return f"gl.DistributedLinearLayout{fields}"
 
 
 def slice_of_another(shape: Shape, machine: Machine, variant: Variant) -> Layout:
@@ -107,7 +129,8 @@ def mma_v2(shape: Shape, machine: Machine, variant: Variant) -> Layout:
     instruction = [1, 16, 8][-len(shape) :]
     room = [max(extent // size, 1) for extent, size in zip(shape, instruction, strict=True)]
     warps = spread(machine.warps, room, range(len(shape)), variant, _spare_bits(shape, machine, variant))
-    return f"gl.NVMMADistributedLayout([2, 0], {warps}, {instruction})"
+    cluster = _across_cluster(tuple(room), machine, variant)
+    return _text("NVMMADistributedLayout", [2, 0], warps, instruction, cluster=cluster)
 
 
 def mma_v3(shape: Shape, machine: Machine, variant: Variant, depth: int = 16) -> Layout:
@@ -118,15 +141,25 @@ def mma_v3(shape: Shape, machine: Machine, variant: Variant, depth: int = 16) ->
     return f"gl.NVMMADistributedLayout([3, 0], {[WARP_GROUP * groups, across]}, {[16, columns, depth]})"
 
 
+def mfma(shape: Shape, machine: Machine, variant: Variant, k_width: int = 4) -> Layout:
+    """Give the layout of the accumulator of an `mfma`, to which a lane gives `k_width` neighbours."""
+    size = variant.pick([n for n in (16, 32) if n <= max(min(shape[-2:]), 16)])
+    room = [*shape[:-2], *(max(extent // size, 1) for extent in shape[-2:])]
+    warps = spread(machine.warps, room, range(len(shape)), variant)
+    fields = machine.cdna, [size, size, k_width * machine.lanes // size], variant.pick((True, False)), warps
+    tiles = [*[1] * (len(shape) - 2), *(variant.pick((1, 1, min(left, 2))) for left in room[-2:])]
+    return f"gl.amd.AMDMFMALayout{(*fields, 32, tiles) if max(tiles) > 1 else fields}"
+
+
 def _of_tensor_cores(shape: Shape, machine: Machine, variant: Variant, is_operand: bool) -> Layout:
     """Give an accumulator's or an operand's layout, or a slice of one. If none suits, give a blocked one."""
     axes = [variant.pick((0, 1))] if len(shape) == 1 else []
     whole = with_new_axis(shape, axes[0], 1) if axes else shape
     padded = math.prod(whole[:-2]) * max(whole[-2], 16) * max(whole[-1], 8)
-    if not machine.capability or len(whole) > 3 or padded > MOST_REGISTERS * machine.lanes * 2:
+    if len(whole) > 3 or padded > MOST_REGISTERS * machine.lanes * 2:
         return blocked(shape, machine, variant)
     is_v3 = machine.has_wgmma and len(whole) == 2 and variant.pick((False, False, True))
-    layout = (mma_v3 if is_v3 else mma_v2)(whole, machine, variant)
+    layout = (mfma if machine.cdna else mma_v3 if is_v3 else mma_v2)(whole, machine, variant)
     if is_operand:
         # Only the left operand of `warpgroup_mma` may lie in registers.
         index = 0 if is_v3 else variant.pick((0, 1))

@@ -89,6 +89,8 @@ def _wgmma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
             f"return hopper.warpgroup_mma_wait(num_outstanding=0, deps=[pending, {kept}])[0]",
         ]
     else:
+        if dtype.is_fp8 and dot.dtype is F32:
+            keywords += variant.pick(("", ", max_num_imprecise_acc=32"))
         lines.append(f"return hopper.warpgroup_mma(a, b, total{keywords})")
     return Function({"a": a, "b": None, "total": layout}, lines, shape, layout)
 
@@ -101,6 +103,11 @@ def _tcgen05(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     block = (variant.pick([n for n in (128, 64) if n <= shape[0]]), shape[1])
     memory = f"blackwell.TensorMemoryLayout({block}, col_stride={32 // dot.dtype.bits})"
     layout = layouts.blocked(shape, machine, variant)
+    fresh = ", use_acc=False" * (dot.addend is None and variant.pick((False, True)))
+    separate = [f"blackwell.tcgen05_mma(a, b, sums{fresh})", "blackwell.tcgen05_commit(done)"]
+    message = variant.pick(
+        ("32x32b", "32x32b", "16x64b", "16x128b", "16x256b")[: 5 if dot.dtype is F32 else 1]
+    )
     lines = [
         _staged("a", dot.left.dtype, shape_of(dot.left), 1, variant),
         _staged("b", dot.right.dtype, shape_of(dot.right), 0, variant),
@@ -109,11 +116,10 @@ def _tcgen05(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
         "done = hopper.mbarrier.allocate_mbarrier()",
         "hopper.mbarrier.init(done, count=1)",
         "hopper.fence_async_shared()",
-        "blackwell.tcgen05_mma(a, b, sums)",
-        "blackwell.tcgen05_commit(done)",
+        *variant.pick((separate, [f"blackwell.tcgen05_mma(a, b, sums{fresh}, mbarriers=[done])"])),
         "hopper.mbarrier.wait(done, phase=0, deps=[a, b])",
         "hopper.mbarrier.invalidate(done)",
-        f"return gl.convert_layout(sums.load(), {layout})",
+        f"return gl.convert_layout(sums.load(sums.get_reg_layout(gl.num_warps(), {message!r})), {layout})",
     ]
     return Function(dict.fromkeys(("a", "b", "total")), lines, shape, layout)
 
@@ -123,13 +129,12 @@ def _mfma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     shape, dtype = shape_of(dot), F16 if dot.left.dtype.is_fp8 else dot.left.dtype
     if not machine.cdna or dot.dtype.bits != 32 or min(shape[-2:]) < 16:
         return None
-    size, k_width = variant.pick([n for n in (16, 32) if n <= min(shape[-2:])]), _MFMA_WIDTHS[dtype.bits]
-    room = [*shape[:-2], *(extent // size for extent in shape[-2:])]
-    warps = layouts.spread(machine.warps, room, range(len(shape)), variant)
-    instruction = [size, size, k_width * machine.lanes // size]
-    layout = f"gl.amd.AMDMFMALayout{machine.cdna, instruction, variant.pick((True, False)), warps}"
+    k_width = _MFMA_WIDTHS[dtype.bits]
+    layout = layouts.mfma(shape, machine, variant, k_width)
     a, b = (layouts.operand(layout, index, k_width) for index in (0, 1))
-    lines = [*_widened(F16) * dot.left.dtype.is_fp8, f"return gl.amd.cdna{machine.cdna}.mfma(a, b, total)"]
+    registers = variant.pick(("", "", ', cd_regclass="a"', ', cd_regclass="v"'))
+    lines = _widened(F16) * dot.left.dtype.is_fp8
+    lines.append(f"return gl.amd.cdna{machine.cdna}.mfma(a, b, total{registers})")
     return Function({"a": a, "b": b, "total": layout}, lines, shape, layout)
 
 

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import ClassVar
 
-from tilefuzz.ir.case import Case
-from tilefuzz.targets.gluon.options import OPTIONS, gluon_options
-from tilefuzz.targets.gluon.profile import PROFILE
+from tilefuzz.ir.case import Case, OptionValue
+from tilefuzz.targets.gluon.options import OPTIONS, gluon_options, suits_clusters
 from tilefuzz.targets.gluon.script import write
 from tilefuzz.targets.gluon.style import LACKING_IDIOMS, GluonStyle, Machine
 from tilefuzz.targets.target import option_key
@@ -16,8 +15,9 @@ from tilefuzz.targets.triton.writer import Script
 
 # The options that each of Gluon's own cures takes from a case.
 CURED_OPTIONS = {
+    "multibuffer": ("multibuffer",),
     "copies": ("async_copy", "workers"),
-    "cache_policy": ("cache_policy",),
+    **{key: (key,) for key in ("cache_policy", "packed", "inline_asm")},
     "shared": ("shared", "async_copy"),
     "product": ("product",),
     "layouts": ("layout", "variant"),
@@ -29,7 +29,6 @@ class GluonTarget(TritonTarget):
     name = "gluon"
     # Gluon is experimental, and renames things from release to release.
     compiler = replace(TritonTarget.compiler, oldest="3.9", install='pip install ".[gluon]"')
-    profile = PROFILE
     drawn_options: ClassVar[Drawn] = OPTIONS
     cures = (*CURED_OPTIONS, *TritonTarget.cures)
 
@@ -37,12 +36,20 @@ class GluonTarget(TritonTarget):
     def options_for(cls, case: Case) -> Drawn:
         return gluon_options(case)
 
+    def launch_options(self, case: Case) -> dict[str, OptionValue]:
+        options = super().launch_options(case)
+        if not suits_clusters(case.kernel):
+            options.pop("num_ctas", None)
+        return options
+
     def style(self, case: Case) -> GluonStyle:
-        backend = self.backend(case)
-        machine = Machine(
-            self.warps(case), backend.gpu_target[-1], backend.capability, _CDNA.get(backend.arch, 0)
-        )
+        backend, ctas = self.backend(case), int(self.launch_options(case).get("num_ctas", 1))
+        lanes, cdna = backend.gpu_target[-1], _CDNA.get(backend.arch, 0)
+        machine = Machine(self.warps(case), lanes, backend.capability, cdna, ctas)
         own, lacking = case.options.get(self.name, {}), LACKING_IDIOMS | backend.lacking_idioms
+        if ctas > 1:
+            # A histogram counts within one block.
+            lacking |= {("histogram", True)}
         return self.styled(case, GluonStyle(by_name=own, lacking=lacking, machine=machine))
 
     def script(self, case: Case) -> Script:

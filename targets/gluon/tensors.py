@@ -80,7 +80,7 @@ class TensorWriter:
 
     def is_shared(self, name: str) -> bool:
         owner = self.owners.get(name)
-        if owner is None or owner.dtype in (None, BOOL):
+        if owner is None or owner.dtype in (None, BOOL) or self.style.machine.ctas > 1:
             return False
         return self.style.of("shared", owner.name) != GluonStyle.shared or owner.is_copied
 
@@ -150,7 +150,7 @@ class TensorWriter:
             case ast.Name(name), _:
                 if self.is_shared(name):
                     read = self.natural(node) if layout in INFERRED else layout
-                    return self._converted(parsed(f"{name}.load({read})"), shape, read, layout)
+                    return self._converted(self._read(name, read), shape, read, layout)
                 return self._converted(node, shape, self.layout_of(name, shape, layout), layout)
             case ast.Subscript(value), _:
                 return ast.Subscript(self.expr(value, layouts.sliced(layout, *new_axes(node))), node.slice)
@@ -170,6 +170,17 @@ class TensorWriter:
                     gathered = ast.Call(func, [self.expr(source), self.expr(positions, own), axis], [])
                 return self._converted(gathered, shape, own, layout)
         return _with_operands(node, lambda each: self.operand(each, shape, layout))
+
+    def _read(self, name: str, layout: Layout) -> ast.expr:
+        """Load a variable from shared memory. AMD's compiler may be told that a copy has been awaited."""
+        owner = self.owners[name]
+        if (
+            owner.is_copied
+            and self.style.machine.cdna
+            and self.style.variant_of(owner.name, "read").pick((0, 1))
+        ):
+            return parsed(f"gl.amd.cdna4.async_copy.load_shared_relaxed({name}, {layout})")
+        return parsed(f"{name}.load({layout})")
 
     def operand(self, node: ast.expr, whole: Shape, layout: Layout) -> ast.expr:
         """Rewrite an operand, to which Gluon adds no leading axes (_semantic.py, `_broadcast_shapes`)."""
@@ -194,7 +205,7 @@ class TensorWriter:
             case "squeeze":
                 return parsed(f"gl.reshape({{}}, {self.shapes[call]})", self.expr(first))
             case "split":
-                layout = layouts.paired(shape, machine, self.style.variant_of(self.owner.name, "split"))
+                layout = layouts.in_pairs(shape, machine, self.style.variant_of(self.owner.name, "split"))
                 return ast.Call(call.func, [self.expr(first, layout)], [])
             case "join" if not shape:
                 # Gluon joins only tensors (language/_semantic.py, `join`).

@@ -1,12 +1,14 @@
 """Write Triton source that keeps to what Gluon's language has."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tilefuzz.ir.case import Case, OptionValue
 from tilefuzz.ir.dtypes import DType
 from tilefuzz.ir.expressions import (
     Arange,
+    Binary,
     Broadcast,
     Buffer,
     Dot,
@@ -15,7 +17,6 @@ from tilefuzz.ir.expressions import (
     Flip,
     Gather,
     Load,
-    Math,
     PaddedLoad,
     Reduce,
     Reshape,
@@ -26,13 +27,12 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import Body, Let, Store
 from tilefuzz.ir.walk import find, walk
-from tilefuzz.targets.gluon import functions, products, shared
+from tilefuzz.targets.gluon import arithmetic, functions, products, shared
 from tilefuzz.targets.gluon.functions import Functions
-from tilefuzz.targets.gluon.style import WARP_GROUP, GluonStyle
+from tilefuzz.targets.gluon.style import GluonStyle
 from tilefuzz.targets.gluon.tensors import Owner, drawn_layout
 from tilefuzz.targets.gluon.workspaces import fits_shared_memory
 from tilefuzz.targets.outside.barriers import BarrierPlacer
-from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import Identifiers
 from tilefuzz.targets.triton import tiles
 from tilefuzz.targets.triton.accesses import MemoryAccess
@@ -71,7 +71,7 @@ class GluonWriter(Writer):
         super().__init__(case, style)
         self.name = identifiers = _Identifiers(case)
         self.owners = identifiers.owners
-        self.functions = Functions()
+        self.functions, self.source_kernel = Functions(), case.kernel
         # The workspaces that move to shared memory, with the names of their temporaries.
         self.in_shared: dict[Buffer, str] = {}
         # The compiler places the barriers for shared memory.
@@ -96,7 +96,7 @@ class GluonWriter(Writer):
     def alloc(self, buffer: Buffer, scope: Body) -> None:
         before = len(self.scratch)
         super().alloc(buffer, scope)
-        is_wanted = self.style.of("shared", buffer.name) in shared.KINDS
+        is_wanted = self.style.of("shared", buffer.name) in shared.KINDS and self.style.machine.ctas == 1
         for workspace in self.scratch[before:]:
             if is_wanted and fits_shared_memory(buffer, workspace, scope):
                 self.in_shared[workspace] = buffer.name
@@ -104,8 +104,15 @@ class GluonWriter(Writer):
 
     def expr(self, expr: Expr) -> Value:
         match expr:
-            case Sort() | Math("sigmoid"):
-                raise UnsupportedError(f"Gluon has no {'sort' if isinstance(expr, Sort) else 'sigmoid'}")
+            case Sort(value, axis, descending) if not (value.dtype.is_fp8 and self.style.widen_fp8):
+                # Gluon has no sort.
+                shape = shape_of(expr)
+                sort = functions.bitonic_sort(shape, axis, descending, drawn_layout(self.style, "", shape))
+                return self._applied(
+                    self.functions.name("sort", sort), (value, _positions(shape, axis)), shape
+                )
+            case Binary() if found := arithmetic.spelling(expr, self.style, self.functions):
+                return self._applied(*found, shape_of(expr))
             case Flip(value, axis):
                 # Gluon has no flip.
                 shape = shape_of(expr)
@@ -117,6 +124,20 @@ class GluonWriter(Writer):
             case Dot():
                 return self._product(expr)
         return super().expr(expr)
+
+    def _applied(self, function: str, operands: Sequence[Expr], shape: Shape) -> Value:
+        """Call one of `functions`, whose operands all have this shape."""
+        tiles.require_powers_of_two(shape)
+        whole = (tiles.broadcast(self.expr(each), shape_of(each), shape, each.dtype) for each in operands)
+        return Value(f"{function}({', '.join(each.text for each in whole)})")
+
+    def operands(self, left: Expr, right: Expr) -> tuple[Value, Value]:
+        """Where zeros are made with `zeros_like`, make other constants of a tile with `full_like`."""
+        first, second = super().operands(left, right)
+        if second.literal and shape_of(left) and self.choice("zeros_like"):
+            first = self.named("operand", first)
+            return first, tiles.function("full_like", first, second)
+        return first, second
 
     def _extreme_position(self, reduce: Reduce) -> Value:
         """Reduce pairs of a value and its position, since Gluon has no `argmin` or `argmax`."""
@@ -141,26 +162,33 @@ class GluonWriter(Writer):
         loaded, buffer = super().load(load, other), load.buffer
         is_global = buffer not in self.registers and buffer.name not in self.in_shared.values()
         if is_global and loaded.text not in self.owners:
-            is_copied = bool(self.style.of("async_copy", buffer.name)) and is_copyable(buffer)
-            is_copied &= bool(self.style.machine.capability) and load not in self.described
+            machine = self.style.machine
+            # A lane of CDNA 4 copies 32 or 128 bits (language/amd/cdna4/async_copy.py).
+            can_copy = (
+                is_copyable(buffer) if machine.has_copies else (machine.cdna, buffer.dtype.bits) == (4, 32)
+            )
+            is_copied = (
+                can_copy and load not in self.described and bool(self.style.of("async_copy", buffer.name))
+            )
             self.owners[loaded.text] = Owner(buffer.name, buffer.dtype, is_copied=is_copied)
         return loaded
 
+    def descriptor_layout(self, descriptor: Descriptor) -> str:
+        return shared.nvmma_text(descriptor.swizzle or 0, descriptor.buffer.dtype, len(descriptor.block))
+
     def made_descriptor(self, pointer: str, descriptor: Descriptor, **keywords: object) -> Value:
-        layout = shared.nvmma_text(descriptor.swizzle or 0, descriptor.buffer.dtype, len(descriptor.block))
-        made = super().made_descriptor(pointer, descriptor, layout=layout, **keywords)
+        made = super().made_descriptor(
+            pointer, descriptor, layout=self.descriptor_layout(descriptor), **keywords
+        )
         return Value(made.text.replace("tl.", "hopper.tma.", 1))
 
     def block_access(self, access: MemoryAccess, descriptor: str, method: str, *arguments: str) -> Value:
-        block = self.described[access][0].block
-        layout = drawn_layout(self.style, access.buffer.name, block)
+        block, name = self.described[access][0].block, access.buffer.name
+        layout = drawn_layout(self.style, name, block)
         if method == "load":
-            # Partitions are made of whole groups of four warps (TritonGPUOps.td, `warp_specialize`).
-            can_specialize = self.style.machine.warps % WARP_GROUP == 0
-            workers = int(self.style.of("workers", access.buffer.name)) * can_specialize
-            function = functions.tma_load(self.functions, block, layout, workers)
+            function = functions.tma_load(self.style, self.functions, name, block, layout)
         else:
-            function = functions.tma_write(self.functions, method, layout)
+            function = functions.tma_write(self.style, self.functions, name, method, layout)
         return Value(f"{function}({', '.join([descriptor, *arguments])})")
 
 

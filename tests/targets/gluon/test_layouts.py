@@ -56,7 +56,7 @@ def test_a_linear_layout_of_shared_memory_is_a_bijection(shape):
 
 def test_a_pair_to_be_split_lies_in_one_thread():
     for number in VARIANTS:
-        sizes, lanes, warps, order = fields(layouts.paired((16, 4, 2), Machine(), Variant(number)))
+        sizes, lanes, warps, order = fields(layouts.in_pairs((16, 4, 2), Machine(), Variant(number)))
         assert (sizes[2], lanes[2], warps[2], order[0]) == (2, 1, 1, 2)
 
 
