@@ -8,7 +8,7 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import E4M3, F32, I32
 from tilefuzz.ir.expressions import Buffer, Cast, Dot, ExprBase, Math, Reduce, Select
 from tilefuzz.ir.printer import print_kernel
-from tilefuzz.ir.shapes import has_tiles
+from tilefuzz.ir.shapes import has_tiles, shape_of
 from tilefuzz.ir.statements import ORDERED_LOOPS, Atomic, For, Kernel
 from tilefuzz.ir.walk import find, walk
 from tilefuzz.targets.outside.errors import UnsupportedError
@@ -79,11 +79,14 @@ _UNRUN: Drawn = {
     "num_ctas": (1, 2),
     "clc": (False, False, True),
 }
-# Blackwell has passes for a reduction of what lies in tensor memory, by one group of warps and by two.
-_UNRUN_REDUCING: Drawn = {
-    "arch": _weighted(sm_100=1, sm_103=6, gfx942=2, gfx950=1),
-    "num_warps": (DEFAULT_WARPS, 8),
+# AMD's schedules of a loop are written for two stages, and for four warps at these sizes.
+_UNRUN_TWO_STAGES: Drawn = {
+    "arch": _weighted(sm_100=2, gfx942=7, gfx950=1),
+    "num_warps": (*[DEFAULT_WARPS] * 7, 8),
 }
+# Blackwell has passes for reducing the rows of a product that is as tall as tensor memory. Few kernels do so.
+_TENSOR_MEMORY_ROWS = 128
+_TALL_REDUCTIONS: Drawn = {"arch": ("sm_103",), "num_warps": (DEFAULT_WARPS, 8), "num_ctas": (1,)}
 _RUN: Drawn = {"arch": _weighted(sm_90=10, sm_80=5, sm_120=1), "num_ctas": (1,)}
 # Hopper's own products need whole groups of four warps, and few warps make long code of a large tile.
 _PRODUCT_WARPS = (*[DEFAULT_WARPS] * 6, 8, 2, 1)
@@ -139,11 +142,22 @@ def cuda_options(case: Case) -> Drawn:
         **{key: CUDA_OPTIONS[option_key(key)] for key in keys},
     }
     drawn["arch"] = CUDA_OPTIONS["arch"]
-    if products and zlib.crc32(print_kernel(kernel).encode()) % _UNRUN_PRODUCTS == 0:
-        drawn |= {**_UNRUN, **(_UNRUN_REDUCING if find(kernel, Reduce) else {})}
-    elif products:
-        drawn |= {**_RUN, **(_SPECIALIZING if specializable else {})}
+    if products:
+        drawn |= _product_options(kernel, is_specializable=bool(specializable))
     return drawn if _suits_ampere(kernel) else drawn | {"arch": [a for a in drawn["arch"] if a != "sm_80"]}
+
+
+def _product_options(kernel: Kernel, is_specializable: bool) -> Drawn:
+    """Give a kernel of products the back ends that suit it. Its text decides whether they can run it."""
+    lot = zlib.crc32(print_kernel(kernel).encode()) % _UNRUN_PRODUCTS
+    tall = {shape for shape in map(shape_of, find(kernel, Dot)) if shape[0] == _TENSOR_MEMORY_ROWS}
+    if lot != 1 and any(each.axis == 1 and shape_of(each.value) in tall for each in find(kernel, Reduce)):
+        return _TALL_REDUCTIONS
+    if lot:
+        return {**_RUN, **(_SPECIALIZING if is_specializable else {})}
+    loops = (loop for loop in find(kernel, For) if loop.kind == "range" and find(loop.body, Dot))
+    has_two_stages = not is_specializable and any(loop.stages in (None, 2) for loop in loops)
+    return {**_UNRUN, **(_UNRUN_TWO_STAGES if has_two_stages else {})}
 
 
 def offered_idioms(case: Case) -> Iterable[str]:
