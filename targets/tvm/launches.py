@@ -91,6 +91,9 @@ def _shape_problem(nest: Stmt) -> str | None:
         return "some stores of a launch lie outside its bound loops, so that every thread would do them"
     if any(len(found) != len(dict(found)) for found in shapes):
         return "two nested loops are bound to one axis"
+    stored = (access.buffer for access, path in accessed if access.writes and _bindings(path))
+    if any(buffer.dtype.is_packed and buffer.scope != "local" for buffer in stored):
+        return "several threads would store 4-bit elements, which may share a byte"
     for node, path in paths:
         if isinstance(node, Alloc) and node.buffer.scope != "local" and "threads" in dict(_bindings(path)):
             return "each thread would need a shared or global buffer of its own"

@@ -64,9 +64,9 @@ def _need_constants(steps: Collection[Step], cuda: bool) -> bool:
 def write(kernel: Kernel, steps: dict[int, Step], *, cuda: bool, style: Style = PLAIN) -> Script:
     """Write a kernel and its `steps`, which are keyed by their position in the case's schedule."""
     kernel = _with_unique_blocks(kernel)
-    writer = StirWriter(
-        replace(style, symbolic="nothing") if _need_constants(steps.values(), cuda) else style
-    )
+    if _need_constants(steps.values(), cuda):
+        style = replace(style, symbolic="nothing")
+    writer = StirWriter(style, cuda=cuda)
     function = writer.function(kernel)
     scheduler = ScheduleWriter(kernel, writer, cuda)
     calls, unwritten = [], {}

@@ -35,12 +35,7 @@ from tilefuzz.ir.statements import (
 from tilefuzz.ir.walk import find, substitute
 from tilefuzz.ir.warps import SHUFFLES
 from tilefuzz.targets.outside.loops import constant_trips
-from tilefuzz.targets.outside.writer import (
-    Identifiers,
-    indent,
-    type_name,
-    unsupported_statement,
-)
+from tilefuzz.targets.outside.writer import Identifiers, indent, type_name, unsupported_statement
 from tilefuzz.targets.tir.writer import TirWriter
 from tilefuzz.targets.tvm.style import Style
 
@@ -58,9 +53,9 @@ _WARP_OPS: dict[WarpFunction, str] = {
 
 
 class StirWriter(TirWriter):
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: Style, *, cuda: bool = False) -> None:
         super().__init__(zero_minus=style.zero_minus)
-        self.style = style
+        self.style, self.cuda = style, cuda
         # The value of each variable that stands for an extent or a stride.
         self.sizes: dict[str, int] = {}
         # The variable that stands for each extent of a parameter, where the code can see it.
@@ -168,9 +163,14 @@ class StirWriter(TirWriter):
         return [*(f"{size} = T.int32()" for size in self.sizes), *matches]
 
     def _stop(self, loop: For) -> str:
-        """Write a loop's end, as a parameter's extent if it equals one and its kind needs no constant."""
-        if isinstance(loop.stop, Const) and loop.var.dtype is I32 and loop.kind in ("range", "parallel"):
-            return self.extents.get(int(loop.stop.value)) or self.plain(loop.stop)
+        """Write a loop's end, as a parameter's extent if it equals one and need not be constant.
+
+        A launch's temporaries have constant sizes, and so have the loops that sweep them.
+        """
+        match loop:
+            case For(stop=Const(stop), kind="range" | "parallel") if loop.var.dtype is I32:
+                if stop in self.extents and not (self.cuda and _sweeps_temporary(loop)):
+                    return self.extents[int(stop)]
         return self.plain(loop.stop)
 
     def _called(self, call: Call) -> list[str]:
@@ -257,6 +257,10 @@ class StirWriter(TirWriter):
     def _block_body(self, body: Body) -> list[str]:
         buffers = [self._allocation("sblock_alloc_buffer", s.buffer) for s in body if isinstance(s, Alloc)]
         return buffers + self.body(tuple(stmt for stmt in body if not isinstance(stmt, Alloc)))
+
+
+def _sweeps_temporary(loop: For) -> bool:
+    return any(buffer.scope != "param" and buffer.size > 1 for buffer in find(loop, Buffer))
 
 
 def _needs_sight(call: Call) -> bool:

@@ -141,3 +141,24 @@ def test_wrong_code_with_a_packed_parameter_gets_its_blame(tvm):
         inputs = {"A": [1, 2, 3, 4]}
         """
     assert verdict(tvm, kernel).startswith("wrong-value codegen")
+
+
+def test_on_cuda_a_loop_over_a_temporary_keeps_its_constant(tvm):
+    kernel = """
+        def kernel(A: i32[5], B: i32[5]):
+            R = alloc(i32[5], "local")
+            for i in range(5):
+                R[i] = A[i]
+            for j in range(5):
+                B[j] = A[j]
+            A[0] = R[4]
+        """
+    source = tvm.source(case_of(kernel, "tvm", symbolic="shapes", backend="cuda"))
+    assert "i in T.serial(5)" in source
+    assert "j in T.serial(extent5)" in source
+    assert verdict(tvm, kernel, symbolic="shapes", backend="cuda") == "pass"
+
+
+def test_threads_do_not_store_into_one_byte(tvm):
+    kernel = "def kernel(A: e2m1[4]):\n    for i in parallel(4):\n        A[i] = 1.0\n"
+    assert "threadIdx" not in tvm.source(case_of(kernel, "tvm"))
