@@ -6,6 +6,7 @@ from dataclasses import replace
 from tilefuzz.devices.architectures import AMD_ARCHES, compute_capability
 from tilefuzz.ir.dtypes import BF16
 from tilefuzz.ir.expressions import Buffer, Dot
+from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import WARP, Barrier, Kernel, WarpOp
 from tilefuzz.ir.walk import expressions, find, statements
 from tilefuzz.targets.tilelang.style import Style
@@ -15,6 +16,8 @@ HOPPER, BLACKWELL = 90, 100
 # How often each is drawn. Code for AMD is only compiled, and so its cases do not count as checked.
 WEIGHTS = {"sm_90": 16, "sm_80": 7, "sm_100": 3, "sm_120": 2, "gfx942": 1, "gfx950": 1, CPU: 4}
 WAVEFRONT = 64
+# The rows and the columns that one wavefront takes of a product, at least: src/rocm/op/gemm.cc.
+_MFMA = 16
 
 
 def is_cuda(arch: str) -> bool:
@@ -51,10 +54,18 @@ def arches_for(kernel: Kernel) -> Sequence[str]:
 
 
 def styled_for(style: Style, arch: str, kernel: Kernel) -> Style:
-    """Tell the writer what it writes for. For a product, `threads` counts warps of 32 lanes."""
+    """Tell the writer what it writes for. On AMD, a product gets a wavefront for each warp of `threads`."""
     if is_cuda(arch):
         capability = compute_capability(arch)
         return replace(style, capability=capability, has_tma=capability >= HOPPER)
-    if arch != CPU and find(kernel, Dot):
-        style = replace(style, threads=style.threads * WAVEFRONT // WARP)
+    if arch != CPU and (products := find(kernel, Dot)):
+        style = replace(style, threads=WAVEFRONT * _wavefronts(style.threads // WARP, products))
     return replace(style, back_end="cpu" if arch == CPU else "hip", capability=0, has_tma=False)
+
+
+def _wavefronts(warps: int, products: Sequence[Dot]) -> int:
+    """Halve a count until it shares each product out evenly. A wavefront takes more columns than a warp."""
+    sizes = [(rows // _MFMA) * (columns // _MFMA) for *_, rows, columns in map(shape_of, products)]
+    while warps > 1 and any(size % warps for size in sizes):
+        warps //= 2
+    return max(warps, 1)

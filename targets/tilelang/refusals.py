@@ -19,4 +19,7 @@ REFUSALS = (
     # The threads that share a row are no power of two. TileLang expects the message in
     # `test_allreduce_rejects_non_power_of_two_logical_width`, in testing/python/language/.
     r"XOR-butterfly AllReduce requires",
+    # A pipeline writes again to what it loads. `AnalyzeCopyLastUse` looks for that only to turn it down, in
+    # src/transform/pipeline_planning.cc.
+    r"This is not supported in pipeline planning",
 )

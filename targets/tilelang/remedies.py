@@ -57,11 +57,12 @@ _SKIPPABLE = (
     "DecoupleTypeCast",
     "LowerLDGSTG",
     "UnrollLoop",
+    # TileLang ignores its own switch for this one.
+    "StorageRewrite",
 )
 # They go by their blame. Each comes before those whose removal takes it away too.
 _SELDOM_GUILTY = {
     **{name: Optimisation((name,)) for name in _SKIPPABLE},
-    "StorageRewrite": Optimisation(switch={"tirx.disable_storage_rewrite": True}),
     "MergeSharedMemoryAllocations": Optimisation(switch={"tl.disable_shared_memory_reuse": True}),
     "ReducerPlanAndMaterialize": Optimisation(switch={"tl.reducer_force_baseline": True}),
     "cp.async": Optimisation(switch={"tl.enable_async_copy": False}, words="cp_async"),

@@ -107,7 +107,9 @@ SWITCHES = {
     "disable_wgmma": Switch("tl.disable_wgmma", True, _has(Dot)),
     "baseline_reducers": Switch("tl.reducer_force_baseline", True, _has(Reduce)),
     "disable_fp32x2": Switch("tl.enable_fp32x2_reduction", False, _has(Reduce)),
-    "line_directives": Switch("tl.emit_line_directives", 2),
+    # The check only warns.
+    "check_races": Switch("tl.disable_data_race_check", False),
+    "line_directives": Switch("tl.emit_line_directives", 1),
 }
 # These are set for the CPU alone, and drawn for every case that it can take.
 CPU_SWITCHES = {

@@ -43,6 +43,7 @@ class Stages:
 
     def __init__(self, parameters: list[Any], function: Any, *, every: bool) -> None:
         self._reader = StageReader(parameters, function, for_cuda=True)
+        self._reader.counts_from_end = True
         self._every = every
         self._synchronized = False
         self._name = ""
@@ -59,6 +60,7 @@ class Stages:
                 self._synchronized = True
                 if self._every:
                     self.send()
+            self._reader.counts_from_end &= name != "LegalizeNegativeIndex"
             # It makes the only loops whose iterations the CPU runs at once.
             self._synchronized |= name == "MaterializeCPUParallelGrid"
             if self._rewrote(name, program) and self._every and name != "ThreadSync":

@@ -10,6 +10,7 @@ from .lines import Effect, Names, Simple, Value, compose, convert, literal
 from .memory import Pointer
 from .nodes import (
     FLOATS,
+    WARP,
     Node,
     UnreadableError,
     buffer_of,
@@ -24,7 +25,6 @@ from .nodes import (
 from .sizes import evaluate
 
 Meaning = Value | Pointer
-WARP = 32
 
 _BINARY = {
     "Add": "({} + {})",
@@ -68,6 +68,8 @@ class Expressions:
         self.names, self._symbols, self._for_cuda = names, symbols, for_cuda
         # For a function whose parameters are unpacked by code that the reader leaves out.
         self.by_name: Mapping[str, Meaning] = {}
+        # Whether a negative constant index counts from the end, as in TileLang's first stages.
+        self.counts_from_end = False
         self.hoisted: list[Simple] = []
         self._meanings: dict[int, Meaning] = {}
 
@@ -91,6 +93,13 @@ class Expressions:
         if kind(node) == "Var" and isinstance(found := self._variable(node), Pointer):
             return found
         raise UnreadableError(f"it uses the pointer {node}")
+
+    def indices(self, buffer: Node, access: Node) -> list[Value]:
+        indices = list(map(self.value, access.indices))
+        for axis, index in enumerate(indices if self.counts_from_end else ()):
+            if index.number is not None and index.number < 0:
+                indices[axis] = literal(index.number + self.size(buffer.shape[axis]), index.dtype)
+        return indices
 
     def load(self, buffer: Node, indices: list[Value]) -> Value:
         return memory.load(self.pointer(variable_of(buffer)), buffer, indices, self.names, self.size)
@@ -123,7 +132,7 @@ class Expressions:
                 spelling = repr(node.value if math.isfinite(node.value) else str(node.value))
                 return Value(f"{dtype}({spelling})", dtype)
             case "BufferLoad" | "TensorLoad" if getattr(node, "predicate", None) is None:
-                return self.load(buffer_of(node), list(map(self.value, node.indices)))
+                return self.load(buffer_of(node), self.indices(buffer_of(node), node))
             case "Cast" if not getattr(node, "annotations", None):
                 return convert(self.value(node.value), dtype)
             case "Select":

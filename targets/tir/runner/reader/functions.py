@@ -34,6 +34,15 @@ _BUILT_INS = {
     "popcount": _COUNT,
     "clz": _ZEROS,
     "tl.ieee_frsqrt": "rsqrt({})",
+    "tl.fast_rcp": "(1 / {})",
+    "tl.clamp_symmetric": "min(max({0}, -{1}), {1})",
+    **dict.fromkeys(("tl.fma", "tl.fma2"), _COMMON["fma"]),
+    **dict.fromkeys(("tl.fmul", "tl.mul2"), "({} * {})"),
+    "tl.add2": "({} + {})",
+    "tl.sub2": "({} - {})",
+    "tl.min2": "min({}, {})",
+    "tl.max2": "max({}, {})",
+    "tl.abs2": "abs({})",
 }
 # Their last argument is the way to round.
 _IEEE = {
@@ -42,6 +51,7 @@ _IEEE = {
     "tl.ieee_mul": "({} * {})",
     "tl.ieee_fdiv": "({} / {})",
     "tl.ieee_fmaf": _COMMON["fma"],
+    "tl.ieee_frcp": "(1 / {})",
     "tl.ieee_fsqrt": "sqrt({})",
 }
 _LLVM = {**_COMMON, "fmuladd": _COMMON["fma"], "ctpop": _COUNT}
@@ -50,6 +60,7 @@ _EXTERNAL = {
     **{(name, "f64"): form for name, form in _COMMON.items()},
     **{(f"{fast}{name}f", "f32"): form for name, form in _COMMON.items() for fast in ("", "__")},
     **{(f"h{name}", dtype): form for name, form in _COMMON.items() for dtype in ("f16", "bf16")},
+    ("tl::pow_of_int<2>", "f32"): "({0} * {0})",
     **{("__habs", dtype): "abs({})" for dtype in ("f16", "bf16")},
     **{
         (f"{name}{suffix}", f"{sign}{bits}"): form
@@ -86,10 +97,30 @@ def function_of(call: Node) -> tuple[str, Sequence[Node]] | None:
         form = _LLVM.get(_llvm_name(arguments[0]).removeprefix("llvm."))
         # Some versions give the number of operands first.
         return (form, arguments[-max(form.count("{}"), 1) :]) if form else None
-    if name == "call_pure_extern" and len(arguments) > 1 and kind(arguments[0]) == "StringImm":
-        form = _EXTERNAL.get((str(arguments[0].value), type_of(arguments[1])[0]))
-        return (form, arguments[1:]) if form else None
-    return (_BUILT_INS[name], arguments) if name in _BUILT_INS else None
+    if (
+        name in ("call_extern", "call_pure_extern")
+        and len(arguments) > 1
+        and kind(arguments[0]) == "StringImm"
+    ):
+        name, arguments = str(arguments[0].value), arguments[1:]
+        form = _EXTERNAL.get((name, type_of(arguments[0])[0]))
+    else:
+        form = _BUILT_INS.get(name)
+    if form is None and len(arguments) == 2:
+        form, arguments = _with_constant(name, getattr(arguments[1], "value", None)), arguments[:1]
+    return (form, arguments) if form else None
+
+
+def _with_constant(name: str, second: object) -> str | None:
+    """Give the template of a function that our IR has only where its second operand is a constant."""
+    match name, second:
+        case "tl.pow_of_int", 2:
+            return "({0} * {0})"
+        case "ldexp" | "ldexpf", int(exponent):
+            return f"({{}} * {2.0**exponent!r})"
+        case "atan2" | "atan2f", 1:
+            return "arctan({})"
+    return None
 
 
 def _llvm_name(number: Node) -> str:

@@ -19,9 +19,11 @@ class Pointer:
 
 
 def load(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names, size: Size) -> Value:
-    element = _element(pointer, buffer, indices, names, size)
-    effects = element.effects | pointer.storage.on_read | Effect.MAY_FAULT
-    return convert(replace(element, effects=effects), type_of(buffer)[0])
+    return loaded(pointer, element(pointer, buffer, indices, names, size), type_of(buffer)[0])
+
+
+def loaded(pointer: Pointer, place: Value, dtype: str) -> Value:
+    return convert(replace(place, effects=place.effects | pointer.storage.on_read | Effect.MAY_FAULT), dtype)
 
 
 def store(
@@ -34,9 +36,9 @@ def store(
         # All lanes go to one element, one after another.
         same = compose(f"ramp({{}}, {last.dtype}(0), {value.lanes})", last.dtype, last)
         indices = [*outer, replace(same, lanes=value.lanes)]
-    element = _element(pointer, buffer, indices, names, size)
-    effects = effects_of([element, value]) | pointer.storage.on_write
-    return Simple(f"{element.text} = {convert(value, element.dtype).text}", effects)
+    place = element(pointer, buffer, indices, names, size)
+    effects = effects_of([place, value]) | pointer.storage.on_write
+    return Simple(f"{place.text} = {convert(value, place.dtype).text}", effects)
 
 
 def allocated_shape(buffer: Node, size: Size) -> tuple[int, ...]:
@@ -62,8 +64,8 @@ def _is_compact(buffer: Node, size: Size) -> bool:
     return type_of(buffer)[1] == 1 and _strides_of(buffer, size) == row_major(_shape_of(buffer, size))
 
 
-def _element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names, size: Size) -> Value:
-    """The text of the accessed elements. Its type is that of the alias, if it goes through one."""
+def element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Names, size: Size) -> Value:
+    """Give the text of the accessed elements. Its type is that of the alias, if it goes through one."""
     storage, (dtype, lanes) = pointer.storage, type_of(buffer)
     offset = pointer.offset + size(buffer.elem_offset) * lanes * BYTES[dtype]
     indices = [index if index.dtype == "i32" else convert(index, "i64") for index in indices]
@@ -80,12 +82,21 @@ def _element(pointer: Pointer, buffer: Node, indices: Sequence[Value], names: Na
             raise UnreadableError(f"{buffer.name} holds vectors, and is indexed by one")
         one = literal(1, index.dtype).text
         index = replace(compose(f"ramp({{}} * {lanes}, {one}, {lanes})", index.dtype, index), lanes=lanes)
+    return flat_element(Pointer(storage, offset), dtype, index, names)
+
+
+def flat_element(pointer: Pointer, dtype: str, index: Value, names: Names) -> Value:
+    """Give the text of the elements of a type that lie `index` elements past a pointer."""
+    storage, offset = pointer.storage, pointer.offset
+    if storage.dynamic_shape:
+        raise UnreadableError(f"it takes an address in {storage.name}, whose size is not constant")
+    is_plain = offset == 0 and dtype == storage.dtype
     if is_plain and len(storage.shape) == 1 and not storage.strides:
         return _subscript(storage, [index])
     # An alias knows neither gaps nor elements that share a byte.
     if storage.strides or dtype in PACKED or storage.dtype in PACKED:
         if not is_plain:
-            raise UnreadableError(f"{buffer.name} is a view of packed elements, or of a buffer with gaps")
+            raise UnreadableError(f"it takes a view of {storage.name}, which is packed or has gaps")
         return _subscript(storage, _unflatten(index, storage.strides or row_major(storage.shape)))
     view = ("u8" if dtype == "bool" else dtype, offset)
     if view not in storage.views:

@@ -38,6 +38,7 @@ _ELEMENTS = {
 }
 BYTES = dict(_ELEMENTS.values())
 FLOATS = ("f16", "bf16", "f32", "f64", "e4m3", "e5m2", "e2m1")
+WARP = 32
 PACKED = ("i4", "u4", "e2m1")
 # The built-ins with which host code launches a kernel.
 KERNEL_LAUNCHES = ("call_ffi_kernel", "tvm_call_packed")

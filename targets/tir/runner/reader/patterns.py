@@ -1,9 +1,47 @@
-"""Recognise the statements with which TIR binds threads, waits, calls functions and checks its runtime."""
+"""Recognise how TIR gives hints, binds threads, waits, calls functions and checks its runtime."""
 
-from .nodes import KERNEL_LAUNCHES, Node, kind, operator
+from .nodes import KERNEL_LAUNCHES, WARP, Node, kind, operator
 
 # A value of TIR's ForKind.
 _THREAD_BINDING = 4
+# The first words of the attributes and the calls that change no value.
+_HINT_ATTRIBUTES = (
+    "compute_scope",
+    "device_id",
+    "device_scope",
+    "device_type",
+    "lexical_alloc_scope",
+    "pragma_",
+    "reduce_scope",
+    "storage_alignment",
+    "target",
+    "threadblock_swizzle_pattern",
+    "tl.assume",
+    "tl.min_blocks_per_sm",
+    "volatile_scope",
+    "warp_specialize",
+)
+_HINT_CALLS = (
+    "__tvm_cuda_stream_",
+    "__tvm_set_device",
+    "assume",
+    "tl.annotate_",
+    "tl.device_assert",
+    "tl.no_set_max_nreg",
+    # They order this kernel against others, of which a case has none.
+    "tl.pdl_",
+    "tl.prefetch_l",
+    "tl.prefetchu_l",
+    "tl.set_max_nreg",
+)
+
+
+def is_hint(node: Node) -> bool:
+    """Tell whether an attribute or a call only gives a hint, or marks a region."""
+    if kind(node) == "AttrStmt":
+        return str(node.attr_key).startswith(_HINT_ATTRIBUTES)
+    callee = callee_of(node)
+    return (callee[0] if callee and operator(node) else operator(node)).startswith(_HINT_CALLS)
 
 
 def thread_tag(node: Node) -> str:
@@ -19,13 +57,22 @@ def step_of(loop: Node) -> Node:
     return 1 if loop.step is None else loop.step
 
 
-def waits_for_block(call: Node) -> bool:
-    """Tell whether a barrier is for the whole block.
+def waits_for_block(call: Node, threads: int | None) -> bool:
+    """Tell whether a call is a barrier for the whole block. `threads` counts those that surely reach it."""
+    name = operator(call)
+    arguments = [getattr(argument, "value", None) for argument in call.args] if name else []
+    if name == "tvm_storage_sync":
+        # TVMScript gives its defaults. Any other arguments name a barrier, and count its threads.
+        scope, *rest = arguments
+        return scope in ("shared", "shared.dyn") and (rest in ([], [False, -1]) or rest[1:] == [threads or 0])
+    return name.startswith("tl.syncthreads_") or (
+        name == "tl.sync_warp" and not arguments and threads == WARP
+    )
 
-    With other arguments than TVMScript's defaults, it is a named barrier for some of the threads.
-    """
-    scope, *rest = (getattr(argument, "value", None) for argument in call.args)
-    return scope in ("shared", "shared.dyn") and rest in ([], [False, -1])
+
+def checks_assumption(assertion: Node) -> bool:
+    """Tell whether host code only checks a `T.assume`."""
+    return any(str(part.value).startswith("Assume: ") for part in assertion.message_parts)
 
 
 def checks_workspace(branch: Node) -> bool:

@@ -25,6 +25,8 @@ class StageReader:
         self._symbols = symbols_of(source, self._parameters)
         buffers = getattr(source, "buffer_map", {})
         self._tir_names = [str((variable_of(buffers[p]) if p in buffers else p).name) for p in source.params]
+        # Set it while a negative constant index counts from the end.
+        self.counts_from_end = False
         self._hosts: list[Node] = []
         self._kernels: dict[str, Node] = {}
 
@@ -66,6 +68,7 @@ class StageReader:
         reader = Statements(
             names, self._symbols, self._kernels, synchronized=synchronized, for_cuda=self._for_cuda
         )
+        reader.counts_from_end = self.counts_from_end
         arguments = list(map(_argument, self._parameters))
         if _attribute(host, "calling_conv") == _PACKED:
             body = _computation(host.body)

@@ -8,7 +8,8 @@ from typing import Any
 
 from . import memory
 from .copies import read_copy
-from .expressions import Expressions, Meaning
+from .expressions import Meaning
+from .intrinsics import Intrinsics
 from .lines import (
     BARRIER,
     Effect,
@@ -41,7 +42,9 @@ from .patterns import (
     before_success,
     binds_thread,
     callee_of,
+    checks_assumption,
     checks_workspace,
+    is_hint,
     step_of,
     thread_tag,
     waits_for_block,
@@ -53,19 +56,6 @@ Lines = Sequence[Line]
 # Values of TIR's ForKind and IterVarType.
 _PARALLEL = 1
 _REDUCTION = 2
-# Attributes that give hints or mark regions, and change no value.
-_HINTS = (
-    "compute_scope",
-    "device_id",
-    "device_scope",
-    "device_type",
-    "lexical_alloc_scope",
-    "pragma_",
-    "storage_alignment",
-    "target",
-    "tl.assume",
-    "volatile_scope",
-)
 # Until its layout is applied, a fragment is one tile that all threads hold between them.
 _SCOPES = {
     "global": "global",
@@ -76,14 +66,12 @@ _SCOPES = {
     "local.fragment": "shared",
 }
 _JUMPS = {"break_loop": "break", "tl.loop_break": "break", "continue_loop": "continue"}
-# They order this kernel against others, of which a case has none.
-_LAUNCH_ORDER = ("tl.pdl_sync", "tl.pdl_trigger")
 _INITIAL = "tl.local_var_init"
 # For an axis whose extent is computed. No buffer of a case is as long.
 _DYNAMIC_EXTENT = 2**24
 
 
-class Statements(Expressions):
+class Statements(Intrinsics):
     """Reads one program. `kernels` holds the functions that it may launch or call."""
 
     def __init__(
@@ -99,7 +87,6 @@ class Statements(Expressions):
         self.launched: set[str] = set()
         self._kernels = kernels
         self._synchronized = synchronized
-        self._launch: Launch | None = None
         self._divergent = False
         # Inside TileLang's kernel, a parallel loop is shared out among the threads.
         self._tile_level = False
@@ -131,7 +118,7 @@ class Statements(Expressions):
             case "SeqStmt":
                 return [line for statement in node.seq for line in self.lines(statement)]
             case "BufferStore" if getattr(node, "predicate", None) is None:
-                return [self.store(node.buffer, list(map(self.value, node.indices)), self.value(node.value))]
+                return [self.store(node.buffer, self.indices(node.buffer, node), self.value(node.value))]
             case "Bind":
                 return self._let(node.var, node.value)
             case "AllocBuffer" if _INITIAL not in node.annotations:
@@ -142,9 +129,7 @@ class Statements(Expressions):
                 return [] if checks_workspace(node) else self._branch(node)
             case "For":
                 return self._loop(node)
-            case "AssertStmt" if kind(test := node.condition) == "EQ" and self.size(test.a) == self.size(
-                test.b
-            ):
+            case "AssertStmt" if checks_assumption(node) or self._has_equal_sizes(node.condition):
                 return []
             case "While":
                 return self._while(node)
@@ -154,11 +139,14 @@ class Statements(Expressions):
                 return self._threads(
                     node.node.var, node.node.thread_tag, node.value, lambda: self.lines(node.body)
                 )
-            case "AttrStmt" if str(node.attr_key).startswith(_HINTS):
+            case "AttrStmt" if is_hint(node):
                 return self.lines(node.body)
             case "Evaluate":
                 return self._evaluate(node.value)
         raise UnreadableError(f"it uses {getattr(node, 'attr_key', kind(node))}")
+
+    def _has_equal_sizes(self, test: Node) -> bool:
+        return kind(test) == "EQ" and self.size(test.a) == self.size(test.b)
 
     @contextmanager
     def _within(self, **state: Any) -> Iterator[None]:
@@ -321,16 +309,21 @@ class Statements(Expressions):
 
     def _evaluate(self, call: Node) -> Lines:
         name = operator(call)
-        if kind(call) == "IntImm" or name in ("assume", *_LAUNCH_ORDER):
+        if kind(call) == "IntImm" or is_hint(call):
             return []
         if name in _JUMPS and self._in_loop:
             return [Simple(_JUMPS[name], Effect.JUMPS)]
-        if name == "tvm_storage_sync" and self._launch and waits_for_block(call):
+        if name == "thread_return" and self._launch and not self._in_loop:
+            # The nearest loop will be the one over the threads.
+            return [Simple("continue", Effect.JUMPS)]
+        if self._launch and waits_for_block(call, None if self._divergent else self._launch.threads):
             return [BARRIER]
+        if write := self.write_through_address(call):
+            return [write]
         if name == "tl.tileop.copy":
             return read_copy(self, *call.args)
         if callee := callee_of(call):
-            return [] if callee[0] == "__tvm_set_device" else self._call_kernel(*callee)
+            return self._call_kernel(*callee)
         raise UnreadableError(f"it uses {name or kind(call)}")
 
     def _call_kernel(self, name: str, arguments: list[Node]) -> Lines:

@@ -8,6 +8,7 @@ statement that touches shared memory. Branches become predicates, so that all th
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from .lines import BARRIER, Effect, If, Let, Line, Loop, Names, Storage, Value, compose, effects_of, literal
 from .nodes import UnreadableError
@@ -36,15 +37,27 @@ class Launch:
             return literal(0)
         return Value(name, "i32", effects=Effect.VARIES if tag.startswith("thread") else Effect.NONE)
 
+    @property
+    def threads(self) -> int:
+        return math.prod(extent for _, extent in self._axes("threadIdx"))
+
+    def thread_index(self) -> Value:
+        """Give a thread's position in a block that has one axis."""
+        if self.axes.get("threadIdx.x", ("", 0))[1] != self.threads:
+            raise UnreadableError("it counts warps in a block of several axes")
+        return self.axis("threadIdx.x", self.threads)
+
     def around(self, body: Sequence[Line], *, synchronized: bool) -> Sequence[Line]:
         """Put `body` inside the loops over blocks and threads."""
         threads = self._axes("threadIdx") or [(self.names.fresh("thread"), 1)]
         shares = effects_of(body) & (Effect.WRITES_SHARED | Effect.COLLECTIVE)
-        if shares and math.prod(extent for _, extent in threads) > 1 and not (synchronized or self.scheduled):
+        if shares and self.threads > 1 and not (synchronized or self.scheduled):
             first = Value("(" + " and ".join(f"{name} == 0" for name, _ in threads) + ")", "bool")
             body = list(_LockStep(self.names, first).body(body, None))
         if Effect.WAITS | Effect.WRITES_OUTER_LOCAL in effects_of(body):
             raise UnreadableError("threads that wait for each other have one local buffer between them")
+        if Effect.WAITS in effects_of(dropwhile(lambda line: Effect.JUMPS not in line.effects, body)):
+            raise UnreadableError("threads wait for each other after some have returned")
         for name, extent in threads:
             body = [Loop(name, f"threads({extent})", body)]
         body = [*self.shared, *body]
