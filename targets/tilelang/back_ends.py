@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from packaging.version import Version
+
 from tilefuzz.devices.architectures import AMD_ARCHES, compute_capability
 from tilefuzz.ir.dtypes import BF16
-from tilefuzz.ir.expressions import Buffer, Dot
+from tilefuzz.ir.expressions import Buffer, Dot, Reduce
 from tilefuzz.ir.shapes import shape_of
-from tilefuzz.ir.statements import WARP, Barrier, Kernel, WarpOp
+from tilefuzz.ir.statements import WARP, Atomic, Barrier, Kernel, WarpOp
 from tilefuzz.ir.walk import expressions, find, statements
 from tilefuzz.targets.tilelang.style import Style
 
@@ -40,6 +42,13 @@ def lacking_on_cpu(kernel: Kernel) -> str | None:
     # Its types are those of `PrintType` in src/cpu/codegen/codegen_c.cc.
     dtypes = (each.dtype for each in (*kernel.params, *find(kernel, Buffer), *expressions(kernel)))
     return next((dtype.name for dtype in dtypes if dtype is BF16 or dtype.is_fp8 or dtype.is_packed), None)
+
+
+def lacking_in_release(kernel: Kernel, arch: str, version: str) -> str | None:
+    """Name something in a kernel that a back end got only after this version."""
+    is_early = arch == CPU and Version(version).release < (0, 1, 14)
+    has_them = find(kernel, Reduce) or find(kernel, Atomic)
+    return "reductions or atomics on the CPU" if is_early and has_them else None
 
 
 def arches_for(kernel: Kernel) -> Sequence[str]:

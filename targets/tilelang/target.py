@@ -23,7 +23,15 @@ from tilefuzz.targets.outside.process import Compiler, Reply
 from tilefuzz.targets.outside.target import OutsideTarget
 from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage
 from tilefuzz.targets.tilelang import cuda, remedies
-from tilefuzz.targets.tilelang.back_ends import BLACKWELL, CPU, WEIGHTS, arches_for, is_cuda, styled_for
+from tilefuzz.targets.tilelang.back_ends import (
+    BLACKWELL,
+    CPU,
+    WEIGHTS,
+    arches_for,
+    is_cuda,
+    lacking_in_release,
+    styled_for,
+)
 from tilefuzz.targets.tilelang.export import export
 from tilefuzz.targets.tilelang.lowering import is_readable, lower, lowering_stages, script_of
 from tilefuzz.targets.tilelang.memory import Memory
@@ -125,6 +133,8 @@ class TileLangTarget(OutsideTarget):
 
     def trial(self, case: Case) -> Trial:
         arch, options = self.arch_of(case), case.options.get(self.name, {})
+        if lacking := lacking_in_release(case.kernel, arch, self.version):
+            raise UnsupportedError(f"this version of TileLang has no {lacking}")
         language, configs = frozenset(self._features.last("language")), self._features.last("configs")
         style = replace(
             self.styled(case, Style()),

@@ -11,8 +11,9 @@ from tilefuzz.devices.architectures import AMD_ARCHES
 from tilefuzz.ir.outcomes import Observation
 from tilefuzz.ir.parser import parse
 from tilefuzz.targets.target import Result, Settings
-from tilefuzz.targets.tilelang.back_ends import arches_for
+from tilefuzz.targets.tilelang.back_ends import arches_for, lacking_in_release, styled_for
 from tilefuzz.targets.tilelang.memory import Memory
+from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.switches import ALL_SWITCHES, pass_configs, switched_on, switches_for
 from tilefuzz.targets.tilelang.target import TileLangTarget
 
@@ -39,6 +40,19 @@ def test_at_most_one_case_in_ten_is_only_compiled():
         drawn = Counter(arches_for(parse(text).kernel))
         assert 0 < sum(drawn[arch] for arch in AMD_ARCHES) <= drawn.total() / 10
         assert ("cpu" in drawn) == ("bf16" not in text)
+
+
+@pytest.mark.parametrize(("columns", "threads"), [(32, 256), (48, 128), (16, 128)])
+def test_amd_gets_no_more_wavefronts_than_share_a_product_evenly(columns, threads):
+    text = PRODUCT.replace("f16[32, 32], C: f32[32, 32]", f"f16[32, {columns}], C: f32[32, {columns}]")
+    assert styled_for(Style(threads=128), "gfx950", parse(text).kernel).threads == threads
+
+
+def test_the_cpu_of_an_early_release_gets_no_atomics():
+    kernel = parse("def kernel(A: i32[2]):\n    atomic_add(A[0], 1)").kernel
+    assert lacking_in_release(kernel, "cpu", "0.1.13")
+    assert not lacking_in_release(kernel, "cpu", "0.1.14")
+    assert not lacking_in_release(kernel, "gfx942", "0.1.12")
 
 
 def test_switches_of_one_key_are_merged():
