@@ -1,32 +1,39 @@
 """Passes that make expressions, loop headers and types plainer."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 
 from tilefuzz.harness.reduce.edits import Replacement, edited, smaller
 from tilefuzz.harness.reduce.order import PLAINEST_LOOPS, PLAINEST_TYPES
 from tilefuzz.ir.build import Names, convert, store
 from tilefuzz.ir.case import Case, CaseError
-from tilefuzz.ir.dtypes import BOOL, DType
+from tilefuzz.ir.dtypes import BOOL, F32, I32, U32, DType, Number
 from tilefuzz.ir.expressions import (
     FALSE,
     TRUE,
+    Bitcast,
     Buffer,
     Cast,
     Const,
     Expr,
     ExprBase,
     Load,
+    Math,
     Select,
     Var,
     const,
 )
+from tilefuzz.ir.functions import INEXACT_FUNCTIONS
 from tilefuzz.ir.retyping import retyped, with_buffer_type
 from tilefuzz.ir.shapes import has_tiles, shape_of
 from tilefuzz.ir.statements import Alloc, Axis, For, Kernel
 from tilefuzz.ir.walk import Node, children, find, names, substitute, walk
 from tilefuzz.oracles.expected import expect
+
+WORDS = {"int": I32, "uint": U32, "float": F32}
 
 
 def prune_expressions(case: Case) -> Iterator[Case]:
@@ -50,6 +57,20 @@ def prune_expressions(case: Case) -> Iterator[Case]:
                 yield convert(part, node.dtype)
         if isinstance(node, Select) and node.lazy:
             yield replace(node, lazy=False)
+
+    return edited(case, edit)
+
+
+def plain_functions(case: Case) -> Iterator[Case]:
+    """Put an operator in a function's place, or an exact function in an inexact one's."""
+
+    def edit(node: Node) -> Iterator[Replacement]:
+        match node:
+            case Math(_, (left, right)):
+                yield from (left + right, left * right)
+            case Math(function, (operand,)) if node.dtype is not BOOL:
+                yield -operand
+                yield from [Math("abs", (operand,))] * (function in INEXACT_FUNCTIONS)
 
     return edited(case, edit)
 
@@ -90,12 +111,16 @@ def value_at_start(case: Case, expr: Expr) -> Iterator[Const]:
 def shrink_constants(case: Case) -> Iterator[Case]:
     def edit(node: Node) -> Iterator[Replacement]:
         if isinstance(node, Const) and node.dtype is not BOOL:
-            tries = smaller(int(node.value)) if node.dtype.is_integer else [0, 1]
+            tries = smaller(int(node.value)) if node.dtype.is_integer else plainer_floats(node.value)
             yield from map(node.like, tries)
         elif isinstance(node, Axis):
             yield from (replace(node, extent=extent) for extent in smaller(node.extent, least=1))
 
     return edited(case, edit)
+
+
+def plainer_floats(value: Number) -> list[int]:
+    return list(dict.fromkeys([0, 1, 2, round(value) if math.isfinite(value) else 0]))
 
 
 def plain_statements(case: Case) -> Iterator[Case]:
@@ -120,15 +145,20 @@ def plain_statements(case: Case) -> Iterator[Case]:
 def plain_types(case: Case) -> Iterator[Case]:
     """Turn one type into a plainer one: everywhere, and then in one buffer at a time."""
     used = dict.fromkeys(
-        node.dtype for node in walk(case.kernel) if isinstance(node, Buffer | Var | Cast | Const)
+        node.dtype for node in walk(case.kernel) if isinstance(node, Buffer | Var | Cast | Bitcast | Const)
     )
     for old in used:
         for new in plainer(old):
             yield retyped(case, old, new)
+    # The two types of a bit cast have one width, so they can leave it only together.
+    for pair in dict.fromkeys((each.value.dtype, each.dtype) for each in find(case.kernel, Bitcast)):
+        yield reduce(lambda result, old: retyped(result, old, WORDS[old.kind]), pair, case)
     for buffer in dict.fromkeys(find(case.kernel, Buffer)):
         for new in plainer(buffer.dtype):
             yield with_buffer_type(case, buffer, new)
 
 
 def plainer(dtype: DType) -> list[DType]:
-    return [other for other in PLAINEST_TYPES[: PLAINEST_TYPES.index(dtype)] if other is not BOOL][:4]
+    """Give the few plainest types, and for an unsigned one those that are unsigned too."""
+    before = [other for other in PLAINEST_TYPES[: PLAINEST_TYPES.index(dtype)] if other is not BOOL]
+    return before[:4] + [other for other in before if other.kind == dtype.kind == "uint"][:2]

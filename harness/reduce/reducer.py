@@ -47,6 +47,7 @@ MEDIUM: tuple[Pass, ...] = (
     expressions.plain_statements,
     control.plain_control,
     expressions.prune_expressions,
+    expressions.plain_functions,
     structure.merge_buffers,
     structure.retarget_steps,
     expressions.plain_types,

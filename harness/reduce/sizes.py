@@ -110,9 +110,11 @@ def plain_values(values: tuple[float, ...]) -> Iterator[tuple[float, ...]]:
         yield from (Cycle(values.pattern[:length], len(values)) for length in SHORT_PERIODS)
         return
     half = len(values) // 2
-    yield (0,) * len(values)
-    yield (0,) * half + values[half:]
-    yield values[:half] + (0,) * (len(values) - half)
+    # Fractions feed functions, and 0 lies outside the domain of many.
+    for fill in (0, 1) if any(value % 1 for value in values) else (0,):
+        yield (fill,) * len(values)
+        yield (fill,) * half + values[half:]
+        yield values[:half] + (fill,) * (len(values) - half)
 
 
 def drop_options(case: Case) -> Iterator[Case]:
