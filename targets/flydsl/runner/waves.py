@@ -10,8 +10,10 @@ from contextlib import suppress
 from functools import partial
 
 HALF_WAVE = 32
-# The DPP controls that permute the lanes of a row of 16: see DPP_CTRL in AMD's CDNA3 ISA.
-QUAD_PERMUTATIONS, ROW_ROTATIONS, ROW_HALF_MIRROR = range(0x100), range(0x121, 0x130), 0x141
+# The DPP controls of FlyDSL's butterflies (extension/coop/warp/rocdl.py): `quad_perm`, and what
+# `row_half_mirror` and `row_ror:8` flip in the number of a lane.
+QUAD_PERMUTATIONS = range(0x100)
+ROW_FLIPS = {0x141: 7, 0x128: 8}
 # `ds_swizzle` has three masks of five bits, unless this bit chooses another mode.
 OTHER_SWIZZLES = 0x8000
 
@@ -58,13 +60,13 @@ def wave_instruction(line: str, number: int) -> str | None:
 
 
 def is_in_row(control: int) -> bool:
-    return control in QUAD_PERMUTATIONS or control in ROW_ROTATIONS or control == ROW_HALF_MIRROR
+    return control in QUAD_PERMUTATIONS or control in ROW_FLIPS
 
 
 def dpp_source(lane: int, control: int) -> int:
     if control in QUAD_PERMUTATIONS:
         return lane & ~3 | control >> 2 * (lane & 3) & 3
-    return lane & ~15 | (lane - control) & 15 if control in ROW_ROTATIONS else lane ^ 7
+    return lane ^ ROW_FLIPS[control]
 
 
 def swizzle_source(lane: int, masks: int) -> int:
