@@ -23,6 +23,7 @@ from tilefuzz.ir.walk import Node, find, names, rewrite
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips
 from tilefuzz.targets.tilelang.block import BlockCode, distributed_loops, is_collective
+from tilefuzz.targets.tilelang.choices import PLAIN
 from tilefuzz.targets.tilelang.loop_kinds import LoopKinds, is_distributed, needs_threads, thread_extent
 from tilefuzz.targets.tilelang.loops import legalize_loops
 from tilefuzz.targets.tilelang.operations.scopes import Scopes, Storage, Tiles
@@ -86,7 +87,7 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
         ordered |= {buffer for buffer, storage in buffers.items() if storage == "shared"} | set(tiles.views)
     elif style.sync == "left":
         body = without_shared_barriers(body, {*kernel.buffers, *workspaces})
-    scalars = variables(body) if style.variables == "registers" else set()
+    scalars = variables(body) if style.variables != PLAIN else set()
     # Wherever it stands, `T.alloc_*` gives its buffer to the whole kernel: see `SBlockAllocBuffer` in
     # src/tirx/script/builder/ir.cc of TileLang's TVM.
     body = rewrite(body, lambda node: () if isinstance(node, Alloc | Alias) else node)
@@ -104,7 +105,10 @@ def map_to_threads(kernel: Kernel, style: Style) -> Mapped:
     if updated & private:
         raise UnsupportedError("an atomic updates a buffer that is one thread's own")
     for buffer in buffers:
-        if buffer in scalars and (buffer in private | replicated or buffer not in block.reached_by_all):
+        if buffer in replicated and style.variables == "fragments" and style.back_end != "cpu":
+            # Every thread has a fragment that only the constant 0 indexes: src/op/parallel.cc.
+            buffers[buffer] = "fragment"
+        elif buffer in scalars and (buffer in private | replicated or buffer not in block.reached_by_all):
             buffers[buffer] = "var"
         elif buffer in private or style.back_end == "cpu":
             # The CPU's fills, reductions and transposes take only local buffers: src/cpu/op.

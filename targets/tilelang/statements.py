@@ -1,12 +1,12 @@
 """Write the statements inside `T.Kernel`."""
 
-import re
+from functools import cached_property
 from itertools import chain
 from typing import assert_never
 
 from tilefuzz.ir.calls import parameters
 from tilefuzz.ir.dtypes import I32
-from tilefuzz.ir.expressions import Buffer, Load
+from tilefuzz.ir.expressions import Binary, Buffer, Compare, Const, Expr, Load, Var
 from tilefuzz.ir.statements import (
     Alias,
     Alloc,
@@ -28,20 +28,19 @@ from tilefuzz.ir.statements import (
     WarpOp,
     While,
 )
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.walk import buffers_read, buffers_written, find, statements
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero, perfect_nest, range_arguments
 from tilefuzz.targets.outside.writer import indent, unsupported_statement
 from tilefuzz.targets.tilelang.block import is_collective
 from tilefuzz.targets.tilelang.choices import PLAIN
-from tilefuzz.targets.tilelang.mapping import Mapped
+from tilefuzz.targets.tilelang.loop_kinds import needs_threads
 from tilefuzz.targets.tilelang.operations.forms import is_box
 from tilefuzz.targets.tilelang.operations.writer import OperationWriter
 from tilefuzz.targets.tilelang.spellings import threads
-from tilefuzz.targets.tilelang.spellings.base import call
+from tilefuzz.targets.tilelang.spellings.base import call, mentions, quoted
 from tilefuzz.targets.tilelang.spellings.layouts import loop_keywords
 from tilefuzz.targets.tilelang.spellings.pipelines import schedule_of
 from tilefuzz.targets.tilelang.spellings.vectors import vectorized
-from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import copied_regions
 
 _LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
@@ -52,16 +51,12 @@ _JUMPS = {
 _MOST_UNROLLED = 16
 
 
-def mentions(lines: list[str], identifier: str) -> bool:
-    return re.search(rf"(?<![\w.]){identifier}\b", "\n".join(lines)) is not None
-
-
 class StatementWriter(OperationWriter):
-    """`macros` gathers the lines that define a macro for each call."""
-
-    def __init__(self, mapped: Mapped, style: Style) -> None:
-        super().__init__(mapped, style)
-        self.macros: list[str] = []
+    @cached_property
+    def _spread(self) -> set[int]:
+        """The identities of the statements inside loops whose iterations threads or lanes share out."""
+        loops = (loop for loop in find(self.mapped.body, For) if loop.kind in ("parallel", "vectorized"))
+        return {id(stmt) for loop in loops for stmt in statements(loop.body)}
 
     def statement(self, stmt: Stmt) -> list[str]:
         builds = self.style.statements == "builders"
@@ -72,14 +67,10 @@ class StatementWriter(OperationWriter):
                 return self.store(stmt)
             case Atomic():
                 return self.atomic(stmt)
-            case Let(var, value):
-                return (
-                    [f"{self.name(var.name)} = {call('bind', self.expr(value))}"]
-                    if builds
-                    else self.let(stmt)
-                )
+            case Let():
+                return self._binding(stmt)
             case If():
-                return threads.on_first_thread(self, stmt) or self._branch(stmt)
+                return threads.on_first_thread(self, stmt) or self._guarded_block(stmt) or self._branch(stmt)
             case Barrier():
                 return threads.barrier(self)
             case WarpOp():
@@ -99,7 +90,40 @@ class StatementWriter(OperationWriter):
                 raise unsupported_statement(stmt)
         assert_never(stmt)
 
+    def _binding(self, stmt: Let) -> list[str]:
+        # A `meta_var` stands for its expression at each use, so that may read nothing.
+        function = {"builders": "bind", "blocks": "" if buffers_read(stmt) else "meta_var"}.get(
+            self.style.statements
+        )
+        return (
+            [f"{self.name(stmt.var.name)} = {call(function, self.expr(stmt.value))}"]
+            if function
+            else self.let(stmt)
+        )
+
+    def _guarded_block(self, stmt: If) -> list[str] | None:
+        """Write stores under a condition as an opaque block with a predicate."""
+        is_simple = all(isinstance(each, Store) and not is_box(each.indices) for each in stmt.then)
+        if self.style.statements != "blocks" or stmt.otherwise or not is_simple:
+            return None
+        if any(self.storage(buffer) not in ("param", "shared", "local") for buffer in find(stmt, Buffer)):
+            return None
+        regions = (
+            call(
+                function,
+                *sorted(f"{self.name(b.name)}[{', '.join(f'0:{n}' for n in b.shape)}]" for b in buffers),
+            )
+            for function, buffers in (("reads", buffers_read(stmt.then)), ("writes", buffers_written(stmt)))
+        )
+        lines = [call("where", self.expr(stmt.condition)), *regions, *self.body(stmt.then)]
+        return [f"with {call('sblock', quoted(self.helper('guard')))}:", *indent(lines)]
+
     def _branch(self, stmt: If) -> list[str]:
+        match stmt.condition:
+            case Binary("and" | "or" as op, left, right) if self._may_vote(stmt, right):
+                votes = self.declare("vo", call("alloc_local", "(2,)", quoted("bool")))
+                lines = [f"{votes}[{n}] = {self.expr(each)}" for n, each in enumerate((left, right))]
+                return lines + self.branch(stmt, call("all_of" if op == "and" else "any_of", votes))
         condition = self.expr(stmt.condition)
         if self.style.hints == "assume" and is_collective((stmt,)):
             condition = call("tvm_thread_invariant", condition)
@@ -110,6 +134,14 @@ class StatementWriter(OperationWriter):
         arms = ["with T.Then():", *self.suite(stmt.then)]
         arms += ["with T.Else():", *self.suite(stmt.otherwise)] if stmt.otherwise else []
         return [f"with {call('If', condition)}:", *indent(arms)]
+
+    def _may_vote(self, stmt: If, second: Expr) -> bool:
+        """Tell whether to gather two conditions in a local buffer, which evaluates the second in any case."""
+        is_own = id(stmt) not in self._spread and not (is_collective((stmt,)) or needs_threads(stmt))
+        is_safe = isinstance(second, Compare) and all(
+            isinstance(each, Var | Const) for each in (second.left, second.right)
+        )
+        return self.style.operators == "idioms" and is_own and is_safe and not self.has_pipeline
 
     def _loop(self, loop: For) -> list[str]:
         spelling, nest = self.style.statements, [loop]
@@ -137,7 +169,7 @@ class StatementWriter(OperationWriter):
         return list(map(self.plain, range_arguments(loop)))
 
     def _pipeline(self, loop: For) -> str:
-        schedule = None if self.style.pipeline == PLAIN else schedule_of(self, loop)
+        schedule = None if self.style.pipeline in (PLAIN, "roles") else schedule_of(self, loop)
         if schedule is None:
             return call("Pipelined", *self._bounds(loop), num_stages=loop.stages)
         order, stage = schedule
@@ -183,7 +215,8 @@ class StatementWriter(OperationWriter):
         arguments |= {name: is_variable for name, is_variable in others.items() if mentions(body, name)}
         declared = [f"{name}: T.Ref" if is_variable else name for name, is_variable in arguments.items()]
         name, given = self.helper(stmt.name), ", ".join(arguments)
-        if self.style.calls == PLAIN:
+        # In a class, Python would rename a function such as `T.__exp`.
+        if self.style.calls == PLAIN or mentions(body, r"T\.__\w+"):
             self.macros += ["@T.macro", f"def {name}({', '.join(declared)}):", *indent(body)]
             return f"{name}({given})"
         method = ["@T.inline", f"def run({', '.join(['self', *declared])}):", *indent(body)]

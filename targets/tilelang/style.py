@@ -54,6 +54,7 @@ class Style:
     pads: str = PLAIN
     memory_order: str = PLAIN
     layout: str = PLAIN
+    carrier: str = PLAIN
     copy: str = PLAIN
     gemm: str = PLAIN
     reduce: str = PLAIN

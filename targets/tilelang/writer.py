@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.statements import Barrier
@@ -13,10 +13,10 @@ from tilefuzz.targets.tilelang.mapping import map_to_threads
 from tilefuzz.targets.tilelang.spellings.base import call
 from tilefuzz.targets.tilelang.spellings.launch import first_hints, launched
 from tilefuzz.targets.tilelang.spellings.layouts import annotations
+from tilefuzz.targets.tilelang.spellings.roles import with_roles
 from tilefuzz.targets.tilelang.spellings.signature import Signature
 from tilefuzz.targets.tilelang.spellings.temporaries import allocation
-from tilefuzz.targets.tilelang.spellings.threads import thread_index
-from tilefuzz.targets.tilelang.statements import StatementWriter, mentions
+from tilefuzz.targets.tilelang.statements import StatementWriter
 from tilefuzz.targets.tilelang.style import Style
 
 
@@ -47,6 +47,8 @@ def write(case: Case, style: Style) -> Script:
     # The keywords that the spellings use came with 0.1.15, as the scheduler did.
     kept = () if not style.has_scheduler else SPELLINGS if style.back_end == "cuda" else PORTABLE
     style = style.with_plain(*(key for key in SPELLINGS if key not in kept))
+    if style.pipeline == "roles" and style.specialize != Style.specialize:
+        style = replace(style, specialize=Style.specialize)
     script = _written(case, style)
     for key in kept:
         if not (missing := _missing(script, style)):
@@ -70,14 +72,16 @@ def _written(case: Case, style: Style) -> Script:
     first = [*signature.in_kernel, *_unrestricted(writer), *writer.allocations(), *annotations(writer)]
     if pads := [f"{writer.name(b.name)}: {writer.expr(pad)}" for b, pad in mapped.tiles.pads.items()]:
         first.append(call("annotate_safe_value", f"{{{', '.join(pads)}}}"))
-    body, thread = writer.body(mapped.body), writer.name(mapped.thread.name)
-    first += [f"{thread} = {thread_index(writer)}"] * mentions(body, thread)
-    first += [*writer.setup, *first_hints(writer, case, signature.symbols)]
+    scheduled = with_roles(writer)
+    body = scheduled or writer.body(mapped.body)
+    first += [*writer.setup, *([] if scheduled else first_hints(writer, case, signature.symbols))]
     workspaces = [
         line for b in mapped.buffers if writer.storage(b) == "global" for line in allocation(writer, b)
     ]
-    lines = [*writer.macros, *signature.module([*workspaces, *launched(writer, first, body)])]
-    return Script("\n".join(lines), signature.identifiers, style.pass_configs, signature.strides)
+    module = signature.module([*workspaces, *launched(writer, first, body)])
+    return Script(
+        "\n".join([*writer.macros, *module]), signature.identifiers, style.pass_configs, signature.strides
+    )
 
 
 def _unrestricted(writer: StatementWriter) -> list[str]:

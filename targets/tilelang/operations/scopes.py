@@ -63,6 +63,8 @@ class Scopes:
             return "shared"
         style = tiles.styles[buffer]
         is_shared = buffer in tiles.usually_shared if style.scope == "plain" else style.scope == "shared"
+        # These copies have shared memory on one side.
+        is_shared = is_shared or (style.scope == "plain" and style.copy in ("async", "tma"))
         is_even = all(extent.bit_count() == 1 for extent in (*buffer.shape, self._threads))
         is_shared = is_shared or (style.even_fragments and not is_even)
         # A thread finds its elements of a fragment only in `T.Parallel`.

@@ -1,5 +1,6 @@
 """What every part of TileLang's writer knows: the kernel, the style, and the names of types."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -33,6 +34,10 @@ def quoted(text: str) -> str:
     return f'"{text}"'
 
 
+def mentions(lines: list[str], identifier: str) -> bool:
+    return re.search(rf"(?<![\w.]){identifier}\b", "\n".join(lines)) is not None
+
+
 def written_tuple(items: list[str]) -> str:
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
@@ -45,6 +50,8 @@ class KernelWriter(TirWriter):
         self.mapped = mapped
         self.style = style
         self.setup: list[str] = []
+        # The lines that define macros and classes, ahead of the kernel.
+        self.macros: list[str] = []
         # The buffers that have a layout annotation, whose elements no pointer can find.
         self.annotated: set[Buffer] = set()
         # The helpers that `setup` declares, and whether each is a variable. A macro needs them as arguments.

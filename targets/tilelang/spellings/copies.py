@@ -8,6 +8,7 @@ from tilefuzz.targets.tilelang.operations.forms import is_whole
 from tilefuzz.targets.tilelang.spellings.base import HOPPER, KernelWriter, call, quoted
 from tilefuzz.targets.tilelang.spellings.layouts import fragment
 from tilefuzz.targets.tilelang.spellings.signature import ROW_BYTES
+from tilefuzz.targets.tilelang.spellings.temporaries import is_carried
 from tilefuzz.targets.tilelang.spellings.threads import arrival, mbarrier
 from tilefuzz.transforms.affine import affine_of
 
@@ -32,11 +33,13 @@ def copy(
             keywords["eviction_policy"] = quoted(kind.replace("-", "_"))
         case "sync":
             keywords["prefer_instruction"] = quoted(kind)
+        case "cluster" if tma:
+            return [call("copy_cluster", *boxes)]
         case "cyclic" if set(spaces) <= {"param", "shared"} and _have_one_shape(source, target):
             if layout := fragment(writer, region_shape(target.indices), kind):
                 keywords |= {"disable_tma": True, "loop_layout": layout}
         case "async" if spaces == ("param", "shared") and _is_wide(writer, source, target):
-            return [call("async_copy", *boxes), call("ptx_wait_group", "0"), call("sync_threads")]
+            return [call("async_copy", *boxes), *_landed(writer)]
         case "tma" if tma and _has_tma(writer) and _is_wide(writer, source, target):
             return _bulk(writer, spaces, boxes) or [call("copy", *boxes)]
     return [call("copy", *boxes, **keywords)]
@@ -67,13 +70,32 @@ def _is_wide(writer: KernelWriter, source: Access, target: Access) -> bool:
         return False
     start = affine_of(last.start)
     numbers = start.constant, *start.terms.values(), last.extent, outer.buffer.shape[-1]
-    is_plain = (
-        tile.buffer not in writer.annotated and not writer.mapped.tiles.views and not writer.has_pipeline
+    is_plain = tile.buffer not in (
+        *writer.annotated,
+        *writer.mapped.tiles.views,
+        *writer.mapped.tiles.views.values(),
+    ) and not (writer.has_pipeline or is_carried(writer, tile.buffer))
+    is_known = (
+        style.shapes in (PLAIN, "strided")
+        and style.tensors != "addresses"
+        and outer.buffer not in writer.mapped.tiles.pads
     )
-    is_known = style.shapes in (PLAIN, "strided") and style.tensors != "addresses" and style.pads == PLAIN
     is_aligned = dtype.bits >= 8 and all(number * dtype.bytes % ROW_BYTES == 0 for number in numbers)
-    is_kept = tile.buffer.dtype is dtype and dtype.kind != "bool" and style.temporaries == PLAIN
+    is_kept = (
+        tile.buffer.dtype is dtype and dtype.kind != "bool" and style.temporaries not in ("views", "proxies")
+    )
     return is_plain and is_known and is_aligned and is_kept and max(tile.buffer.shape) <= _BOX
+
+
+def _landed(writer: KernelWriter) -> list[str]:
+    """Wait until the `cp.async` copies of all threads are done, by their groups or at an mbarrier."""
+    if writer.style.sync not in ("mbarrier", "expect") or writer.style.capability < HOPPER:
+        return [call("ptx_wait_group", "0"), call("sync_threads")]
+    name, wait = mbarrier(writer, writer.mapped.threads)
+    if writer.style.sync == "mbarrier":
+        return [call("cp_async_barrier_noinc", name), *wait]
+    # Without `.noinc`, the instruction adds the arrival that it later makes.
+    return [call("ptx_cp_async_barrier", f"{name}[0]"), call("mbarrier_arrive", name), *wait]
 
 
 def _has_tma(writer: KernelWriter) -> bool:
@@ -87,11 +109,12 @@ def _bulk(writer: KernelWriter, spaces: tuple[str, str], boxes: tuple[str, str])
     before = [call("fence_proxy_async"), call("sync_threads")]
     if spaces == ("param", "shared"):
         name, wait = mbarrier(writer, writer.mapped.threads)
-        return [*before, call("tma_copy", *boxes, barrier=name), arrival(writer, name), *wait]
+        return [*before, call("tma_copy", *boxes, barrier=name), *arrival(writer, name), *wait]
     if spaces == ("shared", "param"):
         return [
             *before,
             call("tma_copy", *boxes),
+            call("tma_store_arrive"),
             call("tma_store_wait", "0", read=False),
             call("sync_threads"),
         ]

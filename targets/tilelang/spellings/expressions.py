@@ -5,6 +5,7 @@ import math
 from tilefuzz.ir.dtypes import BOOL, F32, F64, I32, I64, U32, U64
 from tilefuzz.ir.expressions import (
     Binary,
+    BinaryOp,
     Bitcast,
     Buffer,
     Cast,
@@ -54,6 +55,7 @@ _NODES = {
 # The front end folds the right operand of these, and refuses a divisor of 0 or a shift out of range.
 _CHECKED = ("//", "%", "truncdiv", "truncmod", "<<", ">>")
 _AUGMENTED = ("+", "-", "*", "//", "%", "&", "|", "^", "<<", ">>")
+_BOUND = ("+", "-", "*", "min", "max")
 _WORDS = (I32, U32, F32)
 # What `cuda::atomic_ref` loads and stores with one instruction.
 _ATOMIC = (I32, U32, I64, U64, F32, F64)
@@ -91,9 +93,20 @@ class ExpressionWriter(KernelWriter):
                 return f"({self.expr(then)} if {self.expr(condition)} else {self.expr(otherwise)})"
             case Binary(op, left, right) if operators == "functions" and op in _FUNCTIONS:
                 return self._call(_FUNCTIONS[op], left, right)
+            case Binary(op, Load() as left, right) if operators == "lets" and op in _BOUND:
+                return self._let(op, left, right)
             case Binary() | Compare() | Unary("not") if operators == "nodes":
                 return self._node(expr)
         return idiom_of(self, expr) if operators == "idioms" else None
+
+    def _let(self, op: BinaryOp, left: Load, right: Expr) -> str:
+        """Bind an operand within the expression. The lambda keeps the front end from binding the variable."""
+        own = Var(self.helper("l"), left.dtype)
+        name, value, body = self.expr(own), self.expr(left), self.expr(Binary(op, own, right))
+        made = call("Let", body, where=f"{{{name}: {value}}}")
+        if self.style.statements == "python":
+            made = call("let", name, value, body)
+        return f"(lambda {name}: {made})({call('var', quoted(type_name(left.dtype)), quoted(name))})"
 
     def _node(self, expr: Binary | Compare | Unary) -> str | None:
         """Build a node itself, which is not folded. What the front end would fold and check is left to it."""

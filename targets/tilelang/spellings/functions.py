@@ -2,8 +2,9 @@
 
 import math
 
-from tilefuzz.ir.dtypes import F32, F64
-from tilefuzz.ir.expressions import Binary, Const, Expr, Math, Unary
+from tilefuzz.ir.dtypes import F32, F64, I32
+from tilefuzz.ir.expressions import Binary, Const, Expr, Load, Math, Unary
+from tilefuzz.ir.walk import find
 from tilefuzz.targets.tilelang.spellings.base import HALVES, KernelWriter, call, quoted
 
 _IEEE = {"+": "ieee_add", "-": "ieee_sub", "*": "ieee_mul"}
@@ -13,6 +14,11 @@ _SYNONYMS = {"abs": "fabs", "round": "nearbyint", "invert": "bitwise_not"}
 # Those that are called by their name in C, and by their name among TIR's operators.
 _EXTERN = ("exp", "log", "tanh", "erf", "sin", "floor", "trunc", "fmod")
 _INTRINSICS = ("exp2", "log2", "sqrt", "rsqrt", "cos", "ceil")
+# Several kernels may be compiled together.
+_SOURCE = """#ifndef imported_min
+#define imported_min(a, b) min(a, b)
+#define imported_max(a, b) max(a, b)
+#endif"""
 # `min.xorsign.abs` came with this compute capability.
 _XORSIGN = 86
 
@@ -22,6 +28,8 @@ def function_of(writer: KernelWriter, expr: Expr) -> str | None:
     kind = writer.style.math
     if isinstance(expr, Math):
         return _function(writer, expr)
+    if kind in ("extern", "nodes", "imported") and isinstance(expr, Binary) and expr.op in ("min", "max"):
+        return _extremum(writer, expr)
     if kind not in ("ieee", "fused") or expr.dtype not in (*HALVES, F32, F64):
         return None
     match expr:
@@ -32,6 +40,27 @@ def function_of(writer: KernelWriter, expr: Expr) -> str | None:
         case Binary("*", left, right):
             return _applied(writer, "fmul", left, right)
     return None
+
+
+def _extremum(writer: KernelWriter, expr: Binary) -> str | None:
+    """Call CUDA's own `min` or `max` of two integers, or one whose source the kernel brings."""
+    if expr.dtype is not I32 or not find(expr, Load):
+        return None
+    kind, dtype, operands = (
+        writer.style.math,
+        quoted("int32"),
+        [writer.expr(expr.left), writer.expr(expr.right)],
+    )
+    if kind == "nodes":
+        arguments = ", ".join([call("StringImm", quoted(expr.op)), *operands])
+        return call("Call", dtype, quoted("tirx.call_pure_extern"), f"[{arguments}]")
+    if kind == "extern":
+        return call("call_extern", dtype, quoted(expr.op), *operands)
+    imported = call("import_source", repr(_SOURCE))
+    if writer.style.statements in ("builders", "blocks"):
+        imported = call("sblock_attr", repr({"pragma_import_c": _SOURCE}))
+    writer.setup += [imported] * (imported not in writer.setup)
+    return call("call_pure_extern", dtype, quoted(f"imported_{expr.op}"), *operands)
 
 
 def _function(writer: KernelWriter, expr: Math) -> str | None:
@@ -53,11 +82,12 @@ def _function(writer: KernelWriter, expr: Math) -> str | None:
         return _applied(writer, _IEEE[function], *operands)
     if kind == "fused" and function == "arctan":
         return _applied(writer, "atan2", *operands, expr.like(1))
+    if kind == "nodes" and function in _EXTERN:
+        arguments = call("StringImm", quoted(f"{function}f")), *map(writer.expr, operands)
+        return call("Call", quoted("float32"), quoted("tirx.call_pure_extern"), f"[{', '.join(arguments)}]")
     if kind == "extern" and function in _EXTERN:
         arguments = quoted("float32"), quoted(f"{function}f"), *map(writer.expr, operands)
-        return call(
-            "call_extern" if writer.style.statements == "builders" else "call_pure_extern", *arguments
-        )
+        return call("call_pure_extern", *arguments)
     if kind == "extern" and function in _INTRINSICS:
         return call("call_intrin", quoted("float32"), quoted(f"tirx.{function}"), *map(writer.expr, operands))
     return None

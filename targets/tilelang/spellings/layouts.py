@@ -7,8 +7,10 @@ from tilefuzz.ir.expressions import Buffer, Dot, Scan, Shape
 from tilefuzz.ir.statements import Atomic, Body, For, Stmt
 from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import find
+from tilefuzz.targets.outside.writer import type_name
 from tilefuzz.targets.tilelang.choices import PLAIN
-from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call
+from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted
+from tilefuzz.targets.tilelang.spellings.temporaries import is_carried
 
 # `make_mma_swizzle_layout` takes rows of so many bits, or of a multiple.
 _SWIZZLED_BITS = 512
@@ -24,6 +26,8 @@ def annotations(writer: KernelWriter) -> list[str]:
         kind = writer.style_of(buffer).layout
         if kind == PLAIN or buffer in mapped.tiles.views.values() or buffer.dtype.bits < 8:
             continue
+        if is_carried(writer, buffer):
+            continue
         users = [nodes for nodes in _units(mapped.body) if buffer in find(nodes, Buffer)]
         # A product and a scan dictate their own layouts.
         if any(find(nodes, Dot) or find(nodes, Scan) or find(nodes, Atomic) for nodes in users):
@@ -31,6 +35,8 @@ def annotations(writer: KernelWriter) -> list[str]:
         others = {each for nodes in users for each in find(nodes, Buffer) if each != buffer}
         if storage == "shared":
             layouts[buffer] = _shared(writer, buffer, kind)
+        elif storage == "reducer" and writer.style_of(buffer).has_epoch_reducer and not writer.has_pipeline:
+            layouts[buffer] = _partials(writer, buffer.shape)
         elif storage == "fragment" and buffer not in mapped.tiles.accumulators:
             # Two fragments that meet need layouts that agree.
             is_alone = all(writer.storage(each) not in ("fragment", "reducer") for each in others)
@@ -63,12 +69,12 @@ def _shared(writer: KernelWriter, buffer: Buffer, kind: str) -> str | None:
     if len(shape) < 2:
         return None
     columns = shape[-1]
+    fits = len(shape) == 2 and columns * buffer.dtype.bits % _SWIZZLED_BITS == 0 and columns.bit_count() == 1
     if kind == "swizzled":
-        fits = (
-            len(shape) == 2 and columns * buffer.dtype.bits % _SWIZZLED_BITS == 0 and columns.bit_count() == 1
-        )
         return call("make_mma_swizzle_layout", writer.name(buffer.name)) if fits else None
-    if kind == "padded":
+    if kind == "blocked" and fits:
+        moved = [f"*{call('get_swizzle_layout', *at, str(columns), quoted(type_name(buffer.dtype)))}"]
+    elif kind == "padded":
         moved = [*at[:-2], f"{at[-2]} * {columns + 1} + {at[-1]}"]
     elif kind == "xor" and columns.bit_count() == 1:
         moved = [*at[:-1], f"{at[-1]} ^ {at[-2]} % {columns}"]
@@ -88,6 +94,12 @@ def fragment(writer: KernelWriter, shape: Shape, kind: str) -> str | None:
     else:
         owner = f"{flat} % {threads}, {flat} // {threads}"
     return call("Fragment", str(shape), forward_fn=f"lambda {', '.join(_coordinates(shape))}: ({owner})")
+
+
+def _partials(writer: KernelWriter, shape: Shape) -> str:
+    """Give each thread a partial result of its own for every element of a reducer."""
+    owner = f"lambda {', '.join([*_coordinates(shape), 'replica'])}: (replica, {_flat(shape)})"
+    return call("PartialFragment", str(shape), forward_fn=owner, replicate=writer.mapped.threads)
 
 
 def loop_keywords(writer: KernelWriter, nest: For, shape: Shape | None) -> dict[str, object]:

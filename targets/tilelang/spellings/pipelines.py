@@ -16,13 +16,19 @@ def schedule_of(writer: KernelWriter, nest: For) -> tuple[list[int], list[int]] 
     steps = tuple(stmt for stmt in nest.body if not isinstance(stmt, Let) or buffers_read(stmt))
     if (nest.stages or 0) < 2 or not all(_is_one_statement(writer, stmt) for stmt in steps):
         return None
-    loads = [_is_load(writer, nest, steps[:n], stmt) for n, stmt in enumerate(steps)]
-    if all(loads) or not any(loads):
+    early = loads_of(writer, nest)
+    loads = [stmt in early for stmt in steps]
+    if all(loads) or not early:
         return None
     are_last = writer.style.pipeline == "reordered"
     emitted = sorted(range(len(steps)), key=lambda n: loads[n] == are_last)
     last = (nest.stages or 0) - 1
     return [emitted.index(n) for n in range(len(steps))], [0 if is_load else last for is_load in loads]
+
+
+def loads_of(writer: KernelWriter, nest: For) -> Body:
+    """Give the statements of a loop that may run some trips ahead."""
+    return tuple(stmt for n, stmt in enumerate(nest.body) if _is_load(writer, nest, nest.body[:n], stmt))
 
 
 def _is_one_statement(writer: KernelWriter, stmt: Stmt) -> bool:

@@ -1,16 +1,22 @@
-"""Write a product with one of the instructions whose waits are left to the kernel."""
+"""Write a product as `T.gemm`, with an instruction whose waits are left to the kernel, or by hand."""
 
 from collections.abc import Mapping
 
-from tilefuzz.ir.dtypes import F32
+from tilefuzz.ir.dtypes import F32, I8
 from tilefuzz.ir.expressions import Buffer, Dot
+from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.tilelang.spellings.base import HALVES, HOPPER, KernelWriter, call
+from tilefuzz.targets.tilelang.spellings.tensor_cores import GROUP_ROWS, HandWrittenProduct, can_be_by_hand
 from tilefuzz.targets.tilelang.spellings.threads import WARP_GROUP, mbarrier
 
 BLACKWELL = 100
-# The rows that one `wgmma` takes.
-_ROWS = 64
+ASYNCHRONOUS, BY_HAND = ("async", "groups"), ("emitter", "ptx")
+
+
+def can_be_asynchronous(product: Dot) -> bool:
+    """Tell whether a warp group can take a product: see `AllowWgmma` in TileLang's src/cuda/op/gemm.cc."""
+    return product.left.dtype in HALVES and shape_of(product)[-2] == GROUP_ROWS
 
 
 def gemm(
@@ -20,36 +26,62 @@ def gemm(
     operands: tuple[str, str],
     keywords: Mapping[str, object],
 ) -> list[str]:
-    style, name, kind = writer.style, writer.name(result.name), writer.style_of(result).gemm
-    threads, (rows, columns) = writer.mapped.threads, result.shape
-    sources = find((product.left, product.right), Buffer)
-    # See `AllowWgmma` and `AllowTcgen5Mma` in TileLang's src/cuda/op/gemm.cc.
-    fits = (
-        product.left.dtype in HALVES and rows == _ROWS and threads == WARP_GROUP and not writer.has_pipeline
-    )
-    fits = fits and all(writer.storage(each) == "shared" for each in sources if each.dtype in HALVES)
-    if (
-        fits
-        and kind in ("async", "groups")
-        and style.capability == HOPPER
-        and not style.switches.get("tl.disable_wgmma")
-    ):
-        registers = result.size * result.dtype.bits // 32 // threads
-        return [
-            call("wgmma_gemm", *operands, name, **keywords),
-            call("wait_wgmma" if kind == "async" else "warpgroup_wait", "0"),
-            call("warpgroup_fence_operand", name, num_regs=registers),
-        ]
-    if (
-        fits
-        and kind == "tmem"
-        and style.capability == BLACKWELL
-        and result.dtype is F32
-        and columns % _ROWS == 0
-    ):
-        memory = writer.declare("tm", call("alloc_tmem", str(result.shape), writer.dtype(F32)))
-        barrier, wait = mbarrier(writer, 1)
-        first = [] if product.addend is None else [call("copy", name, memory)]
-        issue = call("tcgen05_gemm", *operands, memory, **keywords, mbar=barrier)
-        return [*first, issue, *wait, call("copy", memory, name)]
-    return [call("gemm", *operands, name, **keywords)]
+    kind, style = writer.style_of(result).gemm, writer.style
+    plain = [call("gemm", *operands, writer.name(result.name), **keywords)]
+    # A pipeline would take the statements apart.
+    if writer.has_pipeline:
+        return plain
+    if kind in BY_HAND and can_be_by_hand(product):
+        return _by_hand(writer, product, result)
+    factors = (each for each in find((product.left, product.right), Buffer) if each.dtype in HALVES)
+    fits = writer.mapped.threads == WARP_GROUP and all(writer.storage(each) == "shared" for each in factors)
+    if kind in ASYNCHRONOUS and fits and can_be_asynchronous(product):
+        if _has_wgmma(writer):
+            return _wgmma(writer, result, operands, keywords)
+        if style.capability == BLACKWELL and result.dtype is F32:
+            return _tcgen05(writer, product, result, operands, keywords)
+    return plain
+
+
+def _has_wgmma(writer: KernelWriter) -> bool:
+    style = writer.style
+    is_allowed = style.capability == HOPPER and not style.switches.get("tl.disable_wgmma")
+    return is_allowed and writer.mapped.threads % WARP_GROUP == 0
+
+
+def _by_hand(writer: KernelWriter, product: Dot, result: Buffer) -> list[str]:
+    style, written = writer.style_of(result), HandWrittenProduct(writer, product, result)
+    is_bytes = product.left.dtype is I8
+    if style.gemm == "emitter" and not is_bytes:
+        return written.with_emitter()
+    if is_bytes:
+        return written.with_dp4a()
+    if _has_wgmma(writer):
+        return written.with_wgmma(left_in_registers=style.operands in ("left", "both"))
+    return written.with_mma()
+
+
+def _wgmma(
+    writer: KernelWriter, result: Buffer, operands: tuple[str, str], keywords: Mapping[str, object]
+) -> list[str]:
+    name, is_grouped = writer.name(result.name), writer.style_of(result).gemm == "groups"
+    return [
+        call("wgmma_mma" if is_grouped else "wgmma_gemm", *operands, name, **keywords),
+        call("warpgroup_wait" if is_grouped else "wait_wgmma", "0"),
+        call("warpgroup_fence_operand", name, num_regs=result.size * result.dtype.bits // 32 // WARP_GROUP),
+    ]
+
+
+def _tcgen05(
+    writer: KernelWriter,
+    product: Dot,
+    result: Buffer,
+    operands: tuple[str, str],
+    keywords: Mapping[str, object],
+) -> list[str]:
+    name, is_grouped = writer.name(result.name), writer.style_of(result).gemm == "groups"
+    memory = writer.declare("tm", call("alloc_tmem", str(result.shape), writer.dtype(F32)))
+    barrier, wait = mbarrier(writer, 1)
+    first = [] if product.addend is None else [call("copy", name, memory), call("sync_threads")]
+    issue = call("tcgen05_mma" if is_grouped else "tcgen05_gemm", *operands, memory, **keywords, mbar=barrier)
+    return [*first, issue, *wait, call("copy", memory, name), call("sync_threads")]

@@ -44,8 +44,7 @@ class Signature:
             if isinstance(parameter, Buffer):
                 self._declared.append(self._tensor(parameter))
             else:
-                self._declared.append(f"{self.writer.name(parameter.name)}: T.{type_name(parameter.dtype)}")
-                self._examples.append("0")
+                self._declared.append(self._scalar(parameter))
 
     @property
     def _is_eager(self) -> bool:
@@ -53,11 +52,34 @@ class Signature:
 
     def module(self, kernel: list[str]) -> list[str]:
         """Write the statements that bind `main` to a PrimFunc."""
-        signature, body = ", ".join(self._declared), indent([*self._in_function, *kernel])
+        signature = ", ".join(filter(None, self._declared))
+        body = indent([*self._in_function, *self._attributes(), *kernel])
         if not self._is_eager:
             return [*self._in_module, "@T.prim_func", f"def main({signature}):", *body]
         traced = f"main = program.get_tir({', '.join(self._examples)})"
         return [*self._in_module, "@tilelang.jit", f"def program({signature}):", *body, traced]
+
+    @property
+    def _has_arguments(self) -> bool:
+        """Whether the function's body declares its parameters, with `T.arg`."""
+        return self.writer.style.tensors == "arguments" and not self._is_eager
+
+    def _attributes(self) -> list[str]:
+        writer, buffers = self.writer, [each for each in self.parameters if isinstance(each, Buffer)]
+        lines = [call("func_attr", repr({"tirx.noalias": True}))] * self._has_arguments
+        if writer.style.hints == "mapped" and buffers and writer.style.tensors != "addresses":
+            # Memory of the device is among what the annotation allows.
+            lines.append(call("annotate_host_mapped_buffers", writer.name(buffers[0].name)))
+        return lines
+
+    def _scalar(self, scalar: Var) -> str:
+        name, dtype = self.writer.name(scalar.name), type_name(scalar.dtype)
+        kind = f"T.{dtype}" if self.writer.maker(scalar.dtype) else call("dtype", quoted(dtype))
+        self._examples.append("0")
+        if not self._has_arguments:
+            return f"{name}: {kind}"
+        self._in_function.append(f"{name} = {call('arg', quoted(name), f'{kind}()')}")
+        return ""
 
     def _tensor(self, buffer: Buffer) -> str:
         writer = self.writer
@@ -69,20 +91,38 @@ class Signature:
             self._examples.append(f"torch.empty({buffer.shape})")
             self._in_function.append(f"{name}: {kind}")
             return name
+        if self._has_arguments:
+            made = call(
+                "buffer_decl" if writer.style.types == "aliases" else "buffer", shape, dtype, strides=strides
+            )
+            self._in_function.append(f"{name} = {call('arg', quoted(name), made)}")
+            return ""
         if tensors == "buffers":
             return f"{name}: {call('Buffer', shape, dtype, strides=strides)}"
         if tensors == PLAIN or (tensors == "addresses" and buffer.dtype.bits < 8):
             return f"{name}: {kind}"
         given = self.identifiers[buffer.name] = writer.name(buffer.name, "argument")
         if tensors == "addresses":
-            # Whatever has the address may write through it, for all that TileLang knows.
-            address = call("access_ptr", given, quoted("rw"))
-            made = call("make_tensor_from_addr", address, shape, dtype, strides=strides)
+            made = call("make_tensor_from_addr", self._address(given, buffer), shape, dtype, strides=strides)
             self.in_kernel.append(f"{name} = {made}")
             return f"{given}: {kind}"
         function, pointer = ("make_tensor", "ptr") if tensors == "pointers" else ("match_buffer", "handle")
         self._in_function.append(f"{name} = {call(function, given, shape, dtype, strides=strides)}")
         return f"{given}: T.{pointer}"
+
+    def _address(self, given: str, buffer: Buffer) -> str:
+        """Give where a parameter starts. Whatever has the address may write through it."""
+        spelling = self.writer.style.statements
+        if spelling in ("builders", "blocks"):
+            kind = call("type_annotation", quoted(type_name(buffer.dtype)))
+            return call("tvm_access_ptr", kind, f"{given}.data", "0", str(buffer.size), "3")
+        if spelling == "python" and buffer not in self.writer.written:
+            last = buffer.shape[-1] - 1
+            element = f"{given}[{', '.join(['0'] * (len(buffer.shape) - 1) + [str(last)])}]"
+            return call(
+                "handle_add_byte_offset", call("address_of", element), str(-last * buffer.dtype.bytes)
+            )
+        return call("access_ptr", given, quoted("rw"))
 
     def _shape(self, buffer: Buffer) -> str:
         shapes, extents = self.writer.style.shapes, list(map(str, buffer.shape))

@@ -1,10 +1,11 @@
 """Allocate a kernel's buffers."""
 
 from tilefuzz.ir.expressions import Buffer
+from tilefuzz.targets.tilelang.choices import CARRIERS, PLAIN
 from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted
 
 _SCOPES = {"shared": "shared.dyn", "fragment": "local.fragment", "local": "local"}
-_PROXIES = {"shared": "SharedBuffer", "local": "LocalBuffer"}
+_PROXIES = {"shared": "SharedBuffer", "local": "LocalBuffer", "fragment": "FragmentBuffer"}
 # Static shared memory has 48 KiB, to which a pipeline and a reduction add.
 _STATIC_BYTES = 8 * 1024
 
@@ -15,8 +16,11 @@ def allocation(writer: KernelWriter, buffer: Buffer) -> list[str]:
     storage, kind = writer.storage(buffer), writer.style.temporaries
     if storage == "var":
         return [f"{name} = {call('alloc_var', dtype)}"]
-    # `alloc_shared` has a scope of its own for `bool`.
-    match kind if buffer.dtype.kind != "bool" and buffer.dtype.bits >= 8 else None:
+    if is_carried(writer, buffer):
+        return _carried(writer, buffer)
+    match kind if _has_plain_elements(buffer) else None:
+        case "declared" if storage in ("shared", "local") and not writer.has_operations:
+            return [f"{name} = {call('decl_buffer', shape, dtype, scope=quoted(_SCOPES[storage]))}"]
         case "static" if storage == "shared" and _shared_bytes(writer) <= _STATIC_BYTES:
             return [f"{name} = {call('alloc_shared', shape, dtype, scope=quoted('shared'))}"]
         case "tir" if storage in _SCOPES:
@@ -24,14 +28,44 @@ def allocation(writer: KernelWriter, buffer: Buffer) -> list[str]:
             if storage == "local":
                 function = "allocate" if writer.style.statements == "builders" else "alloc_buffer"
             return [f"{name} = {call(function, shape, dtype, scope=quoted(_SCOPES[storage]))}"]
-        # A tile's layout is inferred for the buffer itself, and not for a view of it.
-        case "views" | "proxies" if storage in _PROXIES and not writer.has_operations:
+        case "views" | "proxies" if storage in _PROXIES and not _may_be_rearranged(writer, buffer):
             flat = writer.helper("f")
             seen = call("view", flat, shape)
             if kind == "proxies":
                 seen = call(_PROXIES[storage], shape, dtype, data=f"{flat}.data")
             return [f"{flat} = {call(f'alloc_{storage}', f'({buffer.size},)', dtype)}", f"{name} = {seen}"]
     return [f"{name} = {call(f'alloc_{storage}', shape, dtype)}"]
+
+
+def is_carried(writer: KernelWriter, buffer: Buffer) -> bool:
+    """Tell whether a buffer is a view of shared memory that has another type."""
+    carrier = writer.style_of(buffer).carrier
+    if carrier == PLAIN or writer.storage(buffer) != "shared" or not _has_plain_elements(buffer):
+        return False
+    return buffer.size * buffer.dtype.bytes % CARRIERS[carrier] == 0 and not _may_be_rearranged(
+        writer, buffer
+    )
+
+
+def _carried(writer: KernelWriter, buffer: Buffer) -> list[str]:
+    carrier, memory = writer.style_of(buffer).carrier, writer.helper("f")
+    count = buffer.size * buffer.dtype.bytes // CARRIERS[carrier]
+    seen = call("view", memory, str(buffer.shape), writer.dtype(buffer.dtype))
+    return [
+        f"{memory} = {call('alloc_shared', f'({count},)', f'T.{carrier}')}",
+        f"{writer.name(buffer.name)} = {seen}",
+    ]
+
+
+def _has_plain_elements(buffer: Buffer) -> bool:
+    # `alloc_shared` has a scope of its own for `bool`.
+    return buffer.dtype.kind != "bool" and buffer.dtype.bits >= 8
+
+
+def _may_be_rearranged(writer: KernelWriter, buffer: Buffer) -> bool:
+    """Tell whether a pipeline or a product may rearrange a buffer, which then cannot be a view."""
+    tiles = writer.mapped.tiles
+    return writer.has_pipeline or buffer in tiles.usually_shared | tiles.accumulators
 
 
 def _shared_bytes(writer: KernelWriter) -> int:

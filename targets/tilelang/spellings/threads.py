@@ -6,6 +6,7 @@ from tilefuzz.ir.statements import WARP, If, WarpOp
 from tilefuzz.ir.walk import buffers_read
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import indent
+from tilefuzz.targets.tilelang.choices import PERSISTENT
 from tilefuzz.targets.tilelang.spellings.base import HOPPER, KernelWriter, call, quoted
 
 WARP_GROUP = 4 * WARP
@@ -64,6 +65,17 @@ def on_first_thread(writer: KernelWriter, stmt: If) -> list[str] | None:
     match style.thread:
         case "elect" if style.capability >= HOPPER and _has_whole_warps(writer):
             return [f"if {call('shuffle_elect', '0')}:", *writer.suite(stmt.then)]
+        case "leader" if _is_opaque_allowed(writer):
+            lanes = call("Cast", quoted("uint32"), call("ballot", "True"))
+            first = (
+                call("__fns", lanes, "0", "1")
+                if style.operators == "functions"
+                else f"{call('__ffs', lanes)} - 1"
+            )
+            return [
+                f"if {writer.name(mapped.thread.name)} == {call('int32', first)}:",
+                *writer.suite(stmt.then),
+            ]
         case "groups" if mapped.threads % WARP_GROUP == 0:
             group = call("ws" if style.statements == "python" else "WarpSpecialize", "0")
             return [
@@ -71,7 +83,7 @@ def on_first_thread(writer: KernelWriter, stmt: If) -> list[str] | None:
                 *indent([f"if {writer.expr(stmt.condition)}:", *writer.suite(stmt.then)]),
             ]
         case "return" if stmt is mapped.body[-1] and _is_opaque_allowed(writer):
-            if not (mapped.grid and style.launch in ("persistent", "scheduler")):
+            if not (mapped.grid and style.launch in PERSISTENT):
                 others = f"if {writer.name(mapped.thread.name)} != 0:"
                 return [others, *indent([call("thread_return")]), *writer.body(stmt.then)]
     return None
@@ -85,10 +97,18 @@ def mbarrier(writer: KernelWriter, arrivals: int) -> tuple[str, list[str]]:
     return name, [call(wait, name, phase), f"{phase} = {phase} ^ 1"]
 
 
-def arrival(writer: KernelWriter, name: str) -> str:
-    if writer.style.statements == "builders":
-        return call("ptx_arrive_barrier", f"{name}[0]")
-    return call("barrier_arrive" if writer.style.statements == "python" else "mbarrier_arrive", name)
+def arrival(writer: KernelWriter, name: str) -> list[str]:
+    """Arrive at an mbarrier. Under `expect`, each thread announces that no further bytes are to come."""
+    match writer.style.sync == "expect", writer.style.statements:
+        case False, "builders":
+            return [call("ptx_arrive_barrier", f"{name}[0]")]
+        case False, spelling:
+            return [call("barrier_arrive" if spelling == "python" else "mbarrier_arrive", name)]
+        case True, "builders" | "blocks":
+            return [call("ptx_arrive_barrier_expect_tx", f"{name}[0]", "0")]
+        case True, "python" | "capitals":
+            return [call("mbarrier_expect_tx", name, "0"), call("mbarrier_arrive", name)]
+    return [call("mbarrier_arrive_expect_tx", name, "0")]
 
 
 def barrier(writer: KernelWriter) -> list[str]:
@@ -103,9 +123,9 @@ def barrier(writer: KernelWriter) -> list[str]:
             return [call("sync_warp")]
         case "count" | "and" | "or":
             return [call(f"syncthreads_{sync}", "1")]
-        case "mbarrier" if writer.style.capability >= HOPPER:
+        case "mbarrier" | "expect" if writer.style.capability >= HOPPER:
             name, wait = mbarrier(writer, threads)
-            return [arrival(writer, name), *wait]
+            return [*arrival(writer, name), *wait]
     return [call("sync_threads")]
 
 
@@ -125,6 +145,10 @@ def warp_value(writer: KernelWriter, stmt: WarpOp) -> str:
                 f"tvm_warp_{stmt.op}", call("uint32", _ALL_LANES), value, lane, str(stmt.width), str(WARP)
             )
         return call(function, value, lane, width=None if stmt.width == WARP else stmt.width, mask=mask)
+    if kind == "match" and stmt.op in ("warp_any", "warp_all"):
+        # If the lanes disagree, the condition holds in some but not in all.
+        agreed, own = call("match_all_sync", call("Cast", quoted("int32"), value)), call("bool", value)
+        return f"({agreed} == 0) | {own}" if stmt.op == "warp_any" else f"({agreed} != 0) & {own}"
     result = call("ballot_sync" if mask and function == "ballot" else function, value, mask=mask)
     # A vote is an `int32`, and a ballot a `uint64`.
     is_wider = stmt.op in ("warp_any", "warp_all", "ballot", "match_any")
