@@ -126,8 +126,23 @@ class TritonTarget(TritonSourceTarget):
         reply = self.compile(case, script, without=list(without), watched=is_watched)
         changes = reply.last("changes") or {}
         result = self._run(case, script, reply)
+        if _has_race(result) and self._races_only_by_fusion(case, without):
+            raise UnsupportedError(
+                "threads that hold copies of one sum round it differently, and all store it"
+            )
         result = replace(result, emitted={"ptx": "".join(k.get("ptx", "") for k in reply.all("kernel"))})
         return replace(result, watched=tuple(changes), changed_by=tuple(filter(changes.get, changes)))
+
+    def _races_only_by_fusion(self, case: Case, without: Collection[str]) -> bool:
+        """Tell whether a case that races has inexact values, and no race unless operations are fused.
+
+        A thread fuses its own product into a sum, but not its neighbour's. Each of their sums is right.
+        """
+        is_fused = self.launch_options(case).get("enable_fp_fusion", not self.backend(case).is_recent)
+        if not (is_fused and any(run.intervals for run in expect(case))):
+            return False
+        options = {**case.options.get(self.name, {}), "enable_fp_fusion": False}
+        return not _has_race(self.attempt(replace(case, options={self.name: options}), without))
 
     def _meets_rare_passes(self, case: Case) -> bool:
         """Tell whether a case is for a back end that few have, or has a product or a loop over tiles."""
@@ -223,3 +238,7 @@ class TritonTarget(TritonSourceTarget):
             options=self.launch_options(report.case),
             card=0 if self.device == NOWHERE else self.cuda_device.capability,
         )
+
+
+def _has_race(result: Result) -> bool:
+    return any(each.fault and each.fault.verdict is Verdict.RACE for each in result.observations)

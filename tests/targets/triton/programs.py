@@ -53,6 +53,12 @@ def kernel(A: f32[4, 8], B: f32[4, 8], C: f32[4, 8]):
     C[:, :] = log(sqrt(abs(x) + 2.0)) / 3.0
 inputs = {"A": cycle([1, -2, 3, 0, 0.5])}
 """
+SQUARES = """
+def kernel(A: f32[16, 32], B: f32[32]):
+    x = A[:, :] / 3.0
+    B[:] = sum(x * x, axis=0)
+inputs = {"A": cycle([1, 2, 5, 7, 11, 4, 13])}
+"""
 CALL = """
 def add(T: i32[1], X: i32[8], at: i32):
     T[0] += X[at]

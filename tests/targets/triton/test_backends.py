@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.targets.checks import check, example, exported, run
-from tests.targets.triton.programs import BLOCKS, FP8_PRODUCT, with_options
+from tests.targets.triton.programs import BLOCKS, FP8_PRODUCT, SQUARES, with_options
 from tilefuzz.targets.target import Settings
 from tilefuzz.targets.triton.backends import Backend
 from tilefuzz.targets.triton.target import TritonTarget
@@ -68,3 +68,10 @@ def test_an_exported_script_passes_sizes_and_options(triton, python, tmp_path):
     assert '"A_stride0": 44' in script
     assert "maxnreg=64" in script
     assert "passed" in run(python, tmp_path, script).stdout
+
+
+@pytest.mark.triton
+@pytest.mark.parametrize(("is_fused", "verdict"), [(True, "unsupported"), (False, "pass")])
+def test_copies_of_a_sum_that_fusion_rounds_differently_are_no_race(triton, is_fused, verdict):
+    case = with_options(SQUARES, {"num_warps": 8, "enable_fp_fusion": is_fused})
+    assert check(triton, case).verdict == verdict
