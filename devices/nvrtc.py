@@ -1,5 +1,6 @@
 """Compile batches of CUDA C++ kernels to PTX with the NVRTC wheel; no toolkit or driver is needed."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Sequence
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,9 @@ DIRECTORY_PREFIX = "tilefuzz-nvrtc-"
 BUSY = "busy"
 # The room for precompiled headers. Those of Hopper's tile operations need more than the default of 256 MiB.
 PRECOMPILED_BYTES = 1 << 30
+INCLUDE = "--include-path="
+# A checkout has the compiler's own sources beside the headers of its kernels.
+NO_HEADERS = (".cc", ".cpp", ".py", ".pyc")
 
 
 def load_bindings() -> Any:
@@ -62,6 +67,15 @@ def was_compiling(temporary_folder: Path) -> bool:
     return any(temporary_folder.glob(f"{DIRECTORY_PREFIX}*/{BUSY}"))
 
 
+@cache
+def headers_digest(folder: str) -> str:
+    digest = hashlib.sha1()
+    for file in sorted(Path(folder).rglob("*")):
+        if file.suffix not in NO_HEADERS and file.is_file():
+            digest.update(os.fsencode(file.relative_to(folder)) + file.read_bytes())
+    return digest.hexdigest()
+
+
 def remove_directory(directory: str, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(directory, ignore_errors=True)
@@ -74,7 +88,7 @@ class Nvrtc:
         self.arch = arch
         self.cpu_seconds = 0.0
         self._api = load_bindings()
-        self._prelude_works = False
+        self._prelude, self._own_options, self._prelude_works = prelude, options, False
         supported = self._api.nvrtcGetSupportedArchs()[1]
         if compute_capability(arch) not in supported:
             known = ", ".join(f"sm_{number}" for number in supported)
@@ -104,6 +118,15 @@ class Nvrtc:
     def version(self) -> str:
         _, major, minor = self._api.nvrtcVersion()
         return f"{major}.{minor}"
+
+    @cached_property
+    def fingerprint(self) -> tuple[str, ...]:
+        """Two with the same make the same PTX of a source, wherever their headers lie."""
+        options = (
+            headers_digest(option.removeprefix(INCLUDE)) if option.startswith(INCLUDE) else option
+            for option in self._own_options
+        )
+        return self.arch, self._prelude, *options
 
     def compile(self, sources: Sequence[str], options: Sequence[str] = ()) -> list[Module | Fault]:
         """Give a result per source. Sources that were compiled together share one `Module`."""

@@ -15,10 +15,14 @@ NOWHERE = "none"
 
 
 class Verdict(StrEnum):
-    """Findings come first, each cause before its symptoms."""
+    """Findings come first, each cause before its symptoms.
+
+    Only a comparison with a baseline gives `newly-declined` or `failed-before`.
+    """
 
     CRASH = "crash"
     TIMEOUT = "timeout"
+    NEWLY_DECLINED = "newly-declined"
     INTERNAL_ERROR = "internal-error"
     OUT_OF_BOUNDS = "out-of-bounds"
     MISALIGNED = "misaligned"
@@ -29,6 +33,7 @@ class Verdict(StrEnum):
     OVER_ALLOCATION = "over-allocation"
     PASS = "pass"
     COMPILED = "compiled"
+    FAILED_BEFORE = "failed-before"
     REFUSED = "refused"
     UNSUPPORTED = "unsupported"
     INVALID = "invalid"
@@ -59,7 +64,7 @@ class Verdict(StrEnum):
     @property
     def is_answered(self) -> bool:
         """Whether the compiler has dealt with the case, even if nothing here could run the result."""
-        return self.is_checked or self is Verdict.COMPILED
+        return self.is_checked or self in (Verdict.COMPILED, Verdict.FAILED_BEFORE)
 
     @property
     def is_declined(self) -> bool:

@@ -6,8 +6,9 @@ import sys
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, cast
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Literal, Self, cast
 
 from tilefuzz.devices.architectures import AMD_ARCHES, ARCH
 from tilefuzz.devices.device import Job
@@ -38,6 +39,10 @@ class Settings:
     gpu_index: int = 0
     # The megabytes that one process may hold.
     memory: int = 4096
+    # The Python of another build. Only what that handles can be a finding.
+    baseline: str | None = None
+    # Whether to see which passes change every program, even where that costs time.
+    watches_all: bool = False
 
     @classmethod
     def from_words(
@@ -48,12 +53,12 @@ class Settings:
         arch: str | None,
         options: Sequence[str],
         plants: Sequence[str],
+        baseline: str | None = None,
     ) -> "Settings":
         """Read settings as they are typed on a command line, where each option is `KEY=VALUE`."""
         check_arch(arch)
-        return cls(
-            target, python, cast(DeviceKind, str(device)), arch, dict(map(option, options)), tuple(plants)
-        )
+        kind, chosen = cast(DeviceKind, str(device)), dict(map(option, options))
+        return cls(target, python, kind, arch, chosen, tuple(plants), baseline=baseline)
 
 
 def check_arch(arch: str | None) -> None:
@@ -165,6 +170,20 @@ class Target(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    @cached_property
+    def baseline(self) -> Self | None:
+        """The build that the settings compare this one with. It starts on first use."""
+        if self.settings.baseline is None:
+            return None
+        other = type(self)(
+            replace(self.settings, python=self.settings.baseline, baseline=None, watches_all=False)
+        )
+        other.follow(self)
+        return other
+
+    def follow(self, tested: Self) -> None:  # noqa: B027 - most targets have nothing to reuse
+        """Learn that this build is the baseline of `tested`, and so gets each case right after that."""
+
     @classmethod
     def options_for(cls, case: Case) -> Mapping[str, Sequence[OptionValue]]:
         """Give the options that a campaign draws for one case, which may be a choice among `drawn_options`.
@@ -204,6 +223,10 @@ class Target(ABC):
     def stages(self, case: Case) -> Iterator[Stage]:
         """Yield the program after each step, and after each pass that changed it, until one fails."""
         return iter(())
+
+    def listings(self, case: Case) -> Iterator[Stage]:
+        """Yield the stages to compare with a baseline's. Their text is enough, so there may be more."""
+        return self.stages(case)
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
         """For wrong code that no stage shows, name a stage or option whose change makes it pass, if any."""

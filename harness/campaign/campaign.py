@@ -12,18 +12,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tilefuzz.harness.campaign.draw import Draw
+from tilefuzz.harness.campaign.draw import MUTANTS, Draw
 from tilefuzz.harness.campaign.explore import GUIDED, Pick, Record, explore, picked, record
 from tilefuzz.harness.campaign.failures import Failure
-from tilefuzz.harness.campaign.groups import Bucket
+from tilefuzz.harness.campaign.feedback import Feedback
+from tilefuzz.harness.campaign.groups import KINDS, Bucket
 from tilefuzz.harness.campaign.guided.guide import Guide
 from tilefuzz.harness.campaign.history import Lesson, Replay, lessons, replays
 from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import Json, Store
+from tilefuzz.harness.campaign.warm import WARM
 from tilefuzz.harness.checking.checker import Checker, refused_steps
-from tilefuzz.harness.checking.fingerprint import fingerprint
+from tilefuzz.harness.checking.fingerprint import fingerprints
 from tilefuzz.harness.checking.judge import harness_error, with_options
 from tilefuzz.harness.checking.worker import START_SECONDS, ClosedError, WorkerLostError
 from tilefuzz.harness.reduce.reducer import Reducer
@@ -63,8 +65,9 @@ class Campaign:
         self.plan, self._checkers, self._parents = plan, checkers, parents
         self._guide = Guide(plan) if plan.is_guided else None
         identity, self._started = checkers[0].identity, time.monotonic()
-        files = checkers[0].worker.call(START_SECONDS, fingerprint)
-        self.ledger = Ledger(plan, store, state, identity, files, self._times)
+        files, baseline_files = checkers[0].worker.call(START_SECONDS, fingerprints)
+        self.ledger = Ledger(plan, store, state, identity, files, self._times, baseline_files)
+        self._feedback, self._warm = Feedback(plan.aim) if plan.has_feedback else None, list(plan.warm_start)
         self._batch_size = checkers[0].worker.target_class.batch_size
         # One phase ends before the next begins, and the plan's time counts from the end of all.
         self._phases = deque[Iterator[Task]](
@@ -151,6 +154,8 @@ class Campaign:
             self._phases.popleft()
         plan, ledger, elapsed = self.plan, self.ledger, self.elapsed
         has_enough = plan.stop_at_first and self._has_drawn and bool(ledger.news)
+        if has_enough and ledger.run.is_gate:
+            return self._first_reduction()
         has_time = elapsed < plan.seconds or not self._has_drawn
         may_draw = self._next_batch is not None and has_time and not has_enough
         is_closing = not may_draw or elapsed > plan.seconds * (1 - CLOSING_SHARE)
@@ -176,15 +181,32 @@ class Campaign:
         ):
             self._is_guiding = True
             return partial(self._follow, self._guide)
+        if self._warm:
+            texts, self._warm = self._warm[: self._batch_size], self._warm[self._batch_size :]
+            self._has_drawn = True
+            return partial(self._warm_up, texts)
         batch, self._next_batch, self._has_drawn = self._next_batch, next(self._batches, None), True
         self._drawing.add(batch)
-        return partial(self._explore, batch)
+        draw = ledger.draw.with_parents(batch, self._parents)
+        return partial(self._explore, self._feedback.steered(draw, batch) if self._feedback else draw, batch)
+
+    def _first_reduction(self) -> Task | None:
+        """A gate has its answer once one finding is reduced."""
+        buckets = [
+            b for b in self.ledger.groups.buckets.values() if any(map(self.ledger.is_alarm, b.findings))
+        ]
+        bucket = min(buckets, key=lambda bucket: KINDS.index(bucket.signature.kind))
+        if self._reducing or not all(each.unreduced for each in buckets):
+            return None
+        self._reducing.add(bucket)
+        return partial(self._reduce, bucket, bucket.next_failure(in_order=True), REDUCTION_SECONDS[1])
 
     @property
     def _is_overdue(self) -> bool:
         """A run that fails anyway need not confirm failure after failure, each of which may be a hang."""
-        end = 0 if self.plan.stop_at_first else self.plan.seconds
-        return self.elapsed > end + GRACE_SECONDS and bool(self.ledger.news)
+        end = (0 if self.plan.stop_at_first else self.plan.seconds) + GRACE_SECONDS
+        is_decided = self.plan.stop_at_first and self.ledger.run.is_gate
+        return (is_decided or self.elapsed > end) and bool(self.ledger.news)
 
     def _rechecks(self) -> Iterator[Task]:
         """Run the kept cases again. Once one has failed, they get no more time than the plan has."""
@@ -226,11 +248,22 @@ class Campaign:
             self.ledger.rechecked(keys, records)
             self._began += 0 if self._has_drawn else self.elapsed
 
-    def _explore(self, batch: range, checker: Checker) -> None:
-        records = self._records(self.ledger.draw.with_parents(batch, self._parents), batch, checker)
+    def _warm_up(self, texts: Sequence[str], checker: Checker) -> None:
+        records = self._records(self.ledger.draw, texts, checker)
         with self._lock:
-            self.ledger.checked(records, batch)
+            self._checked([replace(record, family=WARM) for record in records])
+
+    def _explore(self, draw: Draw, batch: range, checker: Checker) -> None:
+        records = self._records(draw, batch, checker)
+        with self._lock:
+            self._checked(records, batch)
             self._drawing.remove(batch)
+
+    def _checked(self, records: Sequence[Record], batch: range | None = None) -> None:
+        self.ledger.checked(records, batch)
+        if self._feedback:
+            for each in records:
+                self._feedback.learn(each, is_mutant=each.family == MUTANTS)
 
     def _follow(self, guide: Guide, checker: Checker) -> None:
         began = self.elapsed

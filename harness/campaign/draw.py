@@ -9,7 +9,7 @@ from tilefuzz.generators.families import FAMILIES, families_for, generate
 from tilefuzz.generators.mutation import mutate
 from tilefuzz.generators.profile import Profile
 from tilefuzz.harness.campaign.constructs import constructs, spelling
-from tilefuzz.ir.case import Case, CaseError
+from tilefuzz.ir.case import Case, CaseError, Options
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
 from tilefuzz.oracles.expected import expect, steps_after_edit
@@ -18,6 +18,9 @@ from tilefuzz.targets.target import Target, UsageError
 MUTANTS = "mutants"
 REDRAWS = 8
 TRIES_PER_MUTATION = 8
+# Drawing a case costs a hundredth of what an outside compiler needs for it.
+CANDIDATES = 4
+OPTIONS_INHERITED = 0.9
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,17 @@ class Draw:
     """A seed, some families and a target name one endless series of cases, whoever draws them.
 
     A case that has a construct of `steering` is drawn anew, but for that share. A case that has a parent is
-    a mutant of it.
+    a mutant of it. With a `leaning`, which has a weight for some constructs, the heaviest of a few is taken.
     """
 
     seed: int
     families: tuple[str, ...]
     steering: Mapping[str, float] = field(default_factory=dict)
     parents: Mapping[int, str] = field(default_factory=dict)
+    leaning: Mapping[str, float] = field(default_factory=dict)
+    # The mutants that keep most of their parent's options, and those that a baseline gets even if they pass.
+    heirs: frozenset[int] = frozenset()
+    compared: frozenset[int] = frozenset()
 
     def with_parents(self, indices: Iterable[int], texts: Sequence[str]) -> "Draw":
         """Every other round through the families is of mutants."""
@@ -44,8 +51,20 @@ class Draw:
         """Give the family and the case that have this number."""
         choices = RandomChoices(f"{self.seed}/{index}")
         if index in self.parents:
-            case = mutant(parse(self.parents[index]), choices, target.profile)
-            return MUTANTS, with_drawn_options(case, choices, target, self.steering)
+            parent = parse(self.parents[index])
+            case = mutant(parent, choices, target.profile)
+            inherited = parent.options.get(target.name, {}) if index in self.heirs else {}
+            return MUTANTS, with_drawn_options(case, choices, target, self.steering, inherited)
+        if not self.leaning:
+            return self._fresh(index, choices, target)
+        starts = [index, *(choices.below(len(self.families)) for _ in range(CANDIDATES - 1))]
+        return max((self._fresh(start, choices, target) for start in starts), key=self._weight)
+
+    def _weight(self, drawn: tuple[str, Case]) -> float:
+        family, case = drawn
+        return sum(self.leaning.get(name, 0) for name in (family, *constructs(case)))
+
+    def _fresh(self, index: int, choices: Choices, target: type[Target]) -> tuple[str, Case]:
         for attempt in range(REDRAWS):
             family = self.families[(index + attempt) % len(self.families)]
             case = generate(family, choices, target.profile)
@@ -56,10 +75,17 @@ class Draw:
 
 
 def with_drawn_options(
-    case: Case, choices: Choices, target: type[Target], steering: Mapping[str, float] | None = None
+    case: Case,
+    choices: Choices,
+    target: type[Target],
+    steering: Mapping[str, float] | None = None,
+    inherited: Options | None = None,
 ) -> Case:
     options = {}
     for key, values in target.options_for(case).items():
+        if inherited and inherited.get(key) in values and choices.boolean(OPTIONS_INHERITED):
+            options[key] = inherited[key]
+            continue
         for _ in range(REDRAWS):
             options[key] = choices.pick(values)
             share = (steering or {}).get(spelling(key, options[key]))

@@ -90,7 +90,8 @@ def is_harmful(target: str, outcome: Outcome) -> bool:
 def is_alarm(finding: Finding, target: str) -> bool:
     outcome = finding.best.outcome
     # A machine under load can make any case slow once.
-    is_fluke = finding.is_flaky and outcome.verdict is Verdict.TIMEOUT
+    # What seldom fails may have missed a baseline by chance.
+    is_fluke = finding.is_flaky and (outcome.verdict is Verdict.TIMEOUT or bool(outcome.baseline_verdict))
     return finding.status in (News.NEW, News.REGRESSED) and is_harmful(target, outcome) and not is_fluke
 
 
@@ -132,7 +133,7 @@ def command(path: Path, settings: Settings) -> str:
 
 def arguments(settings: Settings) -> list[str]:
     plain = Settings()
-    given = [(name, getattr(settings, name)) for name in ("target", "python", "device", "arch")]
+    given = [(name, getattr(settings, name)) for name in ("target", "python", "baseline", "device", "arch")]
     pairs = [(name, value) for name, value in given if value != getattr(plain, name)]
     pairs += [("option", f"{key}={value}") for key, value in settings.options.items()]
     pairs += [("plant", plant) for plant in settings.plants]

@@ -4,9 +4,11 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from tilefuzz.harness.campaign.constructs import constructs
 from tilefuzz.harness.campaign.draw import Draw
+from tilefuzz.harness.checking.baseline import compared
 from tilefuzz.harness.checking.judge import Outcome, harness_error, judge_batch, with_options
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
@@ -16,7 +18,7 @@ from tilefuzz.ir.schedules import without_steps
 from tilefuzz.ir.statements import Block
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.expected import Expected, expect
-from tilefuzz.targets.target import Target
+from tilefuzz.targets.target import Target, is_sampled
 
 GUIDED = "guided"
 # The number of a case in the draw, or the text of one that coverage chose.
@@ -60,10 +62,21 @@ def explore(target: Target, draw: Draw, picks: Sequence[Pick], skip_refused: boo
             outcome = Outcome(Verdict.INVALID, str(error)) if is_invalid else harness_error(error)
             undrawn = Record(pick if isinstance(pick, int) else -1, "none", outcome)
             records[position] = record(index, family, case, outcome) if case else undrawn
-    outcomes = judge_batch(target, [case for _, _, case in valid.values()], answers, skip_refused)
-    for (position, drawn), outcome in zip(valid.items(), outcomes, strict=True):
-        records[position] = record(*drawn, outcome)
+    cases = [case for _, _, case in valid.values()]
+    outcomes = judge_batch(target, cases, answers, skip_refused)
+    due = [is_for_baseline(draw, picks[n], outcome) for n, outcome in zip(valid, outcomes, strict=True)]
+    chosen = list(compress(cases, due)), list(compress(answers, due)), list(compress(outcomes, due))
+    others = iter(compared(target, *chosen, skip_refused))
+    for (position, drawn), outcome, is_due in zip(valid.items(), outcomes, due, strict=True):
+        records[position] = record(*drawn, next(others) if is_due else outcome)
     return [records[position] for position in range(len(picks))]
+
+
+def is_for_baseline(draw: Draw, pick: Pick, outcome: Outcome) -> bool:
+    """A case that is right needs no baseline. A sample gets it, to show what is fixed and what differs."""
+    if outcome.verdict in (Verdict.PASS, Verdict.COMPILED):
+        return pick in draw.compared or is_sampled(text_digest(f"{draw.seed}/{pick}"))
+    return True
 
 
 def record(index: int, family: str, drawn: Case, outcome: Outcome) -> Record:

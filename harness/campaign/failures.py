@@ -23,6 +23,7 @@ class News(StrEnum):
     NEW = "new"
     NOW_REFUSED = "now refused"
     FIXED = "fixed"
+    IN_BASELINE = "in the baseline"
     KNOWN = "known"
 
 
@@ -63,7 +64,8 @@ class Failure:
     @property
     def is_told_by_words(self) -> bool:
         """An error's words say more about its cause than the constructs do, and so do a refusal's."""
-        return self.outcome.verdict is Verdict.INTERNAL_ERROR or self.outcome.verdict.is_declined
+        verdict = self.outcome.verdict
+        return verdict in (Verdict.INTERNAL_ERROR, Verdict.NEWLY_DECLINED) or verdict.is_declined
 
     @cached_property
     def constructs(self) -> frozenset[str]:
@@ -134,7 +136,7 @@ class Finding:
 
     @property
     def is_open(self) -> bool:
-        return self.status not in (News.FIXED, News.NOW_REFUSED)
+        return self.status not in (News.FIXED, News.NOW_REFUSED, News.IN_BASELINE)
 
     @property
     def needs_reducing(self) -> bool:

@@ -92,6 +92,13 @@ class Folder:
         for old in sorted(directory.parent.glob("run-*-*"), key=os.path.getmtime)[:-HARNESS_ERRORS_KEPT]:
             shutil.rmtree(old)
 
+    def save_fixed(self, text: str) -> Path:
+        """Save a case that fails on the baseline alone."""
+        path = self.root / "fixed" / f"{text_digest(text)}.tile"
+        path.parent.mkdir(exist_ok=True)
+        write_whole(path, text)
+        return path
+
     def keep_case(self, text: str) -> None:
         """Keep a case that reached new code."""
         path = self.cases / f"{text_digest(text)}.tile"

@@ -67,6 +67,7 @@ class Replay:
     def _no_longer_fails(self, tried: dict[Failure, Outcome], alike: list[Failure]) -> None:
         finding, own = self.finding, self.finding.best
         status = News.FIXED if tried[own].verdict.mends(own.outcome.verdict) else News.NOW_REFUSED
+        status = News.IN_BASELINE if tried[own].verdict is Verdict.FAILED_BEFORE else status
         if finding.status in (status, News.FIXED):
             return
         finding.status, finding.is_told = status, False

@@ -42,6 +42,7 @@ class Ledger:
         identity: Identity,
         files: str,
         times: Callable[[], Json],
+        baseline_files: str = "",
     ) -> None:
         store.upgrade()
         self.plan, self.folder, self.tally = plan, Folder(plan.out), Tally()
@@ -51,14 +52,16 @@ class Ledger:
         # A seed that is used again draws these once more, and one case is one failure.
         self._failed_recheck = set[str]()
         last = self._earlier[-1] if self._earlier else None
-        self.run = self._next_run(state.last_run + 1, identity, files, last)
+        self.run = self._next_run(state.last_run + 1, identity, (files, baseline_files), last)
         self.series = self._series(state.series.get(self.run.series))
         self.draw = Draw(self.run.seed, plan.families, self.series.steering)
         self.checked_before = self.series.count(self.run.build, plan.cases)
         self.runs[self.run.number] = self.run
         self.passing = Passing(state.kept, list(self.runs.values()), store, self._changes)
         for finding in self.groups.findings() if last and last.state != "running" else ():
-            finding.is_told, finding.status = True, News.KNOWN if finding.is_open else finding.status
+            # What a change has broken fails its gate every time, until it is fixed.
+            if not (self.run.is_gate and self.is_alarm(finding)):
+                finding.is_told, finding.status = True, News.KNOWN if finding.is_open else finding.status
         for bucket in self.groups.buckets.values():
             # What only a corpus has met is learnt anew.
             bucket.findings = [finding for finding in bucket.findings if finding.count or bucket.waiting]
@@ -71,15 +74,16 @@ class Ledger:
             self.doubt(self.groups.buckets.values())
         self.commit(self.groups.buckets.values())
 
-    def _next_run(self, number: int, identity: Identity, files: str, last: Run | None) -> Run:
+    def _next_run(self, number: int, identity: Identity, files: tuple[str, str], last: Run | None) -> Run:
         plan, settings = self.plan, self.plan.settings
-        build = json.dumps(
-            [*astuple(identity), settings.arch, settings.options, settings.plants], sort_keys=True
-        )
+        what = [identity.target, identity.version, identity.device]
+        build = json.dumps([*what, settings.arch, settings.options, settings.plants], sort_keys=True)
+        ours, theirs = files
 
         def with_seed(seed: int) -> Run:
-            series = json.dumps([seed, plan.families, plan.mutates])
-            return Run(number, identity, settings, seed, series, build + files, time.time(), files=files)
+            series = json.dumps([seed, plan.families, plan.mutates, *["feedback"] * plan.has_feedback])
+            run = Run(number, identity, settings, seed, series, build + theirs + ours, time.time())
+            return replace(run, files=ours, baseline_files=theirs)
 
         if plan.seed is not None:
             return with_seed(plan.seed)
@@ -113,6 +117,8 @@ class Ledger:
     def checked(self, records: Sequence[Record], indices: range | None = None) -> None:
         for record in records:
             self.tally.add(record)
+            if record.outcome.is_fixed:
+                self.tally.comparison.add_fixed(record, self.folder.save_fixed)
             if record.outcome.verdict is Verdict.PASS:
                 self.passing.passed(record)
             elif record.key not in self._failed_recheck:
@@ -186,7 +192,9 @@ class Ledger:
         if failure.passed_before and not repeats:
             # No finding will be closed on its behalf.
             self.passing.wake(self.run.number + 1)
-        if repeats or not failure.is_stale:
+        if again.verdict is Verdict.FAILED_BEFORE:
+            self.tally.comparison.missed_baseline += 1
+        elif repeats or not failure.is_stale:
             outcome = again if repeats else failure.outcome
             bucket = self.groups.bucket_for(replace(failure, outcome=outcome), is_flaky=not repeats)
             bucket.add(replace(failure, outcome=outcome, is_stale=False))
@@ -209,7 +217,9 @@ class Ledger:
 
     def close(self, state: Literal["interrupted", "finished"]) -> None:
         """End the run. With the next commit, its news counts as told."""
-        self._falls = falls(self.run, self._earlier, self.plan.families)
+        # A baseline tells of each case that is no longer checked, and feedback changes the mix of cases.
+        is_comparable = not (self.run.is_gate or self.plan.has_feedback)
+        self._falls = falls(self.run, self._earlier, self.plan.families) if is_comparable else []
         self.commit(self.groups.buckets.values())
         self.run.state = state
 
@@ -222,7 +232,11 @@ class Ledger:
             self._changes["buckets", json.dumps([*astuple(bucket.signature), bucket.is_flaky])] = bucket
         run.figures = self.tally.as_json() | self._times()
         run.figures |= {"checked_before": self.checked_before, "steering": self.series.steering}
-        run.figures |= {"unconfirmed": len(self.unconfirmed), "checked_less": self._falls}
+        run.figures |= {
+            "unconfirmed": len(self.unconfirmed),
+            "checked_less": self._falls,
+            "aim": self.plan.aim,
+        }
         run.figures |= {"harness_errors": list(map(str, self.folder.harness_errors))}
         self._changes |= {("runs", str(run.number)): run, ("series", run.series): self.series}
         self._store.save(run.identity.target, self._changes)
@@ -245,4 +259,7 @@ class Ledger:
     @property
     def news(self) -> int:
         """Count the findings that fail the run."""
-        return sum(is_alarm(finding, self.run.identity.target) for finding in self.groups.findings())
+        return sum(map(self.is_alarm, self.groups.findings()))
+
+    def is_alarm(self, finding: Finding) -> bool:
+        return is_alarm(finding, self.run.identity.target)

@@ -1,7 +1,7 @@
 """Remember what has passed, since a case that no longer does is a regression, whatever it looks like.
 
 A varied set of cases is kept whole, and runs first on every other build. Of many more only a digest is kept,
-which knows them again if a seed is used again.
+which knows them again if a seed is used again. A run with a baseline asks that instead, and remembers none.
 """
 
 from collections import Counter
@@ -78,6 +78,8 @@ class Passing:
 
     def passed(self, record: Record) -> None:
         run, device, text = self._run, record.outcome.device, record.text
+        if run.is_gate:
+            return
         if 0 <= record.index < DIGESTS_OF_A_SEED:
             self.remember(record.key, device)
         features = sorted({f"family {record.family}", *record.constructs, *record.outcome.changed_by})
@@ -92,7 +94,8 @@ class Passing:
         self._changes["kept", record.key] = self.kept[record.key] = case
 
     def remember(self, key: str, device: str) -> None:
-        self._changes["passed", key] = device, self._run.settings.arch, self._run.number
+        if not self._run.is_gate:
+            self._changes["passed", key] = device, self._run.settings.arch, self._run.number
 
     def tried(self, key: str, has_passed: bool) -> None:
         case = self._changes["kept", key] = self.kept[key]

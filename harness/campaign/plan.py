@@ -25,6 +25,12 @@ class Plan:
     corpus: tuple[Path, ...] = ()
     mutates: bool = False
     is_guided: bool = False
+    # Let what the compiler makes of each case choose the next ones.
+    has_feedback: bool = False
+    # The passes that feedback leans towards.
+    aim: tuple[str, ...] = ()
+    # The texts of the cases to check before any is drawn.
+    warm_start: tuple[str, ...] = ()
 
     @property
     def is_timed(self) -> bool:

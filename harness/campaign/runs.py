@@ -36,6 +36,11 @@ class Run:
     figures: Json = field(default_factory=dict)
     # The digest of the compiler's files, with which `build` ends. Format 1 has none.
     files: str = ""
+    baseline_files: str = ""
+
+    @property
+    def is_gate(self) -> bool:
+        return self.settings.baseline is not None
 
     @property
     def conditions(self) -> object:
@@ -49,8 +54,8 @@ class Run:
     @classmethod
     def from_json(cls, data: Json) -> "Run":
         settings = Settings(**data["settings"] | {"plants": tuple(data["settings"]["plants"])})
-        later = {name: BLANK_FIGURES[name] for name in ("failures_with", "rechecked", "reach")}
-        figures = later | {"checked_less": []} | data["figures"]
+        later = {name: BLANK_FIGURES[name] for name in ("failures_with", "rechecked", "reach", "comparison")}
+        figures = later | {"checked_less": [], "aim": []} | data["figures"]
         for name, blank in BLANK_FIGURES.items():
             if not isinstance(figures[name], int | float if blank == 0 else type(blank)):
                 raise TypeError(f"{name} is no {type(blank).__name__}")

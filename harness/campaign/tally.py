@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from tilefuzz.harness.campaign.comparison import Comparison
 from tilefuzz.harness.campaign.explore import Record
 from tilefuzz.ir.outcomes import NOWHERE, Verdict
 
@@ -55,6 +56,7 @@ class Tally:
         self.passes: dict[str, None] = {}
         # Why cases went unchecked.
         self.reasons = Counter[str]()
+        self.comparison = Comparison()
 
     def add(self, record: Record) -> None:
         own, outcome = self.families[record.family], record.outcome
@@ -70,6 +72,7 @@ class Tally:
         own.with_blocks += record.steps is not None
         own.with_two_steps += (record.steps or 0) >= 2
         self.verdicts[outcome.verdict] += 1
+        self.comparison.add(outcome)
         if outcome.verdict.is_checked and outcome.device not in ("", NOWHERE):
             self.devices[outcome.device] += 1
         reason = str(outcome).partition("\n")[0][:120]
@@ -108,6 +111,7 @@ class Tally:
             "constructs": dict(sorted(self.constructs.items())),
             "failures_with": dict(sorted(self.failures_with.items())),
             "reach": self.reach(),
+            "comparison": self.comparison.as_json(),
             "rechecked": self.rechecked,
             "interpreted": self.interpreted,
             "guide_restarts": self.guide_restarts,

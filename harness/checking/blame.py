@@ -36,7 +36,8 @@ def verdict_of(stage: Stage, expected: Sequence[Expected], traps: Traps = "nothi
 
 def blamed(target: Target, case: Case, expected: Sequence[Expected], outcome: Outcome) -> Outcome:
     """The outcome with its blame, and the diff across the guilty stage."""
-    if not outcome.verdict.is_finding or "compiler" in outcome.seen_by:
+    was_not_built = "compiler" in outcome.seen_by or outcome.verdict is Verdict.NEWLY_DECLINED
+    if was_not_built or not outcome.verdict.is_finding:
         return outcome
     stages = list(all_stages(target, case))
     if outcome.verdict is Verdict.OVER_ALLOCATION:

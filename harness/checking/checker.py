@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
+from tilefuzz.harness.checking.baseline import beside, compared, insisted, with_divergence
 from tilefuzz.harness.checking.blame import all_stages, blamed, stage_text
 from tilefuzz.harness.checking.describe import differences_table
 from tilefuzz.harness.checking.judge import Outcome, harness_error, judge_batch, with_options
@@ -59,12 +60,17 @@ class Checker:
     def check(self, case: Case, *, skip_refused: bool = False) -> Outcome:
         """Give the case its verdict and blame. Raises `CaseError` for an invalid case."""
         text, expected = print_case(case), expect(case)
+        seconds = self.seconds_for(text, expected)
         try:
-            return self.worker.call(
-                self.seconds_for(text, expected), check_text, text, expected, skip_refused
-            )
+            return self.worker.call(seconds, check_text, text, expected, skip_refused)
         except WorkerLostError as lost:
-            return lost.outcome
+            outcome = lost.outcome
+        if self.worker.settings.baseline is None or not outcome.verdict.is_finding:
+            return outcome
+        try:
+            return beside(outcome, self.worker.call(seconds, judge_on_baseline, text, expected))
+        except WorkerLostError as lost:
+            return beside(outcome, lost.outcome)
 
     def provoke_crash(self, case: Case, outcome: Outcome, is_as_before: Callable[[Outcome], bool]) -> Outcome:
         """Try a case that has crashed before. Corrupt memory need not kill a process always, or alike."""
@@ -120,14 +126,25 @@ def check_text(
     target: Target, text: str, expected: Sequence[Expected], skip_refused: bool = False
 ) -> Outcome:
     case = received(target, text)
-    (outcome,) = judge_batch(target, [case], [expected], skip_refused)
+    outcomes = judge_batch(target, [case], [expected], skip_refused)
+    (outcome,) = compared(target, [case], [expected], outcomes, skip_refused)
     accepted = replace(case, schedule=without_steps(case.schedule, outcome.skipped_steps))
     try:
-        return blamed(target, accepted, expected, outcome)
+        if target.baseline:
+            outcome = insisted(target.baseline, accepted, expected, outcome)
+        outcome = blamed(target, accepted, expected, outcome)
+        if target.baseline and outcome.verdict.is_finding:
+            outcome = with_divergence(target, target.baseline, accepted, outcome)
+        return outcome
     except BrokenEnvironmentError:
         raise
     except Exception as error:
         return harness_error(error)
+
+
+def judge_on_baseline(target: Target, text: str, expected: Sequence[Expected]) -> Outcome:
+    assert target.baseline
+    return judge_batch(target.baseline, [received(target, text)], [expected])[0]
 
 
 def stage_texts(target: Target, text: str) -> list[tuple[str, str]]:

@@ -26,6 +26,7 @@ class Status(StrEnum):
     KNOWN = "known"
     FIXED = "fixed"
     NOW_REFUSED = "now refused"
+    FAILED_BEFORE = "failed before"
     COMPILED = "compiled"
     SKIPPED = "skipped"
     REGRESSION = "regression"
@@ -64,7 +65,7 @@ def replayed(checker: Checker, case: Case) -> Outcome:
 
 
 def matches(known: KnownFailure, case: Case, outcome: Outcome) -> bool:
-    if outcome.verdict.is_declined:
+    if outcome.verdict.is_declined or outcome.verdict is Verdict.NEWLY_DECLINED:
         return any(verdict.is_declined for verdict in known.verdicts)
     # What the emulator reports as a race, a GPU can only show by its symptoms.
     is_elsewhere = known.device not in ("", outcome.device) and bool(outcome.device)
@@ -94,6 +95,8 @@ def status_of(case: Case, identity: Identity, outcome: Outcome, options: Options
         return Status.REGRESSION
     if verdict is Verdict.HARNESS_ERROR:
         return Status.ERROR
+    if outcome.baseline_verdict:
+        return status_beside_baseline(outcome)
     own = case.options.get(identity.target, {})
     is_overridden = any(own.get(key, value) != value for key, value in (options or {}).items())
     could_show = not is_overridden and any(is_due(known, identity, outcome) for known in expected)
@@ -109,6 +112,14 @@ def status_of(case: Case, identity: Identity, outcome: Outcome, options: Options
     # No target can express every case, but one that the case names has done so before.
     was_checked = verdict is Verdict.REFUSED or identity.target in case.named_targets
     return Status.REGRESSION if was_checked else Status.SKIPPED
+
+
+def status_beside_baseline(outcome: Outcome) -> Status:
+    """Give the status of a case that is no regression. Its baseline says more than its file does."""
+    if outcome.is_fixed:
+        return Status.FIXED
+    others = {Verdict.FAILED_BEFORE: Status.FAILED_BEFORE, Verdict.COMPILED: Status.COMPILED}
+    return Status.OK if outcome.verdict.is_checked else others.get(outcome.verdict, Status.SKIPPED)
 
 
 def expectation(case: Case, identity: Identity) -> str:

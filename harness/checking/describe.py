@@ -55,6 +55,15 @@ def differences_table(case: Case, differences: Sequence[Difference]) -> str:
     return "\n".join(lines)
 
 
+def baseline_sentence(outcome: Outcome) -> str:
+    if outcome.verdict.is_finding and outcome.baseline_verdict:
+        stage = f", and the builds first differ after {outcome.diverges_at}" * bool(outcome.diverges_at)
+        return f"The baseline gives {outcome.baseline_verdict}{stage}."
+    if outcome.is_fixed or outcome.verdict is Verdict.FAILED_BEFORE:
+        return f"{'This is fixed. ' * outcome.is_fixed}The baseline gives {outcome.baseline_message}"
+    return "The baseline emits other code." * outcome.differs
+
+
 def describe(case: Case, outcome: Outcome) -> str:
     """The verdict on one line, and under it all the evidence."""
     witnesses = " and ".join(WITNESSES.get(witness, witness) for witness in outcome.seen_by)
@@ -65,6 +74,8 @@ def describe(case: Case, outcome: Outcome) -> str:
         differences_table(case, outcome.differences),
         outcome.diff,
         outcome.listing,
+        baseline_sentence(outcome),
+        outcome.divergence,
     ]
     details = "\n\n".join(part.rstrip() for part in evidence if part)
     return f"{outcome}\n{textwrap.indent(details, '    ')}".rstrip()
@@ -85,4 +96,16 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
         "differences": differences,
         "diff": outcome.diff,
         "listing": outcome.listing,
+        **({"on_baseline": baseline_json(outcome)} if outcome.baseline_verdict else {}),
+    }
+
+
+def baseline_json(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "verdict": outcome.baseline_verdict,
+        "message": outcome.baseline_message,
+        "fixed": outcome.is_fixed,
+        "differs": outcome.differs,
+        "first_stage": outcome.diverges_at or None,
+        "diff": outcome.divergence,
     }

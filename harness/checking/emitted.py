@@ -1,6 +1,7 @@
 """Sum up what a compiler has emitted, so that cases and builds can be told apart by it."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 
 from tilefuzz.ir.expressions import Binary, Cast, ExprBase, Math
@@ -25,6 +26,10 @@ def emitted_by(result: Result) -> Mapping[str, str]:
     if result.emitted or not (stage and stage.kernel):
         return result.emitted
     return {stage.name: print_kernel(stage.kernel)}
+
+
+def checksum(result: Result) -> int:
+    return zlib.crc32("".join(emitted_by(result).values()).encode(errors="replace"))
 
 
 def kinds_in(result: Result) -> tuple[str, ...]:

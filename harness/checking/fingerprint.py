@@ -12,6 +12,11 @@ from tilefuzz.targets.target import Target
 IGNORED = ("__pycache__", ".git")
 
 
+def fingerprints(target: Target) -> tuple[str, str]:
+    """Give the fingerprints of a build and of its baseline. The second is empty if there is none."""
+    return fingerprint(target), fingerprint(target.baseline) if target.baseline else ""
+
+
 def fingerprint(target: Target) -> str:
     """Hash what the files hold, and not their times or places: a fresh install of a build is that build."""
     digests = {metadata.version("nvidia-cuda-nvrtc").encode()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, islice
 
-from tilefuzz.harness.checking.emitted import kinds_in
+from tilefuzz.harness.checking.emitted import checksum, kinds_in
 from tilefuzz.harness.checking.masks import packed
 from tilefuzz.ir.case import Case, Options
 from tilefuzz.ir.outcomes import NOWHERE, BrokenEnvironmentError, Fault, Observation, Verdict
@@ -18,6 +18,7 @@ from tilefuzz.targets.target import Result, Settings, Target, UsageError
 # These two are our own code, and could be wrong themselves.
 SIMULATED = ("emulator", "stage")
 DIFFERENCES_KEPT = 1000
+STAGE_IS_RIGHT = ", and its last stage is right"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,22 @@ class Outcome:
     kinds: tuple[str, ...] = ()
     # The last stage, where only our own code saw the fault and nothing narrower shows it.
     listing: str = ""
+    # Of the emitted code, or 0 if there is none.
+    checksum: int = 0
+    # The verdict that the baseline gave the case, if it had it, and all of the first line that told of it.
+    baseline_verdict: str = ""
+    baseline_message: str = ""
+    # Whether the baseline emitted other code.
+    differs: bool = False
+    # For a finding, the first stage at which the two builds differ, and the diff from the baseline's to this.
+    diverges_at: str = ""
+    divergence: str = ""
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the baseline has a failure that this outcome mends."""
+        old = Verdict(self.baseline_verdict or Verdict.PASS)
+        return old.is_finding and not self.verdict.is_finding and self.verdict.mends(old)
 
     @property
     def is_only_simulated(self) -> bool:
@@ -107,7 +124,7 @@ def judge_batch(
 
 def judge(expected: Sequence[Expected], result: Result) -> Outcome:
     passed = Outcome(Verdict.PASS, device=result.device, skipped_steps=result.skipped_steps)
-    passed = replace(passed, changed_by=result.changed_by, watched=result.watched)
+    passed = replace(passed, changed_by=result.changed_by, watched=result.watched, checksum=checksum(result))
     if result.fault:
         seen_by = ("compiler",) if result.fault.verdict.is_finding else ()
         return replace(earned(passed, result.fault), blame=result.failed_in, seen_by=seen_by)
@@ -124,7 +141,7 @@ def judge(expected: Sequence[Expected], result: Result) -> Outcome:
             replace(earned(passed, cause), seen_by=tuple(findings)), expected, witnesses[next(iter(findings))]
         )
     if not has_run:
-        stage = ", and its last stage is right" if faults.get("stage", True) is None else ""
+        stage = STAGE_IS_RIGHT if faults.get("stage", True) is None else ""
         return replace(passed, verdict=Verdict.COMPILED, message=f"nothing here can run the kernel{stage}")
     if unchecked := faults[result.device]:
         return earned(passed, unchecked)

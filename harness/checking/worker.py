@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -23,9 +23,11 @@ from tilefuzz.devices.nvrtc import was_compiling
 from tilefuzz.devices.orphans import die_with_parent
 from tilefuzz.harness.checking.judge import Outcome, judge_batch, with_options
 from tilefuzz.harness.checking.scratch import Scratch
+from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import NVRTC, BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.outside.process import PYTHON_OPTION
 from tilefuzz.targets.registry import target_class
 from tilefuzz.targets.target import Settings, Target, UsageError
 
@@ -50,9 +52,12 @@ class Identity:
     target: str
     version: str
     device: str
+    # The version of the baseline, if there is one.
+    baseline: str = ""
 
     def __str__(self) -> str:
-        return f"{self.target} {self.version} on the {self.device}"
+        against = f" against {self.baseline}" if self.baseline else ""
+        return f"{self.target} {self.version}{against} on the {self.device}"
 
 
 class WorkerLostError(Exception):
@@ -80,6 +85,8 @@ class Worker:
             raise UsageError("faults can be planted only in the builtin target")
         if settings.python and settings.target == "builtin":
             raise UsageError("--python is for an outside compiler; name it with --target")
+        if settings.baseline is not None and not self.target_class.is_isolated:
+            raise UsageError("--baseline is for an outside compiler; name it with --target")
         self.start_seconds = 0.0
         self._lock = threading.Lock()
         self._is_closed = False
@@ -219,13 +226,29 @@ def run_task(
         _targets.append(target_class(settings.target)(settings))
     target = _targets[0]
     value = task(target, *args, **kwargs)
-    return value, os.getpid(), (time.process_time() + target.child_cpu_seconds, target.compiler_cpu_seconds)
+    builds = [target, target.baseline] if target.baseline else [target]
+    in_children = sum(build.child_cpu_seconds for build in builds)
+    in_compilers = sum(build.compiler_cpu_seconds for build in builds)
+    return value, os.getpid(), (time.process_time() + in_children, in_compilers)
 
 
 def prove_target(target: Target) -> Identity:
     """One clear message about a broken compiler is better than a flood of findings."""
     target.check_options(target.settings.options)
     case = with_options(parse(TRIVIAL), target.settings)
+    identity = _proved(target, case)
+    try:
+        return (
+            replace(identity, baseline=_proved(target.baseline, case).version)
+            if target.baseline
+            else identity
+        )
+    except BrokenEnvironmentError as error:
+        cause = str(error).replace(PYTHON_OPTION, "--baseline")
+        raise BrokenEnvironmentError(f"The baseline cannot be used: {cause}") from None
+
+
+def _proved(target: Target, case: Case) -> Identity:
     (outcome,) = judge_batch(target, [case], [expect(case)])
     if outcome.verdict not in (Verdict.PASS, Verdict.COMPILED):
         problem = f"{target.name} {target.version} does not pass a trivial case: {outcome}\n{outcome.quote}"

@@ -48,6 +48,10 @@ Target = Annotated[
     typer.Option(metavar="NAME", help=f"{', '.join(OWN_TARGETS)}, or your own."),
 ]
 Python = Annotated[str | None, typer.Option(metavar="PATH", help="The Python that has the outside compiler.")]
+Baseline = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="The Python of another build. What that fails too is no finding."),
+]
 Device = Annotated[DeviceName, typer.Option(help="What runs CUDA kernels. auto takes a usable GPU.")]
 Arch = Annotated[str | None, typer.Option(metavar="sm_NN", help="The CUDA architecture to compile for.")]
 Options = Annotated[
@@ -64,10 +68,14 @@ def settings(
     arch: str | None,
     options: list[str] | None,
     plants: list[str] | None,
+    baseline: str | None = None,
 ) -> "Settings":
     from tilefuzz.targets.target import Settings
 
-    return Settings.from_words(target, python, device, arch, options or (), plants or ())
+    # An unset variable of a script must not name this Python, and so excuse every failure.
+    if baseline == "":
+        raise typer.BadParameter("--baseline needs the path of a Python")
+    return Settings.from_words(target, python, device, arch, options or (), plants or (), baseline)
 
 
 def show_version(is_wanted: bool) -> None:
@@ -105,7 +113,10 @@ def fuzz(
     jobs: Annotated[
         int | None, typer.Option(min=1, max=1024, metavar="N", help="One per core by default.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The campaign's folder.")] = Path("tilefuzz-out"),
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder: tilefuzz-out, or with --baseline tilefuzz-gate."),
+    ] = None,
     first: Annotated[bool, typer.Option("--first", help="Draw no more once there is news.")] = False,
     corpus: Annotated[
         list[Path] | None,
@@ -117,12 +128,20 @@ def fuzz(
     mutate: Annotated[
         bool, typer.Option("--mutate", help="Also mutate the corpus, and what --guided kept.")
     ] = False,
+    feedback: Annotated[
+        bool | None,
+        typer.Option(help="Let the compiler's passes and code choose cases. On with --baseline or --aim."),
+    ] = None,
+    aim: Annotated[
+        list[str] | None, typer.Option(metavar="PASS", help="Lean towards cases that it changes. Repeatable.")
+    ] = None,
     memory: Annotated[int, typer.Option(min=1024, metavar="MB", help="The most for one process.")] = 4096,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     target: Target = "builtin",
     python: Python = None,
+    baseline: Baseline = None,
     device: Device = DeviceName.AUTO,
     arch: Arch = None,
     options: Options = None,
@@ -139,10 +158,13 @@ def fuzz(
         raise typer.BadParameter("a --guided run is bounded by time, not by --cases")
     if jobs and scheduler:
         raise typer.BadParameter("a cluster has one job for each of its workers, so it takes no --jobs")
+    if aim and feedback is False:
+        raise typer.BadParameter("--aim needs feedback")
+    chosen = settings(target, python, device, arch, options, plants, baseline)
     plan = Plan(
-        replace(settings(target, python, device, arch, options, plants), memory=memory),
+        replace(chosen, memory=memory, watches_all=bool(aim)),
         tuple(family or ()),
-        out,
+        out or Path("tilefuzz-gate" if baseline else "tilefuzz-out"),
         seed,
         seconds=time or cpu_time or (math.inf if cases else 60),
         cases=cases or math.inf,
@@ -151,6 +173,8 @@ def fuzz(
         corpus=tuple(corpus or ()),
         mutates=mutate,
         is_guided=guided,
+        has_feedback=bool(baseline or aim) if feedback is None else feedback,
+        aim=tuple(aim or ()),
     )
     sys.exit(fuzz(plan, jobs, scheduler, as_json))
 
@@ -187,6 +211,7 @@ def check(
     ] = None,
     target: Target = "builtin",
     python: Python = None,
+    baseline: Baseline = None,
     device: Device = DeviceName.AUTO,
     arch: Arch = None,
     options: Options = None,
@@ -197,11 +222,14 @@ def check(
     from tilefuzz.harness.commands.bisect import bisect_step
     from tilefuzz.harness.commands.check import check
 
+    if bisect and baseline is not None:
+        raise typer.BadParameter("--bisect judges one build, so it takes no --baseline")
     if bisect:
         sys.exit(bisect_step(files, lambda: settings(target, python, device, arch, options, plants), verdict))
     if verdict:
         raise typer.BadParameter("--verdict goes with --bisect")
-    sys.exit(check(files, settings(target, python, device, arch, options, plants), stages, source, as_json))
+    chosen = settings(target, python, device, arch, options, plants, baseline)
+    sys.exit(check(files, chosen, stages, source, as_json))
 
 
 @app.command("eval")
@@ -232,6 +260,7 @@ def reduce(
     ] = None,
     target: Target = "builtin",
     python: Python = None,
+    baseline: Baseline = None,
     device: Device = DeviceName.AUTO,
     arch: Arch = None,
     options: Options = None,
@@ -241,7 +270,8 @@ def reduce(
     """Print the smallest case that fails the same way."""
     from tilefuzz.harness.commands.reduce import reduce
 
-    sys.exit(reduce(file, settings(target, python, device, arch, options, plants), time or 300, as_json))
+    chosen = settings(target, python, device, arch, options, plants, baseline)
+    sys.exit(reduce(file, chosen, time or 300, as_json))
 
 
 @app.command()
@@ -252,6 +282,7 @@ def replay(
     ] = False,
     target: Target = "builtin",
     python: Python = None,
+    baseline: Baseline = None,
     device: Device = DeviceName.AUTO,
     arch: Arch = None,
     options: Options = None,
@@ -261,7 +292,8 @@ def replay(
     """Hold a corpus to its recorded expectations."""
     from tilefuzz.harness.commands.replay import replay
 
-    sys.exit(replay(paths or (), settings(target, python, device, arch, options, plants), update, as_json))
+    chosen = settings(target, python, device, arch, options, plants, baseline)
+    sys.exit(replay(paths or (), chosen, update, as_json))
 
 
 @app.command()

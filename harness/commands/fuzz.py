@@ -19,6 +19,7 @@ from tilefuzz.harness.campaign.ledger import Ledger
 from tilefuzz.harness.campaign.plan import Plan
 from tilefuzz.harness.campaign.state import State
 from tilefuzz.harness.campaign.store import DATABASE, Store
+from tilefuzz.harness.campaign.warm import warm_cases
 from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.checking.cluster import Cluster, RemoteWorker
 from tilefuzz.harness.checking.corpus import BUILT_IN, case_files
@@ -40,12 +41,16 @@ LOG_SECONDS = 60.0
 
 
 def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> Exit:
+    # The shipped cases are of all families.
+    if plan.has_feedback and not plan.families:
+        plan = replace(plan, warm_start=tuple(warm_cases(plan.settings.target)))
     plan = replace(plan, families=chosen_families(plan.families, target_class(plan.settings.target)))
     corpus = read_corpus(plan.corpus)
     parents = parents_of(plan, corpus) if plan.mutates else []
     with ExitStack() as opened:
         store = opened.enter_context(closing(open_store(plan.out)))
         state = State.load(store, plan.settings.target)
+        require_one_use(plan, state)
         opened.enter_context(reporting_errors(plan.out))
         checkers = opened.enter_context(open_checkers(plan.settings, jobs, scheduler))
         campaign = Campaign(plan, store, state, checkers, corpus, parents)
@@ -75,6 +80,14 @@ def open_store(out: Path) -> Store:
         if (out / name).exists():
             raise UsageError(f"a campaign would overwrite {out / name}; choose another --out")
     return Store(out, writes=True)
+
+
+def require_one_use(plan: Plan, state: State) -> None:
+    """A finding means one thing with a baseline and another without, so a folder holds only one kind."""
+    for run in state.runs.values():
+        if run.is_gate != (plan.settings.baseline is not None):
+            kind = "with" if run.is_gate else "without"
+            raise UsageError(f"{plan.out} holds runs {kind} --baseline; choose another --out")
 
 
 @contextmanager
@@ -130,6 +143,8 @@ def parents_of(plan: Plan, corpus: dict[Path, Case]) -> list[str]:
 def progress_text(ledger: Ledger) -> str:
     checked, backlog = ledger.tally.checked, ledger.backlog
     text = f"{checked} checked, {checked - ledger.tally.verdicts[Verdict.PASS]} failed, {ledger.news} new"
+    old = ledger.tally.verdicts[Verdict.FAILED_BEFORE]
+    text += f", {old} failed before" * bool(old)
     text += f", {ledger.tally.rechecked} run again" * bool(ledger.tally.rechecked)
     return f"{text}, {backlog} to confirm or reduce" if backlog else text
 

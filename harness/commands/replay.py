@@ -22,6 +22,8 @@ def replay(paths: Sequence[Path], settings: Settings, updates: bool, as_json: bo
         raise UsageError("--update rewrites cases, so name the corpus")
     if updates and settings.plants:
         raise UsageError("--update records what a release does, so it takes no --plant")
+    if updates and settings.baseline:
+        raise UsageError("--update records what a release does, so it takes no --baseline")
     counts, unreadable, checked = Counter[Status](), 0, 0
     with Checker(settings) as checker:
         identity = checker.identity
@@ -68,6 +70,10 @@ def detail(case: Case, identity: Identity, outcome: Outcome, status: Status, is_
     expected = expectation(case, identity)
     if status in (Status.REGRESSION, Status.ERROR):
         return f": expected {expected}, got {describe(case, outcome)}"
+    if status is Status.FIXED and outcome.is_fixed:
+        return f": the baseline gives {outcome.baseline_message}"
+    if status is Status.FAILED_BEFORE:
+        return f": {outcome.message}"
     if status is Status.FIXED:
         advice = "its range now ends here" if is_updated else "--update ends its range"
         return f" no longer gives {expected}; {advice}"

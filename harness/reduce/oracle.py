@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tilefuzz.harness.checking.baseline import compared
 from tilefuzz.harness.checking.blame import RANGE, blamed, goes_wrong_in
 from tilefuzz.harness.checking.checker import received
 from tilefuzz.harness.checking.judge import Outcome, judge, judge_batch
@@ -52,7 +53,10 @@ def first_alike(
         except CaseError:
             continue
         if shortcut == "stage":
-            if goes_wrong_in(target, case, expected, goal.signature.blame, goal.verdict):
+            blame, baseline = goal.signature.blame, target.baseline
+            if goes_wrong_in(target, case, expected, blame, goal.verdict) and not (
+                baseline and goes_wrong_in(baseline, case, expected, blame, None)
+            ):
                 return position
             continue
         batch.append((position, case, expected))
@@ -68,6 +72,8 @@ def first_in_batch(
 ) -> int | None:
     outcomes = judge_batch(target, [case for _, case, _ in batch], [expected for _, _, expected in batch])
     for (position, case, expected), outcome in zip(batch, outcomes, strict=True):
+        if goal.allows(Verdict.NEWLY_DECLINED if outcome.verdict.is_declined else outcome.verdict):
+            (outcome,) = compared(target, [case], [expected], [outcome])
         if not goal.allows(outcome.verdict):
             continue
         is_alike = has_same_cure(target, case, expected, goal.signature.blame) if shortcut else None

@@ -1,5 +1,6 @@
 """What every report tells of: one target's last run, and all of its findings."""
 
+import difflib
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -78,6 +79,7 @@ class Night:
             return "The campaign broke down"
         news = [entry["status"] for entry in self.findings.values() if entry["is_news"]]
         told = [f"{news.count(status)} {status}" for status in News if status in news]
+        fixed = len(self.run.figures["comparison"]["fixed"])
         unexamined = [f"{len(self.unexamined)} unexamined"] * bool(self.unexamined)
         is_alarming = any(entry["fails_run"] for entry in self.unexamined.values())
         told += unexamined * is_alarming + ["far fewer cases checked"] * bool(
@@ -87,6 +89,7 @@ class Night:
         parts = [
             ", ".join(told) or "nothing new",
             *[f"{known} known"] * bool(known),
+            *[f"{fixed} fixed since the baseline"] * bool(fixed),
             *unexamined * (not is_alarming),
         ]
         return "; ".join(parts).capitalize()
@@ -117,6 +120,7 @@ class Night:
             f"Checked {figures['checked']} of {figures['cases']} cases with {run.identity.target}"
             f" {run.identity.version} {where}, in {figures['cpu_seconds']:.0f} CPU-seconds.": True,
             f"Another {compiled} were only compiled, since nothing here can run them.": compiled,
+            **dict.fromkeys([*self._comparison, *map(self._aim, figures["aim"])], True),
             **dict.fromkeys(figures["checked_less"], True),
             f"First ran {rechecked} cases again that had passed on another build.": rechecked,
             f"Earlier runs had checked {before} cases of this seed.": before,
@@ -126,6 +130,32 @@ class Night:
             f"Only the emulator or an interpreted stage saw {apart} of these findings.": apart,
         }
         return [sentence for sentence, holds in said.items() if holds]
+
+    @property
+    def _comparison(self) -> list[str]:
+        run, own = self.run, self.run.figures["comparison"]
+        old = run.figures["verdicts"].get(Verdict.FAILED_BEFORE, 0) + own["missed_baseline"]
+        both, differing = own["passed_on_both"], own["differing"]
+        said = {
+            f"The baseline is {run.identity.baseline}.": True,
+            "It has the same files as the build under test.": run.files == run.baseline_files,
+            f"It does not handle {old} of the failing cases either, so those are no findings.": old,
+            f"The builds emit other code for {differing} of {both} passing cases that both had.": both,
+        }
+        return [sentence for sentence, holds in said.items() if holds and run.is_gate]
+
+    def _aim(self, name: str) -> str:
+        """Say how well the run has hit a pass that the user aimed at."""
+        families = self.run.figures["families"].values()
+        met = {
+            *self.run.figures["reach"]["passes"],
+            *(each for own in families for each in own["changed_by"]),
+        }
+        spelt = {each.casefold(): each for each in met}
+        if found := spelt.get(name.casefold()):
+            return f"{found} changed {sum(own['changed_by'].get(found, 0) for own in families)} cases."
+        close = [spelt[each] for each in difflib.get_close_matches(name.casefold(), spelt, n=1)]
+        return f"No case met a pass called {name}." + "".join(f" Is it {each}?" for each in close)
 
     @property
     def problems(self) -> list[str]:
@@ -151,10 +181,12 @@ def title(entry: Json) -> str:
 
 def notes(entry: Json) -> list[str]:
     is_excused = entry["status"] in (News.NEW, News.REGRESSED) and not entry["fails_run"]
+    first_stage = entry.get("on_baseline", {}).get("first_stage")
     said = {
         f"{entry['count']} case{'s' * (entry['count'] != 1)}": True,
         f"also {', '.join(entry['verdicts'][1:])}": entry["verdicts"][1:],
         "passed before": entry["passed_before"],
+        f"the builds first differ after {first_stage}": first_stage,
         f"seen by: {', '.join(entry['seen_by'])}": entry["seen_by"],
         "flaky": entry["flaky"],
         "not reduced": not entry["reductions"],

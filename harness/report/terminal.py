@@ -14,6 +14,9 @@ def summary_text(night: Night) -> str:
     ]
     alarms = [group for group in night.unexamined_groups if group[0]["fails_run"]]
     news += [item("unexamined", group[0], unexamined_notes(group)) for group in alarms]
+    for fix in night.summary["comparison"]["fixed"]:
+        cases = f"{fix['count']} case{'s' * (fix['count'] != 1)}"
+        news.append(f"\nfixed since the baseline ({cases})\n  {fix['message']}\n  {fix['path']}")
     return "\n".join([*table, "", *night.sentences, f"{night.headline}. See {night.root / PAGE}", *news])
 
 

@@ -25,7 +25,11 @@ from tilefuzz.ir.syntax.literals import (
 )
 from tilefuzz.ir.syntax.statements import is_filler
 
-KNOWN_VERDICTS = [*(verdict.value for verdict in Verdict if verdict.is_finding), "refused", "unsupported"]
+KNOWN_VERDICTS = [
+    verdict.value
+    for verdict in Verdict
+    if (verdict.is_finding or verdict.is_declined) and verdict is not Verdict.NEWLY_DECLINED
+]
 KNOWN_DETAILS = ("versions", "blame", "message", "device", "link")
 
 

@@ -57,6 +57,22 @@ def run_pending(batch: Sequence[Result | Pending], device: Callable[[], Device])
     return results
 
 
+def reused(pending: Pending, other: Result) -> Result | Pending:
+    """Give a program the runs that another build's had, if it is that program and has the same headers."""
+    ours, theirs = pending.program, other.cuda
+    if not theirs or (ours.source, ours.nvrtc.fingerprint) != (theirs.source, theirs.nvrtc.fingerprint):
+        return pending
+    # A job holds arrays, which `==` does not compare.
+    if _content(ours.job) != _content(theirs.job):
+        return pending
+    return with_outcome(pending.result, Built(ours, list(other.observations), other.emitted["ptx"]))
+
+
+def _content(job: Job) -> object:
+    runs = [{name: (value.dtype, value.tobytes()) for name, value in run.items()} for run in job.runs]
+    return replace(job, runs=()), runs
+
+
 def build_and_run(nvrtc: Nvrtc, device: Device, sources: Sequence[str], jobs: Sequence[Job]) -> list[Built]:
     """Compile the sources in one translation unit, and run the job of each."""
     outcomes: dict[int, list[Observation] | Fault] = {}

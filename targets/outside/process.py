@@ -21,6 +21,7 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
 BOOT = Path(__file__).parent / "runner" / "boot.py"
 OLDEST_PYTHON = (3, 10)
 GREETING_SECONDS = 60
+PYTHON_OPTION = "--python (under pytest, --tilefuzz-python)"
 _LOG_TAIL_BYTES = 2000
 # Numerical libraries start a thread per core, which a campaign needs itself and a fork would lose.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -157,7 +158,7 @@ class Runner:
     def _broken(self, problem: str) -> BrokenEnvironmentError:
         return BrokenEnvironmentError(
             f"{self.compiler.title} in {self.python} {problem}. Get it with `{self.compiler.install}`, "
-            "or name an interpreter that has it with --python (under pytest, --tilefuzz-python)."
+            f"or name an interpreter that has it with {PYTHON_OPTION}."
         )
 
     def _write(self, message: Message) -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.inputs import arguments_of
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.ir.statements import Kernel
-from tilefuzz.targets.outside.cuda import Pending, guilty_tool, run_pending
+from tilefuzz.targets.outside.cuda import Pending, guilty_tool, reused, run_pending
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler, Runner
 from tilefuzz.targets.target import Result, Settings, Stage, Target, UsageError
@@ -34,6 +34,15 @@ class Source(Protocol):
     @property
     def text(self) -> str:
         """The module in the compiler's own language."""
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A case of the last batch, with its tag and its result."""
+
+    case: Case
+    tag: int
+    result: Result
 
 
 class OutsideTarget(Target):
@@ -53,6 +62,8 @@ class OutsideTarget(Target):
             raise UsageError(f"faults can be planted in the built-in compiler only, not in {self.name}")
         self.opened = ExitStack()
         self._nvrtcs: dict[str, Nvrtc] = {}
+        self._last_batch: list[Ran] = []
+        self._tested: OutsideTarget | None = None
         self.runner = self.opened.enter_context(closing(Runner(self.compiler, settings.python)))
 
     def script(self, case: Case) -> Source:
@@ -82,14 +93,22 @@ class OutsideTarget(Target):
             return f"# {self.compiler.title} cannot express this case: {error}\n"
 
     def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
-        batch = [
-            self.or_unsupported(case, partial(self.build, case, tag, skip_refused))
-            for tag, case in enumerate(cases)
-        ]
+        earlier = {id(ran.case): ran for ran in self._tested._last_batch} if self._tested else {}
+        batch, tags = [], []
+        for spare, case in enumerate(cases, start=len(earlier)):
+            twin = earlier.get(id(case))
+            # With the same tag, the same compiler gives the same code.
+            tags.append(twin.tag if twin else spare)
+            built = self.or_unsupported(case, partial(self.build, case, tags[-1], skip_refused))
+            batch.append(reused(built, twin.result) if twin and isinstance(built, Pending) else built)
         results = run_pending(batch, lambda: self.cuda_device)
+        self._last_batch = list(map(Ran, cases, tags, results))
         return [
             replace(result, device=self.device_of(case)) for case, result in zip(cases, results, strict=True)
         ]
+
+    def follow(self, tested: Self) -> None:
+        self._tested = tested
 
     def stages(self, case: Case) -> Iterator[Stage]:
         with suppress(UnsupportedError):

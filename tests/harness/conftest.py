@@ -159,6 +159,13 @@ def faulty(install_target, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def builds(install_target):
+    """The arguments that hold one build of the built-in compiler to another. Each is named by its faults."""
+    install_target("builds", "builds:Builds", (Path(__file__).parent / "site/builds.py").read_text())
+    return lambda new, old: ("--target", "builds", "--python", new, "--baseline", old)
+
+
+@pytest.fixture
 def write_case(tmp_path):
     def write(text, name="case.tile"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
