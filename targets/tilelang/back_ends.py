@@ -1,6 +1,6 @@
 """The back ends that the option `arch` chooses among, and which cases a campaign gives to each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.version import Version
@@ -9,14 +9,16 @@ from tilefuzz.devices.architectures import AMD_ARCHES, compute_capability
 from tilefuzz.ir.dtypes import BF16
 from tilefuzz.ir.expressions import Buffer, Dot, Reduce
 from tilefuzz.ir.shapes import shape_of
-from tilefuzz.ir.statements import WARP, Atomic, Barrier, Kernel, WarpOp
+from tilefuzz.ir.statements import WARP, Atomic, Barrier, For, Kernel, WarpOp
 from tilefuzz.ir.walk import expressions, find, statements
+from tilefuzz.targets.tilelang.spellings.products import can_be_asynchronous
 from tilefuzz.targets.tilelang.style import Style
 
 CPU = "cpu"
 HOPPER, BLACKWELL = 90, 100
 # How often each is drawn. Code for AMD is only compiled, and so its cases do not count as checked.
 WEIGHTS = {"sm_90": 16, "sm_80": 7, "sm_100": 3, "sm_120": 2, "gfx942": 1, "gfx950": 1, CPU: 4}
+FAVOURED = 32
 WAVEFRONT = 64
 # The rows and the columns that one wavefront takes of a product, at least: src/rocm/op/gemm.cc.
 _MFMA = 16
@@ -39,9 +41,11 @@ def lacking_on_cpu(kernel: Kernel) -> str | None:
     # It has no threads: tilelang/cpu/language/kernel.py.
     if any(isinstance(stmt, Barrier | WarpOp) for stmt in statements(kernel.body)):
         return "threads"
-    # Its types are those of `PrintType` in src/cpu/codegen/codegen_c.cc.
+    # Its types are those of `PrintType` in src/cpu/codegen/codegen_c.cc. A pass widens any other bf16.
+    if any(parameter.dtype is BF16 for parameter in kernel.params):
+        return "parameters of bf16"
     dtypes = (each.dtype for each in (*kernel.params, *find(kernel, Buffer), *expressions(kernel)))
-    return next((dtype.name for dtype in dtypes if dtype is BF16 or dtype.is_fp8 or dtype.is_packed), None)
+    return next((dtype.name for dtype in dtypes if dtype.is_fp8 or dtype.is_packed), None)
 
 
 def lacking_in_release(kernel: Kernel, arch: str, version: str) -> str | None:
@@ -59,7 +63,18 @@ def arches_for(kernel: Kernel) -> Sequence[str]:
     # `mma` takes 8-bit floats from sm_89 on, and gfx942 has formats of its own for them.
     if any(dot.left.dtype.is_fp8 for dot in find(kernel, Dot)):
         left_out |= {"sm_80", "gfx942"}
-    return [arch for arch, weight in WEIGHTS.items() if arch not in left_out for _ in range(weight)]
+    weights = WEIGHTS | dict.fromkeys(_favoured(kernel), FAVOURED)
+    return [arch for arch, weight in weights.items() if arch not in left_out for _ in range(weight)]
+
+
+def _favoured(kernel: Kernel) -> Iterator[str]:
+    """Yield each back end that has passes for this kind of kernel alone."""
+    if any(each.dtype is BF16 for each in expressions(kernel)):
+        yield CPU
+    if any(map(can_be_asynchronous, find(kernel, Dot))) and not any(
+        nest.stages for nest in find(kernel, For)
+    ):
+        yield "sm_100"
 
 
 def styled_for(style: Style, arch: str, kernel: Kernel) -> Style:

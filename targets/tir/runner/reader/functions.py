@@ -60,6 +60,10 @@ _EXTERNAL = {
     **{(name, "f64"): form for name, form in _COMMON.items()},
     **{(f"{fast}{name}f", "f32"): form for name, form in _COMMON.items() for fast in ("", "__")},
     **{(f"h{name}", dtype): form for name, form in _COMMON.items() for dtype in ("f16", "bf16")},
+    # TileLang's writer imports the second of each pair.
+    **{
+        (f"{own}{name}", "i32"): f"{name}({{}}, {{}})" for name in ("min", "max") for own in ("", "imported_")
+    },
     ("tl::pow_of_int<2>", "f32"): "({0} * {0})",
     **{("__habs", dtype): "abs({})" for dtype in ("f16", "bf16")},
     **{

@@ -45,13 +45,12 @@ class Intrinsics(Expressions):
         if operator(node) not in _ADDRESSES:
             return super().pointer(node)
         if operator(node) == "tvm_access_ptr":
-            base, offsets = node.args[1], [node.args[2]]
+            base, position = self.pointer(node.args[1]), self.size(node.args[2])
         else:
             buffer = buffer_of(node.args[0])
-            base, offsets = variable_of(buffer), [buffer.elem_offset, *node.args[0].indices]
-        if any(map(self.size, offsets)):
-            raise UnreadableError("it keeps an address inside a buffer")
-        return self.pointer(base)
+            base = self.pointer(variable_of(buffer))
+            position = memory.position(buffer, list(map(self.size, node.args[0].indices)), self.size)
+        return Pointer(base.storage, base.offset + position * BYTES[_element_type(node)])
 
     def write_through_address(self, call: Node) -> Line | None:
         """Read a call that stores to an address or updates it, if it is one."""
@@ -75,6 +74,13 @@ class Intrinsics(Expressions):
                 return self.value(node.args[0])
             case "tl.atomic_load_elem_op":
                 return self._read(node.args[0], 1)
+            case "tl.any_of" | "tl.all_of":
+                return self._vote(name == "tl.any_of", *node.args)
+            case "call_extern" if (callee := str(node.args[0].value)) in ("tl::Any", "tl::All"):
+                return self._vote(callee == "tl::Any", *list(node.args)[1:])
+            # A case's clusters have one block each.
+            case "tl.block_rank_in_cluster":
+                return literal(0, dtype)
             case _ if _WIDE_LOAD.fullmatch(operator(_uncast(node))):
                 return self._bits_as(node, dtype, type_of(node)[1])
             case _ if name in _THREAD_FUNCTIONS and self._launch and not node.args:
@@ -82,6 +88,12 @@ class Intrinsics(Expressions):
             case "tl.tl_shuffle_elect" if self._launch and constant(node.args[0]) == 0:
                 return compose("({} == 0)", dtype, self._launch.thread_index())
         return super()._call(node, dtype)
+
+    def _vote(self, is_any: bool, address: Node, count: Node) -> Value:
+        lanes = self.size(count)
+        votes = convert(self._read(address, lanes), "bool")
+        each = (f"extract({{0}}, {lane})" if lanes > 1 else "{0}" for lane in range(lanes))
+        return replace(compose(f"({(' or ' if is_any else ' and ').join(each)})", "bool", votes), lanes=1)
 
     def _bits_as(self, node: Node, dtype: str, lanes: int) -> Value:
         """Read a value's bits as another type. Wide accesses move words, but are read as their elements."""

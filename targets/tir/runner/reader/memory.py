@@ -50,6 +50,12 @@ def allocated_shape(buffer: Node, size: Size) -> tuple[int, ...]:
     return (max(spans, default=1) * type_of(buffer)[1],)
 
 
+def position(buffer: Node, indices: Sequence[int], size: Size) -> int:
+    """Count the elements from a buffer's pointer to one of its elements."""
+    steps = zip(indices, _strides_of(buffer, size), strict=True)
+    return size(buffer.elem_offset) + sum(index * stride for index, stride in steps)
+
+
 def _shape_of(buffer: Node, size: Size) -> tuple[int, ...]:
     return tuple(map(size, buffer.shape))
 

@@ -71,8 +71,8 @@ def waits_for_block(call: Node, threads: int | None) -> bool:
 
 
 def checks_assumption(assertion: Node) -> bool:
-    """Tell whether host code only checks a `T.assume`."""
-    return any(str(part.value).startswith("Assume: ") for part in assertion.message_parts)
+    """Tell whether an assertion only checks a hint: a `T.assume`, or one that TileLang's writer gives."""
+    return any(str(part.value).startswith(("Assume: ", "false hint")) for part in assertion.message_parts)
 
 
 def checks_workspace(branch: Node) -> bool:
