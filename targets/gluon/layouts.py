@@ -141,12 +141,12 @@ def mma_v3(shape: Shape, machine: Machine, variant: Variant, depth: int = 16) ->
     return f"gl.NVMMADistributedLayout([3, 0], {[WARP_GROUP * groups, across]}, {[16, columns, depth]})"
 
 
-def mfma(shape: Shape, machine: Machine, variant: Variant, k_width: int = 4) -> Layout:
-    """Give the layout of the accumulator of an `mfma`, to which a lane gives `k_width` neighbours."""
-    size = variant.pick([n for n in (16, 32) if n <= max(min(shape[-2:]), 16)])
+def mfma(shape: Shape, machine: Machine, variant: Variant, terms: int = 4, size: int = 0) -> Layout:
+    """Give the layout of the accumulator of an `mfma`, which takes so many `terms` from each lane."""
+    size = size or variant.pick([n for n in (16, 32) if n <= max(min(shape[-2:]), 16)])
     room = [*shape[:-2], *(max(extent // size, 1) for extent in shape[-2:])]
     warps = spread(machine.warps, room, range(len(shape)), variant)
-    fields = machine.cdna, [size, size, k_width * machine.lanes // size], variant.pick((True, False)), warps
+    fields = machine.cdna, [size, size, terms * machine.lanes // size], variant.pick((True, False)), warps
     tiles = [*[1] * (len(shape) - 2), *(variant.pick((1, 1, min(left, 2))) for left in room[-2:])]
     return f"gl.amd.AMDMFMALayout{(*fields, 32, tiles) if max(tiles) > 1 else fields}"
 

@@ -1,7 +1,7 @@
 """Write a product as a function, for each kind of instruction that Gluon offers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from tilefuzz.ir.dtypes import F16, F32, F64, DType
 from tilefuzz.ir.expressions import Dot, Shape
@@ -18,6 +18,8 @@ from tilefuzz.targets.triton.values import triton_type
 MOST_MULTIPLICATIONS = 2048
 # From here on, `mma.sync` takes 8-bit floats (PTX ISA, "mma").
 FP8_CAPABILITY = 89
+# So many terms share one scale, which is a power of two with this bias (language/core.py, `dot_scaled`).
+_SCALE_GROUP, _SCALE_BIAS = 32, 127
 # The neighbours that one lane gives to an `mfma`, by their bits.
 _MFMA_WIDTHS = {8: 8, 16: 4, 32: 1}
 
@@ -27,14 +29,14 @@ def _widened(dtype: DType) -> list[str]:
 
 
 def _fma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
-    """Its operands have the accumulator's type (AccelerateMatmul.cpp, `decomposeMixedModeDotOp`)."""
+    """Floats have the accumulator's type (AccelerateMatmul.cpp, `decomposeMixedModeDotOp`). Only AMD takes i8."""
     shape = shape_of(dot)
     is_long = math.prod(shape) * shape_of(dot.left)[-1] > MOST_MULTIPLICATIONS * machine.threads
-    if not dot.dtype.is_float or (is_long and machine.capability and dot.dtype is not F64):
+    if machine.capability and dot.dtype is not F64 and (is_long or not dot.dtype.is_float):
         return None
     layout = layouts.blocked(shape, machine, variant)
     parameters = {"a": layouts.operand(layout, 0, 0), "b": layouts.operand(layout, 1, 0), "total": layout}
-    casts = _widened(dot.dtype) if dot.left.dtype is not dot.dtype else []
+    casts = _widened(dot.dtype) if dot.dtype.is_float and dot.left.dtype is not dot.dtype else []
     return Function(parameters, [*casts, "return gl.dot_fma(a, b, total)"], shape, layout)
 
 
@@ -103,8 +105,11 @@ def _tcgen05(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     block = (variant.pick([n for n in (128, 64) if n <= shape[0]]), shape[1])
     memory = f"blackwell.TensorMemoryLayout({block}, col_stride={32 // dot.dtype.bits})"
     layout = layouts.blocked(shape, machine, variant)
-    fresh = ", use_acc=False" * (dot.addend is None and variant.pick((False, True)))
-    separate = [f"blackwell.tcgen05_mma(a, b, sums{fresh})", "blackwell.tcgen05_commit(done)"]
+    scales, start = [], "blackwell.tcgen05_mma(a, b, sums"
+    if block[0] == 128 and _is_scalable(dot, variant):
+        scales, formats = _scales_in_tensor_memory(dot), f'"{dot.left.dtype}", "{dot.right.dtype}"'
+        start = f"blackwell.tcgen05_mma_scaled(a, b, sums, a_scale, b_scale, {formats}"
+    start += ", use_acc=False" * (dot.addend is None and variant.pick((False, True)))
     message = variant.pick(
         ("32x32b", "32x32b", "16x64b", "16x128b", "16x256b")[: 5 if dot.dtype is F32 else 1]
     )
@@ -113,10 +118,11 @@ def _tcgen05(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
         _staged("b", dot.right.dtype, shape_of(dot.right), 0, variant),
         f"sums = blackwell.allocate_tensor_memory(total.dtype, {[*shape]}, {memory})",
         "sums.store(gl.convert_layout(total, sums.get_reg_layout()))",
+        *scales,
         "done = hopper.mbarrier.allocate_mbarrier()",
         "hopper.mbarrier.init(done, count=1)",
         "hopper.fence_async_shared()",
-        *variant.pick((separate, [f"blackwell.tcgen05_mma(a, b, sums{fresh}, mbarriers=[done])"])),
+        *variant.pick(([f"{start})", "blackwell.tcgen05_commit(done)"], [f"{start}, mbarriers=[done])"])),
         "hopper.mbarrier.wait(done, phase=0, deps=[a, b])",
         "hopper.mbarrier.invalidate(done)",
         f"return gl.convert_layout(sums.load(sums.get_reg_layout(gl.num_warps(), {message!r})), {layout})",
@@ -124,22 +130,73 @@ def _tcgen05(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     return Function(dict.fromkeys(("a", "b", "total")), lines, shape, layout)
 
 
+def _is_scalable(dot: Dot, variant: Variant) -> bool:
+    """Choose whether a product of 8-bit floats gets scales, which then cancel out."""
+    is_plain = len(shape_of(dot)) == 2 and dot.left.dtype.is_fp8 and dot.dtype is F32
+    return is_plain and variant.pick((False, True, True))
+
+
+def _scales(dot: Dot) -> Iterator[tuple[str, list[int], int]]:
+    """Yield the name of each operand, with the shape and the biased exponent of its scales."""
+    for name, extent, power in zip("ab", shape_of(dot), (2, -2), strict=True):
+        yield name, [extent, shape_of(dot.left)[-1] // _SCALE_GROUP], _SCALE_BIAS + power
+
+
+def _scales_in_tensor_memory(dot: Dot) -> list[str]:
+    lines = []
+    for name, shape, exponent in _scales(dot):
+        memory = f"blackwell.allocate_tensor_memory(gl.uint8, {shape}, blackwell.TensorMemoryScalesLayout())"
+        scales = f"gl.full({shape}, {exponent}, gl.uint8, {name}_scale.get_reg_layout())"
+        lines += [f"{name}_scale = {memory}", f"{name}_scale.store({scales})"]
+    return lines
+
+
+def _mfma_scaled(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
+    """Use CDNA 4's instructions for 8-bit floats, which take a whole group of terms from each lane."""
+    shape, depth = shape_of(dot), shape_of(dot.left)[-1]
+    sizes = [n for n in (16, 32) if n <= min(shape[-2:]) and depth >= _SCALE_GROUP * machine.lanes // n]
+    if not (machine.cdna == 4 and sizes and _is_scalable(dot, variant)):
+        return None
+    layout = layouts.mfma(shape, machine, variant, _SCALE_GROUP, variant.pick(sizes))
+    a, b = (layouts.operand(layout, index, _SCALE_GROUP // 2) for index in (0, 1))
+    lines = []
+    for name, own, exponent in _scales(dot):
+        spread = f"gl.amd.cdna4.get_mfma_scale_layout({name}.type.layout, {own})"
+        lines.append(f"{name}_scale = gl.full({own}, {exponent}, gl.uint8, {spread})")
+    given = f'a, a_scale, "{dot.left.dtype}", b, b_scale, "{dot.right.dtype}"'
+    lines.append(f"return gl.amd.cdna4.mfma_scaled({given}, total)")
+    return Function({"a": a, "b": b, "total": layout}, lines, shape, layout)
+
+
 def _mfma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
     """Use the instructions that CDNA 3 and 4 both have (MfmaGroup.cpp). Their sums have 32 bits."""
     shape, dtype = shape_of(dot), F16 if dot.left.dtype.is_fp8 else dot.left.dtype
     if not machine.cdna or dot.dtype.bits != 32 or min(shape[-2:]) < 16:
         return None
-    k_width = _MFMA_WIDTHS[dtype.bits]
+    k_width, module = _MFMA_WIDTHS[dtype.bits], f"gl.amd.cdna{machine.cdna}"
     layout = layouts.mfma(shape, machine, variant, k_width)
     a, b = (layouts.operand(layout, index, k_width) for index in (0, 1))
+    lines = []
+    if dot.left.dtype.is_fp8:
+        ones = {name: f"gl.full_like({name}, {_SCALE_BIAS}, dtype=gl.uint8)" for name in "ab"}
+        upcasts = [f"{name} = {module}.scaled_upcast({name}, {ones[name]}, gl.float16)" for name in ones]
+        lines += variant.pick((_widened(F16), upcasts))
+    elif machine.cdna == 4 and len(shape) == 2 and dtype.bits <= 16 and variant.pick((False, True)):
+        padded = f"{module}.compute_efficient_padded_shared_layout(a.type.layout, a.shape, a.dtype)"
+        lines += [
+            f"padded: gl.constexpr = {padded}",
+            "if padded is not None:",
+            f"    a = {shared.allocation(dtype, shape_of(dot.left), 'padded', 'a')}.load(a.type.layout)",
+        ]
     registers = variant.pick(("", "", ', cd_regclass="a"', ', cd_regclass="v"'))
-    lines = _widened(F16) * dot.left.dtype.is_fp8
-    lines.append(f"return gl.amd.cdna{machine.cdna}.mfma(a, b, total{registers})")
+    lines.append(f"return {module}.mfma(a, b, total{registers})")
     return Function({"a": a, "b": b, "total": layout}, lines, shape, layout)
 
 
 def _of_warps(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
-    return _mma_v2(dot, machine, variant) or _mfma(dot, machine, variant)
+    return (
+        _mma_v2(dot, machine, variant) or _mfma_scaled(dot, machine, variant) or _mfma(dot, machine, variant)
+    )
 
 
 def _of_groups(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
