@@ -34,6 +34,9 @@ def buffer_access(access: ast.Call, base: str, dtype: DType, cdna: int) -> str |
         return None
     if any(each.arg not in _KEYWORDS for each in access.keywords):
         return None
+    if any(each.arg == "scope" and ast.literal_eval(each.value) == "sys" for each in access.keywords):
+        # No buffer atomic has the scope of the system (LoadStoreOpToLLVM.cpp).
+        return None
     place = [base, offsets(pointers, base)]
     stored = [f"tl.cast({ast.unparse(each)}, {triton_type(dtype)})" for each in values]
     keywords = [f"{_KEYWORDS[str(each.arg)]}={ast.unparse(each.value)}" for each in access.keywords]

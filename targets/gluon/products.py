@@ -29,7 +29,7 @@ def _widened(dtype: DType) -> list[str]:
 
 
 def _fma(dot: Dot, machine: Machine, variant: Variant) -> Function | None:
-    """Floats have the accumulator's type (AccelerateMatmul.cpp, `decomposeMixedModeDotOp`). Only AMD takes i8."""
+    """Operands that are floats have the accumulator's type (AccelerateMatmul.cpp). Only AMD takes i8."""
     shape = shape_of(dot)
     is_long = math.prod(shape) * shape_of(dot.left)[-1] > MOST_MULTIPLICATIONS * machine.threads
     if machine.capability and dot.dtype is not F64 and (is_long or not dot.dtype.is_float):

@@ -157,7 +157,7 @@ class TensorWriter:
             case ast.Call(func, arguments), "arange" | "full" | "zeros":
                 return ast.Call(func, [*map(self.expr, arguments)], [ast.keyword("layout", parsed(layout))])
             case ast.Call(_, [value, *_]), "broadcast_to" | "expand_dims" if not self.shapes[value]:
-                return self._splat(value, shape, layout)
+                return _splat(self.expr(value), shape, layout)
             case ast.Call(_, [value, *_]), "broadcast_to":
                 return parsed(f"{{}}.broadcast_to({shape})", self.operand(value, shape, layout))
             case ast.Call(func, [value, axis]), "expand_dims":
@@ -191,12 +191,6 @@ class TensorWriter:
         subscript = ", ".join([*["None"] * len(lacking), *[":"] * rank])
         return parsed(f"{{}}[{subscript}]", self.expr(node, layouts.sliced(layout, *lacking)))
 
-    def _splat(self, scalar: ast.expr, shape: Shape, layout: Layout) -> ast.expr:
-        """Broadcast a scalar of any type. `broadcast_to` takes only tensors (language/_semantic.py)."""
-        return parsed(
-            f"gl.broadcast({{}}, gl.full({shape}, 0, gl.int1, layout={layout}))[0]", self.expr(scalar)
-        )
-
     def _rearranged(self, call: ast.Call) -> ast.expr:
         first, shape, machine = call.args[0], self.shapes[call.args[0]], self.style.machine
         match called(call):
@@ -209,7 +203,7 @@ class TensorWriter:
                 return ast.Call(call.func, [self.expr(first, layout)], [])
             case "join" if not shape:
                 # Gluon joins only tensors (language/_semantic.py, `join`).
-                pair = (self._splat(each, (1,), self.drawn(self.owner, (1,))) for each in call.args)
+                pair = (_splat(self.expr(each), (1,), self.drawn(self.owner, (1,))) for each in call.args)
                 return parsed("gl.reshape(gl.join({}, {}), (2,))", *pair)
             case "join":
                 layout = self.natural(first)
@@ -226,6 +220,10 @@ class TensorWriter:
                 shape, self.style.machine, self.style.variant_of(self.owner.name, "scan")
             )
         new = ast.Call(call.func, [self.expr(source, layout), *call.args[1:]], call.keywords)
+        if keeps_dims(call) and len(shape) == 1:
+            # A scalar cannot gain an axis (language/_semantic.py, `expand_dims`).
+            new.keywords = [each for each in call.keywords if each.arg != "keep_dims"]
+            return _splat(new, shape, wanted or layout)
         if shape and called(call) in REDUCTIONS and not keeps_dims(call):
             layout = layouts.sliced(layout, argument(call, 1, "axis"))
         return self._converted(new, shape, layout, wanted)
@@ -236,6 +234,11 @@ class TensorWriter:
         if not shape or wanted in (None, layout):
             return node
         return parsed(f"gl.convert_layout({{}}, {wanted})", node)
+
+
+def _splat(scalar: ast.expr, shape: Shape, layout: Layout) -> ast.expr:
+    """Broadcast a scalar of any type. `broadcast_to` takes only tensors (language/_semantic.py)."""
+    return parsed(f"gl.broadcast({{}}, gl.full({shape}, 0, gl.int1, layout={layout}))[0]", scalar)
 
 
 def drawn_layout(style: GluonStyle, name: str, shape: Shape) -> Layout:
