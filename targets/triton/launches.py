@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from tilefuzz.ir.control import jumps
 from tilefuzz.ir.shapes import has_tiles
 from tilefuzz.ir.statements import Alloc, Body, For, Kernel, Let, Stmt
 from tilefuzz.ir.walk import buffers_read
 from tilefuzz.targets.outside.loops import constant_trips
 from tilefuzz.transforms.bodies import rewrite_statements, unused_names, with_unique_names
-from tilefuzz.transforms.lower_control import jumps, lower_jumps, lower_loop
+from tilefuzz.transforms.lower_control import lower_jumps, lower_loop
 
 # The most blocks along each axis of a CUDA grid.
 MAX_GRID = (2**31 - 1, 65535, 65535)

@@ -38,12 +38,12 @@ _SCALE_GROUP, _SCALE_BIAS = 32, 127
 class TileIdiomWriter(IdiomWriter):
     def idiom(self, expr: Expr) -> Value | None:
         if (found := self._as_softmax(expr)) and self.choice("softmax"):
-            scores, axis = found
+            scores, along = found
             # It takes only what `tl.exp` takes.
             wide = self.expr(convert(scores, F32) if scores.dtype.bits < F32.bits else scores)
             is_precise = scores.dtype is not F64 and self.choice("divide") == "ieee"
             rounding = {"ieee_rounding": True} if is_precise else {}
-            return tiles.narrowed(function("softmax", wide, axis, **rounding), scores.dtype)
+            return tiles.narrowed(function("softmax", wide, along, **rounding), scores.dtype)
         if not isinstance(expr, TileOp):
             return super().idiom(expr)
         tiles.require_powers_of_two(shape_of(expr))

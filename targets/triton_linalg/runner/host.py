@@ -21,6 +21,9 @@ LOWERING = [
     "--lower-affine",
     "--arith-expand",
     "--convert-scf-to-cf",
+    # The C library gets only the functions for which LLVM has no intrinsic, such as `erf`.
+    "--convert-math-to-llvm",
+    "--convert-math-to-libm",
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
 ]
