@@ -1,0 +1,1 @@
+"""Small mechanical mistakes in a compiler, and whether a campaign catches them."""
