@@ -201,7 +201,8 @@ def _with_index(context: Context, depth: int, first: Term | None) -> None:
     index, body = mutable_index(context), partial(statements, depth=depth + 1, first=first)
 
     def fill(inner: Context) -> None:
-        for part in inner.choices.shuffled([body, change_index]):
+        parts: list[Filler] = [body, change_index]
+        for part in inner.choices.shuffled(parts):
             part(inner)
 
     _in_loop_or_branch(context, fill)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -95,11 +94,16 @@ class Tile:
         exact = Inexact.between(self.values, self.values)
         if is_term and self.weight is not None:
             exact = Inexact.exact_sum(self.values, self.weight, self.count, dtype)
-        return merged(partial(np.where, is_exact), (exact, own))
+        return merged(choosing(is_exact), (exact, own))
 
 
 def _unless_exact(intervals: Inexact) -> Inexact | None:
     return intervals if (intervals.low < intervals.high).any() else None
+
+
+def choosing(mask: Array) -> Callable[[Array, Array], Array]:
+    """Give the function that takes its first array where the mask is set, and its second elsewhere."""
+    return lambda then, otherwise: np.where(mask, then, otherwise)
 
 
 def joined(join: Callable[..., Array], tiles: Sequence[Tile]) -> Tile:
@@ -216,7 +220,7 @@ def compare(op: str, dtype: DType, left: Tile, right: Tile) -> Tile:
 
 
 def select(condition: Tile, then: Tile, otherwise: Tile) -> Tile:
-    return joined(partial(np.where, condition.values), (then, otherwise))
+    return joined(choosing(condition.values), (then, otherwise))
 
 
 def negated(dtype: DType, tile: Tile) -> Tile:
