@@ -12,7 +12,7 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Dot
 from tilefuzz.ir.parser import parse, read_case
 from tilefuzz.ir.printer import print_case
-from tilefuzz.ir.schedules import without_steps
+from tilefuzz.ir.schedules import TUNING_SIGNATURES, without_steps
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.compare import judge_runs, judge_stage
 from tilefuzz.oracles.expected import expect
@@ -29,8 +29,9 @@ CORPUS = [path for path in CORPUS if not find(read_case(path).kernel, Dot)]
 def test_corpus_is_right_at_every_stage(path):
     case = read_case(path)
     (result,) = emulated().run([case], skip_refused=True)
-    # Only a step that another compiler gets wrong may be illegal.
-    assert {case.schedule[n].op for n in result.skipped_steps} <= {known.blame for known in case.known}
+    # It has no tuning steps. Of the others, only one that another compiler gets wrong may be illegal.
+    refused = {case.schedule[n].op for n in result.skipped_steps} - TUNING_SIGNATURES.keys()
+    assert refused <= {known.blame for known in case.known}
     assert_right(replace(case, schedule=without_steps(case.schedule, result.skipped_steps)))
 
 
