@@ -46,7 +46,7 @@ def lower(
     """Lower a case, or its `script` if that is at hand. With `native` arguments, the runner runs it too."""
     script = script or script_of(case, trial)
     # Tiles end as loops, which are worth reading where no emulator checks them. A product takes too long.
-    is_read = is_readable(case) or not (is_cuda(trial.arch) or find(case.kernel, Dot))
+    is_read = stages == "every" or is_readable(case) or not (is_cuda(trial.arch) or find(case.kernel, Dot))
     return runner.request(
         "build",
         source=script.text,
@@ -54,7 +54,7 @@ def lower(
         target=tvm_target(trial.arch),
         stages=stages if is_read else "none",
         # Beside the compilation of tiles, watching costs next to nothing. Some switches alone reach a pass.
-        watch=not is_readable(case) or bool(trial.drawn) or is_sampled(script.text),
+        watch=trial.is_watched or not is_readable(case) or bool(trial.drawn) or is_sampled(script.text),
         skipped=trial.skipped,
         switches=dict(trial.switches),
         **native,

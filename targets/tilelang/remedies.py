@@ -22,6 +22,7 @@ class Trial:
     skipped: tuple[str, ...] = ()
     switches: Mapping[str, bool] = field(default_factory=dict)
     drawn: frozenset[str] = frozenset()
+    is_watched: bool = False
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,8 @@ class TileLangTarget(OutsideTarget):
         # An older version lacks some switches.
         asked = switched_on(options, case.kernel, on_cpu=arch == CPU)
         drawn = frozenset(name for name in asked if ALL_SWITCHES[name].key in configs)
-        return Trial(styled_for(style, arch, case.kernel), arch, drawn=drawn)
+        is_watched = self.settings.watches_all
+        return Trial(styled_for(style, arch, case.kernel), arch, drawn=drawn, is_watched=is_watched)
 
     def script(self, case: Case) -> Script:
         return script_of(case, self.trial(case))
@@ -217,6 +218,11 @@ class TileLangTarget(OutsideTarget):
         if is_readable(case):
             return lowering_stages(self.runner, case, self.trial(case))
         return iter([Stage("frontend", None, self.script(case).text)])
+
+    def listings(self, case: Case) -> Iterator[Stage]:
+        with suppress(UnsupportedError):
+            for sent in lower(self.runner, case, self.trial(case), stages="every").all("stage"):
+                yield Stage(sent["name"], None, sent["text"])
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
         trial = self.trial(case)

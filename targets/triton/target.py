@@ -122,7 +122,8 @@ class TritonTarget(TritonSourceTarget):
         )
 
     def build_and_run(self, case: Case, script: Script, without: Collection[str]) -> Result:
-        is_watched = (self._meets_rare_passes(case) or is_sampled(script.text)) and not without
+        is_due = self.settings.watches_all or self._meets_rare_passes(case) or is_sampled(script.text)
+        is_watched = is_due and not without
         reply = self.compile(case, script, without=list(without), watched=is_watched)
         changes = reply.last("changes") or {}
         result = self._run(case, script, reply)

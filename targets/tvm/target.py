@@ -150,7 +150,7 @@ class TvmTarget(OutsideTarget):
             target=self.backend(case),
             skip="|".join([*REFUSALS, f"^{INAPPLICABLE}"]) if skip_refused else None,
             runs=[] if on_cuda else [encoded_run(case.kernel, run) for run in case.inputs],
-            watch=is_sampled(script.function),
+            watch=self.settings.watches_all or is_sampled(script.function),
         )
         if declined := reply.last("declined"):
             raise UnsupportedError(declined)
