@@ -11,12 +11,13 @@ from tilefuzz.generators.grammar.operands import CLASSES, Supply, bitcast_pool, 
 from tilefuzz.generators.profile import Construct, Feature, Profile
 from tilefuzz.ir.build import convert
 from tilefuzz.ir.dtypes import BF16, BOOL, DType
-from tilefuzz.ir.expressions import Binary, Bitcast, Expr, Math, MathFunction, const
+from tilefuzz.ir.expressions import Binary, BinaryOp, Bitcast, Expr, Math, MathFunction, const
 from tilefuzz.ir.functions import INEXACT_FUNCTIONS, SIGNATURES
 
 # Gives a whole number of the kernel in a float type, if it has one up to that magnitude.
 Factor = Callable[[DType, int], Expr | None]
 
+_SUMS: tuple[BinaryOp, ...] = ("+", "-")
 _WEIGHTS: dict[str, int] = {**dict.fromkeys(map(str, SIGNATURES), 1), **value_config.OTHER_FORMULAS}
 
 
@@ -95,7 +96,7 @@ def _second_operand(draft: Draft, function: MathFunction, dtype: DType, supply: 
 def _on_fractions(draft: Draft, dtype: DType, supply: Supply) -> Expr:
     """Combine three quarters with at most one product, which even bf16 holds."""
     quarters = multiples(dtype, 0.25, -2.5, 2.5)
-    operators = [draft.choices.pick(config.FLOAT_OPERATORS), draft.choices.pick(("+", "-"))]
+    operators = [draft.choices.pick(config.FLOAT_OPERATORS), draft.choices.pick(_SUMS)]
     result = supply(dtype, quarters)
     for op in draft.choices.shuffled(operators):
         is_constant = draft.maybe(value_config.CONSTANT_OPERANDS)

@@ -74,7 +74,7 @@ def _shifted_as(draft: Draft, term: Term, twin: DType) -> Term:
 def _on_integer(draft: Draft, function: MathFunction, term: Term) -> Term:
     dtype = term.dtype
     if function == "multiply_high":
-        factors = [int(each) for each in operand_pool(function, dtype) if abs(each) > dtype.max >> 4]
+        factors = [int(each) for each in operand_pool(function, dtype) if abs(each) > dtype.max // 16]
         factor = literal(draft.choices.pick(factors), dtype)
         high = combine(">>", term * factor, dtype.bits)
         return Term(Math(function, (term.expr, factor.expr)), high.low, high.high)

@@ -65,7 +65,7 @@ def multiplied(frame: Frame, left: Real, columns: int, dtype: DType, addend: Rea
         right = named(frame, load(frame, (depth, columns), dtype, dtype), "v")
     left = cast(frame, left, dtype, TF32_CAPACITY.bit_length() - 1 if dtype is F32 else 0)
     bound, unit = depth * left.bound * right.bound, left.unit * right.unit
-    return Real(Dot(left.expr, right.expr, addend and addend.expr), bound, 0.0 if addend else unit)
+    return Real(Dot(left.expr, right.expr, addend.expr if addend else None), bound, 0.0 if addend else unit)
 
 
 def scaled(frame: Frame, product: Real, depth: int) -> Real:
