@@ -39,7 +39,7 @@ from tilefuzz.targets.tilelang.operations.writer import OperationWriter
 from tilefuzz.targets.tilelang.spellings import threads
 from tilefuzz.targets.tilelang.spellings.base import call, mentions, quoted
 from tilefuzz.targets.tilelang.spellings.layouts import loop_keywords
-from tilefuzz.targets.tilelang.spellings.pipelines import schedule_of
+from tilefuzz.targets.tilelang.spellings.pipelines import depths, schedule_of
 from tilefuzz.targets.tilelang.spellings.vectors import vectorized
 from tilefuzz.targets.tilelang.tiles import copied_regions
 
@@ -146,8 +146,9 @@ class StatementWriter(OperationWriter):
     def _loop(self, loop: For) -> list[str]:
         spelling, nest = self.style.statements, [loop]
         if loop.stages is not None:
-            over = self._pipeline(loop)
-        elif loop.kind == "range" and spelling == "python":
+            head, *body = self._nest(nest, self._pipeline(loop))
+            return [head, *indent(depths(self, loop)), *body]
+        if loop.kind == "range" and spelling == "python":
             over = f"range({', '.join(self._bounds(loop))})"
         elif spelling == "builders" and _is_counted(loop):
             inner = perfect_nest(loop, ("range",))
@@ -169,7 +170,7 @@ class StatementWriter(OperationWriter):
         return list(map(self.plain, range_arguments(loop)))
 
     def _pipeline(self, loop: For) -> str:
-        schedule = None if self.style.pipeline in (PLAIN, "roles") else schedule_of(self, loop)
+        schedule = None if self.style.pipeline in (PLAIN, "roles", "depths") else schedule_of(self, loop)
         if schedule is None:
             return call("Pipelined", *self._bounds(loop), num_stages=loop.stages)
         order, stage = schedule

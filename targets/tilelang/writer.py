@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.statements import Barrier
@@ -13,6 +13,7 @@ from tilefuzz.targets.tilelang.mapping import map_to_threads
 from tilefuzz.targets.tilelang.spellings.base import call
 from tilefuzz.targets.tilelang.spellings.launch import first_hints, launched
 from tilefuzz.targets.tilelang.spellings.layouts import annotations
+from tilefuzz.targets.tilelang.spellings.products import with_warp_group
 from tilefuzz.targets.tilelang.spellings.roles import with_roles
 from tilefuzz.targets.tilelang.spellings.signature import Signature
 from tilefuzz.targets.tilelang.spellings.temporaries import allocation
@@ -47,8 +48,6 @@ def write(case: Case, style: Style) -> Script:
     # The keywords that the spellings use came with 0.1.15, as the scheduler did.
     kept = () if not style.has_scheduler else SPELLINGS if style.back_end == "cuda" else PORTABLE
     style = style.with_plain(*(key for key in SPELLINGS if key not in kept))
-    if style.pipeline == "roles" and style.specialize != Style.specialize:
-        style = replace(style, specialize=Style.specialize)
     script = _written(case, style)
     for key in kept:
         if not (missing := _missing(script, style)):
@@ -67,6 +66,7 @@ def _missing(script: Script, style: Style) -> set[str]:
 
 
 def _written(case: Case, style: Style) -> Script:
+    style = with_warp_group(case.kernel, style)
     writer = StatementWriter(map_to_threads(case.kernel, style), style)
     signature, mapped = Signature(writer, case.kernel.params), writer.mapped
     first = [*signature.in_kernel, *_unrestricted(writer), *writer.allocations(), *annotations(writer)]
@@ -79,9 +79,9 @@ def _written(case: Case, style: Style) -> Script:
         line for b in mapped.buffers if writer.storage(b) == "global" for line in allocation(writer, b)
     ]
     module = signature.module([*workspaces, *launched(writer, first, body)])
-    return Script(
-        "\n".join([*writer.macros, *module]), signature.identifiers, style.pass_configs, signature.strides
-    )
+    # A schedule of the kernel's own takes the place of what `specialize` asks for.
+    configs = {} if scheduled else style.pass_configs
+    return Script("\n".join([*writer.macros, *module]), signature.identifiers, configs, signature.strides)
 
 
 def _unrestricted(writer: StatementWriter) -> list[str]:

@@ -43,13 +43,14 @@ def written_tuple(items: list[str]) -> str:
 
 
 class KernelWriter(TirWriter):
-    """A statement may add to `setup`, whose lines stand once, after the kernel's allocations."""
+    """A statement may add lines to `setup`, after the kernel's allocations, and to `cleanup`, at its end."""
 
     def __init__(self, mapped: Mapped, style: Style) -> None:
         super().__init__(zero_minus=style.zero_minus)
         self.mapped = mapped
         self.style = style
         self.setup: list[str] = []
+        self.cleanup: list[str] = []
         # The lines that define macros and classes, ahead of the kernel.
         self.macros: list[str] = []
         # The buffers that have a layout annotation, whose elements no pointer can find.
@@ -103,7 +104,7 @@ class KernelWriter(TirWriter):
         if self.style.types == PLAIN or name in _NAMELESS:
             return quoted(name)
         if self.style.types == "dtype":
-            return call("dtype", quoted(name))
+            return call("get_tvm_dtype" if self.style.statements == "builders" else "dtype", quoted(name))
         return f"T.{_ALIASES.get(dtype, name) if self.style.types == 'aliases' else name}"
 
     def maker(self, dtype: DType) -> str | None:

@@ -1,6 +1,6 @@
 """Write a copy with hints, or with one of the instructions whose waits are left to the kernel."""
 
-from tilefuzz.ir.expressions import Load, PaddedLoad, Slice
+from tilefuzz.ir.expressions import Buffer, Load, PaddedLoad, Slice
 from tilefuzz.ir.shapes import region_shape
 from tilefuzz.ir.statements import WARP, Write
 from tilefuzz.targets.tilelang.choices import PLAIN
@@ -70,21 +70,20 @@ def _is_wide(writer: KernelWriter, source: Access, target: Access) -> bool:
         return False
     start = affine_of(last.start)
     numbers = start.constant, *start.terms.values(), last.extent, outer.buffer.shape[-1]
-    is_plain = tile.buffer not in (
-        *writer.annotated,
-        *writer.mapped.tiles.views,
-        *writer.mapped.tiles.views.values(),
-    ) and not (writer.has_pipeline or is_carried(writer, tile.buffer))
-    is_known = (
-        style.shapes in (PLAIN, "strided")
-        and style.tensors != "addresses"
-        and outer.buffer not in writer.mapped.tiles.pads
-    )
     is_aligned = dtype.bits >= 8 and all(number * dtype.bytes % ROW_BYTES == 0 for number in numbers)
+    is_known = style.shapes in (PLAIN, "strided") and style.tensors != "addresses"
     is_kept = (
-        tile.buffer.dtype is dtype and dtype.kind != "bool" and style.temporaries not in ("views", "proxies")
+        tile.buffer.dtype is dtype and dtype.kind != "bool" and outer.buffer not in writer.mapped.tiles.pads
     )
-    return is_plain and is_known and is_aligned and is_kept and max(tile.buffer.shape) <= _BOX
+    return is_aligned and is_known and is_kept and _is_plain_tile(writer, tile.buffer)
+
+
+def _is_plain_tile(writer: KernelWriter, tile: Buffer) -> bool:
+    """Tell whether a tile fits a tensor map's box, and is no view and has no layout and no versions."""
+    views = writer.mapped.tiles.views
+    is_view = tile in (*views, *views.values()) or writer.style.temporaries in ("views", "proxies")
+    is_moved = is_view or is_carried(writer, tile) or tile in writer.annotated or writer.has_pipeline
+    return not is_moved and max(tile.shape) <= _BOX
 
 
 def _landed(writer: KernelWriter) -> list[str]:

@@ -15,9 +15,11 @@ from tilefuzz.targets.tilelang.spellings.tensor_cores import can_be_by_hand
 # So many times as often as all others together is a spelling plain. One that seldom applies is less so.
 _PLAIN_ODDS = dict.fromkeys(SPELLINGS, 2.0) | {
     **dict.fromkeys(("front_end", "tensors", "shapes", "accesses"), 4.0),
-    **dict.fromkeys(("reduce", "pipeline", "pads", "launch", "calls", "statements", "operators"), 1.0),
-    **dict.fromkeys(("math", "warps", "gemm", "sync", "variables", "thread"), 0.5),
-    "carrier": 1.5,
+    **dict.fromkeys(
+        ("reduce", "pipeline", "pads", "launch", "calls", "statements", "operators", "warps"), 1.0
+    ),
+    **dict.fromkeys(("math", "gemm", "sync", "variables", "thread"), 0.5),
+    "carrier": 1.0,
 }
 # How often each value is drawn beside the others of its option, where that is not `_USUAL`.
 _USUAL = 4
@@ -30,6 +32,7 @@ _WEIGHTS = {
         (("copy", "async"), ("copy", "tma"), ("pipeline", "roles"), ("math", "fast")), 3 * _USUAL
     ),
     **dict.fromkeys((("sync", "mbarrier"), ("sync", "expect"), ("gemm", "ptx")), 3 * _USUAL),
+    **dict.fromkeys((("thread", "leader"), ("thread", "return"), ("thread", "groups")), 3 * _USUAL),
     **dict.fromkeys((("vectors", "pairs"), ("vectors", "words"), ("variables", "registers")), 2 * _USUAL),
 }
 

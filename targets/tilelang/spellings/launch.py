@@ -35,10 +35,12 @@ def launched(writer: KernelWriter, first: list[str], body: list[str]) -> list[st
     if launch in TIR_LAUNCHES and not re.search(
         r"T\.(get_(thread|block)|ws\b|Warp|Tensor)", "\n".join(writer.macros + first + body)
     ):
-        return _as_in_tir(writer, first + body)
+        return _as_in_tir(writer, first + body + writer.cleanup)
     thread = writer.name(mapped.thread.name)
     first = [f"{thread} = {thread_index(writer)}"] * mentions(body, thread) + first
     kernel = call("Kernel", *extents or ["1"], threads=mapped.threads)
+    # Without it, TileLang frees tensor memory itself, which a persistent block needs to its end.
+    body = body + writer.cleanup * (not blocks or launch not in PERSISTENT)
     if not blocks:
         return [f"with {kernel}:", *indent(first + body)]
     targets = ", ".join(blocks)

@@ -4,7 +4,7 @@ from tilefuzz.ir.expressions import Buffer, Reduce, Scan
 from tilefuzz.ir.statements import Body, For, Let, Stmt, Store
 from tilefuzz.ir.walk import buffers_read, buffers_written, find
 from tilefuzz.targets.tilelang.operations.forms import is_operation, is_whole
-from tilefuzz.targets.tilelang.spellings.base import KernelWriter
+from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call
 
 
 def schedule_of(writer: KernelWriter, nest: For) -> tuple[list[int], list[int]] | None:
@@ -24,6 +24,15 @@ def schedule_of(writer: KernelWriter, nest: For) -> tuple[list[int], list[int]] 
     emitted = sorted(range(len(steps)), key=lambda n: loads[n] == are_last)
     last = (nest.stages or 0) - 1
     return [emitted.index(n) for n in range(len(steps))], [0 if is_load else last for is_load in loads]
+
+
+def depths(writer: KernelWriter, nest: For) -> list[str]:
+    """Ask the scheduler of warp specialisation for one more version of each loaded tile than the loop has."""
+    tiles = sorted(writer.name(buffer.name) for buffer in buffers_written(loads_of(writer, nest)))
+    if not (writer.style.pipeline == "depths" and writer.style.specialize == "scheduled" and tiles):
+        return []
+    entries = ", ".join(f"{tile}: {(nest.stages or 0) + 1}" for tile in tiles)
+    return [call("annotate_ws_pipeline_depth", f"{{{entries}}}")]
 
 
 def loads_of(writer: KernelWriter, nest: For) -> Body:

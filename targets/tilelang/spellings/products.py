@@ -1,14 +1,19 @@
 """Write a product as `T.gemm`, with an instruction whose waits are left to the kernel, or by hand."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from tilefuzz.ir.dtypes import F32, I8
+from tilefuzz.ir.dtypes import I8
 from tilefuzz.ir.expressions import Buffer, Dot
 from tilefuzz.ir.shapes import shape_of
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.statements import For, Kernel
+from tilefuzz.ir.walk import find, header, statements
+from tilefuzz.targets.tilelang.choices import PLAIN
+from tilefuzz.targets.tilelang.operations.selection import owner
 from tilefuzz.targets.tilelang.spellings.base import HALVES, HOPPER, KernelWriter, call
 from tilefuzz.targets.tilelang.spellings.tensor_cores import GROUP_ROWS, HandWrittenProduct, can_be_by_hand
-from tilefuzz.targets.tilelang.spellings.threads import WARP_GROUP, mbarrier
+from tilefuzz.targets.tilelang.spellings.threads import WARP_GROUP
+from tilefuzz.targets.tilelang.style import Style
 
 BLACKWELL = 100
 ASYNCHRONOUS, BY_HAND = ("async", "groups"), ("emitter", "ptx")
@@ -31,16 +36,31 @@ def gemm(
     # A pipeline would take the statements apart.
     if writer.has_pipeline:
         return plain
+    if kind != PLAIN and _has_tensor_memory(style, product) and writer.mapped.threads == WARP_GROUP:
+        return HandWrittenProduct(writer, product, result).with_tcgen05(arrives_itself=kind in ASYNCHRONOUS)
     if kind in BY_HAND and can_be_by_hand(product):
         return _by_hand(writer, product, result)
     factors = (each for each in find((product.left, product.right), Buffer) if each.dtype in HALVES)
     fits = writer.mapped.threads == WARP_GROUP and all(writer.storage(each) == "shared" for each in factors)
-    if kind in ASYNCHRONOUS and fits and can_be_asynchronous(product):
-        if _has_wgmma(writer):
-            return _wgmma(writer, result, operands, keywords)
-        if style.capability == BLACKWELL and result.dtype is F32:
-            return _tcgen05(writer, product, result, operands, keywords)
+    if kind in ASYNCHRONOUS and fits and can_be_asynchronous(product) and _has_wgmma(writer):
+        return _wgmma(writer, result, operands, keywords)
     return plain
+
+
+def with_warp_group(kernel: Kernel, style: Style) -> Style:
+    """Give a block one warp group, if the spelling of the kernel's only product needs that."""
+    products = [(stmt, dot) for stmt in statements(kernel.body) for dot in find(header(stmt), Dot)]
+    if len(products) != 1 or any(loop.stages for loop in find(kernel, For)):
+        return style
+    ((stmt, product),) = products
+    kind = style.of(owner(stmt)).gemm
+    needs_wgmma = kind in ASYNCHRONOUS and style.capability == HOPPER and can_be_asynchronous(product)
+    needs_group = needs_wgmma or (kind != PLAIN and _has_tensor_memory(style, product))
+    return replace(style, threads=WARP_GROUP) if needs_group else style
+
+
+def _has_tensor_memory(style: Style, product: Dot) -> bool:
+    return style.capability == BLACKWELL and product.left.dtype in HALVES and can_be_by_hand(product)
 
 
 def _has_wgmma(writer: KernelWriter) -> bool:
@@ -70,18 +90,3 @@ def _wgmma(
         call("warpgroup_wait" if is_grouped else "wait_wgmma", "0"),
         call("warpgroup_fence_operand", name, num_regs=result.size * result.dtype.bits // 32 // WARP_GROUP),
     ]
-
-
-def _tcgen05(
-    writer: KernelWriter,
-    product: Dot,
-    result: Buffer,
-    operands: tuple[str, str],
-    keywords: Mapping[str, object],
-) -> list[str]:
-    name, is_grouped = writer.name(result.name), writer.style_of(result).gemm == "groups"
-    memory = writer.declare("tm", call("alloc_tmem", str(result.shape), writer.dtype(F32)))
-    barrier, wait = mbarrier(writer, 1)
-    first = [] if product.addend is None else [call("copy", name, memory), call("sync_threads")]
-    issue = call("tcgen05_mma" if is_grouped else "tcgen05_gemm", *operands, memory, **keywords, mbar=barrier)
-    return [*first, issue, *wait, call("copy", memory, name), call("sync_threads")]

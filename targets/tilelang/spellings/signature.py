@@ -108,6 +108,8 @@ class Signature:
             return f"{given}: {kind}"
         function, pointer = ("make_tensor", "ptr") if tensors == "pointers" else ("match_buffer", "handle")
         self._in_function.append(f"{name} = {call(function, given, shape, dtype, strides=strides)}")
+        if tensors == "handles" and writer.style.types != PLAIN:
+            pointer = f"Ptr({quoted(type_name(buffer.dtype))})"
         return f"{given}: T.{pointer}"
 
     def _address(self, given: str, buffer: Buffer) -> str:

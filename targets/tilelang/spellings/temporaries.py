@@ -1,7 +1,8 @@
 """Allocate a kernel's buffers."""
 
 from tilefuzz.ir.expressions import Buffer
-from tilefuzz.targets.tilelang.choices import CARRIERS, PLAIN
+from tilefuzz.targets.tilelang.carriers import carrier_on
+from tilefuzz.targets.tilelang.choices import PLAIN
 from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted
 
 _SCOPES = {"shared": "shared.dyn", "fragment": "local.fragment", "local": "local"}
@@ -38,23 +39,20 @@ def allocation(writer: KernelWriter, buffer: Buffer) -> list[str]:
 
 
 def is_carried(writer: KernelWriter, buffer: Buffer) -> bool:
-    """Tell whether a buffer is a view of shared memory that has another type."""
-    carrier = writer.style_of(buffer).carrier
-    if carrier == PLAIN or writer.storage(buffer) != "shared" or not _has_plain_elements(buffer):
+    """Tell whether a buffer is a view of memory that has another type."""
+    asked, back_end = writer.style_of(buffer).carrier, writer.style.back_end
+    if asked == PLAIN or writer.storage(buffer) != ("local" if back_end == "cpu" else "shared"):
         return False
-    return buffer.size * buffer.dtype.bytes % CARRIERS[carrier] == 0 and not _may_be_rearranged(
-        writer, buffer
-    )
+    is_multiple = buffer.size * buffer.dtype.bytes % carrier_on(back_end, asked)[1] == 0
+    return is_multiple and _has_plain_elements(buffer) and not _may_be_rearranged(writer, buffer)
 
 
 def _carried(writer: KernelWriter, buffer: Buffer) -> list[str]:
-    carrier, memory = writer.style_of(buffer).carrier, writer.helper("f")
-    count = buffer.size * buffer.dtype.bytes // CARRIERS[carrier]
+    carrier, size = carrier_on(writer.style.back_end, writer.style_of(buffer).carrier)
+    memory, count = writer.helper("f"), buffer.size * buffer.dtype.bytes // size
+    made = call(f"alloc_{writer.storage(buffer)}", f"({count},)", f"T.{carrier}")
     seen = call("view", memory, str(buffer.shape), writer.dtype(buffer.dtype))
-    return [
-        f"{memory} = {call('alloc_shared', f'({count},)', f'T.{carrier}')}",
-        f"{writer.name(buffer.name)} = {seen}",
-    ]
+    return [f"{memory} = {made}", f"{writer.name(buffer.name)} = {seen}"]
 
 
 def _has_plain_elements(buffer: Buffer) -> bool:

@@ -15,7 +15,7 @@ from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import WARP
 from tilefuzz.targets.outside.writer import indent, type_name
 from tilefuzz.targets.tilelang.spellings.base import HALVES, KernelWriter, call, quoted
-from tilefuzz.targets.tilelang.spellings.threads import WARP_GROUP
+from tilefuzz.targets.tilelang.spellings.threads import WARP_GROUP, mbarrier
 from tilefuzz.transforms.tile_elements import Elements
 
 # A warp takes a square of this edge at a time, and a warp group four of them, one below the other.
@@ -31,6 +31,10 @@ def can_be_by_hand(product: Dot) -> bool:
         product.left.dtype is I8 and product.dtype is I32
     )
     return types_fit and product.right.dtype is product.left.dtype and not any(n % EDGE for n in extents[-3:])
+
+
+def _rounded_up(extent: int, unit: int) -> int:
+    return -(-extent // unit) * unit
 
 
 @dataclass
@@ -107,7 +111,7 @@ class HandWrittenProduct:
     def with_wgmma(self, *, left_in_registers: bool) -> list[str]:
         """Write `wgmma` on operands with no swizzle. The left one is padded with rows of zeros."""
         writer, m, n = self.writer, self._m, self._n
-        rows, c = -(-self._rows // GROUP_ROWS) * GROUP_ROWS, self._local(_HELD, F32)
+        rows, c = _rounded_up(self._rows, GROUP_ROWS), self._local(_HELD, F32)
         own_rows = f"{m} + {self._thread} // {WARP} % 4 * {EDGE}"
         right, staging = self._staged_cores(self.product.right, self._columns)
         b = writer.declare("de", call("alloc_wgmma_desc"))
@@ -137,6 +141,30 @@ class HandWrittenProduct:
         work += [f"if {own_rows} < {self._rows}:", *indent(self._stored(c, own_rows))]
         staging.append(call("fence_proxy_async"))
         return self._around(staging, self._shared_out(WARP_GROUP, (GROUP_ROWS, EDGE), work))
+
+    def with_tcgen05(self, *, arrives_itself: bool) -> list[str]:
+        """Multiply into tensor memory, with operands that zeros pad to a shape that `tcgen05.mma` takes."""
+        writer, dtype = self.writer, self.writer.dtype(F32)
+        shape = rows, columns = _rounded_up(self._rows, WARP_GROUP), _rounded_up(self._columns, GROUP_ROWS)
+        (left, right), staging = self._staged_rows(rows, columns)
+        memory = writer.declare("tm", call("alloc_tmem", str(shape), dtype))
+        registers, self._sums = (
+            writer.declare("fr", call("alloc_fragment", str(shape), dtype)),
+            self._shared(shape, F32),
+        )
+        (barrier, wait), keywords = mbarrier(writer, 1), {"transpose_B": True, "clear_accum": True}
+        if arrives_itself:
+            work = [call("tcgen05_gemm", left, right, memory, **keywords, mbar=barrier), *wait]
+        else:
+            issue = call("tcgen05_mma", left, right, memory, **keywords, mbar="None")
+            work = [f"if {self._thread} < {WARP}:", *indent([issue, call("tcgen05_mma_arrive", barrier)])]
+            work += [*wait, call("tcgen05_after_thread_sync")]
+        work += [call("copy", memory, registers), call("copy", registers, self._sums)]
+        work += [call("tcgen05_before_thread_sync")] * (not arrives_itself)
+        writer.cleanup += [call("deallocate_tmem", memory)] * (not arrives_itself)
+        return self._around(
+            [call("clear", left), call("clear", right), *staging, call("fence_proxy_async")], work
+        )
 
     @cached_property
     def _sums(self) -> str:
@@ -168,8 +196,8 @@ class HandWrittenProduct:
             copy = f"{place(outer, depth)} = {self.writer.expr(Elements().at(operand, variables))}"
         return [f"for {', '.join(names)} in T.Parallel{shape_of(operand)}:", *indent([copy])]
 
-    def _staged_rows(self) -> tuple[tuple[str, str], list[str]]:
-        left, right = (self._shared((n, self._depth), self._dtype) for n in self.result.shape)
+    def _staged_rows(self, *padded: int) -> tuple[tuple[str, str], list[str]]:
+        left, right = (self._shared((n, self._depth), self._dtype) for n in padded or self.result.shape)
         lines = self._stage(self.product.left, lambda i, d: f"{left}[{i}, {d}]")
         return (left, right), lines + self._stage(self.product.right, lambda j, d: f"{right}[{j}, {d}]")
 

@@ -69,7 +69,7 @@ def on_first_thread(writer: KernelWriter, stmt: If) -> list[str] | None:
             lanes = call("Cast", quoted("uint32"), call("ballot", "True"))
             first = (
                 call("__fns", lanes, "0", "1")
-                if style.operators == "functions"
+                if style.operators in ("functions", "idioms", "nodes")
                 else f"{call('__ffs', lanes)} - 1"
             )
             return [
@@ -77,7 +77,7 @@ def on_first_thread(writer: KernelWriter, stmt: If) -> list[str] | None:
                 *writer.suite(stmt.then),
             ]
         case "groups" if mapped.threads % WARP_GROUP == 0:
-            group = call("ws" if style.statements == "python" else "WarpSpecialize", "0")
+            group = call("ws" if style.statements in ("plain", "python") else "WarpSpecialize", "0")
             return [
                 f"with {group}:",
                 *indent([f"if {writer.expr(stmt.condition)}:", *writer.suite(stmt.then)]),
@@ -119,6 +119,8 @@ def barrier(writer: KernelWriter) -> list[str]:
     match sync if _has_whole_warps(writer) else None:
         case "named":
             return [call("sync_threads", str(_OWN_BARRIER), str(threads))]
+        case "split" if threads > WARP:
+            return _handshake(writer)
         case "warp" if threads == WARP:
             return [call("sync_warp")]
         case "count" | "and" | "or":
@@ -127,6 +129,17 @@ def barrier(writer: KernelWriter) -> list[str]:
             name, wait = mbarrier(writer, threads)
             return [*arrival(writer, name), *wait]
     return [call("sync_threads")]
+
+
+def _handshake(writer: KernelWriter) -> list[str]:
+    """Have the other warps wait for the first at one named barrier, and the first for them at another."""
+    there, back = ((str(number), str(writer.mapped.threads)) for number in (_OWN_BARRIER - 1, _OWN_BARRIER))
+    return [
+        f"if {writer.name(writer.mapped.thread.name)} < {WARP}:",
+        *indent([call("named_barrier_arrive", *there), call("sync_threads", *back)]),
+        "else:",
+        *indent([call("sync_threads", *there), call("named_barrier_arrive", *back)]),
+    ]
 
 
 def warp_value(writer: KernelWriter, stmt: WarpOp) -> str:

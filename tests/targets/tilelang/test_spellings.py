@@ -32,6 +32,7 @@ WORKSPACE temporaries=global thread=elect sync=or accesses=readonly parallel=blo
 WORKSPACE temporaries=tir thread=groups sync=mbarrier parallel=async threads=128
 LOCAL thread=lanes sync=expect temporaries=tir threads=64
 LOCAL thread=warps sync=expect statements=python
+WORKSPACE sync=split threads=96 tensors=handles types=dtype statements=builders
 LOCAL thread=return sync=warp
 WARPS warps=masks sync=left
 WARPS warps=tir operators=nodes
@@ -57,6 +58,7 @@ BYTE_PRODUCT gemm.C=ptx
 PIPELINE pipeline=staged specialize=off
 PIPELINE pipeline=reordered specialize=off
 PIPELINE pipeline=annotated specialize=off
+PIPELINE pipeline=depths specialize=scheduled threads=128
 PIPELINE pipeline=roles threads=64
 """.strip().splitlines()
 # TileLang fails on the first. The others differ from a row above only in a number or a word.
