@@ -90,7 +90,8 @@ class _StatementWriter(TensorWriter):
         shape, kind = self.shapes[value], self.style.of("layout", self.owner.name)
         if not shape:
             return self._spelled(self.expr(value), value)
-        if kind == "coalesced" and called(value) in ("load", "store"):
+        # The pass `infer-coalesced-encodings` says that it takes no clusters.
+        if kind == "coalesced" and called(value) in ("load", "store") and self.style.machine.ctas == 1:
             access = self._with_policy(self.expr(value, COALESCED))
             return parsed(f"gl.convert_layout({{}}, {layout})", access) if layout else access
         if kind == "auto" and layout:
@@ -171,7 +172,8 @@ class _StatementWriter(TensorWriter):
     def _spelled(self, access: ast.expr, value: ast.expr) -> ast.expr:
         """Give an access the cache policy or the instructions that its buffer asks for. It was `value`."""
         kind = called(access)
-        if not (isinstance(access, ast.Call) and isinstance(value, ast.Call) and access.args):
+        is_access = kind in ("load", "store") or kind.startswith("atomic_")
+        if not (is_access and isinstance(access, ast.Call) and isinstance(value, ast.Call)):
             return access
         if (base := self._base_for_offsets(value)) and (dtype := self.owners[base].dtype):
             text = amd.buffer_access(access, base, dtype, self.style.machine.cdna)
