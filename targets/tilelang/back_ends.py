@@ -11,6 +11,7 @@ from tilefuzz.ir.expressions import Buffer, Dot, Reduce
 from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import WARP, Atomic, Barrier, For, Kernel, WarpOp
 from tilefuzz.ir.walk import expressions, find, statements
+from tilefuzz.targets.tilelang.spellings.drawing import joins_conditions
 from tilefuzz.targets.tilelang.spellings.products import can_be_asynchronous
 from tilefuzz.targets.tilelang.style import Style
 
@@ -18,6 +19,7 @@ CPU = "cpu"
 HOPPER, BLACKWELL = 90, 100
 # How often each is drawn. Code for AMD is only compiled, and so its cases do not count as checked.
 WEIGHTS = {"sm_90": 16, "sm_80": 7, "sm_100": 3, "sm_120": 2, "gfx942": 1, "gfx950": 1, CPU: 4}
+# The weight of one that has passes for a rare kind of kernel alone.
 FAVOURED = 32
 WAVEFRONT = 64
 # The rows and the columns that one wavefront takes of a product, at least: src/rocm/op/gemm.cc.
@@ -69,7 +71,7 @@ def arches_for(kernel: Kernel) -> Sequence[str]:
 
 def _favoured(kernel: Kernel) -> Iterator[str]:
     """Yield each back end that has passes for this kind of kernel alone."""
-    if any(each.dtype is BF16 for each in expressions(kernel)):
+    if joins_conditions(kernel) or any(each.dtype is BF16 for each in expressions(kernel)):
         yield CPU
     if any(map(can_be_asynchronous, find(kernel, Dot))) and not any(
         nest.stages for nest in find(kernel, For)

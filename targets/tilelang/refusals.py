@@ -9,6 +9,8 @@ REFUSALS = (
     r"\b[MN] must be divisible by \d+",
     r"T\.gemm(\(\) with fp8 operands)? requires (a CUDA target|native mma\.sync)",
     r"Mixed-dtype GEMM only supports",
+    # An operand of f64 cannot be a fragment: tilelang/cuda/intrinsics/macro/mma_macro_generator.py.
+    r"ValueError: Unsupported dtype float64",
     # The same for AMD: src/rocm/op/gemm.cc.
     r"T\.gemm (cannot split a|needs at least one full wavefront)",
     # Early versions take only some windows: tilelang/language/gemm_op.py.

@@ -120,6 +120,8 @@ CPU_SWITCHES = {
 ALL_SWITCHES = SWITCHES | CPU_SWITCHES
 SWITCH_OPTIONS: Mapping[str, Sequence[OptionValue]] = {
     **dict.fromkeys(ALL_SWITCHES, (False, True)),
+    # Few kernels with a variable in an index get through `ConfigIndexBitwidth`.
+    "wide_indices": (False, False, False, True),
     "cpu_scalars": (False, True, True, True),
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from tilefuzz.ir.case import OptionValue
 from tilefuzz.ir.expressions import Binary, Dot, Math, PaddedLoad, Reduce
 from tilefuzz.ir.shapes import has_tiles, works_on_tiles
-from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Call, For, Kernel, Let, Stmt, WarpOp, Write
+from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Call, For, If, Kernel, Let, Stmt, WarpOp, Write
 from tilefuzz.ir.walk import expressions, find, header, statements
 from tilefuzz.targets.tilelang.choices import PLAIN, SPELLINGS, TIR_LAUNCHES
 from tilefuzz.targets.tilelang.operations.selection import owner
@@ -74,6 +74,8 @@ def spellings_for(kernel: Kernel) -> dict[str, Sequence[OptionValue]]:
         "memory_order": bool(find(kernel, Atomic)),
     }
     options = {key: DRAWN[key] for key, does in bears.items() if does}
+    if joins_conditions(kernel):
+        options["operators"] = (*DRAWN["operators"], *("idioms",) * len(DRAWN["operators"]))
     if "grid" not in kinds:
         options["launch"] = (PLAIN,) * 30 + TIR_LAUNCHES
     if is_spread and not find(kernel, Barrier):
@@ -83,6 +85,12 @@ def spellings_for(kernel: Kernel) -> dict[str, Sequence[OptionValue]]:
         if (products := find(header(stmt), Dot)) and owner(stmt):
             options[f"gemm.{owner(stmt)}"] = _products(products[0])
     return options
+
+
+def joins_conditions(kernel: Kernel) -> bool:
+    """Tell whether a branch may be written with `T.any_of` or `T.all_of`."""
+    conditions = (branch.condition for branch in find(kernel, If))
+    return any(isinstance(each, Binary) and each.op in ("and", "or") for each in conditions)
 
 
 def _products(product: Dot) -> Sequence[OptionValue]:
