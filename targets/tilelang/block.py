@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import assert_never
 
+from tilefuzz.ir.control import jumps
 from tilefuzz.ir.expressions import Buffer, Expr, Var
 from tilefuzz.ir.statements import (
     Alias,
@@ -36,7 +37,6 @@ from tilefuzz.targets.outside.loops import constant_trips, perfect_nest
 from tilefuzz.targets.tilelang.loop_kinds import is_distributed, thread_extent
 from tilefuzz.targets.tilelang.operations.forms import is_operation
 from tilefuzz.transforms.bodies import contains, guarded
-from tilefuzz.transforms.lower_control import jumps
 
 
 def distributed_loops(body: Body) -> Iterator[For]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tilefuzz.ir.build import Names
+from tilefuzz.ir.control import variable
 from tilefuzz.ir.dtypes import I32, DType
 from tilefuzz.ir.expressions import TRUE, Const, Var
 from tilefuzz.ir.statements import ORDERED_LOOPS, Body, For, While
@@ -10,7 +11,7 @@ from tilefuzz.ir.walk import buffers_read, rewrite
 from tilefuzz.targets.outside.loops import constant_trips, counted, counts_from_zero, with_invariant_bounds
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.transforms.bodies import Replacement
-from tilefuzz.transforms.lower_control import lower_loop, variable, with_test_inside
+from tilefuzz.transforms.lower_control import lower_loop, with_test_inside
 
 # The loops whose iterations go to different threads.
 _SPREAD = ("parallel", "threads", "grid")

@@ -61,7 +61,7 @@ def without_shared_barriers(body: Body, unshared: set[Buffer]) -> Body:
             return map_children(node, visit)
         # A buffer needs no barrier if one store, which runs once, is all that touches it.
         made = [access for access in accesses(node) if access.buffer in unshared]
-        loops = tuple(loop for loop in (*find(node, For), *find(node, While)) if not is_threads_loop(loop))
+        loops: Body = (*(loop for loop in find(node, For) if not is_threads_loop(loop)), *find(node, While))
         written = [access.buffer for access in made if access.writes]
         is_needed = any(
             [a.buffer for a in made].count(each) > 1 or each in find(loops, Buffer) for each in written

@@ -211,7 +211,10 @@ class StatementWriter(OperationWriter):
             self.name(each.name): isinstance(each, Buffer) and self.storage(each) == "var"
             for each in parameters(stmt)
         }
-        implied = (mapped.thread, *chain.from_iterable(mapped.tiles.partials.values()))
+        implied: tuple[Var | Buffer, ...] = (
+            mapped.thread,
+            *chain.from_iterable(mapped.tiles.partials.values()),
+        )
         others = {**{self.name(each.name): False for each in implied}, **self.declared}
         arguments |= {name: is_variable for name, is_variable in others.items() if mentions(body, name)}
         declared = [f"{name}: T.Ref" if is_variable else name for name, is_variable in arguments.items()]

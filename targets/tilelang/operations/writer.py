@@ -75,7 +75,8 @@ class OperationWriter(ExpressionWriter):
 
     def box(self, access: Load | PaddedLoad | Write) -> str:
         # An extent that is a symbol would not be known to match the other box's.
-        has_symbols = access.buffer.scope == "param" and self.style.shapes not in (PLAIN, "strided")
+        are_symbols = self.style.shapes not in (PLAIN, "strided") or self.style.front_end == "eager"
+        has_symbols = access.buffer.scope == "param" and are_symbols
         return self.name(access.buffer.name) if is_whole(access) and not has_symbols else self._sliced(access)
 
     def boxes(self, source: Load | PaddedLoad, target: Write) -> tuple[str, str]:

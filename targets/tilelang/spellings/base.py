@@ -38,6 +38,11 @@ def mentions(lines: list[str], identifier: str) -> bool:
     return re.search(rf"(?<![\w.]){identifier}\b", "\n".join(lines)) is not None
 
 
+def type_object(name: str) -> str:
+    """Write a type. For the wider vectors of `bfloat16`, TileLang has only TVM's constructors."""
+    return f"T.{name}().dtype" if name in ("bfloat16x4", "bfloat16x8", "bfloat16x16") else f"T.{name}"
+
+
 def written_tuple(items: list[str]) -> str:
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 

@@ -18,7 +18,7 @@ from tilefuzz.ir.expressions import (
     Var,
 )
 from tilefuzz.ir.statements import Store
-from tilefuzz.ir.walk import find
+from tilefuzz.ir.walk import walk
 from tilefuzz.targets.outside.writer import number, type_name
 from tilefuzz.targets.tilelang.choices import PLAIN
 from tilefuzz.targets.tilelang.spellings.base import HALVES, KernelWriter, call, quoted
@@ -112,7 +112,7 @@ class ExpressionWriter(KernelWriter):
         """Build a node itself, which is not folded. What the front end would fold and check is left to it."""
         if isinstance(expr, Unary):
             return self._call("Not", expr.value)
-        if not (find(expr, Var) or find(expr, Load)):
+        if not any(isinstance(node, Var | Load) for node in walk(expr)):
             return None
         with self.plainly(*["operators"] * (expr.op in _CHECKED)):
             right = self.expr(expr.right)

@@ -85,7 +85,10 @@ def _as_in_tir(writer: KernelWriter, body: list[str]) -> list[str]:
         for kind, extents in (("block", blocks), ("thread", threads))
         for (name, extent), axis in zip(extents.items(), _AXES, strict=False)
     ]
-    lines = [f"with {call('sblock', quoted('tilelang_root'))}:", *indent(body)]
+    lines = [
+        f"with {call('sblock', quoted('tilelang_root'))}:",
+        *indent([call("reads"), call("writes"), *body]),
+    ]
     for name, extent, tag in reversed(axes):
         if launch == "loops":
             lines = [f"for {name} in {call('thread_binding', extent, thread=tag)}:", *indent(lines)]

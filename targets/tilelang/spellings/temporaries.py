@@ -3,7 +3,7 @@
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.targets.tilelang.carriers import carrier_on
 from tilefuzz.targets.tilelang.choices import PLAIN
-from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted
+from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted, type_object
 
 _SCOPES = {"shared": "shared.dyn", "fragment": "local.fragment", "local": "local"}
 _PROXIES = {"shared": "SharedBuffer", "local": "LocalBuffer", "fragment": "FragmentBuffer"}
@@ -50,7 +50,7 @@ def is_carried(writer: KernelWriter, buffer: Buffer) -> bool:
 def _carried(writer: KernelWriter, buffer: Buffer) -> list[str]:
     carrier, size = carrier_on(writer.style.back_end, writer.style_of(buffer).carrier)
     memory, count = writer.helper("f"), buffer.size * buffer.dtype.bytes // size
-    made = call(f"alloc_{writer.storage(buffer)}", f"({count},)", f"T.{carrier}")
+    made = call(f"alloc_{writer.storage(buffer)}", f"({count},)", type_object(carrier))
     seen = call("view", memory, str(buffer.shape), writer.dtype(buffer.dtype))
     return [f"{memory} = {made}", f"{writer.name(buffer.name)} = {seen}"]
 

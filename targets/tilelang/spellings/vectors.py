@@ -11,7 +11,8 @@ from tilefuzz.ir.walk import expressions, find, substitute
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.outside.writer import indent, type_name
 from tilefuzz.targets.tilelang.choices import PLAIN
-from tilefuzz.targets.tilelang.spellings.base import HALVES, KernelWriter, call, quoted
+from tilefuzz.targets.tilelang.spellings.base import HALVES, KernelWriter, call, quoted, type_object
+from tilefuzz.targets.tilelang.spellings.signature import ROW_BYTES
 from tilefuzz.targets.tilelang.spellings.threads import thread_count
 from tilefuzz.transforms.affine import affine_of
 from tilefuzz.transforms.tile_elements import plus
@@ -118,7 +119,7 @@ class _Vectors:
         is_sum = stmt.op == "add" and stmt.old is None and target.dtype in (*HALVES, F32)
         if not (is_sum and self.lanes <= 4 and isinstance(value, Load) and stmt.buffer.scope == "param"):
             raise _ScalarOnlyError
-        if not (self._is_aligned(target) and self._is_aligned(value)):
+        if not (self._has_address(target) and self._has_address(value)):
             raise _ScalarOnlyError
         return [call(f"atomic_addx{self.lanes}", self._lane(target, 0), self._lane(value, 0))]
 
@@ -133,7 +134,7 @@ class _Vectors:
                 function = "ldg" if writer.storage(expr.buffer) == "param" else "lds"
                 words = call(f"{function}{bits}", self._lane(expr, 0))
                 return call("reinterpret", words, self._dtype(expr.dtype, self.lanes))
-            case Load() if self._first_index(expr) is not None:
+            case Load() if self._is_aligned(expr):
                 return self._ramp(expr)
             case Cast(dtype, value) if self.lanes <= _most_lanes(value.dtype):
                 return call("Cast", self._dtype(dtype, self.lanes), self._value(value))
@@ -157,7 +158,7 @@ class _Vectors:
         return buffer.scope == "param" and buffer in self.writer.written
 
     def _dtype(self, dtype: DType, lanes: int) -> str:
-        return f"T.{type_name(dtype)}" + f"x{lanes}" * (lanes > 1)
+        return type_object(type_name(dtype) + f"x{lanes}" * (lanes > 1))
 
     def _at(self, expr: Expr, lane: int) -> Expr:
         return substitute(expr, {self.var: plus(self.var * self.lanes, Const(lane))})
@@ -179,7 +180,7 @@ class _Vectors:
 
     def _ramp(self, access: Load) -> str:
         writer, first = self.writer, self._first_index(access)
-        if first is None:
+        if first is None or not self._is_aligned(access):
             raise _ScalarOnlyError
         ramp = call(
             "Ramp" if writer.style.operators == "nodes" else "ramp", writer.expr(first), "1", str(self.lanes)
@@ -189,16 +190,26 @@ class _Vectors:
         )
 
     def _is_aligned(self, access: Load) -> bool:
-        if (first := self._first_index(access)) is None or self.writer.style.temporaries != PLAIN:
+        """Tell whether each vector starts at a multiple of its size, which the code generator counts on."""
+        if (first := self._first_index(access)) is None:
             return False
         form, shape = affine_of(first), access.buffer.shape
         numbers = [form.constant, *form.terms.values(), *shape[-1:] * (len(shape) > 1)]
-        has_address = self.writer.storage(access.buffer) in ("param", "shared")
-        return has_address and all(number % self.lanes == 0 for number in numbers)
+        has_gaps = access.buffer.scope == "param" and self.writer.style.shapes in (
+            "strided",
+            "dynamic-strides",
+        )
+        fits_rows = not has_gaps or access.dtype.bytes * self.lanes <= ROW_BYTES
+        return fits_rows and all(number % self.lanes == 0 for number in numbers)
+
+    def _has_address(self, access: Load) -> bool:
+        return self.writer.storage(access.buffer) in ("param", "shared") and self._is_aligned(access)
 
     def _word_bits(self, access: Load) -> int:
         """Give the width of the instruction that makes an access, or 0 if it is to be written plainly."""
-        bits, style = access.dtype.bits * self.lanes, self.writer.style
-        has_gaps = style.shapes in ("strided", "dynamic-strides")
-        most = _MOST_BITS if access.buffer.scope == "param" and not has_gaps else _SHARED_BITS
-        return bits if style.vectors == "words" and _WORD <= bits <= most and self._is_aligned(access) else 0
+        bits, most = (
+            access.dtype.bits * self.lanes,
+            _MOST_BITS if access.buffer.scope == "param" else _SHARED_BITS,
+        )
+        is_asked = self.writer.style.vectors == "words"
+        return bits if is_asked and _WORD <= bits <= most and self._has_address(access) else 0

@@ -23,7 +23,7 @@ SCALARS statements=capitals launch=bindings front_end=eager accesses=negative hi
 SCALARS launch=cluster shapes=symbols temporaries=views hints=occupancy math=fused
 SCALARS launch=threads shapes=strided accesses=words temporaries=proxies hints=mapped math=extern
 SCALARS launch=loops shapes=dynamic-strides accesses=atomic memory_order=acquire carrier.S=int8x16
-SCALARS launch=attributes tensors=buffers temporaries=declared hints=registers parallel=width-1
+SCALARS launch=attributes tensors=buffers temporaries=declared hints=assert parallel=width-1
 CONTROL variables=registers calls=methods statements=builders tensors=pointers sync=named
 CONTROL variables=registers statements=capitals tensors=handles sync=storage hints=dependent
 VARIABLE variables=fragments operators=idioms sync=count parallel=width-2
@@ -36,13 +36,13 @@ WORKSPACE sync=split threads=96 tensors=handles types=dtype statements=builders
 LOCAL thread=return sync=warp
 WARPS warps=masks sync=left
 WARPS warps=tir operators=nodes
-WARPS warps=match
+WARPS warps=match hints=registers
 FUNCTIONS math=fast operators=functions
 FUNCTIONS math=ieee
 TILES vectors=ramps lanes=8 reduce.D=generic memory_order=relaxed
 TILES vectors=pairs reduce.D=from-end
 TILES vectors=lanes reduce.D=nan
-TILES vectors=words
+TILES vectors=words front_end=eager carrier.x=bfloat16x8
 TILES copy.x=async copy.y=tma copy.w=corner copy.B=tma scope.B=shared pads=annotated
 TILES copy.x=async sync=mbarrier copy.y=width-2 copy.w=evict-first copy.z=sync layout.e=cyclic
 TILES copy.x=async sync=expect copy.y=cluster copy.w=evict-last layout.e=blocked memory_order=acq_rel
