@@ -62,5 +62,6 @@ def _assembly(expr: Binary, style: GluonStyle, functions: Functions) -> str:
     )
     shape, kind = shape_of(expr), "f" if expr.dtype is F32 else "r"
     layout = drawn_layout(style, "", shape)
-    lines = [f"return gl.inline_asm({text}, {f'=&{kind}', kind, kind}, [a, b], a.type, is_pure=True)"]
+    result = f"gl.distributed_type(a.dtype, {[*shape]}, {layout})"
+    lines = [f"return gl.inline_asm({text}, {f'=&{kind}', kind, kind}, [a, b], {result}, is_pure=True)"]
     return functions.name("assembly", Function(dict.fromkeys("ab", layout), lines, shape, layout))

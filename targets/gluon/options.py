@@ -14,6 +14,7 @@ from tilefuzz.targets.gluon.pipelines import early_loads
 from tilefuzz.targets.gluon.style import GLUON_IDIOMS
 from tilefuzz.targets.gluon.writer import is_copyable, product_results
 from tilefuzz.targets.target import option_key
+from tilefuzz.targets.triton.descriptors import describable
 from tilefuzz.targets.triton.options import CUDA_OPTIONS, Drawn, cuda_options
 
 # Triton's options whose spellings Gluon has too.
@@ -33,13 +34,14 @@ OWN_OPTIONS: Drawn = {
     "multibuffer": (False, True, True, True),
     "packed": (False, True, True, True),
     "inline_asm": (*[False] * 11, True),
-    "buffer_ops": (False, True, True),
+    "buffer_ops": (False, True, True, True),
     "schedule": ("none", "barrier", "stages", "stages"),
     "workers": (0, 0, 0, 1, 2, 4),
     "product": ("warp", "warp", "warpgroup", "warpgroup", "warpgroup", "fma"),
 }
-# One in so many cases more is drawn for each of AMD's cards, and for `packed`. AMD has many kinds of atomic.
-_CASES_PER_AMD, _ATOMICS_PER_AMD, _CASES_PER_PACKED = 50, 12, 4
+# For so many cases, one more is drawn for each of AMD's cards, or for `packed`. AMD has a function for each
+# kind of atomic, and few cases have any but a sum.
+_CASES_PER_AMD, _ATOMICS_PER_AMD, _CASES_PER_PACKED = 50, 2, 4
 OPTIONS: Drawn = {key: CUDA_OPTIONS[key] for key in INHERITED} | {**GLUON_IDIOMS, **OWN_OPTIONS}
 
 
@@ -71,7 +73,7 @@ def gluon_options(case: Case) -> Drawn:
     keys += [f"product.{name}" for name in product_results(case).values()]
     keys += [key.replace("access", "workers", 1) for key in inherited if option_key(key) == "access"]
     drawn = {key: OWN_OPTIONS[option_key(key)] for key in keys}
-    inherited["arch"] = _with_own_back_ends(inherited["arch"], kernel, "packed" in keys)
+    inherited |= _for_rare_functions(case, inherited["arch"], "packed" in keys)
     if not suits_clusters(kernel):
         inherited.pop("num_ctas", None)
     meant = [f"shared.{buffer.name}" for buffer in find(case.kernel, Buffer) if buffer.scope == "shared"]
@@ -83,12 +85,20 @@ def suits_clusters(kernel: Kernel) -> bool:
     return not any(isinstance(node, Scan | Gather | Flip | Sort) for node in walk(kernel))
 
 
-def _with_own_back_ends(arches: Sequence[OptionValue], kernel: Kernel, packs: bool) -> list[OptionValue]:
-    """Add weight to the back ends for whose own functions a kernel has a use."""
-    if find(kernel, Dot):
-        return list(arches)
-    amd = len(arches) // (_ATOMICS_PER_AMD if find(kernel, Atomic) else _CASES_PER_AMD)
-    return [*arches, *["gfx942", "gfx950"] * amd, *["sm_100"] * (len(arches) // _CASES_PER_PACKED) * packs]
+def _for_rare_functions(case: Case, arches: Sequence[OptionValue], packs: bool) -> Drawn:
+    """Add weight to the back ends and the descriptors for whose own functions a case has a use."""
+    if find(case.kernel, Dot):
+        return {}
+    rare = [atomic for atomic in find(case.kernel, Atomic) if atomic.op not in ("add", "cas")]
+    if rare and (described := describable(case).keys() & set(rare)):
+        return {"arch": [each for each in arches if each == "sm_90"]} | {
+            f"access.{atomic.buffer.name}": ("pointers", *["host", "device"] * 3)
+            for atomic in rare
+            if atomic in described
+        }
+    amd = len(arches) // (_ATOMICS_PER_AMD if rare else _CASES_PER_AMD)
+    blackwell = len(arches) // _CASES_PER_PACKED * packs
+    return {"arch": [*arches, *["gfx942", "gfx950"] * amd, *["sm_100"] * blackwell]}
 
 
 def _tensors(case: Case) -> Iterator[Var | Buffer]:
