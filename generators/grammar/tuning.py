@@ -131,8 +131,11 @@ class TuningModel(Model):
 
     def _parts(self, loop: Loop) -> list[Loop | Site]:
         """List what lies directly in a loop: its inner loops, and the blocks that lie in none."""
-        inside = ([*site.loops, site][site.loops.index(loop) + 1] for site in self._under(loop))
-        return list(dict.fromkeys(inside))
+        parts = (
+            site if site.loops[-1] is loop else site.loops[site.loops.index(loop) + 1]
+            for site in self._under(loop)
+        )
+        return list(dict.fromkeys(parts))
 
     def _statements(self, part: Loop | Site) -> int:
         """Count a part's statements as a pipeline does, which looks into a block that has no predicate."""

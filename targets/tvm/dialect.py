@@ -69,7 +69,7 @@ def legalize(case: Case, style: Style, *, cuda: bool) -> Kernel:
             return replace(node, body=scoped(node.body))
         if not isinstance(node, For):
             return node
-        if not _has_extent_for_kind(node):
+        if not _suits_kind(node):
             node = replace(node, kind="range")
         bindings: Body = ()
         if style.bind_bounds or not _counts_up(node):
@@ -122,15 +122,15 @@ def _counts_up(stmt: For) -> bool:
     return step is not None and step > 0
 
 
-def _has_extent_for_kind(stmt: For) -> bool:
-    """Tell whether the loop has the constant extent that its kind needs.
+def _suits_kind(stmt: For) -> bool:
+    """Tell whether the loop has the constant extent and the body that its kind needs.
 
-    A vector has a fixed number of lanes, and at least one (`LoopVectorizer` in
-    src/tirx/transform/vectorize_loop.cc). `T.unroll` is "expanded to straight-line statements"
+    A vector has a fixed number of lanes, at least one, and none may run a `while` loop
+    (src/tirx/transform/vectorize_loop.cc). `T.unroll` is "expanded to straight-line statements"
     (docs/tirx/native_basics/cuda/control_flow.rst).
     """
     if stmt.kind == "vectorized":
-        return bool(_fixed_trips(stmt))
+        return bool(_fixed_trips(stmt)) and not find(stmt, While)
     return stmt.kind != "unrolled" or _fixed_trips(stmt) is not None
 
 

@@ -8,6 +8,8 @@ REFUSALS = (
     r"^ValueError: The (block|loop) no longer exists in the IRModule",
     # `transform_layout` takes only the index maps that it can invert: src/tirx/ir/index_map.cc.
     r"Could not parse mapping as sum of iterators",
+    # The step `vectorize` does not look for one: src/tirx/transform/vectorize_loop.cc.
+    r"A while loop inside a vectorized loop not supported",
 )
 # What the script's own helper raises for a step that it cannot put to TVM.
 INAPPLICABLE = "InapplicableError"

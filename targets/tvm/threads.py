@@ -6,7 +6,7 @@ from tilefuzz.ir.build import Names, loop
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.expressions import Buffer, Var
 from tilefuzz.ir.statements import Alloc, Barrier, Block, For, Kernel, Let, Stmt, WarpOp
-from tilefuzz.ir.walk import Node, find, names, rewrite
+from tilefuzz.ir.walk import Node, find, names, rewrite, walk
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.loops import constant_trips
@@ -23,7 +23,7 @@ def for_cuda(case: Case) -> Case:
         mapped = _on_threads(kernel)
         if not (problem := mapping_problem(mapped, expect(case))):
             return replace(case, kernel=mapped)
-    if find(kernel, Barrier) or find(kernel, WarpOp):
+    if any(isinstance(node, Barrier | WarpOp) for node in walk(kernel)):
         raise UnsupportedError(problem)
     return _on_one_thread(case)
 

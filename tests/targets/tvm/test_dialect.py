@@ -8,7 +8,7 @@ import pytest
 from tilefuzz.generators.choices import RandomChoices
 from tilefuzz.generators.families import generate
 from tilefuzz.ir.parser import parse
-from tilefuzz.ir.statements import Barrier, For
+from tilefuzz.ir.statements import Barrier, For, WarpOp
 from tilefuzz.ir.walk import find
 from tilefuzz.oracles.compare import judge_stage
 from tilefuzz.oracles.expected import expect
@@ -25,7 +25,7 @@ def test_restating_a_kernel_keeps_its_answer(family, style):
     changed = 0
     for seed in range(12):
         case = generate(family, RandomChoices(seed), TvmTarget.profile)
-        if find(case.kernel, Barrier):
+        if find(case.kernel, Barrier) or find(case.kernel, WarpOp):
             continue
         loops = replace(case, kernel=lower_tiles(case.kernel))
         kernel = dialect.legalize(threads.for_cuda(loops), style, cuda=True)
@@ -145,3 +145,8 @@ def test_a_mapping_that_needs_no_barrier_but_for_shared_buffers_is_sound(body):
 )
 def test_a_mapping_that_tvm_does_not_keep_right_has_a_problem(body, reason):
     assert reason in problem(body)
+
+
+def test_a_vectorized_loop_that_holds_a_while_loop_runs_in_order():
+    case = parse("def kernel(A: i32[4]):\n  for i in vectorized(4):\n    while A[i] < 9:\n      A[i] += 2\n")
+    assert [loop.kind for loop in find(dialect.legalize(case, Style(), cuda=False), For)] == ["range"]
