@@ -85,7 +85,8 @@ SWITCHES = {
     "keep_guarded_lets": Switch("tl.if_stmt_binding_inline_replayable_binds", False, _has(If)),
     "small_solver_budget": Switch("arith.z3_rlimit", 1000),
     "wide_indices": Switch("tl.config_index_bitwidth", 64),
-    "explicit_unroll": Switch("tl.UnrollLoop", {"explicit_unroll": True}, is_sound=_can_unroll),
+    # `ThreadSync` takes minutes on the loops of tiles, once they are written out.
+    "explicit_unroll": Switch("tl.UnrollLoop", {"explicit_unroll": True}, _has_no_tiles, _can_unroll),
     "auto_unroll": Switch("tl.UnrollLoop", {"auto_max_step": 32}, _has(For)),
     "disable_unswitching": Switch("tl.disable_loop_unswitching"),
     "eager_unswitching": Switch("tl.loop_unswitching_allow_non_trivial_else"),
