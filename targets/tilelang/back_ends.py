@@ -53,7 +53,7 @@ def lacking_on_cpu(kernel: Kernel) -> str | None:
 def lacking_in_release(kernel: Kernel, arch: str, version: str) -> str | None:
     """Name something in a kernel that a back end got only after this version."""
     is_early = arch == CPU and Version(version).release < (0, 1, 14)
-    has_them = find(kernel, Reduce) or find(kernel, Atomic)
+    has_them = any(find(kernel, kind) for kind in (Reduce, Atomic))
     return "reductions or atomics on the CPU" if is_early and has_them else None
 
 
