@@ -60,6 +60,15 @@ def test_a_pair_to_be_split_lies_in_one_thread():
         assert (sizes[2], lanes[2], warps[2], order[0]) == (2, 1, 1, 2)
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_linear_layout_of_a_cluster_has_each_bit_once_and_a_basis_for_the_second_block(shape):
+    for number in VARIANTS[:10]:
+        *threads, blocks, _ = fields(layouts.linear(shape, Machine(ctas=2), Variant(number)))
+        moving = [basis for bases in (*threads, blocks) for basis in bases if any(basis)]
+        assert len(blocks) == 1
+        assert len(span(moving, len(shape))) == 2 ** len(moving) == math.prod(shape)
+
+
 def test_slices_are_undone_from_the_left():
     # As in `gl.arange(0, n, layout=...)[None, :, None]` in Gluon's own `test_dot3d_fma`.
     assert layouts.sliced("L", 0, 2) == "gl.SliceLayout(0, gl.SliceLayout(2, L))"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.programs import run_text
 from tests.targets.checks import check, example, exported, run
-from tests.targets.triton.programs import CALL, SPELLINGS
+from tests.targets.triton.programs import CALL, ELEMENTS, FP8_PRODUCT, SPELLINGS
 from tests.targets.triton.test_control import KERNELS
 from tests.targets.triton.test_functions import every_function
 from tests.targets.triton.test_tile_kernels import CORNERS, PRODUCT
@@ -20,6 +20,22 @@ from tilefuzz.targets.gluon import layouts, shared
 pytestmark = pytest.mark.triton
 
 SHAPES = CORNERS["shapes"].replace("sort(x, axis=0, descending=True)", "x")
+SORTS = """
+def kernel(A: i16[4, 16], B: i16[4, 16], C: i16[4, 16]):
+    B[:, :] = sort(A[:, :])
+    C[:, :] = sort(A[:, :], axis=0, descending=True)
+inputs = {"A": cycle([3, -1, 5, 1, -5, 9, 3])}
+"""
+PIPELINE = """
+def kernel(A: f32[5, 200], B: f32[8, 32], n: i32):
+    acc = alloc(f32[8, 32], "tile")
+    acc[:, :] = 0.0
+    for k in range(n, stages=3):
+        at = k * 32
+        acc[:, :] += load(A[0:8, at : at + 32], pad=0)
+    B[:, :] = acc[:, :]
+inputs = [{"n": 7}, {"n": 0}, {"n": 2}]
+"""
 TEMPORARY = """
 def kernel(I: i32[64], B: i32[9]):
     S = alloc(i32[9], "shared")
@@ -87,8 +103,28 @@ def test_tritons_idioms_pass_or_are_written_plainly(gluon, name):
 
 
 @pytest.mark.parametrize("dtype", ["f16", "f64", "u32"])
-def test_every_function_but_sigmoid_passes(gluon, dtype):
-    assert str(check(gluon, with_options(every_function(dtype).replace("sigmoid", "tanh")))) == "pass"
+def test_every_function_passes(gluon, dtype):
+    assert str(check(gluon, with_options(every_function(dtype)))) == "pass"
+
+
+def test_the_sorting_network_sorts_each_axis_and_each_way(gluon):
+    assert str(check(gluon, with_options(SORTS, layout="linear", variant=4))) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "instruction"),
+    [
+        (PIPELINE, {"multibuffer": True}, "cp.async.wait_group \t2"),
+        (PIPELINE, {"multibuffer": True, "access.A": "host"}, "cp.async.bulk.tensor"),
+        (ELEMENTS, {"packed": True, "arch": "sm_100"}, "fma.rn.f32x2"),
+        (ELEMENTS, {"inline_asm": True, "zeros_like": True}, "max.s32"),
+    ],
+    ids=["copies", "tma", "packed", "assembly"],
+)
+def test_gluons_own_spellings_pass_with_their_instructions(gluon, text, options, instruction):
+    case = with_options(text, **options)
+    assert str(check(gluon, case)) == "pass"
+    assert instruction in ptx(gluon, case)
 
 
 def test_a_function_that_is_not_inlined_passes(gluon):
@@ -105,10 +141,19 @@ def test_copies_and_cache_policies_pass(gluon, variant):
 
 
 @pytest.mark.parametrize(
-    ("arch", "product", "instruction"), [("gfx942", "warp", "v_mfma"), ("sm_100", "warpgroup", "tcgen05.mma")]
+    ("text", "options", "instruction"),
+    [
+        (PRODUCT, {"arch": "gfx942"}, "v_mfma"),
+        (PRODUCT, {"arch": "sm_100", "product": "warpgroup"}, "tcgen05.mma"),
+        (FP8_PRODUCT, {"arch": "gfx950"}, "v_mfma"),
+        (PIPELINE, {"arch": "gfx942", "buffer_ops": True, "schedule": "stages"}, "buffer_load"),
+        (PIPELINE, {"arch": "gfx950", "async_copy": True}, "global_load_lds"),
+        (ELEMENTS, {"num_ctas": 2, "layout": "linear", "variant": 4}, "cluster"),
+    ],
+    ids=["mfma", "tcgen05", "fp8", "buffers", "lds", "cluster"],
 )
-def test_what_nothing_here_can_run_is_compiled(gluon, arch, product, instruction):
-    case = with_options(PRODUCT, arch=arch, product=product)
+def test_what_nothing_here_can_run_is_compiled(gluon, text, options, instruction):
+    case = with_options(text, **options)
     assert check(gluon, case).verdict == "compiled"
     assert instruction in ptx(gluon, case)
 

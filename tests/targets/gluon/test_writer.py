@@ -12,10 +12,10 @@ from tilefuzz.targets.gluon.options import gluon_options
 from tilefuzz.targets.gluon.script import write
 from tilefuzz.targets.gluon.style import LACKING_IDIOMS, GluonStyle, Machine
 from tilefuzz.targets.gluon.target import GluonTarget
-from tilefuzz.targets.outside.errors import UnsupportedError
 
 TILES = "A: f32[16, 32], B: f32[16, 32]"
 PRODUCT = ("C[:, :] = dot(A[:, :], B[:, :])", "A: f16[64, 32], B: f16[32, 16], C: f32[64, 16]")
+LOOP = "for k in range(9, stages=3):\n    B[k, :] = A[k, :]"
 
 
 def script(body, signature=TILES, options=(), **style):
@@ -107,9 +107,55 @@ def test_a_name_of_the_case_does_not_hide_the_language():
     assert "def kernel(gl_):" in script("gl[0] = 1", "gl: i32[1]").function
 
 
-def test_sort_is_unsupported():
-    with pytest.raises(UnsupportedError, match="no sort"):
-        script("B[:, :] = sort(A[:, :])")
+def test_a_pipeline_starts_one_copy_fewer_than_its_stages_before_the_loop():
+    def copies(is_asked):
+        before, _, inside = written(LOOP, multibuffer=is_asked).partition("for k in")
+        return before.count("fill_slot("), inside.count("fill_slot("), "gl.load(" in inside
+
+    assert copies(True) == (2, 1, False)
+    assert copies(False) == (0, 0, True)
+
+
+@pytest.mark.parametrize(
+    "trip",
+    [
+        "B[k, :] = B[k + 1, :]",
+        "B[k, :] = A[I[k], :]",
+        "at = I[k]\n    B[k, :] = A[at, :]",
+        "if k > 1:\n        B[k, :] = A[k - 2, :]",
+    ],
+)
+def test_a_load_is_not_made_early_if_a_trip_may_skip_it_or_memory_decides_what_it_gives(trip):
+    case = case_of(f"for k in range(4, stages=2):\n    {trip}", f"{TILES}, I: i32[4]")
+    assert "multibuffer.k" not in gluon_options(case)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options", "call"),
+    [
+        ("f32", {}, "gl.amd.cdna3.buffer_atomic_add(B, "),
+        ("i32", {}, "gl.atomic_add(B + "),
+        ("f32", {"scope": "sys"}, "gl.atomic_add(B + "),
+    ],
+)
+def test_an_atomic_takes_a_base_and_offsets_only_where_amd_has_that(dtype, options, call):
+    signature, options = f"A: {dtype}[64], B: {dtype}[64]", {"buffer_ops.B": True, **options}
+    assert call in written("atomic_add(B[:], A[:])", signature, options, machine=Machine(4, 64, 0, 3))
+
+
+def test_no_stage_of_a_warp_pipeline_holds_a_barrier():
+    def cuts(body):
+        source = written(f"for k in range(4):\n    {body}", schedule="stages", machine=Machine(4, 64, 0, 3))
+        return source.count("warp_pipeline_stage"), source.count("sched_barrier")
+
+    assert cuts("B[k, :] = A[k, :]") == (2, 0)
+    assert cuts("B[k, :] = B[k + 1, :]") == (0, 1)
+
+
+def test_a_cluster_keeps_all_in_registers_and_meets_at_its_own_barrier():
+    body = written("B[:, :] = B[:, :] + 1.0", shared="swizzled", async_copy=True, machine=Machine(ctas=2))
+    assert "hopper.cluster.barrier()" in body
+    assert "shared" not in body
 
 
 def test_options_are_drawn_for_each_tensor_that_they_can_bear_on():
