@@ -1,0 +1,1 @@
+"""Measure how many of TileLang's recent bug fixes can be written as a case."""
