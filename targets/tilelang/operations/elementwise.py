@@ -146,9 +146,9 @@ class ElementwiseSelection(Lowering):
         return values.low < 0 and not (is_exact and values.high >= 0)
 
     def _through_own_tile(self, stmt: Write) -> Write:
-        """Put the value into a tile first, if a parameter's option `scope` asks for that."""
+        """Put the value into a tile first, if a parameter's option `scope` or `copy` asks for that."""
         shape = region_shape(stmt.indices)
-        if stmt.buffer.scope != "param" or self.style.scope == "plain":
+        if stmt.buffer.scope != "param" or (self.style.scope == "plain" and self.style.copy != "tma"):
             return stmt
         if stmt.buffer in buffers_read(stmt.value):
             return stmt

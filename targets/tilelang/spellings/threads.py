@@ -1,9 +1,9 @@
 """Write what speaks of threads: their index, the first of them, barriers, and operations of a warp."""
 
 from tilefuzz.ir.dtypes import I32
-from tilefuzz.ir.expressions import Const
+from tilefuzz.ir.expressions import Buffer, Const
 from tilefuzz.ir.statements import WARP, If, WarpOp
-from tilefuzz.ir.walk import buffers_read
+from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import indent
 from tilefuzz.targets.tilelang.choices import PERSISTENT
@@ -25,6 +25,7 @@ _WARP_FUNCTIONS = {
     **{f"warp_{word}": f"warp_reduce_{word}" for word in ("sum", "min", "max")},
     **{f"warp_{word}": f"warp_reduce_bit{word}" for word in ("and", "or")},
 }
+_UNSHARED = ("param", "local", "var")
 _TIR_SHUFFLES = ("shuffle", "shuffle_up", "shuffle_down")
 
 
@@ -62,10 +63,12 @@ def on_first_thread(writer: KernelWriter, stmt: If) -> list[str] | None:
     mapped, style = writer.mapped, writer.style
     if stmt.condition != mapped.thread.equals(0) or writer.has_pipeline:
         return None
+    # TileLang then has no barrier to place inside the branch.
+    is_apart = _has_whole_warps(writer) and all(writer.storage(b) in _UNSHARED for b in find(stmt, Buffer))
     match style.thread:
         case "elect" if style.capability >= HOPPER and _has_whole_warps(writer):
             return [f"if {call('shuffle_elect', '0')}:", *writer.suite(stmt.then)]
-        case "leader" if _is_opaque_allowed(writer):
+        case "leader" if is_apart:
             lanes = call("Cast", quoted("uint32"), call("ballot", "True"))
             first = (
                 call("__fns", lanes, "0", "1")
@@ -82,7 +85,7 @@ def on_first_thread(writer: KernelWriter, stmt: If) -> list[str] | None:
                 f"with {group}:",
                 *indent([f"if {writer.expr(stmt.condition)}:", *writer.suite(stmt.then)]),
             ]
-        case "return" if stmt is mapped.body[-1] and _is_opaque_allowed(writer):
+        case "return" if stmt is mapped.body[-1] and is_apart and not writer.cleanup:
             if not (mapped.grid and style.launch in PERSISTENT):
                 others = f"if {writer.name(mapped.thread.name)} != 0:"
                 return [others, *indent([call("thread_return")]), *writer.body(stmt.then)]

@@ -29,6 +29,8 @@ CONTROL variables=registers statements=capitals tensors=handles sync=storage hin
 VARIABLE variables=fragments operators=idioms sync=count parallel=width-2
 VARIABLE variables=registers thread=leader sync=and parallel=cyclic
 WORKSPACE temporaries=global thread=elect sync=or accesses=readonly parallel=blocked
+WORKSPACE thread=leader operators=functions threads=64
+WORKSPACE thread=return threads=64
 WORKSPACE temporaries=tir thread=groups sync=mbarrier parallel=async threads=128
 LOCAL thread=lanes sync=expect temporaries=tir threads=64
 LOCAL thread=warps sync=expect statements=python
@@ -43,7 +45,7 @@ TILES vectors=ramps lanes=8 reduce.D=generic memory_order=relaxed
 TILES vectors=pairs reduce.D=from-end
 TILES vectors=lanes reduce.D=nan
 TILES vectors=words front_end=eager carrier.x=bfloat16x8
-TILES copy.x=async copy.y=tma copy.w=corner copy.B=tma scope.B=shared pads=annotated
+TILES copy.x=async copy.y=tma copy.w=corner copy.B=tma pads=annotated
 TILES copy.x=async sync=mbarrier copy.y=width-2 copy.w=evict-first copy.z=sync layout.e=cyclic
 TILES copy.x=async sync=expect copy.y=cluster copy.w=evict-last layout.e=blocked memory_order=acq_rel
 TILES copy.x=cyclic scope.x=shared layout.y=swizzled scope.y=shared layout.w=blocked scope.w=shared
