@@ -1,5 +1,6 @@
 """Compile batches of CUDA C++ kernels to PTX with the NVRTC wheel; no toolkit or driver is needed."""
 
+import glob
 import hashlib
 import os
 import re
@@ -70,7 +71,8 @@ def was_compiling(temporary_folder: Path) -> bool:
 @cache
 def headers_digest(folder: str) -> str:
     digest = hashlib.sha1()
-    for file in sorted(Path(folder).rglob("*")):
+    # Unlike `Path.rglob`, this follows links to folders.
+    for file in map(Path(folder).joinpath, sorted(glob.glob("**", root_dir=folder, recursive=True))):
         if file.suffix not in NO_HEADERS and file.is_file():
             digest.update(os.fsencode(file.relative_to(folder)) + file.read_bytes())
     return digest.hexdigest()

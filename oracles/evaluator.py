@@ -37,6 +37,8 @@ from tilefuzz.oracles.reductions import Accumulation
 from tilefuzz.oracles.tiles.values import Tile
 from tilefuzz.oracles.violations import ViolationError
 
+# A call of NumPy takes the time of many plain steps, and a loop that never ends has to be refused as quickly.
+STEPS_FOR_NUMPY = 16
 Meaning = Callable[["Evaluator"], Value]
 # What ends the run of a stage even if nothing uses its result: a division by zero, as on a CPU, or all the
 # integer arithmetic that C leaves undefined.
@@ -287,6 +289,8 @@ def as_on_tiles(function: Callable[..., Tile], operands: Sequence[Expr]) -> Mean
 
     def value(thread: Evaluator) -> Value:
         tiles = []
+        if thread.strict:
+            thread.spend(STEPS_FOR_NUMPY)
         for each, dtype in [(operand(thread), dtype) for operand, dtype in meanings]:
             if isinstance(each, Poison):
                 return each

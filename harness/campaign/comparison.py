@@ -21,6 +21,8 @@ class Comparison:
     differing: int = 0
     # The failures that the baseline showed only when it had their cases again.
     missed_baseline: int = 0
+    # The failing cases that the baseline declines, as it would one that needs a new feature.
+    declined_before: int = 0
     # For each way in which the baseline alone fails: its first case and message, and how many it has.
     fixed: dict[str, Json] = field(default_factory=dict)
 
@@ -28,6 +30,8 @@ class Comparison:
         if outcome.verdict == outcome.baseline_verdict == Verdict.PASS:
             self.passed_on_both += 1
             self.differing += outcome.differs
+        elif outcome.verdict is Verdict.FAILED_BEFORE:
+            self.declined_before += Verdict(outcome.baseline_verdict).is_declined
 
     def add_fixed(self, record: Record, save: Callable[[str], Path]) -> None:
         """Errors go together by their words. Wrong code is not blamed, and so goes by its verdict."""

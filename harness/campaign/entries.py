@@ -87,11 +87,11 @@ def is_harmful(target: str, outcome: Outcome) -> bool:
     return outcome.verdict.is_declined or fails_run(target, outcome)
 
 
-def is_alarm(finding: Finding, target: str) -> bool:
-    outcome = finding.best.outcome
+def is_alarm(finding: Finding, run: Run) -> bool:
+    outcome, target = finding.best.outcome, run.identity.target
     # A machine under load can make any case slow once.
     # What seldom fails may have missed a baseline by chance.
-    is_fluke = finding.is_flaky and (outcome.verdict is Verdict.TIMEOUT or bool(outcome.baseline_verdict))
+    is_fluke = finding.is_flaky and (outcome.verdict is Verdict.TIMEOUT or run.is_gate)
     return finding.status in (News.NEW, News.REGRESSED) and is_harmful(target, outcome) and not is_fluke
 
 
@@ -104,7 +104,7 @@ def entry(root: Path, finding: Finding, last_failed: Run) -> Json:
         "name": finding.name,
         "status": finding.status,
         "is_news": finding.status is not News.KNOWN and not finding.is_told,
-        "fails_run": is_alarm(finding, last_failed.identity.target),
+        "fails_run": is_alarm(finding, last_failed),
         "path": str(path),
         "command": command(path, last_failed.settings),
         "count": finding.count,

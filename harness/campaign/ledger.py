@@ -83,7 +83,7 @@ class Ledger:
         def with_seed(seed: int) -> Run:
             series = json.dumps([seed, plan.families, plan.mutates, *["feedback"] * plan.has_feedback])
             run = Run(number, identity, settings, seed, series, build + theirs + ours, time.time())
-            return replace(run, files=ours, baseline_files=theirs)
+            return replace(run, files=ours, baseline_files=theirs, has_feedback=plan.has_feedback)
 
         if plan.seed is not None:
             return with_seed(plan.seed)
@@ -217,9 +217,7 @@ class Ledger:
 
     def close(self, state: Literal["interrupted", "finished"]) -> None:
         """End the run. With the next commit, its news counts as told."""
-        # A baseline tells of each case that is no longer checked, and feedback changes the mix of cases.
-        is_comparable = not (self.run.is_gate or self.plan.has_feedback)
-        self._falls = falls(self.run, self._earlier, self.plan.families) if is_comparable else []
+        self._falls = falls(self.run, self._earlier, self.plan.families)
         self.commit(self.groups.buckets.values())
         self.run.state = state
 
@@ -262,4 +260,4 @@ class Ledger:
         return sum(map(self.is_alarm, self.groups.findings()))
 
     def is_alarm(self, finding: Finding) -> bool:
-        return is_alarm(finding, self.run.identity.target)
+        return is_alarm(finding, self.run)

@@ -37,6 +37,7 @@ class Run:
     # The digest of the compiler's files, with which `build` ends. Format 1 has none.
     files: str = ""
     baseline_files: str = ""
+    has_feedback: bool = False
 
     @property
     def is_gate(self) -> bool:

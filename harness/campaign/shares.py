@@ -14,7 +14,10 @@ CASES_COMPARED = 2000
 
 def falls(run: Run, earlier: Sequence[Run], families: Iterable[str]) -> list[str]:
     """Give a sentence for the fall over all families, or else one for each family that has fallen."""
-    before, now = _counts(_yardstick(run, earlier)), _counts([run])
+    # A baseline tells of each case that is no longer checked, and feedback changes the mix of cases.
+    if run.is_gate or run.has_feedback:
+        return []
+    before, now = _counts(_yardstick(run, [old for old in earlier if not old.has_feedback])), _counts([run])
     common = [name for name in families if before[name, "cases"] and now[name, "cases"]]
 
     def fall(what: str, names: Sequence[str]) -> list[str]:

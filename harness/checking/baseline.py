@@ -36,7 +36,11 @@ def compared(
         if old.verdict is Verdict.PASS and old.skipped_steps != new.skipped_steps:
             # The steps that count are those that the baseline takes.
             taken = replace(case, schedule=without_steps(case.schedule, old.skipped_steps))
-            new = replace(judge_batch(target, [taken], [expected])[0], skipped_steps=old.skipped_steps)
+            again = replace(judge_batch(target, [taken], [expected])[0], skipped_steps=old.skipped_steps)
+            if new.verdict.is_finding and again.verdict is Verdict.PASS:
+                old = Outcome(Verdict.REFUSED, "a step that this build takes")
+            else:
+                new = again
         merged.append(beside(new, old))
     return merged
 

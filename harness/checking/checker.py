@@ -68,7 +68,7 @@ class Checker:
         if self.worker.settings.baseline is None or not outcome.verdict.is_finding:
             return outcome
         try:
-            return beside(outcome, self.worker.call(seconds, judge_on_baseline, text, expected))
+            return self.worker.call(seconds, held_to_baseline, text, expected, outcome)
         except WorkerLostError as lost:
             return beside(outcome, lost.outcome)
 
@@ -142,9 +142,9 @@ def check_text(
         return harness_error(error)
 
 
-def judge_on_baseline(target: Target, text: str, expected: Sequence[Expected]) -> Outcome:
+def held_to_baseline(target: Target, text: str, expected: Sequence[Expected], outcome: Outcome) -> Outcome:
     assert target.baseline
-    return judge_batch(target.baseline, [received(target, text)], [expected])[0]
+    return insisted(target.baseline, received(target, text), expected, outcome)
 
 
 def stage_texts(target: Target, text: str) -> list[tuple[str, str]]:

@@ -45,7 +45,10 @@ def recorded(
     status = status_of(case, identity, outcome)
     if outcome.verdict is Verdict.PASS:
         return replace(case, targets=tuple(sorted({*case.targets, identity.target})))
-    if status is Status.REGRESSION or (outcome.verdict.is_finding and status is not Status.KNOWN):
+    # Only a case that the target's profile admits has a device. An earlier build may have checked it.
+    is_newly_unsupported = outcome.verdict is Verdict.UNSUPPORTED and outcome.device and not current
+    is_unknown = outcome.verdict.is_finding and status is not Status.KNOWN
+    if status is Status.REGRESSION or is_unknown or is_newly_unsupported:
         earlier = (
             known.link for known in entries if known.target == seen.target and matches(known, case, outcome)
         )

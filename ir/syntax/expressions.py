@@ -193,7 +193,7 @@ def call(node: ast.Call, function: str, names: Names, hint: DType | None) -> Exp
     if function.removeprefix("atomic_") in get_args(AtomicOp) and function.startswith("atomic_"):
         raise error(node, f"{function}(...) is a statement; for its old value, write old = {function}(...)")
     if function in get_args(WarpFunction):
-        raise error(node, f"{function}(...) is a statement; write y = {function}(...)")
+        raise error(node, f"{function}(...) is a statement; write y = {function}(...), with a new name")
     if isinstance(names.get(function), Function):
         raise error(node, f"{function}(...) is a statement; it gives its results in buffers")
     raise error(node, f"{function}(...) is not a function that an expression can use")

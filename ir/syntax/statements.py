@@ -176,6 +176,8 @@ def statement(node: ast.stmt, names: Names) -> Stmt:
             return loop(name, kind, header, inner, names)
         case ast.While(test, inner, []):
             return While(expression(test, names), body(inner, names), line=line)
+        case ast.While(orelse=[other, *_]):
+            raise error(other, "a while loop has no else")
         case ast.Break():
             return Break(line=line)
         case ast.Continue():
@@ -199,6 +201,9 @@ def statement(node: ast.stmt, names: Names) -> Stmt:
             return atomic(ATOMICS[function], call, names)
         case ast.Expr(ast.Call(ast.Name(name)) as call) if isinstance(own := names.get(name), Function):
             return function_call(own, call, names)
+        case ast.Expr(ast.Call(ast.Name(name))):
+            cause = f"{name} is no function above this one"
+            raise error(node, f"{excerpt(node)} is not a statement of the case format, and {cause}")
     raise error(node, f"{excerpt(node)} is not a statement of the case format")
 
 

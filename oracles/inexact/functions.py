@@ -14,7 +14,7 @@ import numpy as np
 
 from tilefuzz.ir.dtypes import F32, F64, DType
 from tilefuzz.ir.expressions import MathFunction
-from tilefuzz.oracles.inexact.values import Array, Inexact, epsilon, hull, rounded, working_type
+from tilefuzz.oracles.inexact.values import Array, Inexact, epsilon, hull, least_step, rounded, working_type
 from tilefuzz.oracles.violations import ViolationError
 
 Range = tuple[float, float]
@@ -99,6 +99,9 @@ def approximate(function: MathFunction, dtype: DType, operands: Sequence[Inexact
     relative, least = (how.ulps + growth) * unit + how.coarse * (dtype is not F64), how.absolute * unit
     if dtype.bits < F32.bits:
         relative, least = relative + NARROW_ULPS * epsilon(dtype), least + epsilon(dtype) * bool(least)
+        least += NARROW_ULPS * least_step(dtype)
+    # As `1 / (1 + exp(-x))`, it is 0 once the power overflows.
+    least += (function == "sigmoid") / dtype.max
     return rounded(result.widened(relative * result.magnitude + least), dtype)
 
 

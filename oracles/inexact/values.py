@@ -87,6 +87,11 @@ def epsilon(dtype: DType) -> float:
     return 2.0 ** (1 + (dtype is F64) - dtype.precision)
 
 
+def least_step(dtype: DType) -> float:
+    """Give the gap between a type's subnormals, where an error is no longer relative."""
+    return dtype.smallest_normal * epsilon(dtype)
+
+
 def in_range(value: Inexact, dtype: DType, magnitude: Array) -> Inexact:
     if not (magnitude <= dtype.max).all():
         raise ViolationError(f"an inexact value of the magnitude {np.max(magnitude):g} may overflow {dtype}")
@@ -119,7 +124,8 @@ def total(terms: Inexact, add_up: Callable[[Array], Array], dtype: DType, error:
     """
     low, high, weight, count = (np.asarray(add_up(plane)) for plane in terms.planes)
     mixed = np.maximum(count * weight - add_up(terms.count * terms.weight), 0)
-    slack = (error or epsilon(dtype)) * mixed + count * working_type(dtype).smallest_normal
+    least = working_type(dtype).smallest_normal + least_step(dtype)
+    slack = (error or epsilon(dtype)) * mixed + count * least
     result = Inexact(low, high, weight, count).widened(slack + epsilon(F64) * weight)
     return in_range(result, dtype, weight + slack)
 

@@ -47,7 +47,7 @@ from tilefuzz.ir.expressions import (
 from tilefuzz.ir.shapes import region_shape, shape_of
 from tilefuzz.ir.walk import children
 from tilefuzz.oracles import functions
-from tilefuzz.oracles.evaluator import Evaluator, known, meaning, out_of_bounds
+from tilefuzz.oracles.evaluator import STEPS_FOR_NUMPY, Evaluator, known, meaning, out_of_bounds
 from tilefuzz.oracles.tiles import sums, values
 from tilefuzz.oracles.tiles.memory import ArrayStorage
 from tilefuzz.oracles.tiles.values import Array, Tile
@@ -56,8 +56,6 @@ from tilefuzz.oracles.violations import ViolationError
 TileMeaning = Callable[[Evaluator], Tile]
 # So many multiplications of a product count as one loop step.
 PRODUCTS_PER_STEP = 8
-# What an operation on the smallest tile counts as, since it takes about as long as that.
-LEAST_STEPS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +108,7 @@ def region(
             flat = flat * extent + point.astype(np.int64, copy=False)
         storage = thread.buffers[buffer.name]
         assert isinstance(storage, ArrayStorage)
-        thread.spend(max(flat.size, LEAST_STEPS))
+        thread.spend(max(flat.size, STEPS_FOR_NUMPY))
         return Region(storage, np.asarray(flat), None if enabled is None else np.broadcast_to(enabled, shape))
 
     return locate
@@ -131,7 +129,7 @@ def tile_meaning(expr: Expr) -> TileMeaning:
     operands = [tile_meaning(child) for child in children(expr) if isinstance(child, Expr)]
     depth = shape_of(expr.left)[-1] // PRODUCTS_PER_STEP if isinstance(expr, Dot) else 0
     touched = shape_of(expr.value if isinstance(expr, Reduce) else expr)
-    steps = max(math.prod(touched) * (1 + depth), LEAST_STEPS)
+    steps = max(math.prod(touched) * (1 + depth), STEPS_FOR_NUMPY)
 
     def value(thread: Evaluator) -> Tile:
         thread.spend(steps)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.devices.kernels import nvrtc
 from tilefuzz.devices.device import Module
-from tilefuzz.devices.nvrtc import Nvrtc
+from tilefuzz.devices.nvrtc import Nvrtc, headers_digest
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 
 
@@ -67,3 +67,13 @@ def test_the_prelude_is_precompiled_once_and_removed_on_close(tmp_path, monkeypa
 def test_a_broken_setup_is_no_kernels_fault(arch, prelude, options, message):
     with pytest.raises(BrokenEnvironmentError, match=message):
         Nvrtc(arch, prelude=prelude, options=options).compile([kernel("k")])
+
+
+def test_headers_behind_a_link_count_and_their_place_does_not(tmp_path):
+    for name, text in (("a", "1"), ("b", "1"), ("c", "2")):
+        (tmp_path / name / "include").mkdir(parents=True)
+        (tmp_path / name / "real").mkdir()
+        (tmp_path / name / "real" / "x.h").write_text(text)
+        (tmp_path / name / "include" / "linked").symlink_to(tmp_path / name / "real")
+    a, b, c = (headers_digest(str(tmp_path / name / "include")) for name in "abc")
+    assert a == b != c

@@ -2,12 +2,24 @@
 
 import pytest
 
-from tilefuzz import parse
-from tilefuzz.harness.checking.baseline import first_difference
+from tilefuzz import Outcome, Settings, Verdict, expect, parse
+from tilefuzz.harness.checking.baseline import compared, first_difference
 from tilefuzz.harness.checking.corpus import BUILT_IN
+from tilefuzz.targets.registry import target_class
 
 WRAP = BUILT_IN / "wraparound" / "repeated-wrap.tile"
 GUARDS = BUILT_IN / "guarded-casts" / "nested-cast-guards.tile"
+BLOCK = """
+def kernel(A: i32[4]):
+    for i in range(4):
+        with block("A"):
+            v = spatial(4, i)
+            A[v] = 1
+
+
+def schedule():
+    compute_inline("A")
+"""
 MIN = "def kernel(A: i32[4]):\n    A[1] = 3\n    A[0] = min(A[2], A[3])\n"
 
 
@@ -45,6 +57,13 @@ def test_only_what_the_baseline_always_handles_can_be_a_finding(
 ):
     (line,) = in_process("check", write_case(MIN), *builds(new, old), "--json", status=status).json
     assert line["verdict"] == verdict
+
+
+def test_a_failure_in_a_step_that_the_baseline_refuses_is_never_taken_for_a_pass(builds):
+    target = target_class("builds")(Settings("builds", "clean", baseline="clean"))
+    case = parse(BLOCK)
+    (outcome,) = compared(target, [case], [expect(case)], [Outcome(Verdict.WRONG_VALUE)], skip_refused=True)
+    assert (outcome.verdict, outcome.baseline_verdict) == ("failed-before", "refused")
 
 
 def test_a_new_refusal_is_reduced(in_process, builds, write_case):

@@ -128,3 +128,11 @@ def test_a_wrong_element_is_shown_with_its_interval():
 def test_a_case_that_no_interval_can_judge_is_invalid(form, value, cause):
     with pytest.raises(CaseError, match=cause):
         run_of(form + value)
+
+
+@pytest.mark.parametrize(
+    ("body", "given", "allowed"), [("exp(x) + exp(x)", -17.5, 2.0**-24), ("sigmoid(x)", -12.0, 0.0)]
+)
+def test_what_half_precision_gives_among_its_subnormals_is_allowed(body, given, allowed):
+    run = run_of(SCALAR + body, [given] * 4, "f16")
+    assert judge_runs([run], [Observation({**run.buffers, "B": np.full(4, allowed, np.float16)})]) is None
