@@ -6,6 +6,8 @@ from tilefuzz.targets.tilelang.carriers import CARRIERS
 
 PLAIN = "plain"
 PERSISTENT = ("persistent", "scheduler", "subclass")
+# The copies whose waits are left to the kernel. They need a plain tile in shared memory.
+EXPLICIT_COPIES = ("async", "tma")
 TIR_LAUNCHES = ("threads", "loops", "attributes")
 # These hold for a whole kernel.
 KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
@@ -13,7 +15,7 @@ KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "types": (PLAIN, "objects", "aliases", "dtype"),
     "math": (PLAIN, "fast", "ieee", "fused", "extern", "nodes", "imported"),
     "statements": (PLAIN, "python", "capitals", "builders", "blocks"),
-    "variables": (PLAIN, "registers", "fragments"),
+    "variables": (PLAIN, "registers", "initialized", "fragments"),
     "calls": (PLAIN, "methods"),
     "front_end": (PLAIN, "eager"),
     "shapes": (PLAIN, "dynamic", "symbols", "strided", "dynamic-strides"),
@@ -24,9 +26,10 @@ KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "sync": (PLAIN, "left", "storage", "named", "warp", "count", "and", "or", "mbarrier", "expect", "split"),
     "warps": (PLAIN, "masks", "tir", "match"),
     "accesses": (PLAIN, "negative", "readonly", "words", "atomic"),
-    "vectors": (PLAIN, "ramps", "pairs", "lanes", "words"),
+    "vectors": (PLAIN, "ramps", "pairs", "lanes", "words", "async"),
     "hints": (PLAIN, "assume", "assert", "likely", "cache", "occupancy", "registers", "dependent", "mapped"),
     "parallel": (PLAIN, "width-1", "width-2", "width-4", "cyclic", "blocked", "async"),
+    "serial": (PLAIN, "vectorized"),
     "unroll": (PLAIN, "explicit", "factor"),
     "pipeline": (PLAIN, "staged", "reordered", "annotated", "roles", "depths"),
     "pads": (PLAIN, "annotated"),
@@ -44,8 +47,7 @@ NAMED_SPELLINGS: Mapping[str, tuple[str, ...]] = {
         "evict-last",
         "sync",
         "cluster",
-        "async",
-        "tma",
+        *EXPLICIT_COPIES,
     ),
     "carrier": (PLAIN, *CARRIERS["cuda"]),
     "gemm": (PLAIN, "async", "groups", "emitter", "ptx"),
@@ -54,13 +56,13 @@ NAMED_SPELLINGS: Mapping[str, tuple[str, ...]] = {
 SPELLINGS = {**KERNEL_SPELLINGS, **NAMED_SPELLINGS}
 # The rest name instructions, threads or memory of CUDA.
 PORTABLE = (
-    "operators",
-    "types",
-    "statements",
-    "variables",
-    "calls",
-    "front_end",
-    "shapes",
-    "pads",
-    "carrier",
+    *("operators", "types", "statements", "variables", "calls", "front_end"),
+    *("shapes", "pads", "carrier", "serial"),
 )
+# The first release in which a spelling can work, where older ones have its names but take other arguments.
+SINCE: Mapping[tuple[str, str], tuple[int, ...]] = {
+    **dict.fromkeys((("launch", "scheduler"), ("launch", "subclass")), (0, 1, 15)),
+    **dict.fromkeys((("parallel", f"width-{width}") for width in (1, 2, 4)), (0, 1, 16)),
+    # Until then its CUDA calls a function that only nvcc declares.
+    ("hints", "dependent"): (0, 1, 16),
+}

@@ -40,7 +40,7 @@ from tilefuzz.targets.tilelang.spellings import threads
 from tilefuzz.targets.tilelang.spellings.base import call, mentions, quoted
 from tilefuzz.targets.tilelang.spellings.layouts import loop_keywords
 from tilefuzz.targets.tilelang.spellings.pipelines import depths, schedule_of
-from tilefuzz.targets.tilelang.spellings.vectors import vectorized
+from tilefuzz.targets.tilelang.spellings.vectors import may_be_vectorized, vectorized
 from tilefuzz.targets.tilelang.tiles import copied_regions
 
 _LOOPS = {"range": "serial", "unrolled": "unroll", "vectorized": "vectorized"}
@@ -148,7 +148,13 @@ class StatementWriter(OperationWriter):
         if loop.stages is not None:
             head, *body = self._nest(nest, self._pipeline(loop))
             return [head, *indent(depths(self, loop)), *body]
-        if loop.kind == "range" and spelling == "python":
+        if (
+            self.style.serial == "vectorized"
+            and self._has_room_for_lanes(loop)
+            and may_be_vectorized(self, loop)
+        ):
+            over = call("vectorized", self.plain(loop.stop))
+        elif loop.kind == "range" and spelling == "python":
             over = f"range({', '.join(self._bounds(loop))})"
         elif spelling == "builders" and _is_counted(loop):
             inner = perfect_nest(loop, ("range",))
@@ -161,6 +167,15 @@ class StatementWriter(OperationWriter):
             factor = 2 if unroll == "factor" else None
             over = call(function, *self._bounds(loop), explicit=is_explicit or None, unroll_factor=factor)
         return self._nest(nest, over)
+
+    def _has_room_for_lanes(self, loop: For) -> bool:
+        """Tell whether a loop has constant trips, and no vector loop around it."""
+        outer = (each for each in find(self.mapped.body, For) if each.kind == "vectorized")
+        return (
+            _is_counted(loop)
+            and bool(constant_trips(loop))
+            and all(loop not in find(each, For) for each in outer)
+        )
 
     def _nest(self, nest: list[For], over: str) -> list[str]:
         variables = ", ".join(self.name(inner.var.name) for inner in nest)

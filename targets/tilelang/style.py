@@ -49,6 +49,7 @@ class Style:
     vectors: str = PLAIN
     hints: str = PLAIN
     parallel: str = PLAIN
+    serial: str = PLAIN
     unroll: str = PLAIN
     pipeline: str = PLAIN
     pads: str = PLAIN
@@ -66,6 +67,7 @@ class Style:
     back_end: Literal["cuda", "hip", "cpu"] = "cuda"
     # The compute capability, which is 0 on any other back end than CUDA.
     capability: int = 90
+    release: tuple[int, ...] = (0, 1, 16)
     # The names that `tilelang.language` has, or None for all that the writer knows.
     language: frozenset[str] | None = None
     # The switches that the case sets, some of which forbid an instruction.

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import numpy as np
+from packaging.version import Version
 
 from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability
 from tilefuzz.devices.nvrtc import Nvrtc
@@ -139,6 +140,7 @@ class TileLangTarget(OutsideTarget):
         style = replace(
             self.styled(case, Style()),
             named={key: value for key, value in options.items() if "." in key},
+            release=Version(self.version).release,
             language=language,
             has_epochs="reducer_init" in language,
             has_scheduler="tl.enable_auto_warp_specialization" in configs,

@@ -1,7 +1,10 @@
 """Find the mutable scalars, which `T.alloc_var` can hold."""
 
+from collections import Counter
+
 from tilefuzz.ir.expressions import Buffer, Load, PaddedLoad, Var
-from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Atomic, Body, For, Store, Write
+from tilefuzz.ir.statements import ORDERED_LOOPS, Alloc, Atomic, Body, Call, For, Store, Write
+from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import buffers_written, find, walk
 from tilefuzz.transforms.tile_elements import ZERO
 
@@ -27,3 +30,21 @@ def replicable(scalars: set[Buffer], body: Body) -> set[Buffer]:
     olds = {atomic.old for atomic in find(body, Atomic)}
     fetched = {store.buffer for store in find(body, Store) if not olds.isdisjoint(find(store, Var))}
     return scalars - buffers_written(independent) - fetched
+
+
+def first_stores(body: Body, scalars: set[Buffer]) -> list[Store]:
+    """Give the stores that can declare their variables: all other uses follow them in their own body."""
+    uses, found = Counter(find(body, Buffer)), []
+
+    def visit(own: Body) -> None:
+        for position, stmt in enumerate(own):
+            if isinstance(stmt, Store) and stmt.buffer in scalars:
+                if find(own[position + 1 :], Buffer).count(stmt.buffer) == uses[stmt.buffer] - 1:
+                    found.append(stmt)
+            # A macro gets all its variables from its caller.
+            elif not isinstance(stmt, Call):
+                for inner in bodies(stmt):
+                    visit(inner)
+
+    visit(body)
+    return found

@@ -8,7 +8,7 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.statements import Barrier
 from tilefuzz.ir.walk import buffers_written, find
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.tilelang.choices import PORTABLE, SPELLINGS
+from tilefuzz.targets.tilelang.choices import PORTABLE, SINCE, SPELLINGS
 from tilefuzz.targets.tilelang.mapping import map_to_threads
 from tilefuzz.targets.tilelang.spellings.base import call
 from tilefuzz.targets.tilelang.spellings.launch import first_hints, launched
@@ -45,9 +45,12 @@ def write(case: Case, style: Style) -> Script:
     """Write a case, without the spellings that this TileLang lacks, or raise `UnsupportedError`."""
     if case.schedule:
         raise UnsupportedError("TileLang has no schedule steps")
-    # The keywords that the spellings use came with 0.1.15, as the scheduler did.
-    kept = () if not style.has_scheduler else SPELLINGS if style.back_end == "cuda" else PORTABLE
+    kept = SPELLINGS if style.back_end == "cuda" else PORTABLE
     style = style.with_plain(*(key for key in SPELLINGS if key not in kept))
+    early = (
+        key for (key, value), since in SINCE.items() if getattr(style, key) == value and style.release < since
+    )
+    style = style.with_plain(*early)
     script = _written(case, style)
     for key in kept:
         if not (missing := _missing(script, style)):

@@ -15,7 +15,7 @@ from tilefuzz.ir.traits import body_fields
 from tilefuzz.ir.walk import Node, buffers_written, find, header, map_children, substitute, walk
 from tilefuzz.targets.outside.accesses import accesses
 from tilefuzz.targets.outside.loops import perfect_nest
-from tilefuzz.targets.tilelang.choices import PLAIN
+from tilefuzz.targets.tilelang.choices import EXPLICIT_COPIES, PLAIN
 from tilefuzz.targets.tilelang.operations.forms import is_operation, is_whole
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.tiles import has_layout
@@ -64,7 +64,7 @@ class Scopes:
         style = tiles.styles[buffer]
         is_shared = buffer in tiles.usually_shared if style.scope == "plain" else style.scope == "shared"
         # These copies have shared memory on one side.
-        is_shared = is_shared or (style.scope == "plain" and style.copy in ("async", "tma"))
+        is_shared = is_shared or (style.scope == "plain" and style.copy in EXPLICIT_COPIES)
         is_even = all(extent.bit_count() == 1 for extent in (*buffer.shape, self._threads))
         is_shared = is_shared or (style.even_fragments and not is_even)
         # A thread finds its elements of a fragment only in `T.Parallel`.

@@ -7,13 +7,14 @@ from functools import cached_property
 
 from tilefuzz.ir.dtypes import BF16, BOOL, F16, F32, F64, I16, I32, I64, U32, DType
 from tilefuzz.ir.expressions import Buffer
-from tilefuzz.ir.statements import For
+from tilefuzz.ir.statements import For, Store
 from tilefuzz.ir.walk import buffers_written, find
 from tilefuzz.targets.outside.writer import type_name
 from tilefuzz.targets.tilelang.choices import PLAIN
 from tilefuzz.targets.tilelang.mapping import Mapped
 from tilefuzz.targets.tilelang.operations.forms import is_operation
 from tilefuzz.targets.tilelang.style import Style
+from tilefuzz.targets.tilelang.variables import first_stores
 from tilefuzz.targets.tir.writer import TirWriter
 from tilefuzz.transforms.bodies import contains
 
@@ -76,6 +77,13 @@ class KernelWriter(TirWriter):
     @cached_property
     def written(self) -> set[Buffer]:
         return buffers_written(self.mapped.body)
+
+    @cached_property
+    def declaring(self) -> dict[Buffer, Store]:
+        """The variables that are allocated by their first store, and that store."""
+        scalars = {buffer for buffer, storage in self.mapped.buffers.items() if storage == "var"}
+        stores = first_stores(self.mapped.body, scalars) if self.style.variables == "initialized" else []
+        return {store.buffer: store for store in stores}
 
     def storage(self, buffer: Buffer) -> str:
         return self.mapped.buffers.get(self.mapped.tiles.base(buffer), "param")

@@ -20,6 +20,7 @@ _PLAIN_ODDS = dict.fromkeys(SPELLINGS, 2.0) | {
     ),
     **dict.fromkeys(("math", "gemm", "sync", "variables", "thread"), 0.5),
     "carrier": 1.0,
+    "serial": 4.0,
 }
 # How often each value is drawn beside the others of its option, where that is not `_USUAL`.
 _USUAL = 4
@@ -33,7 +34,10 @@ _WEIGHTS = {
     ),
     **dict.fromkeys((("sync", "mbarrier"), ("sync", "expect"), ("gemm", "ptx")), 3 * _USUAL),
     **dict.fromkeys((("thread", "leader"), ("thread", "return"), ("thread", "groups")), 3 * _USUAL),
-    **dict.fromkeys((("vectors", "pairs"), ("vectors", "words"), ("variables", "registers")), 2 * _USUAL),
+    **dict.fromkeys(
+        (("vectors", "pairs"), ("vectors", "words"), ("vectors", "async"), ("variables", "registers")),
+        2 * _USUAL,
+    ),
 }
 
 
@@ -68,6 +72,7 @@ def spellings_for(kernel: Kernel) -> dict[str, Sequence[OptionValue]]:
         "calls": bool(find(kernel, Call)),
         "launch": True,
         "warps": bool(find(kernel, WarpOp)),
+        "serial": "range" in kinds or is_tiled,
         "unroll": "unrolled" in kinds,
         "pipeline": any(loop.stages for loop in loops),
         "pads": bool(find(kernel, PaddedLoad)),

@@ -166,6 +166,9 @@ class ExpressionWriter(KernelWriter):
     def store(self, stmt: Store) -> list[str]:
         style, space, dtype = self.style, self._space(stmt.buffer), stmt.buffer.dtype
         element = self._own_element(stmt.buffer, stmt.indices)
+        if self.declaring.get(stmt.buffer) is stmt:
+            first = number(stmt.value.value) if isinstance(stmt.value, Const) else self.expr(stmt.value)
+            return [f"{element} = {call('alloc_var', self.dtype(dtype), init=first)}"]
         if style.accesses == "words" and dtype in _WORDS and space in ("param", "shared"):
             word = call("reinterpret", self.expr(stmt.value), self.dtype(U32))
             return [call("stg32" if space == "param" else "sts32", element, word)]

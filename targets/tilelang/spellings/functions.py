@@ -18,7 +18,8 @@ _INTRINSICS = ("exp2", "log2", "sqrt", "rsqrt", "cos", "ceil")
 _SOURCE = """#ifndef imported_min
 #define imported_min(a, b) min(a, b)
 #define imported_max(a, b) max(a, b)
-#endif"""
+#endif
+"""
 # `min.xorsign.abs` came with this compute capability.
 _XORSIGN = 86
 

@@ -8,7 +8,7 @@ from tilefuzz.ir.statements import Atomic, Body, For, Stmt
 from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.outside.writer import type_name
-from tilefuzz.targets.tilelang.choices import PLAIN
+from tilefuzz.targets.tilelang.choices import EXPLICIT_COPIES, PLAIN
 from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted
 from tilefuzz.targets.tilelang.spellings.temporaries import is_carried
 
@@ -26,7 +26,7 @@ def annotations(writer: KernelWriter) -> list[str]:
         kind = writer.style_of(buffer).layout
         if kind == PLAIN or buffer in mapped.tiles.views.values() or buffer.dtype.bits < 8:
             continue
-        if is_carried(writer, buffer):
+        if is_carried(writer, buffer) or writer.style_of(buffer).copy in EXPLICIT_COPIES:
             continue
         users = [nodes for nodes in _units(mapped.body) if buffer in find(nodes, Buffer)]
         # A product and a scan dictate their own layouts.

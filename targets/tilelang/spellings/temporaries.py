@@ -2,7 +2,7 @@
 
 from tilefuzz.ir.expressions import Buffer
 from tilefuzz.targets.tilelang.carriers import carrier_on
-from tilefuzz.targets.tilelang.choices import PLAIN
+from tilefuzz.targets.tilelang.choices import EXPLICIT_COPIES, PLAIN
 from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted, type_object
 
 _SCOPES = {"shared": "shared.dyn", "fragment": "local.fragment", "local": "local"}
@@ -16,7 +16,7 @@ def allocation(writer: KernelWriter, buffer: Buffer) -> list[str]:
     name, shape, dtype = writer.name(buffer.name), str(buffer.shape), writer.dtype(buffer.dtype)
     storage, kind = writer.storage(buffer), writer.style.temporaries
     if storage == "var":
-        return [f"{name} = {call('alloc_var', dtype)}"]
+        return [] if buffer in writer.declaring else [f"{name} = {call('alloc_var', dtype)}"]
     if is_carried(writer, buffer):
         return _carried(writer, buffer)
     match kind if _has_plain_elements(buffer) else None:
@@ -41,6 +41,8 @@ def allocation(writer: KernelWriter, buffer: Buffer) -> list[str]:
 def is_carried(writer: KernelWriter, buffer: Buffer) -> bool:
     """Tell whether a buffer is a view of memory that has another type."""
     asked, back_end = writer.style_of(buffer).carrier, writer.style.back_end
+    if writer.style_of(buffer).copy in EXPLICIT_COPIES:
+        return False
     if asked == PLAIN or writer.storage(buffer) != ("local" if back_end == "cpu" else "shared"):
         return False
     is_multiple = buffer.size * buffer.dtype.bytes % carrier_on(back_end, asked)[1] == 0

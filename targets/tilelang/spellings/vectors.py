@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from tilefuzz.ir.dtypes import F32, I32, U32, DType
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Math, Var
 from tilefuzz.ir.statements import Atomic, For, Store
-from tilefuzz.ir.walk import expressions, find, substitute
+from tilefuzz.ir.walk import buffers_read, buffers_written, expressions, find, substitute, walk
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.outside.writer import indent, type_name
 from tilefuzz.targets.tilelang.choices import PLAIN
+from tilefuzz.targets.tilelang.operations.forms import is_box
 from tilefuzz.targets.tilelang.spellings.base import HALVES, KernelWriter, call, quoted, type_object
 from tilefuzz.targets.tilelang.spellings.signature import ROW_BYTES
 from tilefuzz.targets.tilelang.spellings.threads import thread_count
@@ -67,6 +68,34 @@ def vectorized(writer: KernelWriter, nest: Sequence[For]) -> list[str] | None:
     return [f"for {trip} in T.serial({call('ceildiv', str(count), thread_count(writer))}):", *indent(body)]
 
 
+def may_be_vectorized(writer: KernelWriter, loop: For) -> bool:
+    """Tell whether a `range` loop means the same as `T.vectorized`.
+
+    Each buffer that it writes has one index, which stays or moves on by one element. TileLang keeps the order
+    of stores that stay: see `run_vectorize_invariant_store_accumulate` in its testing/python/language.
+    """
+    written = buffers_written(loop)
+    if not all(isinstance(stmt, Store) and not is_box(stmt.indices) for stmt in loop.body):
+        return False
+    if any(writer.storage(b) in ("fragment", "reducer") for b in find(loop, Buffer)):
+        return False
+    made = {(node.buffer, node.indices) for node in walk(loop.body) if isinstance(node, Load | Store)}
+    own = [indices for buffer, indices in made if buffer in written]
+
+    def is_regular(indices: tuple[Expr, ...]) -> bool:
+        stays = loop.var not in find(indices, Var)
+        return not written & buffers_read(indices) and (stays or _is_consecutive(indices, loop.var))
+
+    return len(own) == len(written) and all(map(is_regular, own))
+
+
+def _is_consecutive(indices: tuple[Expr, ...], var: Var) -> bool:
+    """Tell whether the next value of a variable gives the next element in memory."""
+    terms = affine_of(indices[-1]).terms
+    others = (*indices[:-1], *(term for term in terms if term != var))
+    return indices[-1].dtype is I32 and terms.get(var) == 1 and var not in find(others, Var)
+
+
 def _most_lanes(dtype: DType) -> int:
     if dtype.kind == "bool" or dtype.bits < 8:
         return 1
@@ -104,9 +133,13 @@ class _Vectors:
 
     def _goes_async(self, source: Load, target: Load) -> bool:
         spaces = self.writer.storage(source.buffer), self.writer.storage(target.buffer)
-        is_whole = self._word_bits(source) == self._word_bits(target) > 0
+        is_whole = _WORD <= source.dtype.bits * self.lanes <= _SHARED_BITS
+        are_aligned = self._is_aligned(source) and self._is_aligned(target)
         return (
-            spaces == ("param", "shared") and is_whole and self.writer.style_of(target.buffer).copy == "async"
+            self.writer.style.vectors == "async"
+            and spaces == ("param", "shared")
+            and is_whole
+            and are_aligned
         )
 
     def _extracted(self, vector: str, lane: int) -> str:
@@ -171,12 +204,7 @@ class _Vectors:
 
     def _first_index(self, access: Load) -> Expr | None:
         """Give the last index of lane 0, if the lanes follow each other in memory."""
-        *outer, last = access.indices
-        if last.dtype is not I32 or self.var in find(tuple(outer), Var):
-            return None
-        terms = affine_of(last).terms
-        others = tuple(term for term in terms if term != self.var)
-        return self._at(last, 0) if terms.get(self.var) == 1 and self.var not in find(others, Var) else None
+        return self._at(access.indices[-1], 0) if _is_consecutive(access.indices, self.var) else None
 
     def _ramp(self, access: Load) -> str:
         writer, first = self.writer, self._first_index(access)

@@ -135,3 +135,13 @@ def kernel(A: i32[64], B: i32[64], n: i32):
         B[0] += B[5]
 inputs = [{"n": 0}, {"n": 3}]
 """)
+SUMS = parse("""
+def kernel(A: f64[8, 4], B: f64[8], C: i32[9]):
+    for i in parallel(8):
+        total = variable(f64(16777217.0))
+        for k in range(4):
+            total += A[i, k]
+        B[i] = total
+    for j in range(8):
+        C[j + 1] = C[j] + 1
+""")

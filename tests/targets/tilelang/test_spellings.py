@@ -1,10 +1,13 @@
 """Each spelling changes what is written, and none changes the answer."""
 
+import re
 from dataclasses import replace
 
 import pytest
+from packaging.version import Version
 
 from tests.targets.tilelang import kernels
+from tests.targets.tilelang.scripts import written
 from tilefuzz.harness.checking.judge import judge_batch
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles.expected import expect
@@ -44,6 +47,8 @@ FUNCTIONS math=ieee
 TILES vectors=ramps lanes=8 reduce.D=generic memory_order=relaxed
 TILES vectors=pairs reduce.D=from-end
 TILES vectors=lanes reduce.D=nan
+TILES vectors=async lanes=8
+SUMS variables=initialized serial=vectorized
 TILES vectors=words front_end=eager carrier.x=bfloat16x8
 TILES copy.x=async copy.y=tma copy.w=corner copy.B=tma pads=annotated
 TILES copy.x=async sync=mbarrier copy.y=width-2 copy.w=evict-first copy.z=sync layout.e=cyclic
@@ -76,9 +81,9 @@ def parsed(row):
     return getattr(kernels, kernel), options
 
 
-def style_of(options, **more):
+def style_of(options):
     named = {key: value for key, value in options.items() if "." in key}
-    return Style(**{key: value for key, value in options.items() if key not in named}, named=named, **more)
+    return Style(**{key: value for key, value in options.items() if key not in named}, named=named)
 
 
 def spellings_in(options):
@@ -97,16 +102,83 @@ def test_each_spelling_changes_the_text(row):
     case, options = parsed(row)
     text = write(case, style_of(options)).text
     compile(text, row, "exec")
-    without = (
-        key for key in spellings_in(options) if write(case, style_of({**options, key: "plain"})).text == text
-    )
-    assert list(without) == []
+    plainer = {key: write(case, style_of({**options, key: "plain"})).text for key in spellings_in(options)}
+    assert [key for key, other in plainer.items() if other == text] == []
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ("TILES copy.x=async", "T.async_copy("),
+        ("TILES copy.x=tma", "T.tma_copy(A[16:32, 0:64], x, barrier=mb)"),
+        ("TILES copy.B=tma", "T.tma_store_wait("),
+        ("TILES vectors=async lanes=8", "T.ptx_cp_async("),
+        ("TILES front_end=eager", "T.copy(r, D[0:16])"),
+        ("PIPELINE pipeline=staged", "order=[0, 1], stage=[0, 2]"),
+        ("PIPELINE pipeline=reordered", "order=[1, 0], stage=[0, 2]"),
+        ("PIPELINE pipeline=roles threads=64", 'T.WSRole("producer", warps_lo=4, warps_hi=5)'),
+        ("SCALARS launch=persistent", "for m, r in T.Persistent([3, 2], "),
+        ("SHORT_PRODUCT gemm.C=ptx threads=64", "T.ptx_mma("),
+        ("SHORT_PRODUCT gemm.C=ptx threads=128", "T.ptx_wgmma_ss("),
+        ("SHORT_PRODUCT gemm.C=ptx capability=100", "threads=128"),
+        ("SUMS variables=initialized", 'T.alloc_var("float64", init=16777217.0)'),
+        ("SUMS serial=vectorized", "for k in T.vectorized(4):"),
+        # Its trips depend on each other through different elements.
+        ("SUMS serial=vectorized", "for j in T.serial(8):"),
+    ],
+)
+def test_a_spelling_is_written_with_its_own_words(row, words):
+    case, options = parsed(row)
+    assert words in write(case, style_of(options)).text
+
+
+def test_a_vector_that_is_not_aligned_is_left_to_tilelang():
+    def copied(start):
+        return written(f"for i in vectorized(4):\n    B[i + {start}] = A[i]", vectors="ramps")
+
+    assert "B[T.ramp(" in copied(4)
+    assert "T.vectorized(4)" in copied(1)
+
+
+def test_a_class_holds_no_name_that_python_would_rename():
+    text = write(kernels.CONTROL, Style(calls="methods", accesses="readonly")).text
+    assert "T.__ldg(" in text
+    assert "class " not in text
+
+
+def names_in(case, style):
+    return frozenset(re.findall(r"T\.(\w+)", write(case, style).text))
+
+
+def test_only_the_spelling_whose_name_a_release_lacks_is_taken_back():
+    style = Style(hints="cache", launch="persistent")
+    language = names_in(kernels.SCALARS, style) - {"prefetch_l2"}
+    text = write(kernels.SCALARS, replace(style, language=language)).text
+    assert text == write(kernels.SCALARS, Style(launch="persistent")).text
+
+
+def test_a_spelling_is_taken_back_before_the_release_in_which_it_works():
+    style = Style(launch="scheduler", shapes="dynamic")
+    assert "PersistentTileScheduler" in names_in(kernels.SCALARS, replace(style, release=(0, 1, 15)))
+    early = write(kernels.SCALARS, replace(style, release=(0, 1, 12))).text
+    assert early == write(kernels.SCALARS, Style(shapes="dynamic")).text
+
+
+def test_a_function_that_a_release_lacks_is_unsupported():
+    language = names_in(kernels.FUNCTIONS, Style()) - {"atan"}
+    with pytest.raises(UnsupportedError, match=r"has no `T\.atan`"):
+        write(kernels.FUNCTIONS, Style(language=language))
+
+
+def test_other_back_ends_get_no_spelling_of_cuda():
+    style = Style(back_end="hip", capability=0, accesses="words", shapes="dynamic")
+    assert write(kernels.SCALARS, style).text == write(kernels.SCALARS, replace(style, accesses="plain")).text
 
 
 @pytest.mark.tilelang
 def test_no_spelling_changes_the_answer(target):
+    if Version(target.version).release < (0, 1, 16):
+        pytest.skip("older releases get several of these wrong")
     cases = [replace(case, options={"tilelang": options}) for case, options in map(parsed, ROWS)]
-    outcomes = dict(zip(ROWS, judge_batch(target, cases, list(map(expect, cases))), strict=True))
-    assert {
-        row: str(outcome) for row, outcome in outcomes.items() if outcome.verdict is not Verdict.PASS
-    } == {}
+    outcomes = zip(ROWS, judge_batch(target, cases, list(map(expect, cases))), strict=True)
+    assert {row: str(outcome) for row, outcome in outcomes if outcome.verdict is not Verdict.PASS} == {}
