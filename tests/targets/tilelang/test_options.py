@@ -18,7 +18,7 @@ def product(rows, columns, dtype="f16"):
 
 
 def test_a_case_without_tiles_has_no_option_for_them():
-    assert drawn("A: i32[1]", "A[0] = 1").keys().isdisjoint({"arch", "scope", "specialize"})
+    assert drawn("A: i32[1]", "A[0] = 1").keys().isdisjoint({"scope", "specialize", "gemm", "pipeline"})
 
 
 def test_a_product_gets_only_thread_counts_whose_warps_cover_it():
@@ -27,9 +27,15 @@ def test_a_product_gets_only_thread_counts_whose_warps_cover_it():
     assert product(64, 32)["threads"] == {32, 64, 128, 256}
 
 
-def test_only_hopper_is_drawn_for_a_product_of_8_bit_floats():
-    assert product(16, 16)["arch"] == {"sm_80", "sm_90"}
-    assert product(16, 16, "e4m3")["arch"] == {"sm_90"}
+def test_ampere_is_not_drawn_for_a_product_of_8_bit_floats():
+    assert "sm_80" in product(16, 16)["arch"]
+    assert "sm_80" not in product(16, 16, "e4m3")["arch"]
+
+
+def test_a_product_gets_only_the_spellings_that_its_shape_and_types_allow():
+    assert product(64, 32)["gemm.C"] == {"plain", "async", "groups", "emitter", "ptx"}
+    assert product(16, 16)["gemm.C"] == {"plain", "emitter", "ptx"}
+    assert product(16, 16, "e4m3")["gemm.C"] == {"plain"}
 
 
 def test_a_statement_has_options_of_its_own():

@@ -11,6 +11,7 @@ from tests.targets.tilelang.scripts import written
 from tilefuzz.harness.checking.judge import judge_batch
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles.expected import expect
+from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.tilelang.choices import SPELLINGS
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.writer import write

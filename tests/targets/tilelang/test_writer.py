@@ -29,7 +29,7 @@ def test_what_runs_once_goes_to_one_thread_and_global_memory_gets_a_barrier():
             if tx == 0:
                 B[0] = B[0] + B[7]
     """)
-    assert written(body, no_restrict=True).splitlines()[1] == "    T.annotate_restrict_buffers(B)"
+    assert written(body, no_restrict=True).splitlines()[2] == "    T.annotate_restrict_buffers(B)"
 
 
 def test_shared_memory_is_left_for_tilelang_to_order():
