@@ -95,7 +95,8 @@ def deciding_lanes(term: Expr, var: Var, last: int) -> tuple[int, ...]:
     match term:
         case Compare("<" | "<=", small, large) | Compare(">" | ">=", large, small) if small.dtype.is_integer:
             match stride_of(small - large, var):
-                case Const(slope):
+                # An unsigned slope wraps, and so has no sign to go by.
+                case Const(slope) if small.dtype.kind == "int":
                     return (last,) if slope > 0 else (0,)
                 case ExprBase():
                     return 0, last

@@ -60,3 +60,14 @@ def kernel(A: i32[2], B: i32[2, 2]):
             B[i, j] = A[i]
 """
     assert_right(case_of(text))
+
+
+@pytest.mark.parametrize("condition", ["u32(i) > 1", "u64(i) >= 6", "u32(i) < 6"])
+def test_an_unsigned_guard_is_tested_in_the_lane_that_decides_it(condition):
+    text = f"""
+def kernel(A: f32[8], B: f32[8]):
+    for i in vectorized(8):
+        if {condition}:
+            B[i] = A[i] + 1
+"""
+    assert_right(case_of(text))
