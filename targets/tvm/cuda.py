@@ -63,7 +63,7 @@ def program(case: Case, source: str, host: Mapping[str, Any] | None, script: Scr
     ours = {name: f"scratch {name}" for name in host["scratch"]} | {
         new: old for old, new in script.identifiers.items()
     }
-    ours |= {name: f"size {name}" for name in script.sizes}
+    ours |= {name: f"size {name}" for name in host["sizes"]}
     launches = []
     for launch in host["launches"]:
         if not ours.keys() >= set(launch["parameters"]):
@@ -74,7 +74,7 @@ def program(case: Case, source: str, host: Mapping[str, Any] | None, script: Scr
     header, *functions = _FIRST_FUNCTION.split(source, maxsplit=1)
     kernels = _FUNCTION_NAME.sub(rf"case{tag}_\g<0>", "".join(functions))
     expected = expect(case)
-    sizes = {ours[name]: np.int32(size) for name, size in script.sizes.items()}
+    sizes = {ours[name]: np.int32(size) for name, size in host["sizes"].items()}
     runs = [{**run.arguments, **_packed(case.kernel, run.arguments), **sizes} for run in expected]
     return Program(header, kernels, Job(tuple(launches), runs, scratch, max(run.steps for run in expected)))
 

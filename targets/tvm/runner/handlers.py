@@ -18,6 +18,7 @@ from ...tir.runner.native import run_guarded
 from ...tir.runner.passes import Changes, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, kind, operator, variable_of
+from ...tir.runner.reader.sizes import evaluate
 from .pipelines import BEFORE_PIPELINING, pipeline_problem
 
 FOLDERS = list(tvm_ffi.__path__)
@@ -143,7 +144,7 @@ def compile_and_run(
         send(last_stage=session.last_stage())
         if target["kind"] == "cuda":
             send(cuda=built.imports[0].inspect_source("cuda") if built.imports else "")
-            send(host=_host_program(session.split))
+            send(host=_host_program(session.split, script["sizes"]))
         else:
             with reporting_errors("codegen"):
                 kernel = built["main"]
@@ -192,17 +193,22 @@ def _elements(buffer: Any) -> int:
     return int(np.prod([int(extent) for extent in buffer.shape]))
 
 
-def _host_program(module: Any) -> Json | None:
-    """The launches and the scratch buffers of a host function, if it does nothing else."""
-    launches, scratch = [], {}
+def _host_program(module: Any, given: dict[str, int]) -> Json | None:
+    """Give a host function's launches, scratch buffers and run-time sizes, if it does nothing else."""
+    launches, scratch, sizes = [], {}, dict(given)
     for node in _statements(module["main"].body):
         if kind(node) == "AllocBuffer":
             scratch[_name(variable_of(node.buffer))] = _elements(node.buffer) * node.buffer.dtype.itemsize
+        elif kind(node) == "Bind":
+            try:
+                sizes[_name(node.var)] = evaluate(node.value, lambda var: sizes.get(_name(var)))
+            except UnreadableError:
+                return None
         elif kind(node) == "Evaluate" and operator(node.value) in KERNEL_LAUNCHES:
             launches.append(_launch(module, *node.value.args))
         elif kind(node) not in ("SeqStmt", "AttrStmt", "DeclBuffer", "Evaluate"):
             return None
-    return {"launches": launches, "scratch": scratch}
+    return {"launches": launches, "scratch": scratch, "sizes": sizes}
 
 
 def _launch(module: Any, entry: Any, *arguments: Any) -> Json:

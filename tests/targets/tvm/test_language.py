@@ -162,3 +162,15 @@ def test_on_cuda_a_loop_over_a_temporary_keeps_its_constant(tvm):
 def test_threads_do_not_store_into_one_byte(tvm):
     kernel = "def kernel(A: e2m1[4]):\n    for i in parallel(4):\n        A[i] = 1.0\n"
     assert "threadIdx" not in tvm.source(case_of(kernel, "tvm"))
+
+
+def test_a_launch_runs_though_its_host_multiplies_extents(tvm):
+    kernel = """
+        def kernel(A: i32[3, 5], B: i32[3, 5]):
+            for i in threads(3):
+                for j in range(5):
+                    B[i, j] = A[i, j] + A[2, j]
+        """
+    case = case_of(kernel, "tvm", symbolic="shapes", backend="cuda")
+    assert "= extent3 * extent5" in next(s.text for s in tvm.stages(case) if s.name == "SplitHostDevice")
+    assert check(tvm, case).verdict == "pass"
