@@ -9,6 +9,8 @@ REFUSALS = (
     r"\b[MN] must be divisible by \d+",
     r"T\.gemm(\(\) with fp8 operands)? requires (a CUDA target|native mma\.sync)",
     r"Mixed-dtype GEMM only supports",
+    # The depth is too short for one instruction, as 32 is for i4: tilelang/cuda/intrinsics/macro/.
+    r"MMA tile K=\d+ must be divisible by",
     # An operand of f64 cannot be a fragment: tilelang/cuda/intrinsics/macro/mma_macro_generator.py.
     r"ValueError: Unsupported dtype float64",
     # The same for AMD: src/rocm/op/gemm.cc.
@@ -21,6 +23,8 @@ REFUSALS = (
     # The threads that share a row are no power of two. TileLang expects the message in
     # `test_allreduce_rejects_non_power_of_two_logical_width`, in testing/python/language/.
     r"XOR-butterfly AllReduce requires",
+    # A kernel that waits for another may not use the read-only cache: src/cuda/transform/lower_pdl.cc.
+    r"Cannot invoke __ldg function with pdl_sync",
     # A pipeline writes again to what it loads. `AnalyzeCopyLastUse` looks for that only to turn it down, in
     # src/transform/pipeline_planning.cc.
     r"This is not supported in pipeline planning",
