@@ -1,4 +1,4 @@
-"""The sample of fixes in `fixes.toml`, which also states how it was taken."""
+"""The samples of fixes. Each is a TOML file, which also states how it was taken."""
 
 import re
 import tomllib
@@ -8,6 +8,7 @@ from pathlib import Path
 from tilefuzz import Case, read_case
 
 FOLDER = Path(__file__).parent
+SAMPLES = ("first", "second")
 # The kinds of fix whose bug a valid program provokes.
 ON_VALID_PROGRAMS = ("wrong code", "error", "slow code")
 
@@ -36,6 +37,6 @@ class Fix:
         return [pattern for pattern in self.trigger if not re.search(pattern, source)]
 
 
-def read_fixes() -> list[Fix]:
-    table = tomllib.loads((FOLDER / "fixes.toml").read_text(encoding="utf-8"))
+def read_fixes(sample: str) -> list[Fix]:
+    table = tomllib.loads((FOLDER / f"{sample}.toml").read_text(encoding="utf-8"))
     return [Fix(**entry) for entry in table["fix"]]
