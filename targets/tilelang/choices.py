@@ -7,7 +7,11 @@ from tilefuzz.targets.tilelang.carriers import CARRIERS
 PLAIN = "plain"
 PERSISTENT = ("persistent", "scheduler", "subclass")
 # The copies whose waits are left to the kernel. They need a plain tile in shared memory.
-EXPLICIT_COPIES = ("async", "tma")
+EXPLICIT_COPIES = ("async", "async-noinc", "async-arrive", "tma")
+MBARRIERS = ("mbarrier", "phases", "expect")
+CLUSTER_BARRIERS = ("cluster", "cluster-split", "cluster-mbarrier")
+# The temporaries that these declare share their memory with a flat buffer.
+VIEWS = ("views", "proxies")
 TIR_LAUNCHES = ("threads", "loops", "attributes")
 # These hold for a whole kernel.
 KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
@@ -23,9 +27,22 @@ KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "temporaries": (PLAIN, "static", "tir", "declared", "views", "proxies", "global"),
     "launch": (PLAIN, *PERSISTENT, "rows", "columns", "bindings", "cluster", *TIR_LAUNCHES),
     "thread": (PLAIN, "bindings", "lanes", "warps", "elect", "leader", "groups", "return"),
-    "sync": (PLAIN, "left", "storage", "named", "warp", "count", "and", "or", "mbarrier", "expect", "split"),
+    "sync": (
+        PLAIN,
+        "left",
+        "storage",
+        "named",
+        "warp",
+        "count",
+        "and",
+        "or",
+        "split",
+        *MBARRIERS,
+        *CLUSTER_BARRIERS,
+    ),
     "warps": (PLAIN, "masks", "tir", "match"),
-    "accesses": (PLAIN, "negative", "readonly", "words", "atomic"),
+    "accesses": (PLAIN, "negative", "readonly", "words", "atomic", "copies"),
+    "casts": (PLAIN, "implicit"),
     "vectors": (PLAIN, "ramps", "pairs", "lanes", "words", "async"),
     "hints": (PLAIN, "assume", "assert", "likely", "cache", "occupancy", "registers", "dependent", "mapped"),
     "parallel": (PLAIN, "width-1", "width-2", "width-4", "cyclic", "blocked", "async"),
@@ -51,7 +68,8 @@ NAMED_SPELLINGS: Mapping[str, tuple[str, ...]] = {
     ),
     "carrier": (PLAIN, *CARRIERS["cuda"]),
     "gemm": (PLAIN, "async", "groups", "emitter", "ptx"),
-    "reduce": (PLAIN, "generic", "from-end", "nan"),
+    "reduce": (PLAIN, "generic", "from-end", "nan", "batch"),
+    "transpose": (PLAIN, "batched"),
 }
 SPELLINGS = {**KERNEL_SPELLINGS, **NAMED_SPELLINGS}
 # The rest name instructions, threads or memory of CUDA.

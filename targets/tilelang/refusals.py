@@ -23,6 +23,8 @@ REFUSALS = (
     # The threads that share a row are no power of two. TileLang expects the message in
     # `test_allreduce_rejects_non_power_of_two_logical_width`, in testing/python/language/.
     r"XOR-butterfly AllReduce requires",
+    # The docstring of `T.reduce` gives this limit, which depends on the layout that TileLang infers.
+    r"ReduceOp: batch=\d+ (exceeds|must evenly divide)",
     # A kernel that waits for another may not use the read-only cache: src/cuda/transform/lower_pdl.cc.
     r"Cannot invoke __ldg function with pdl_sync",
     # A pipeline writes again to what it loads. `AnalyzeCopyLastUse` looks for that only to turn it down, in

@@ -59,6 +59,8 @@ class Style:
     copy: str = PLAIN
     gemm: str = PLAIN
     reduce: str = PLAIN
+    transpose: str = PLAIN
+    casts: str = PLAIN
     # The most lanes in a vector that `vectors` writes.
     lanes: int = 4
     # The options that are written `KEY.NAME`.

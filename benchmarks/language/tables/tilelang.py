@@ -74,9 +74,8 @@ _UNWRITTEN = {
         "cast(round) cast(sat) ptx_mma(operator)"
     ): ("A case has no such function, rounding or operator."),
     (
-        "clc_* cluster_arrive* cluster_sync cluster_wait alloc_cluster_barrier ptx_arrive_cluster_barrier "
-        "tma_load_2sm sync_grid Kernel(cluster_dims) copy_cluster(*) mbarrier_arrive(cta_id) "
-        "tma_copy(cluster_mask) tcgen05_*(*_2cta)"
+        "clc_* cluster_arrive_relaxed tma_load_2sm sync_grid Kernel(cluster_dims) copy_cluster(*) "
+        "mbarrier_arrive(cta_id) tma_copy(cluster_mask) tcgen05_*(*_2cta)"
     ): (
         "They are for CUDA blocks that work together. Those of a case are independent, and the emulator "
         "has no clusters."
@@ -114,19 +113,19 @@ _UNWRITTEN = {
     ),
     (
         "*(is_size_var) *(elem_offset) *(align) *(offset_factor) *(buffer_type) *(axis_separators) "
-        "*Tensor(data) *Tensor(scope) Buffer(data) buffer(data) *_buffer(data) *Buffer(scope) "
-        "buffer(scope) match_buffer(scope) *[a-z]Buffer(strides) *c_buffer(strides) decl_buffer(strides) "
-        "view(strides) alloc_fragment(scope) alloc_global(scope) alloc_local(scope) alloc_var(scope) "
-        "*(storage_scope) handle(dtype) ptr(dtype) const(dtype) dynamic(dtype) env_thread(dtype) "
-        "alloc_*desc*(dtype) bind(*) sblock(no_realize)"
+        "*Tensor(data) *Tensor(scope) Buffer(data) buffer(data) *_buffer(data) *Buffer(scope) buffer(scope) "
+        "match_buffer(scope) *[a-z]Buffer(strides) *c_buffer(strides) decl_buffer(strides) view(strides) "
+        "alloc_fragment(scope) alloc_global(scope) alloc_local(scope) alloc_var(scope) *(storage_scope) "
+        "handle(dtype) ptr(dtype) const(dtype) dynamic(dtype) env_thread(dtype) alloc_*desc*(dtype) bind(*) "
+        "sblock(no_realize)"
     ): ("Buffers and variables are declared with the defaults of these."),
     ("*(predicate) *(pred)"): ("A guard is always written as a branch."),
     (
-        "*(batch) reducer_init(init) Persistent(num_stages) use_swizzle(enable) WSSync(stage) gemm(mbar) "
-        "tcgen05_*(transpose_A) tcgen05_*(policy) async_copy(coalesced_width) async_copy(loop_layout) "
-        "tma_copy(leader_scope_threads) tma_copy(eviction_policy) prefetch_l2(eviction_policy) "
-        "atomic_addx?(return_prev) *Fragment(forward_*_*) Fragment(replicate) PartialFragment(combine) "
-        "make_mma_swizzle_layout(is_smooth) get_swizzle_layout(swizzle_bytes)"
+        "finalize_reducer(batch) reduce(batch) reducer_init(init) Persistent(num_stages) "
+        "use_swizzle(enable) WSSync(stage) gemm(mbar) tcgen05_*(transpose_A) tcgen05_*(policy) "
+        "async_copy(coalesced_width) async_copy(loop_layout) tma_copy(leader_scope_threads) "
+        "tma_copy(eviction_policy) prefetch_l2(eviction_policy) *Fragment(forward_*_*) Fragment(replicate) "
+        "PartialFragment(combine) make_mma_swizzle_layout(is_smooth) get_swizzle_layout(swizzle_bytes)"
     ): ("No spelling has this variant of the operation."),
     (
         "get_*(dim) get_*(warp_size) get_warp_group_idx(warps_per_group) get_ldmatrix_offset(dtype) "
@@ -145,8 +144,8 @@ _UNWRITTEN = {
     ("tl.enable_auto_schedule="): ("It is for the Ascend back end."),
     ("tirx.disable_storage_rewrite="): ("Only blame sets it."),
     (
-        "tl.cpu_parallel_min_trip= tirx.Simplify= tirx.disable_cse_tir= "
-        "tir.enable_equiv_terms_in_cse_tir= tirx.enable_debug="
+        "tl.cpu_parallel_min_trip= tirx.Simplify= tirx.disable_cse_tir= tir.enable_equiv_terms_in_cse_tir= "
+        "tirx.enable_debug="
     ): ("No option sets them."),
 }
 _SELDOM = {
@@ -155,9 +154,9 @@ _SELDOM = {
         "a multiple of its own."
     ),
     (
-        "__cos __exp10 __log* __sin __tan atan2 asinh fabs nearbyint ieee_f* fast_rcp cdiv "
-        "clamp_symmetric infinity max_value reduce_abs* reduce_bit* transpose any_of Or continue_loop "
-        "loop_break likely tvm_thread_invariant"
+        "__cos __exp10 __log* __sin __tan atan2 asinh fabs nearbyint ieee_f* fast_rcp cdiv clamp_symmetric "
+        "infinity max_value reduce_abs* reduce_bit* transpose any_of Or continue_loop loop_break likely "
+        "tvm_thread_invariant"
     ): ("It needs a rare function, constant or statement, most often under one spelling."),
     ("all_sync any_sync ballot* match_a??_sync shfl_* tvm_warp_shuffle* warp_reduce_*"): (
         "Few cases have operations of a warp."
@@ -168,20 +167,22 @@ _SELDOM = {
     ): ("It needs a loop of one statement with aligned accesses, under one value of `vectors`."),
     (
         "tma_copy tma_store_* cp_async_barrier_noinc barrier_* mbarrier_*[ex] named_barrier_arrive "
-        "ptx_arrive_barrier ptx_arrive_barrier_expect_tx sync_warp syncthreads_* __ffs __fns "
-        "thread_return ws WarpSpecialize get_lane_idx get_warp_*[cx] address_of handle_add_byte_offset "
-        "allocate buffer_decl sblock_attr get_swizzle_layout annotate_ws_pipeline_depth"
+        "ptx_arrive_barrier ptx_arrive_barrier_expect_tx sync_warp syncthreads_* __ffs __fns shuffle_elect "
+        "async_copy cluster_arrive cluster_sync cluster_wait alloc_cluster_barrier "
+        "ptx_arrive_cluster_barrier thread_return ws WarpSpecialize get_lane_idx get_warp_*[cx] address_of "
+        "handle_add_byte_offset allocate buffer_decl sblock_attr get_swizzle_layout "
+        "annotate_ws_pipeline_depth"
     ): ("It needs two spellings at once, or one spelling and a certain count of threads."),
     (
-        "wgmma_* wait_wgmma warpgroup_* ptx_wgmma_?s *_wgmma_desc* alloc_descriptor "
+        "wgmma_gemm wgmma_mma wait_wgmma warpgroup_* ptx_wgmma_?s *_wgmma_desc* alloc_descriptor "
         "increase_descriptor_offset dp4a *_tmem tcgen05_gemm tcgen05_mma tcgen05_mma_arrive "
         "tcgen05_*_thread_sync"
     ): ("It needs a product of certain types outside a pipeline, on one architecture."),
     ("*(annotations)"): ("Only pipelines and schedules of warps pass annotations."),
     (
-        "*(clear) *(nan_propagate) *(reverse) *(dim) *(mask) *(width) *(memory_order) *(strides) *(stop) "
-        "*(step) Unroll(*) atomic_add(use_tma) copy(loop_layout) tma_copy(barrier) wgmma_*(*) "
-        "tl.disable_wgmma="
+        "*(clear) reduce_*(batch) *(return_prev) *(nan_propagate) *(reverse) *(dim) *(mask) *(width) "
+        "*(memory_order) *(strides) *(stop) *(step) Unroll(*) atomic_add(use_tma) copy(loop_layout) "
+        "tma_copy(barrier) wgmma_*(*) tl.disable_wgmma="
     ): ("It needs a rare form of the operation."),
 }
 LANGUAGE = Language(

@@ -193,11 +193,13 @@ class ElementwiseSelection(Lowering):
 
     def _is_transposed(self, stmt: Store) -> bool:
         match stmt.value:
-            case Transpose(Load(source, indices), (1, 0)) if source.scope != "param":
+            case Transpose(Load(source, indices), axes) if source.scope != "param":
+                rank = len(axes) if self.style.transpose == "batched" else 2
                 is_shared = stmt.buffer.scope == "shared" or (
                     stmt.buffer in self.constant - self.tiles.accumulators and self.style.scope != "fragment"
                 )
-                are_matrices = len(indices) == len(stmt.indices) == 2 and is_box(indices)
+                are_matrices = len(indices) == len(stmt.indices) == rank and is_box(indices)
+                are_matrices = are_matrices and axes == (*range(rank - 2), rank - 1, rank - 2)
                 fits = shape_of(stmt.value) == region_shape(stmt.indices)
                 return is_shared and are_matrices and fits and self.style.uses("T.transpose")
         return False

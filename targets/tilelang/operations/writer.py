@@ -1,5 +1,6 @@
 """Write TileLang's operations on tiles, and its atomics."""
 
+import math
 from itertools import chain
 from typing import cast
 
@@ -47,6 +48,7 @@ from tilefuzz.transforms.tile_elements import Elements
 
 # What TMA can add: see TileLang's src/cuda/op/atomic_add.cc.
 TMA_SUMS = (F16, BF16, F32, I32)
+_BATCHED = 8
 
 
 class OperationWriter(ExpressionWriter):
@@ -137,11 +139,15 @@ class OperationWriter(ExpressionWriter):
         if kind == "generic" or (word == "abssum" and not clears):
             return call("reduce", *boxes, quoted(word), str(axis), str(clears))
         propagates = kind == "nan" and reduction.op in ("min", "max") and source.dtype in HALVES
+        # A batch has to divide a thread's own results, of which only a large tile has several.
+        size = math.prod(shape_of(source))
+        is_large = size.bit_count() == 1 and size >= _BATCHED * self.mapped.threads and stmt.buffer.size > 1
         return call(
             f"reduce_{word}",
             *boxes,
             dim=axis - len(source.indices) if kind == "from-end" else axis,
             clear=None if clears else False,
+            batch=2 if kind == "batch" and is_large else None,
             nan_propagate=propagates or None,
         )
 
@@ -217,6 +223,15 @@ class OperationWriter(ExpressionWriter):
             keywords = {"use_tma": True} if uses_tma else {"memory_order": order}
             return [call(function, *reversed(self.boxes(value, stmt)), **keywords)]
         target = self.box(stmt) if is_box(stmt.indices) else self.element(stmt.buffer, stmt.indices)
+        if isinstance(value, Cast) and self.style.casts == "implicit" and _widens(value):
+            value = value.value
         is_bound = stmt.old is not None
         update = call(function, target, self.expr(value), memory_order=order, return_prev=is_bound or None)
         return [update if stmt.old is None else f"{self.name(stmt.old.name)} = {update}"]
+
+
+def _widens(cast: Cast) -> bool:
+    """Tell whether a cast keeps every value, and converts between types that CUDA C++ converts itself."""
+    source, target = cast.value.dtype, cast.dtype
+    is_kept = source.bits >= 8 and not source.is_fp8 and target.min <= source.min and source.max <= target.max
+    return is_kept and source.bits < target.bits and source.is_float == target.is_float

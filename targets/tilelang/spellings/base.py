@@ -18,7 +18,7 @@ from tilefuzz.targets.tilelang.variables import first_stores
 from tilefuzz.targets.tir.writer import TirWriter
 from tilefuzz.transforms.bodies import contains
 
-HOPPER = 90
+HOPPER, BLACKWELL = 90, 100
 HALVES = (F16, BF16)
 _ALIASES = {I16: "short", I32: "int", I64: "long", U32: "uint", F16: "half", F32: "float", F64: "double"}
 # `tilelang.language` has no object for these.

@@ -3,7 +3,7 @@
 from tilefuzz.ir.expressions import Buffer, Load, PaddedLoad, Slice
 from tilefuzz.ir.shapes import region_shape
 from tilefuzz.ir.statements import WARP, Write
-from tilefuzz.targets.tilelang.choices import PLAIN
+from tilefuzz.targets.tilelang.choices import PLAIN, VIEWS
 from tilefuzz.targets.tilelang.operations.forms import is_whole
 from tilefuzz.targets.tilelang.spellings.base import HOPPER, KernelWriter, call, quoted
 from tilefuzz.targets.tilelang.spellings.layouts import fragment
@@ -38,8 +38,10 @@ def copy(
         case "cyclic" if set(spaces) <= {"param", "shared"} and _have_one_shape(source, target):
             if layout := fragment(writer, region_shape(target.indices), kind):
                 keywords |= {"disable_tma": True, "loop_layout": layout}
-        case "async" if spaces == ("param", "shared") and _is_wide(writer, source, target):
-            return [call("async_copy", *boxes), *_landed(writer)]
+        case "async" | "async-noinc" | "async-arrive" if spaces == ("param", "shared") and _is_wide(
+            writer, source, target
+        ):
+            return [call("async_copy", *boxes), *_landed(writer, kind)]
         case "tma" if tma and _has_tma(writer) and _is_wide(writer, source, target):
             return _bulk(writer, spaces, boxes) or [call("copy", *boxes)]
     return [call("copy", *boxes, **keywords)]
@@ -81,17 +83,17 @@ def _is_wide(writer: KernelWriter, source: Access, target: Access) -> bool:
 def _is_plain_tile(writer: KernelWriter, tile: Buffer) -> bool:
     """Tell whether a tile fits a tensor map's box, and is no view and has no layout and no versions."""
     views = writer.mapped.tiles.views
-    is_view = tile in (*views, *views.values()) or writer.style.temporaries in ("views", "proxies")
+    is_view = tile in (*views, *views.values()) or writer.style.temporaries in VIEWS
     is_moved = is_view or is_carried(writer, tile) or tile in writer.annotated or writer.has_pipeline
     return not is_moved and max(tile.shape) <= _BOX
 
 
-def _landed(writer: KernelWriter) -> list[str]:
+def _landed(writer: KernelWriter, kind: str) -> list[str]:
     """Wait until the `cp.async` copies of all threads are done, by their groups or at an mbarrier."""
-    if writer.style.sync not in ("mbarrier", "expect") or writer.style.capability < HOPPER:
+    if kind == "async" or writer.style.capability < HOPPER:
         return [call("ptx_wait_group", "0"), call("sync_threads")]
     name, wait = mbarrier(writer, writer.mapped.threads)
-    if writer.style.sync == "mbarrier":
+    if kind == "async-noinc":
         return [call("cp_async_barrier_noinc", name), *wait]
     # Without `.noinc`, the instruction adds the arrival that it later makes.
     return [call("ptx_cp_async_barrier", f"{name}[0]"), call("mbarrier_arrive", name), *wait]

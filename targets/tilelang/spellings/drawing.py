@@ -3,11 +3,18 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tilefuzz.ir.case import OptionValue
-from tilefuzz.ir.expressions import Binary, Dot, Math, PaddedLoad, Reduce
+from tilefuzz.ir.expressions import Binary, Cast, Dot, Math, PaddedLoad, Reduce, Transpose
 from tilefuzz.ir.shapes import has_tiles, works_on_tiles
 from tilefuzz.ir.statements import Alloc, Atomic, Barrier, Call, For, If, Kernel, Let, Stmt, WarpOp, Write
 from tilefuzz.ir.walk import expressions, find, header, statements
-from tilefuzz.targets.tilelang.choices import PLAIN, SPELLINGS, TIR_LAUNCHES
+from tilefuzz.targets.tilelang.choices import (
+    CLUSTER_BARRIERS,
+    EXPLICIT_COPIES,
+    MBARRIERS,
+    PLAIN,
+    SPELLINGS,
+    TIR_LAUNCHES,
+)
 from tilefuzz.targets.tilelang.operations.selection import owner
 from tilefuzz.targets.tilelang.spellings.products import ASYNCHRONOUS, BY_HAND, can_be_asynchronous
 from tilefuzz.targets.tilelang.spellings.tensor_cores import can_be_by_hand
@@ -16,9 +23,22 @@ from tilefuzz.targets.tilelang.spellings.tensor_cores import can_be_by_hand
 _PLAIN_ODDS = dict.fromkeys(SPELLINGS, 2.0) | {
     **dict.fromkeys(("front_end", "tensors", "shapes", "accesses"), 4.0),
     **dict.fromkeys(
-        ("reduce", "pipeline", "pads", "launch", "calls", "statements", "operators", "warps"), 1.0
+        (
+            "reduce",
+            "pipeline",
+            "pads",
+            "launch",
+            "calls",
+            "casts",
+            "transpose",
+            "statements",
+            "operators",
+            "warps",
+        ),
+        1.0,
     ),
-    **dict.fromkeys(("math", "gemm", "sync", "variables", "thread"), 0.5),
+    **dict.fromkeys(("math", "gemm", "variables", "thread"), 0.5),
+    "sync": 0.25,
     "carrier": 1.0,
     "serial": 4.0,
 }
@@ -30,10 +50,11 @@ _WEIGHTS = {
     **{("hints", value): 3 * _USUAL for value in SPELLINGS["hints"] if value != "likely"},
     # The conditions of these are seldom met.
     **dict.fromkeys(
-        (("copy", "async"), ("copy", "tma"), ("pipeline", "roles"), ("math", "fast")), 3 * _USUAL
+        (*(("copy", each) for each in EXPLICIT_COPIES), ("pipeline", "roles"), ("math", "fast")), 3 * _USUAL
     ),
-    **dict.fromkeys((("sync", "mbarrier"), ("sync", "expect"), ("gemm", "ptx")), 3 * _USUAL),
-    **dict.fromkeys((("thread", "leader"), ("thread", "return"), ("thread", "groups")), 3 * _USUAL),
+    **dict.fromkeys((*(("sync", each) for each in MBARRIERS), ("gemm", "ptx")), 3 * _USUAL),
+    **dict.fromkeys((("sync", each) for each in CLUSTER_BARRIERS), 4 * _USUAL),
+    **dict.fromkeys((("thread", each) for each in SPELLINGS["thread"] if each != "bindings"), 3 * _USUAL),
     **dict.fromkeys(
         (("vectors", "pairs"), ("vectors", "words"), ("vectors", "async"), ("variables", "registers")),
         2 * _USUAL,
@@ -76,6 +97,7 @@ def spellings_for(kernel: Kernel) -> dict[str, Sequence[OptionValue]]:
         "unroll": "unrolled" in kinds,
         "pipeline": any(loop.stages for loop in loops),
         "pads": bool(find(kernel, PaddedLoad)),
+        "casts": any(isinstance(each.value, Cast) for each in find(kernel, Atomic)),
         "memory_order": bool(find(kernel, Atomic)),
     }
     options = {key: DRAWN[key] for key, does in bears.items() if does}
@@ -100,7 +122,7 @@ def joins_conditions(kernel: Kernel) -> bool:
 
 def _products(product: Dot) -> Sequence[OptionValue]:
     unfit = ASYNCHRONOUS * (not can_be_asynchronous(product)) + BY_HAND * (not can_be_by_hand(product))
-    return (*_drawn("gemm", without=unfit), *ASYNCHRONOUS * 4 * _USUAL * can_be_asynchronous(product))
+    return _drawn("gemm", without=unfit)
 
 
 def _own_keys(stmt: Stmt) -> Iterator[str]:
@@ -108,4 +130,5 @@ def _own_keys(stmt: Stmt) -> Iterator[str]:
         yield from ("layout", "carrier")
     if isinstance(stmt, Let | Write) and works_on_tiles(stmt):
         yield from ("layout", "carrier", "copy")
+        yield from ["transpose"] * any(len(each.axes) > 2 for each in find(header(stmt), Transpose))
         yield from ["reduce"] * bool(find(header(stmt), Reduce))

@@ -174,6 +174,9 @@ class ExpressionWriter(KernelWriter):
             return [call("stg32" if space == "param" else "sts32", element, word)]
         if style.accesses == "atomic" and dtype in _ATOMIC and space == "param":
             return [call("atomic_store", element, self.expr(stmt.value), memory_order=self._order("release"))]
+        source = stmt.value if style.accesses == "copies" and isinstance(stmt.value, Load) else None
+        if source is not None and {space, self._space(source.buffer)} <= {"param", "shared", "local"}:
+            return [call("copy", self.element(source.buffer, source.indices), element)]
         if style.statements == "builders" and self.storage(stmt.buffer) != "var":
             target = self.name(stmt.buffer.name)
             return [call("buffer_store", target, self.expr(stmt.value), self._list(stmt.indices))]

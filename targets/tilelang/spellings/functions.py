@@ -20,6 +20,8 @@ _SOURCE = """#ifndef imported_min
 #define imported_max(a, b) max(a, b)
 #endif
 """
+# A product of so many factors is within the error that `power` may have.
+_MOST_FACTORS = 4
 # `min.xorsign.abs` came with this compute capability.
 _XORSIGN = 86
 
@@ -110,6 +112,10 @@ def idiom_of(writer: KernelWriter, expr: Expr) -> str | None:
             return _applied(writer, "cdiv", stop - start, divisor)
         case Binary("//", Binary("+", value, Const(less)), Const(step) as divisor) if 0 < less == step - 1:
             return _applied(writer, "ceildiv", value, divisor)
+        case Math("power", (value, Const(exponent))) if exponent in range(_MOST_FACTORS + 1):
+            return call("pow", writer.expr(value), str(int(exponent)))
+        case Binary("*", Binary("*", first, second), third) if first == second == third and dtype is F32:
+            return call("pow", writer.expr(first), "3")
         case Binary("*", left, right) if left == right and dtype is F32:
             return call("pow", writer.expr(left), "2")
         case Binary("*", value, Const(factor)) if dtype is F32 and math.frexp(factor)[0] == 0.5:

@@ -90,9 +90,10 @@ def _as_in_tir(writer: KernelWriter, body: list[str]) -> list[str]:
         *indent([call("reads"), call("writes"), *body]),
     ]
     for name, extent, tag in reversed(axes):
-        if launch == "loops":
+        # From 0.1.16 on, only loops over blocks count as a launch (`materialize_kernel_launch.cc`).
+        if launch == "loops" and "block" in tag:
             lines = [f"for {name} in {call('thread_binding', extent, thread=tag)}:", *indent(lines)]
-        elif launch == "threads":
+        elif launch != "attributes":
             lines = [f"with {call('launch_thread', tag, extent)} as {name}:", *indent(lines)]
         else:
             domain = call("Range", "0", extent)

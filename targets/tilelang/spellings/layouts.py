@@ -8,7 +8,7 @@ from tilefuzz.ir.statements import Atomic, Body, For, Stmt
 from tilefuzz.ir.traits import bodies
 from tilefuzz.ir.walk import find
 from tilefuzz.targets.outside.writer import type_name
-from tilefuzz.targets.tilelang.choices import EXPLICIT_COPIES, PLAIN
+from tilefuzz.targets.tilelang.choices import EXPLICIT_COPIES, PLAIN, VIEWS
 from tilefuzz.targets.tilelang.spellings.base import KernelWriter, call, quoted
 from tilefuzz.targets.tilelang.spellings.temporaries import is_carried
 
@@ -20,7 +20,7 @@ def annotations(writer: KernelWriter) -> list[str]:
     """Write `T.annotate_layout`, and note the buffers that it names."""
     mapped, layouts = writer.mapped, {}
     # A pointer, a view and a vector all count on rows as they are.
-    if writer.style.vectors != PLAIN or writer.style.temporaries in ("views", "proxies"):
+    if writer.style.vectors != PLAIN or writer.style.temporaries in VIEWS:
         return []
     for buffer, storage in mapped.buffers.items():
         kind = writer.style_of(buffer).layout

@@ -5,23 +5,26 @@ from dataclasses import replace
 
 from tilefuzz.ir.dtypes import I8
 from tilefuzz.ir.expressions import Buffer, Dot
-from tilefuzz.ir.shapes import shape_of
 from tilefuzz.ir.statements import For, Kernel
 from tilefuzz.ir.walk import find, header, statements
 from tilefuzz.targets.tilelang.choices import PLAIN
 from tilefuzz.targets.tilelang.operations.selection import owner
-from tilefuzz.targets.tilelang.spellings.base import HALVES, HOPPER, KernelWriter, call
-from tilefuzz.targets.tilelang.spellings.tensor_cores import GROUP_ROWS, HandWrittenProduct, can_be_by_hand
+from tilefuzz.targets.tilelang.spellings.base import BLACKWELL, HALVES, HOPPER, KernelWriter, call
+from tilefuzz.targets.tilelang.spellings.tensor_cores import (
+    GROUP_ROWS,
+    HandWrittenProduct,
+    can_be_by_hand,
+    wgmma,
+)
 from tilefuzz.targets.tilelang.spellings.threads import WARP_GROUP
 from tilefuzz.targets.tilelang.style import Style
 
-BLACKWELL = 100
 ASYNCHRONOUS, BY_HAND = ("async", "groups"), ("emitter", "ptx")
 
 
 def can_be_asynchronous(product: Dot) -> bool:
-    """Tell whether a warp group can take a product: see `AllowWgmma` in TileLang's src/cuda/op/gemm.cc."""
-    return product.left.dtype in HALVES and shape_of(product)[-2] == GROUP_ROWS
+    """Tell whether a warp group can take a product, once that is padded."""
+    return product.left.dtype in HALVES and can_be_by_hand(product)
 
 
 def gemm(
@@ -42,9 +45,16 @@ def gemm(
         return _by_hand(writer, product, result)
     factors = (each for each in find((product.left, product.right), Buffer) if each.dtype in HALVES)
     fits = writer.mapped.threads == WARP_GROUP and all(writer.storage(each) == "shared" for each in factors)
-    if kind in ASYNCHRONOUS and fits and can_be_asynchronous(product) and _has_wgmma(writer):
-        return _wgmma(writer, result, operands, keywords)
-    return plain
+    if not (kind in ASYNCHRONOUS and can_be_asynchronous(product) and _has_wgmma(writer)):
+        return plain
+    if fits and result.shape[0] == GROUP_ROWS:
+        return wgmma(writer.name(result.name), result.size, operands, keywords, is_grouped=kind == "groups")
+    is_one_group = writer.mapped.threads == WARP_GROUP
+    return (
+        HandWrittenProduct(writer, product, result).with_wgmma_gemm(is_grouped=kind == "groups")
+        if is_one_group
+        else plain
+    )
 
 
 def with_warp_group(kernel: Kernel, style: Style) -> Style:
@@ -60,7 +70,7 @@ def with_warp_group(kernel: Kernel, style: Style) -> Style:
 
 
 def _has_tensor_memory(style: Style, product: Dot) -> bool:
-    return style.capability == BLACKWELL and product.left.dtype in HALVES and can_be_by_hand(product)
+    return style.capability == BLACKWELL and can_be_asynchronous(product)
 
 
 def _has_wgmma(writer: KernelWriter) -> bool:
@@ -79,14 +89,3 @@ def _by_hand(writer: KernelWriter, product: Dot, result: Buffer) -> list[str]:
     if _has_wgmma(writer):
         return written.with_wgmma(left_in_registers=style.operands in ("left", "both"))
     return written.with_mma()
-
-
-def _wgmma(
-    writer: KernelWriter, result: Buffer, operands: tuple[str, str], keywords: Mapping[str, object]
-) -> list[str]:
-    name, is_grouped = writer.name(result.name), writer.style_of(result).gemm == "groups"
-    return [
-        call("wgmma_mma" if is_grouped else "wgmma_gemm", *operands, name, **keywords),
-        call("warpgroup_wait" if is_grouped else "wait_wgmma", "0"),
-        call("warpgroup_fence_operand", name, num_regs=result.size * result.dtype.bits // 32 // WARP_GROUP),
-    ]

@@ -5,7 +5,7 @@ into more of it, and from there into the accumulator.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +22,7 @@ from tilefuzz.transforms.tile_elements import Elements
 EDGE, GROUP_ROWS = 16, 64
 # The elements of a square that one thread holds, and those of a row of one of `wgmma`'s core matrices.
 _HELD = _CORE = 8
+_STAGED = {"transpose_B": True, "clear_accum": True}
 _ABBREVIATIONS = {F16: "fp16", BF16: "bf16", F32: "fp32"}
 
 
@@ -31,6 +32,17 @@ def can_be_by_hand(product: Dot) -> bool:
         product.left.dtype is I8 and product.dtype is I32
     )
     return types_fit and product.right.dtype is product.left.dtype and not any(n % EDGE for n in extents[-3:])
+
+
+def wgmma(
+    result: str, size: int, operands: tuple[str, str], keywords: Mapping[str, object], *, is_grouped: bool
+) -> list[str]:
+    """Have one warp group multiply into a fragment of `f32`, and wait for that."""
+    return [
+        call("wgmma_mma" if is_grouped else "wgmma_gemm", *operands, result, **keywords),
+        call("warpgroup_wait" if is_grouped else "wait_wgmma", "0"),
+        call("warpgroup_fence_operand", result, num_regs=size // WARP_GROUP),
+    ]
 
 
 def _rounded_up(extent: int, unit: int) -> int:
@@ -142,17 +154,22 @@ class HandWrittenProduct:
         staging.append(call("fence_proxy_async"))
         return self._around(staging, self._shared_out(WARP_GROUP, (GROUP_ROWS, EDGE), work))
 
+    def with_wgmma_gemm(self, *, is_grouped: bool) -> list[str]:
+        """Call `T.wgmma_gemm` on a left operand that zeros pad to the rows of a warp group."""
+        shape = rows, columns = _rounded_up(self._rows, GROUP_ROWS), self._columns
+        operands, staging = self._staged_rows(*shape)
+        registers = self._padded_result(shape)
+        work = wgmma(registers, rows * columns, operands, _STAGED, is_grouped=is_grouped)
+        staging = [call("clear", operands[0]), *staging, call("fence_proxy_async")]
+        return self._around(staging, [*work, call("copy", registers, self._sums)])
+
     def with_tcgen05(self, *, arrives_itself: bool) -> list[str]:
         """Multiply into tensor memory, with operands that zeros pad to a shape that `tcgen05.mma` takes."""
         writer, dtype = self.writer, self.writer.dtype(F32)
         shape = rows, columns = _rounded_up(self._rows, WARP_GROUP), _rounded_up(self._columns, GROUP_ROWS)
         (left, right), staging = self._staged_rows(rows, columns)
         memory = writer.declare("tm", call("alloc_tmem", str(shape), dtype))
-        registers, self._sums = (
-            writer.declare("fr", call("alloc_fragment", str(shape), dtype)),
-            self._shared(shape, F32),
-        )
-        (barrier, wait), keywords = mbarrier(writer, 1), {"transpose_B": True, "clear_accum": True}
+        registers, (barrier, wait), keywords = self._padded_result(shape), mbarrier(writer, 1), _STAGED
         if arrives_itself:
             work = [call("tcgen05_gemm", left, right, memory, **keywords, mbar=barrier), *wait]
         else:
@@ -169,6 +186,11 @@ class HandWrittenProduct:
     @cached_property
     def _sums(self) -> str:
         return self._shared(self.result.shape, self.result.dtype)
+
+    def _padded_result(self, shape: tuple[int, int]) -> str:
+        """Give the sums a larger shape, and give a fragment of that."""
+        self._sums = self._shared(shape, F32)
+        return self.writer.declare("fr", call("alloc_fragment", str(shape), self.writer.dtype(F32)))
 
     def _steps(self, trip: list[str]) -> list[str]:
         return [f"for {self._k} in T.serial({self._depth // EDGE}):", *indent(trip)]

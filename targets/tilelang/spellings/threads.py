@@ -6,8 +6,8 @@ from tilefuzz.ir.statements import WARP, If, WarpOp
 from tilefuzz.ir.walk import buffers_read, find
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.writer import indent
-from tilefuzz.targets.tilelang.choices import PERSISTENT
-from tilefuzz.targets.tilelang.spellings.base import HOPPER, KernelWriter, call, quoted
+from tilefuzz.targets.tilelang.choices import CLUSTER_BARRIERS, PERSISTENT
+from tilefuzz.targets.tilelang.spellings.base import BLACKWELL, HOPPER, KernelWriter, call, quoted
 
 WARP_GROUP = 4 * WARP
 # TileLang counts its own named barriers up from 0, and the hardware has 16.
@@ -92,21 +92,23 @@ def on_first_thread(writer: KernelWriter, stmt: If) -> list[str] | None:
     return None
 
 
-def mbarrier(writer: KernelWriter, arrivals: int) -> tuple[str, list[str]]:
+def mbarrier(writer: KernelWriter, arrivals: int, maker: str = "alloc_barrier") -> tuple[str, list[str]]:
     """Declare an mbarrier. Give its name, and the lines with which every thread waits for its next phase."""
-    name = writer.declare("mb", call("alloc_barrier", str(arrivals)))
+    name = writer.declare("mb", call(maker, str(arrivals)))
     phase = writer.declare("ph", call("alloc_var", quoted("int32"), init=0))
-    wait = "barrier_wait" if writer.style.statements == "python" else "mbarrier_wait_parity"
+    wait = "barrier_wait" if writer.style.sync == "phases" else "mbarrier_wait_parity"
     return name, [call(wait, name, phase), f"{phase} = {phase} ^ 1"]
 
 
 def arrival(writer: KernelWriter, name: str) -> list[str]:
     """Arrive at an mbarrier. Under `expect`, each thread announces that no further bytes are to come."""
+    if writer.style.sync == "phases":
+        return [call("barrier_arrive", name)]
     match writer.style.sync == "expect", writer.style.statements:
-        case False, "builders":
+        case False, "builders" | "blocks":
             return [call("ptx_arrive_barrier", f"{name}[0]")]
-        case False, spelling:
-            return [call("barrier_arrive" if spelling == "python" else "mbarrier_arrive", name)]
+        case False, _:
+            return [call("mbarrier_arrive", name)]
         case True, "builders" | "blocks":
             return [call("ptx_arrive_barrier_expect_tx", f"{name}[0]", "0")]
         case True, "python" | "capitals":
@@ -119,6 +121,9 @@ def barrier(writer: KernelWriter) -> list[str]:
     sync, threads = writer.style.sync, writer.mapped.threads
     if sync == "storage":
         return [call("tvm_storage_sync", quoted("shared"))]
+    # The emulator has no clusters, so these are for the architectures whose code may be only compiled.
+    if sync in CLUSTER_BARRIERS and writer.style.capability >= BLACKWELL and _has_whole_warps(writer):
+        return _cluster_barrier(writer)
     match sync if _has_whole_warps(writer) else None:
         case "named":
             return [call("sync_threads", str(_OWN_BARRIER), str(threads))]
@@ -128,10 +133,20 @@ def barrier(writer: KernelWriter) -> list[str]:
             return [call("sync_warp")]
         case "count" | "and" | "or":
             return [call(f"syncthreads_{sync}", "1")]
-        case "mbarrier" | "expect" if writer.style.capability >= HOPPER:
+        case "mbarrier" | "phases" | "expect" if writer.style.capability >= HOPPER:
             name, wait = mbarrier(writer, threads)
             return [*arrival(writer, name), *wait]
     return [call("sync_threads")]
+
+
+def _cluster_barrier(writer: KernelWriter) -> list[str]:
+    """Write a barrier for the block's cluster, which has only that block."""
+    if writer.style.sync == "cluster":
+        return [call("cluster_sync")]
+    if writer.style.sync == "cluster-split":
+        return [call("cluster_arrive"), call("cluster_wait")]
+    name, wait = mbarrier(writer, writer.mapped.threads, "alloc_cluster_barrier")
+    return [call("ptx_arrive_cluster_barrier", f"{name}[0]", call("block_rank_in_cluster")), *wait]
 
 
 def _handshake(writer: KernelWriter) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilefuzz.ir.dtypes import F32, I32, U32, DType
 from tilefuzz.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Math, Var
-from tilefuzz.ir.statements import Atomic, For, Store
+from tilefuzz.ir.statements import Atomic, Body, For, Store
 from tilefuzz.ir.walk import buffers_read, buffers_written, expressions, find, substitute, walk
 from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 from tilefuzz.targets.outside.writer import indent, type_name
@@ -22,6 +22,7 @@ _PAIRS = {"+": "add2", "-": "sub2", "*": "mul2", "min": "min2", "max": "max2"}
 # `PrintType` in TileLang's src/cuda/codegen/codegen_cuda.cc has no wider vectors.
 _MOST_BITS, _MOST_SHORTS = 256, 8
 _SHARED_BITS, _WORD = 128, 32
+_MOST_ADDED = 4
 
 
 class _ScalarOnlyError(Exception):
@@ -32,13 +33,18 @@ def vectorized(writer: KernelWriter, nest: Sequence[For]) -> list[str] | None:
     """Write a `vectorized` loop, or a `parallel` nest that the threads share out, if it allows vectors."""
     extents = [constant_trips(inner) or 0 for inner in nest]
     is_counted = all(extents) and all(counts_from_zero(inner) and inner.var.dtype is I32 for inner in nest)
-    if writer.style.vectors == PLAIN or writer.has_pipeline or not is_counted or len(nest[-1].body) != 1:
+    if writer.style.vectors == PLAIN or writer.has_pipeline or not is_counted or not nest[-1].body:
         return None
-    (stmt,) = nest[-1].body
-    if not isinstance(stmt, Store | Atomic):
+    stmt, uses = nest[-1].body[0], nest[-1].body[1:]
+    is_fetch = (
+        isinstance(stmt, Atomic) and stmt.old is not None and all(isinstance(each, Store) for each in uses)
+    )
+    if not isinstance(stmt, Store | Atomic) or (uses and not is_fetch):
         return None
     is_spread = nest[0].kind == "parallel"
     storages = {writer.storage(buffer) for buffer in find(stmt, Buffer)}
+    if any(writer.storage(buffer) in ("fragment", "reducer") for buffer in find(uses, Buffer)):
+        return None
     if not storages <= {"param", "shared", "var", *["local"] * (not is_spread)}:
         return None
     dtypes = {
@@ -46,12 +52,13 @@ def vectorized(writer: KernelWriter, nest: Sequence[For]) -> list[str] | None:
         *(each.dtype for each in expressions(stmt.value) if isinstance(each, Load | Cast)),
     }
     most = 2 if writer.style.vectors == "pairs" else writer.style.lanes
+    most = min(most, _MOST_ADDED) if isinstance(stmt, Atomic) else most
     lanes = min(most, extents[-1] & -extents[-1], *map(_most_lanes, dtypes))
     if lanes < 2:
         return None
     try:
         vectors = _Vectors(writer, nest[-1].var, lanes)
-        lines = vectors.store(stmt) if isinstance(stmt, Store) else vectors.atomic(stmt)
+        lines = vectors.store(stmt) if isinstance(stmt, Store) else vectors.atomic(stmt, uses)
     except _ScalarOnlyError:
         return None
     variables, shape = [writer.name(inner.var.name) for inner in nest], (*extents[:-1], extents[-1] // lanes)
@@ -147,14 +154,31 @@ class _Vectors:
             return call("Shuffle", f"[{vector}]", f"[{lane}]")
         return call("extract_lane", vector, str(lane))
 
-    def atomic(self, stmt: Atomic) -> list[str]:
+    def atomic(self, stmt: Atomic, uses: Body) -> list[str]:
+        """Write an atomic sum of a vector. The statements that use its old value follow, lane by lane."""
         target, value = Load(stmt.buffer, stmt.indices), stmt.value
-        is_sum = stmt.op == "add" and stmt.old is None and target.dtype in (*HALVES, F32)
-        if not (is_sum and self.lanes <= 4 and isinstance(value, Load) and stmt.buffer.scope == "param"):
+        is_sum = stmt.op == "add" and target.dtype in (*HALVES, F32)
+        if not (is_sum and isinstance(value, Load) and stmt.buffer.scope == "param"):
             raise _ScalarOnlyError
         if not (self._has_address(target) and self._has_address(value)):
             raise _ScalarOnlyError
-        return [call(f"atomic_addx{self.lanes}", self._lane(target, 0), self._lane(value, 0))]
+        function, operands = f"atomic_addx{self.lanes}", [self._first(target), self._first(value)]
+        if stmt.old is None:
+            return [call(function, *operands)]
+        vector = self.writer.helper("v")
+        lines = [f"{vector} = {call(function, *operands, return_prev=True)}"]
+        for lane in range(self.lanes):
+            old = Var(self.writer.helper("o"), stmt.old.dtype)
+            lines.append(f"{self.writer.name(old.name)} = {self._extracted(vector, lane)}")
+            lines += self.writer.body(substitute(uses, {stmt.old: old, self.var: self._at(self.var, lane)}))
+        return lines
+
+    def _first(self, access: Load) -> str:
+        """Name a vector by its first element under `words`, and otherwise as a slice."""
+        element = self._lane(access, 0)
+        if self.writer.style.vectors == "words":
+            return element
+        return f"{element[:-1]}:{self._scalar(access.indices[-1], self.lanes)}]"
 
     def _value(self, expr: Expr) -> str:
         writer, style = self.writer, self.writer.style

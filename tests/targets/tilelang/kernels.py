@@ -145,3 +145,18 @@ def kernel(A: f64[8, 4], B: f64[8], C: i32[9]):
     for j in range(8):
         C[j + 1] = C[j] + 1
 """)
+BATCHES = parse("""
+def kernel(A: f32[32, 32], R: f32[32], X: i32[2, 4, 8], Y: i32[2, 8, 4]):
+    R[:] = sum(A[:, :], axis=1)
+    x = X[:, :, :] + 1
+    t = transpose(x, (0, 2, 1))
+    Y[:, :, :] = t
+""")
+ATOMICS = parse("""
+def kernel(A: f32[32], V: f32[32], Old: f32[32], S: i16[1], N: i32[2]):
+    for i in parallel(32):
+        old = atomic_add(A[i], V[i])
+        Old[i] = old
+    N[1] = N[0]
+    atomic_add(N[0], i32(S[0]))
+""")

@@ -33,8 +33,8 @@ def test_ampere_is_not_drawn_for_a_product_of_8_bit_floats():
 
 
 def test_a_product_gets_only_the_spellings_that_its_shape_and_types_allow():
-    assert product(64, 32)["gemm.C"] == {"plain", "async", "groups", "emitter", "ptx"}
-    assert product(16, 16)["gemm.C"] == {"plain", "emitter", "ptx"}
+    assert product(16, 16)["gemm.C"] == {"plain", "async", "groups", "emitter", "ptx"}
+    assert product(16, 8)["gemm.C"] == {"plain"}
     assert product(16, 16, "e4m3")["gemm.C"] == {"plain"}
 
 

@@ -12,7 +12,7 @@ from tilefuzz.harness.checking.judge import judge_batch
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.errors import UnsupportedError
-from tilefuzz.targets.tilelang.choices import SPELLINGS
+from tilefuzz.targets.tilelang.choices import CLUSTER_BARRIERS, SPELLINGS
 from tilefuzz.targets.tilelang.style import Style
 from tilefuzz.targets.tilelang.writer import write
 
@@ -45,18 +45,21 @@ WARPS warps=tir operators=nodes
 WARPS warps=match hints=registers
 FUNCTIONS math=fast operators=functions
 FUNCTIONS math=ieee
-TILES vectors=ramps lanes=8 reduce.D=generic memory_order=relaxed
+TILES vectors=ramps lanes=8 reduce.D=generic
 TILES vectors=pairs reduce.D=from-end
 TILES vectors=lanes reduce.D=nan
 TILES vectors=async lanes=8
+BATCHES reduce.R=batch transpose.t=batched
+ATOMICS vectors=ramps casts=implicit accesses=copies
+WORKSPACE sync=phases
 SUMS variables=initialized serial=vectorized
 TILES vectors=words front_end=eager carrier.x=bfloat16x8
 TILES copy.x=async copy.y=tma copy.w=corner copy.B=tma pads=annotated
-TILES copy.x=async sync=mbarrier copy.y=width-2 copy.w=evict-first copy.z=sync layout.e=cyclic
-TILES copy.x=async sync=expect copy.y=cluster copy.w=evict-last layout.e=blocked memory_order=acq_rel
+TILES copy.x=async-noinc copy.y=width-2 copy.w=evict-first copy.z=sync layout.e=cyclic
+TILES copy.x=async-arrive copy.y=cluster copy.w=evict-last layout.e=blocked memory_order=acq_rel
 TILES copy.x=cyclic scope.x=shared layout.y=swizzled scope.y=shared layout.w=blocked scope.w=shared
 PRODUCT gemm.C=async threads=128
-PRODUCT gemm.C=groups threads=128
+SHORT_PRODUCT gemm.C=groups threads=128
 PRODUCT gemm.C=emitter threads=64
 SHORT_PRODUCT gemm.C=ptx
 SHORT_PRODUCT gemm.C=ptx threads=96
@@ -69,10 +72,12 @@ PIPELINE pipeline=annotated specialize=off
 PIPELINE pipeline=depths specialize=scheduled threads=128
 PIPELINE pipeline=roles threads=64
 """.strip().splitlines()
-# TileLang fails on the first. The others differ from a row above only in a number or a word.
 ONLY_WRITTEN = [
+    # The emulator has no clusters.
+    *(f"WORKSPACE sync={kind} capability=100" for kind in CLUSTER_BARRIERS),
+    # TileLang fails on `T.likely`. The others differ from a row above only in a number or a word.
     "SCALARS hints=likely parallel=width-4",
-    *(f"TILES memory_order={order}" for order in ("consume", "release", "seq_cst")),
+    *(f"TILES memory_order={order}" for order in ("relaxed", "consume", "release", "seq_cst")),
 ]
 
 
@@ -122,6 +127,8 @@ def test_each_spelling_changes_the_text(row):
         ("SHORT_PRODUCT gemm.C=ptx threads=64", "T.ptx_mma("),
         ("SHORT_PRODUCT gemm.C=ptx threads=128", "T.ptx_wgmma_ss("),
         ("SHORT_PRODUCT gemm.C=ptx capability=100", "threads=128"),
+        ("ATOMICS vectors=ramps", "T.atomic_addx4(A[i * 4:i * 4 + 4], V[i * 4:i * 4 + 4], return_prev=True)"),
+        ("BATCHES transpose.t=batched", "T.transpose("),
         ("SUMS variables=initialized", 'T.alloc_var("float64", init=16777217.0)'),
         ("SUMS serial=vectorized", "for k in T.vectorized(4):"),
         # Its trips depend on each other through different elements.
