@@ -57,9 +57,9 @@ class TensorMap:
 class Job:
     """One case: its launches, in order, once per run.
 
-    `scratch` sizes uninitialised global buffers, in bytes. `steps` is about how many loop steps the longest
-    run takes when interpreted; the lower it is, the sooner the emulator calls a loop endless. With None,
-    only a loop that repeats its whole state is endless. `maps` has the parameters that are tensor maps.
+    `scratch` sizes uninitialised global buffers, in bytes. `trips` is the most that a thread can need to go
+    round loops, after which and a margin the emulator calls a loop endless. With None, only a loop that
+    repeats its whole state is endless. `maps` has the parameters that are tensor maps.
     `addresses` tells the emulator where to put some buffers, for a program that passes pointers as numbers.
     Each is a multiple of 2**40, below 2**62.
     """
@@ -67,7 +67,7 @@ class Job:
     launches: tuple[Launch, ...]
     runs: Sequence[Arguments]
     scratch: Mapping[str, int] = field(default_factory=dict)
-    steps: int | None = 10**6
+    trips: int | None = 4 * 10**6
     maps: Mapping[str, TensorMap] = field(default_factory=dict)
     addresses: Mapping[str, int] = field(default_factory=dict)
 

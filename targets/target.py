@@ -264,5 +264,9 @@ class Target(ABC):
         """All the time that the target's own child processes, living or dead, have used so far."""
         return 0.0
 
+    def restart(self) -> bool:
+        """Give the compiler a fresh process, and tell whether it has one of its own."""
+        return False
+
     def close(self) -> None:  # noqa: B027 - most targets have nothing to stop
         """Stop the target's processes and remove its files."""

@@ -22,6 +22,7 @@ from tilefuzz.devices.emulator.tensor_maps import encode
 from tilefuzz.ir.outcomes import Observation, Verdict
 
 Kernels = Callable[[str], Kernel]
+SPARE_TRIPS = 30_000
 KEPT_KERNELS = 16
 
 
@@ -51,10 +52,7 @@ class Emulator:
 
 
 def max_trips(job: Job) -> int:
-    """A schedule may recompute a producer for each element of its consumer, which squares the work."""
-    if job.steps is None:
-        return sys.maxsize
-    return 30_000 + min(job.steps**2, 4 * max(job.steps, 10**6))
+    return sys.maxsize if job.trips is None else SPARE_TRIPS + job.trips
 
 
 def run_job(job: Job, kernels: Kernels, host: Host) -> list[Observation]:

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -47,7 +47,7 @@ GRACE_SECONDS = 20.0
 GUIDED_SHARE = 0.8
 LEAST_SCRATCH_BYTES = 64 * 2**20
 
-Task = Callable[[Checker], None]
+Task = partial[None]
 
 
 class Campaign:
@@ -65,6 +65,7 @@ class Campaign:
         self.plan, self._checkers, self._parents = plan, checkers, parents
         self._guide = Guide(plan) if plan.is_guided else None
         identity, self._started = checkers[0].identity, time.monotonic()
+        self._seconds_by_task = defaultdict[str, float](float)
         files, baseline_files = checkers[0].worker.call(START_SECONDS, fingerprints)
         self.ledger = Ledger(plan, store, state, identity, files, self._times, baseline_files)
         self._feedback, self._warm = Feedback(plan.aim) if plan.has_feedback else None, list(plan.warm_start)
@@ -103,6 +104,7 @@ class Campaign:
             "seconds": round(time.monotonic() - self._started, 2),
             "cpu_seconds": round(self.cpu_seconds, 2),
             "compiler_cpu_seconds": round(sum(c.worker.compiler_cpu_seconds for c in self._checkers), 2),
+            "cpu_seconds_by_task": {name: round(spent, 2) for name, spent in self._seconds_by_task.items()},
         }
 
     def run(self, on_progress: Callable[[], None], on_end: Callable[[], None]) -> None:
@@ -141,8 +143,10 @@ class Campaign:
             if task is None:
                 time.sleep(0.05)
                 continue
+            began = checker.worker.cpu_seconds
             task(checker)
             with self._lock:
+                self._seconds_by_task[task.func.__name__.lstrip("_")] += checker.worker.cpu_seconds - began
                 self._running -= 1
 
     def _next_task(self, checker: Checker) -> Task | None:
@@ -294,7 +298,7 @@ class Campaign:
             return [record(index, family, case, replace(lost.outcome, skipped_steps=refused))]
 
     def _confirm(self, failures: Sequence[Failure], checker: Checker) -> None:
-        checker.worker.stop()
+        checker.worker.refresh()
         for failure in failures:
             again = checker.check(failure.case)
             # A compiler with no room for its files fails in all manner of ways.

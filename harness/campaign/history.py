@@ -112,7 +112,7 @@ class Replay:
             outcome = checker.provoke_crash(failure.case, outcome, partial(self._is_alike, failure))
         if outcome.verdict.is_finding and not self._is_alike(failure, outcome):
             # A process can die once for reasons of its own.
-            checker.worker.stop()
+            checker.worker.refresh()
             outcome = checker.check(failure.case)
         return outcome
 

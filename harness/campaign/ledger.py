@@ -51,6 +51,8 @@ class Ledger:
         self._earlier, self._falls = list(self.runs.values()), list[str]()
         # A seed that is used again draws these once more, and one case is one failure.
         self._failed_recheck = set[str]()
+        # The next commit stores these too.
+        self._recounted = set[Bucket]()
         last = self._earlier[-1] if self._earlier else None
         self.run = self._next_run(state.last_run + 1, identity, (files, baseline_files), last)
         self.series = self._series(state.series.get(self.run.series))
@@ -158,7 +160,16 @@ class Ledger:
             passed_in = self.passing.failed(record.key, outcome.device or self.run.identity.device)
             if passed_in or outcome.verdict.is_finding:
                 origin = replace(origin, cpu_seconds=self._times()["cpu_seconds"])
-                self.suspect(Failure(record.text, outcome, origin, passed_in=passed_in))
+                self._failed(Failure(record.text, outcome, origin, passed_in=passed_in))
+
+    def _failed(self, failure: Failure) -> None:
+        """An error with the blame and the words of one that has been confirmed is only counted."""
+        is_old = failure.outcome.verdict is Verdict.INTERNAL_ERROR and not failure.passed_before
+        if is_old and (finding := self.groups.explanation(failure)):
+            finding.count += 1
+            self._recounted.add(self.groups.bucket_for(failure))
+        else:
+            self.suspect(failure)
 
     def harness_error(self, outcome: Outcome, text: str) -> None:
         self.folder.save_harness_error(self.run.number, outcome, text)
@@ -222,7 +233,8 @@ class Ledger:
         self.run.state = state
 
     def commit(self, buckets: Collection[Bucket] = ()) -> None:
-        run = self.run
+        run, buckets = self.run, list(dict.fromkeys([*buckets, *self._recounted]))
+        self._recounted.clear()
         for bucket in buckets:
             bucket.count_explained(in_order=not self.plan.is_timed)
             for finding in bucket.findings:

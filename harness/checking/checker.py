@@ -77,7 +77,7 @@ class Checker:
         for _ in range(CRASH_RETRIES):
             if outcome.verdict not in (Verdict.PASS, Verdict.CRASH) or is_as_before(outcome):
                 break
-            self.worker.stop()
+            self.worker.refresh()
             again = self.check(case)
             outcome = outcome if again.verdict is Verdict.PASS else again
         return outcome

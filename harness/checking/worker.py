@@ -128,6 +128,12 @@ class Worker:
         self.start()
         return self._submit(seconds, task, args, kwargs)
 
+    def refresh(self) -> None:
+        """Have the next case meet a fresh compiler. Where that is enough, precompiled headers are kept."""
+        # A kernel may have spoilt a card's context.
+        if not (self._identity and self._identity.device != "gpu" and self.call(START_SECONDS, restart)):
+            self.stop()
+
     def stop(self) -> None:
         """End the process. The next call starts a fresh one."""
         with self._lock:
@@ -230,6 +236,10 @@ def run_task(
     in_children = sum(build.child_cpu_seconds for build in builds)
     in_compilers = sum(build.compiler_cpu_seconds for build in builds)
     return value, os.getpid(), (time.process_time() + in_children, in_compilers)
+
+
+def restart(target: Target) -> bool:
+    return all(build.restart() for build in (target, target.baseline) if build)
 
 
 def prove_target(target: Target) -> Identity:

@@ -158,4 +158,4 @@ def job_of(case: Case, program: Program) -> Job:
     )
     runs = [arguments_of(case.kernel, run) for run in case.inputs]
     # Every loop that the compiler writes is counted, so none should be taken for an endless one.
-    return Job(launches, runs, program.scratch, LOOP_STEPS)
+    return Job(launches, runs, program.scratch, 4 * LOOP_STEPS)

@@ -187,6 +187,10 @@ class OutsideTarget(Target):
     def child_cpu_seconds(self) -> float:
         return self.runner.cpu_seconds
 
+    def restart(self) -> bool:
+        self.runner.close()
+        return True
+
     def close(self) -> None:
         self.opened.close()
 

@@ -12,6 +12,8 @@ from tilefuzz.devices.device import Job, Launch, TensorMap
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
+from tilefuzz.ir.shapes import has_tiles
+from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.tilelang.back_ends import BLACKWELL, HOPPER
 from tilefuzz.targets.tilelang.memory import Memory
 
@@ -83,7 +85,13 @@ def batched(case: Case, memory: Memory, code: str, launches: Sequence[Json], tag
         for launch in launches
     )
     runs = [{**memory.arguments(run), **made.numbers} for run in case.inputs]
-    return "\n".join(lines), Job(steps, runs, made.scratch, maps=made.maps)
+    return "\n".join(lines), Job(steps, runs, made.scratch, _most_trips(case), made.maps)
+
+
+def _most_trips(case: Case) -> int:
+    """One thread may run all of a scalar kernel, but at least a warp shares the elements of a tile."""
+    steps = max(run.steps for run in expect(case))
+    return steps // 8 if has_tiles(case.kernel) else 2 * steps
 
 
 class _HostValues:

@@ -10,6 +10,7 @@ import numpy as np
 from tilefuzz.devices.device import Arguments, Dim3, Job, Launch
 from tilefuzz.devices.nvrtc import Nvrtc, header_directory
 from tilefuzz.ir.case import Case
+from tilefuzz.ir.limits import LOOP_STEPS
 from tilefuzz.ir.outcomes import Observation
 from tilefuzz.ir.packing import packed, unpacked
 from tilefuzz.ir.statements import Kernel
@@ -76,7 +77,10 @@ def program(case: Case, source: str, host: Mapping[str, Any] | None, script: Scr
     expected = expect(case)
     sizes = {ours[name]: np.int32(size) for name, size in host["sizes"].items()}
     runs = [{**run.arguments, **_packed(case.kernel, run.arguments), **sizes} for run in expected]
-    return Program(header, kernels, Job(tuple(launches), runs, scratch, max(run.steps for run in expected)))
+    steps = max(run.steps for run in expected)
+    # A schedule may recompute a producer for each element of its consumer, which squares the work.
+    trips = min(steps**2, 4 * LOOP_STEPS)
+    return Program(header, kernels, Job(tuple(launches), runs, scratch, trips))
 
 
 def _packed(kernel: Kernel, arguments: Arguments) -> Arguments:

@@ -31,11 +31,11 @@ def cubin(source, arch):
     return bytes(image)
 
 
-def job(*runs, entry="k", threads=1, blocks=1, shared=0, scratch=None, steps=100):
+def job(*runs, entry="k", threads=1, blocks=1, shared=0, scratch=None, trips=10_000):
     """One launch, which takes each run's values in order and then the scratch buffers."""
     scratch = scratch or {}
     launch = Launch(entry, (*runs[0], *scratch), (blocks, 1, 1), (threads, 1, 1), shared)
-    return Job((launch,), runs, scratch, steps)
+    return Job((launch,), runs, scratch, trips)
 
 
 def results(device, source, *runs, **shape):

@@ -97,11 +97,11 @@ FAULTS = {
         ("while (((volatile int*)A)[0] != n) {}", {}, "warp 0 waits for a change at byte 0 of", "ld.vol"),
         (
             "for (int i = 0; ; i++) ((volatile int*)A)[0] = i;",
-            {"steps": 1},
+            {"trips": 1},
             "looping after 30001 trips",
             "bra",
         ),
-        ("for (;;) ((volatile int*)A)[0] = n;", {"steps": None}, "still looping", "bra"),
+        ("for (;;) ((volatile int*)A)[0] = n;", {"trips": None}, "still looping", "bra"),
         (
             'if (t < 32) asm volatile("bar.sync 1, 64;"); else asm volatile("bar.sync 2, 64;");',
             {"threads": 64},

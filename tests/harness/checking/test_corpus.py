@@ -1,11 +1,9 @@
-import re
-from pathlib import Path
 
 import pytest
 
 from tilefuzz import Checker, Outcome, Settings, Verdict, parse, read_case
 from tilefuzz.compiler.faults.catalog import FAULTS
-from tilefuzz.harness.checking.corpus import BUILT_IN, case_files, status_of
+from tilefuzz.harness.checking.corpus import BUILT_IN, status_of
 from tilefuzz.harness.checking.worker import Identity
 
 MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
@@ -85,13 +83,3 @@ def test_cases_are_found_through_links_and_in_any_letter_case(in_process, write_
     for command in ("replay", "check"):
         found = [line["case"] for line in in_process(command, "corpus", "--json").json]
         assert found == ["corpus/X.TILE", "corpus/linked/y.tile"]
-
-
-def test_the_findings_page_lists_exactly_the_cases_with_a_known_failure():
-    page = (Path(__file__).parents[3] / "docs" / "findings.md").read_text(encoding="utf-8")
-    failing = {
-        path.relative_to(BUILT_IN).as_posix()
-        for path in case_files([BUILT_IN])
-        if any(known.verdicts[0].is_finding for known in read_case(path).known)
-    }
-    assert set(re.findall(r"\(\.\./corpus/(.*?)\)", page)) == failing

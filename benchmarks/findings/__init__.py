@@ -1,0 +1,1 @@
+"""The page of findings, which is written from the corpus."""
