@@ -200,12 +200,15 @@ class OperationWriter(ExpressionWriter):
 
     def store(self, stmt: Store) -> list[str]:
         tiles = self.mapped.tiles
-        if stmt.buffer in tiles.reducers and tiles.styles[stmt.buffer].has_epoch_reducer:
+        if stmt.buffer not in tiles.reducers:
+            return super().store(stmt)
+        if tiles.styles[stmt.buffer].has_epoch_reducer:
             assert isinstance(stmt.value, Binary)
-            return [
-                call("reducer_update", self.element(stmt.buffer, stmt.indices), self.expr(stmt.value.right))
-            ]
-        return super().store(stmt)
+            element = self.element(stmt.buffer, stmt.indices)
+            return [call("reducer_update", element, self.expr(stmt.value.right))]
+        # An older reducer takes only `+`, `T.min` and `T.max`: src/transform/canonicalize_legacy_reducer.cc.
+        with self.plainly("operators", "math"):
+            return super().store(stmt)
 
     def atomic(self, stmt: Atomic) -> list[str]:
         """Write an atomic. tilelang/language/atomic.py has all that there are."""

@@ -31,9 +31,11 @@ def launched(writer: KernelWriter, first: list[str], body: list[str]) -> list[st
     """Put a body into its launch, which binds the thread's index. Each CUDA block runs `first` once."""
     mapped, launch = writer.mapped, writer.style.launch
     blocks, extents = [writer.name(var.name) for var in mapped.grid], list(map(str, mapped.grid.values()))
-    # Whatever asks for an index or an extent looks for the frame of `T.Kernel`.
-    if launch in TIR_LAUNCHES and not re.search(
-        r"T\.(get_(thread|block)|ws\b|Warp|Tensor)", "\n".join(writer.macros + first + body)
+    # The eager front end looks for the frame of `T.Kernel`, and so does whatever asks for an index or extent.
+    if (
+        launch in TIR_LAUNCHES
+        and writer.style.front_end != "eager"
+        and not re.search(r"T\.(get_(thread|block)|ws\b|Warp|Tensor)", "\n".join(writer.macros + first + body))
     ):
         return _as_in_tir(writer, first + body + writer.cleanup)
     thread = writer.name(mapped.thread.name)

@@ -116,6 +116,9 @@ def test_each_spelling_changes_the_text(row):
     ("row", "words"),
     [
         ("TILES copy.x=async", "T.async_copy("),
+        ("SCALARS launch=attributes front_end=eager", "with T.Kernel("),
+        ("SCALARS launch=loops", 'T.launch_thread("threadIdx.x", 32)'),
+        ("BATCHES reducer=legacy operators=lets math=ieee", "r[e] = r[e] + "),
         ("TILES copy.x=tma", "T.tma_copy(A[16:32, 0:64], x, barrier=mb)"),
         ("TILES copy.B=tma", "T.tma_store_wait("),
         ("TILES vectors=async lanes=8", "T.ptx_cp_async("),
