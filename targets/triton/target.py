@@ -177,7 +177,7 @@ class TritonTarget(TritonSourceTarget):
             if Verdict.TIMEOUT in verdicts:
                 # Few cases need more trips than the emulator always allows, so only now are they counted.
                 (observations,) = device.run(
-                    module, [replace(job, steps=max(run.steps for run in expect(case)))]
+                    module, [replace(job, trips=max(run.steps for run in expect(case)))]
                 )
             # A device stops at the first fault. The runs that it left out show the same.
             observations += observations[-1:] * (len(job.runs) - len(observations))

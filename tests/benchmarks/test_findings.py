@@ -22,7 +22,9 @@ def corpus(tmp_path):
 
 
 def test_a_case_counts_once_in_each_code_base_by_what_the_newest_releases_do(corpus):
-    assert {(cause.code_base, cause.mechanism, cause.kind, cause.is_live) for cause in causes(corpus, {})} == {
+    assert {
+        (cause.code_base, cause.mechanism, cause.kind, cause.is_live) for cause in causes(corpus, {})
+    } == {
         ("tir", "It is shared.", "error", True),
         ("tir", "It is old.", "wrong code", False),
         ("triton", "It is old.", "wrong code", True),

@@ -56,6 +56,6 @@ LANGUAGE = Language(
         "cat interleave cat(dim)": "It takes a stack of two tiles.",
         "view ravel ravel(can_reorder) reshape(can_reorder)": "It takes a reduction over several axes.",
         "reduce(keep_dims) reduce_or(keep_dims) xor_sum(keep_dims)": "Few cases have a bitwise reduction.",
-        "cumsum(dtype) softmax(ieee_rounding) sqrt_rn div_rn": "It is one of several spellings of its function.",
+        "cumsum(dtype) softmax(ieee_rounding) sqrt_rn div_rn": "Its function has several spellings.",
     },
 )

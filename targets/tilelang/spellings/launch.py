@@ -35,7 +35,9 @@ def launched(writer: KernelWriter, first: list[str], body: list[str]) -> list[st
     if (
         launch in TIR_LAUNCHES
         and writer.style.front_end != "eager"
-        and not re.search(r"T\.(get_(thread|block)|ws\b|Warp|Tensor)", "\n".join(writer.macros + first + body))
+        and not re.search(
+            r"T\.(get_(thread|block)|ws\b|Warp|Tensor)", "\n".join(writer.macros + first + body)
+        )
     ):
         return _as_in_tir(writer, first + body + writer.cleanup)
     thread = writer.name(mapped.thread.name)

@@ -1,4 +1,3 @@
-
 import pytest
 
 from tilefuzz import Checker, Outcome, Settings, Verdict, parse, read_case
