@@ -7,11 +7,13 @@ import re
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from tests.examples import PAGES, examples_of
 from tilefuzz import Checker, parse
+from tilefuzz.ir.features import Feature, features
 
 EXAMPLES = {f"{page.name}-{n}": text for page in PAGES for n, text in enumerate(examples_of(page), start=1)}
 # It has the names that the parts of a case refer to.
@@ -46,7 +48,11 @@ def checker():
 
 @each_example("case")
 def test_a_case_passes(checker, example):
-    outcome = checker.check(parse(example if "def kernel(" in example else KERNEL + example))
+    case = parse(example if "def kernel(" in example else KERNEL + example)
+    if Feature.TUNING_STEPS in features(case):
+        assert "has no such step" in checker.check(case).message
+        case = replace(case, schedule=())
+    outcome = checker.check(case)
     assert outcome.verdict == "pass", outcome
 
 

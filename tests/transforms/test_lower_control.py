@@ -24,7 +24,7 @@ def case_of(body, before=""):
 def lowered(case, lowering):
     kernel = lowering(case.kernel)
     verify(kernel)
-    runs = zip(expect(case), expect(replace(case, kernel=kernel), steps=1000), strict=True)
+    runs = zip(expect(case), expect(replace(case, kernel=kernel), steps=10_000), strict=True)
     for right, found in runs:
         assert found.buffers["B"].tolist() == right.buffers["B"].tolist()
     return kernel

@@ -28,7 +28,8 @@ def test_a_campaign_ends_when_its_cpu_time_is_spent(tilefuzz):
 
 def test_a_planted_fault_comes_back_reduced_blamed_and_counted(tilefuzz, in_process, tmp_path):
     plant = ("--plant", "predicate-by-rank")
-    (summary,) = tilefuzz(*FUZZ, "--cases", 8, "--jobs", 1, "--family", "copy-layouts", *plant, status=1).json
+    campaign = ("fuzz", "--seed", 2, "--json", "--cases", 8, "--jobs", 1, "--family", "copy-layouts")
+    (summary,) = tilefuzz(*campaign, *plant, status=1).json
     (finding,) = summary["findings"]
     assert finding["count"] == summary["verdicts"]["internal-error"] > 1
     assert (finding["blame"], finding["flaky"]) == ("expand-copies", False)

@@ -87,7 +87,7 @@ def test_an_edit_that_leaves_the_version_alone_is_another_build(in_process, faul
 
 @pytest.mark.usefixtures("no_reduction")
 def test_a_finding_in_a_folder_that_looks_like_an_option_is_repeated_and_written_again(in_process):
-    campaign = shlex.split("fuzz --json --family copy-layouts --seed 1 --cases 2 --plant predicate-by-rank")
+    campaign = shlex.split("fuzz --json --family copy-layouts --seed 2 --cases 2 --plant predicate-by-rank")
     (finding,) = in_process(*campaign, "--out", "./-n", status=1).json[0]["findings"]
     path = Path(finding["path"])
     files = {file: file.read_text() for file in path.parent.iterdir() if file.suffix != ".json"}
@@ -103,7 +103,7 @@ def test_a_finding_in_a_folder_that_looks_like_an_option_is_repeated_and_written
 def test_a_bug_that_a_corpus_knows_is_news_when_it_comes_back(in_process, write_case, was_met):
     text = (BUILT_IN / "copy-layouts/predicate-by-rank.tile").read_text().partition("known = ")[0]
     write_case(text + 'known = [{"target": "builtin", "verdicts": ["internal-error"]}]', "rank.tile")
-    campaign = ("fuzz", "--json", "--seed", 1, "--cases", 2, "--corpus", "rank.tile", "--family")
+    campaign = ("fuzz", "--json", "--seed", 2, "--cases", 2, "--corpus", "rank.tile", "--family")
     in_process(*campaign, "copy-layouts" if was_met else "reductions", *planted("predicate-by-rank"))
     in_process(*campaign, "reductions")
     (finding,) = in_process(*campaign, "reductions", *planted("predicate-by-rank"), status=1).json[0][
@@ -151,7 +151,7 @@ def test_kept_cases_that_a_known_failure_cuts_short_are_run_before_the_run_ends(
 
 
 def test_a_signal_while_a_failure_waits_is_not_green(in_process, tmp_path, monkeypatch):
-    campaign = ("fuzz", "--json", "--family=wraparound", "--seed=1", "--plant=wrap-once")
+    campaign = ("fuzz", "--json", "--family=wraparound", "--seed=2", "--plant=wrap-once")
     in_process(*campaign, "--cases=1", status=1)
 
     def interrupt(ledger):

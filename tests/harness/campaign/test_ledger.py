@@ -53,7 +53,7 @@ def replay_all(ledger, answer):
     checker = SimpleNamespace(
         check=lambda case: answer(print_case(case)),
         provoke_crash=lambda _, outcome, __: outcome,
-        worker=SimpleNamespace(stop=lambda: None),
+        worker=SimpleNamespace(refresh=lambda: None),
     )
     for replay in list(replays(ledger)):
         replay.record(replay.check(checker))

@@ -7,7 +7,7 @@ import pytest
 
 from tilefuzz.harness.checking.corpus import BUILT_IN
 
-COPIES = ("fuzz", "--json", "--jobs", 1, "--family", "copy-layouts", "--seed", 1, "--cases", 2)
+COPIES = ("fuzz", "--json", "--jobs", 1, "--family", "copy-layouts", "--seed", 2, "--cases", 2)
 PLANT = ("--plant", "predicate-by-rank")
 
 

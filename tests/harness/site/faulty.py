@@ -64,6 +64,10 @@ def crash_from_the_second_time(kernel):
     return simplify(kernel)
 
 
+# A kernel's first line, and its first pointer.
+HEAD = r"__global__ .*?\* (\w+).*\) \{\n"
+
+
 def in_cuda(pattern, replacement):
     """A code generator that garbles kernels with `min`."""
 
@@ -88,9 +92,9 @@ DEFECTS = {
     "once": lambda: patch.object(pipeline, "simplify", fail_once),
     "max-for-min": lambda: in_cuda(r"min", "max"),
     "bad-syntax": lambda: in_cuda(r"\}\n$", "oops }\n"),
-    "stray-store": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 ((char*)\1)[-1] = 77;\n"),
-    "wild-store": lambda: in_cuda(r"\* (\w+)(.*\) \{)\n", r"* \1\2 ((char*)\1)[1 << 30] = 77;\n"),
-    "profiled": lambda: in_cuda(r"(\* \w+.*\) \{)\n", r'\1 asm volatile("pmevent 1;");\n'),
+    "stray-store": lambda: in_cuda(HEAD, r"\g<0>((char*)\1)[-1] = 77;\n"),
+    "wild-store": lambda: in_cuda(HEAD, r"\g<0>((char*)\1)[1 << 30] = 77;\n"),
+    "profiled": lambda: in_cuda(HEAD, r'\g<0>asm volatile("pmevent 1;");\n'),
     "adapter": nullcontext,
 }
 
