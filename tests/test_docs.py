@@ -13,7 +13,7 @@ import pytest
 
 from tests.examples import PAGES, examples_of
 from tilefuzz import Checker, parse
-from tilefuzz.ir.features import Feature, features
+from tilefuzz.ir.schedules import is_tuned
 
 EXAMPLES = {f"{page.name}-{n}": text for page in PAGES for n, text in enumerate(examples_of(page), start=1)}
 # It has the names that the parts of a case refer to.
@@ -49,7 +49,7 @@ def checker():
 @each_example("case")
 def test_a_case_passes(checker, example):
     case = parse(example if "def kernel(" in example else KERNEL + example)
-    if Feature.TUNING_STEPS in features(case):
+    if is_tuned(case.schedule):
         assert "has no such step" in checker.check(case).message
         case = replace(case, schedule=())
     outcome = checker.check(case)

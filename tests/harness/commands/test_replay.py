@@ -7,6 +7,7 @@ import pytest
 from tests.harness.commands.releases import CASE, giving, ranges, statuses
 from tilefuzz import read_case
 from tilefuzz.harness.checking.corpus import BUILT_IN
+from tilefuzz.ir.schedules import is_tuned
 
 MIN = "def kernel(A: i32[4]):  # my comment\n    A[0] = min(A[1], 0)\n"
 
@@ -96,9 +97,11 @@ def test_the_built_in_corpus_passes(tilefuzz):
     assert sum(line["status"] == "ok" for line in lines) > 40
     for line in lines:
         if line["status"] not in ("ok", "known"):
-            # Refusing is right for a step that another compiler should have refused too.
+            # Refusing is right for a step that another compiler should have refused too, and for a tuning step.
             assert (line["status"], line["verdict"]) == ("skipped", "refused")
-            assert line["blame"] in [known.blame for known in read_case(Path(line["case"])).known]
+            case = read_case(Path(line["case"]))
+            lacks_step = is_tuned(case.schedule) and "has no such step" in line["message"]
+            assert lacks_step or line["blame"] in [known.blame for known in case.known]
 
 
 def test_replay_fails_on_a_regression(in_process):
