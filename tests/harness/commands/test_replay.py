@@ -97,7 +97,7 @@ def test_the_built_in_corpus_passes(tilefuzz):
     assert sum(line["status"] == "ok" for line in lines) > 40
     for line in lines:
         if line["status"] not in ("ok", "known"):
-            # Refusing is right for a step that another compiler should have refused too, and for a tuning step.
+            # Refusing is right for a tuning step, and for one that another compiler should have refused.
             assert (line["status"], line["verdict"]) == ("skipped", "refused")
             case = read_case(Path(line["case"]))
             lacks_step = is_tuned(case.schedule) and "has no such step" in line["message"]
