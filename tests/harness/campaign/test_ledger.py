@@ -114,6 +114,17 @@ def test_progress_counts_the_failures_that_an_earlier_run_left_waiting(night):
         assert progress_text(ledger) == "0 checked, 0 failed, 0 new, 4 to confirm or reduce"
 
 
+def test_an_error_in_the_words_of_a_finding_is_counted_and_stored_with_no_second_check(night):
+    error = Outcome(Verdict.INTERNAL_ERROR, "no layout", device="emulator", seen_by=("compiler",), blame="x")
+    with night() as ledger:
+        ledger.checked([drawn(1, error)])
+        ledger.confirmed(*ledger.unconfirmed, error)
+        ledger.checked([drawn(2, error), drawn(3, replace(error, message="bad stride"))])
+        assert [failure.outcome.message for failure in ledger.unconfirmed] == ["bad stride"]
+    with night() as ledger:
+        assert [finding.count for finding in ledger.groups.findings()] == [2]
+
+
 def test_a_flaky_finding_hides_no_later_one(night):
     with night() as ledger:
         fail(ledger, again=PASS)

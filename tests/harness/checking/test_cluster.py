@@ -57,6 +57,25 @@ def test_a_cluster_that_loses_a_worker_finds_what_one_machine_does(tilefuzz, clu
     assert findings(far, tmp_path) == findings(near, tmp_path) != []
 
 
+def test_a_cluster_holds_a_build_to_its_baseline(tilefuzz, builds, cluster):
+    words = (
+        "fuzz",
+        "--family",
+        "wraparound",
+        "--cases",
+        24,
+        "--seed",
+        1,
+        "--json",
+        "--scheduler",
+        cluster[0],
+    )
+    (same,) = tilefuzz(*words, *builds("wrap-once", "wrap-once"), "--out", "same").json
+    assert same["verdicts"]["failed-before"]
+    (broken,) = tilefuzz(*words, *builds("wrap-once", "clean"), "--first", "--out", "broken", status=1).json
+    assert broken["findings"][0]["on_baseline"]["first_stage"] == "split-wraps"
+
+
 def test_an_address_that_is_none_gives_one_message(tilefuzz):
     assert (
         "No Dask scheduler answers"
