@@ -31,9 +31,17 @@ from tilefuzz.targets.triton.profile import PROFILE
 from tilefuzz.targets.triton.style import Style
 from tilefuzz.targets.triton.writer import Script
 
-# Triton declines a type that the architecture lacks (language/core.py, `dtype.to_ir`), and a product that is
-# too small for its version (language/semantic.py, `dot`). Every other exception is an internal error.
-REFUSALS = (r"type \w+ not supported in this architecture", r"Input shapes should have M >= ")
+# What Triton and Gluon decline on purpose. Every other exception is an internal error.
+REFUSALS = (
+    # language/core.py, `dtype.to_ir`
+    r"type \w+ not supported in this architecture",
+    # A product is too small for this version: language/semantic.py, `dot`.
+    r"Input shapes should have M >= ",
+    # A kernel with `clc` may not return early: `validateKernel` of the pass `to-clc`.
+    r"CLC conversion requires",
+    # Triton's tests of the pass `amd-warp-pipeline` expect the message.
+    r"cannot appear inside a warp_pipeline_stage",
+)
 # From here on, Triton holds its casts to 8-bit floats to saturating (python/test/unit/language/
 # test_conversions.py, `test_typeconvert_downcast_clamping`).
 SATURATING_CAPABILITY = 90

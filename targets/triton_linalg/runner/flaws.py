@@ -7,7 +7,10 @@ import re
 import subprocess
 
 ENTRY = "func.func @kernel("
-LEFTOVER = re.compile(r'(?m)^ *(?:%.*? = )?"?(?:builtin\.)?(tt\.\w+|unrealized_conversion_cast)\b')
+# A call of NVIDIA's libdevice is none of the tool's business.
+LEFTOVER = re.compile(
+    r'(?m)^ *(?:%.*? = )?"?(?:builtin\.)?(tt\.(?!extern_elementwise)\w+|unrealized_conversion_cast)\b'
+)
 
 
 def complaint_of(program: str, text: str) -> str:

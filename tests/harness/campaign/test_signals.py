@@ -80,7 +80,7 @@ def test_killing_every_process_as_a_worker_starts_leaves_no_temporary_folder(tmp
 
 
 def test_a_state_that_cannot_grow_ends_the_run_and_stays_whole(tilefuzz, tmp_path):
-    tilefuzz(*CAMPAIGN, "--seed=1", "--cases=2", status=1)
+    tilefuzz(*CAMPAIGN, "--seed=2", "--cases=2", status=1)
     database, before = tmp_path / "tilefuzz-out/campaign.sqlite", reported(tmp_path)
     with start(tmp_path, "--seed=7", "--time=1h") as process:
         process.stderr.readline()

@@ -161,6 +161,18 @@ def test_a_type_that_the_architecture_lacks_is_refused(python):
         assert check(old, example("fp8-rounding")).verdict == "refused"
 
 
+def test_an_early_return_under_clc_is_refused(triton):
+    case = parse("""
+def kernel(A: i32[2], flag: i32):
+    for j in grid(2):
+        if flag > 0:
+            continue
+        A[j] = 1
+options = {"triton": {"clc": True, "arch": "sm_100"}}
+""")
+    assert check(triton, case).verdict == "refused"
+
+
 def test_the_gpu_gets_a_cubin(triton):
     case = example("negative-remainder-wrap")
     (kernel,) = triton.compile(case, triton.script(case), last="cubin").all("kernel")
