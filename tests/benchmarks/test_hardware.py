@@ -141,7 +141,9 @@ def test_another_kind_of_file_is_refused(stand_in_driver, tmp_path, contents):
 )
 def test_an_outside_target_is_recorded_as_a_gpu_would_get_it(gpu, name):
     python = os.environ.get(f"TILEFUZZ_{name.upper()}_PYTHON", "")
-    kernel = next(each for each in from_target(f"{name}={python}", "sm_90", 5) if isinstance(each, Recorded))
+    kernels = (each for each in from_target(f"{name}={python}", "sm_90", 10) if isinstance(each, Recorded))
+    # A card may hide a compiler's fault.
+    kernel = next(each for each in kernels if not any(answer.fault for answer in each.answers))
     assert kernel.name.startswith("case")
     assert (kernel.module.cubin or b"").startswith(b"\x7fELF") == (name == "triton")
     # The stand-in cannot run machine code.

@@ -191,8 +191,10 @@ def test_the_ptx_of_an_older_architecture_is_assembled_for_the_card(triton):
     assert ".target sm_80\n" in kernel["ptx"]
 
 
-def test_drawn_cases_are_checked(triton):
-    records = explore(triton, Draw(0, ("control-flow", "reductions", "guarded-casts", "mixed")), range(16))
+def test_drawn_cases_are_checked_on_a_card_that_the_emulator_has(python):
+    draw = Draw(0, ("control-flow", "reductions", "guarded-casts", "mixed"))
+    with closing(TritonTarget(Settings("triton", python, "emulator", "sm_90"))) as hopper:
+        records = explore(hopper, draw, range(16))
     assert [str(record.outcome) for record in records if not record.outcome.verdict.is_checked] == []
 
 
