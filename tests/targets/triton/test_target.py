@@ -168,6 +168,7 @@ def kernel(A: i32[2], flag: i32):
         if flag > 0:
             continue
         A[j] = 1
+inputs = [{"A": [0, 0], "flag": 0}]
 options = {"triton": {"clc": True, "arch": "sm_100"}}
 """)
     assert check(triton, case).verdict == "refused"
