@@ -13,7 +13,9 @@ REFUSALS = (
     r"MMA tile K=\d+ must be divisible by",
     # An operand of f64 cannot be a fragment: tilelang/cuda/intrinsics/macro/mma_macro_generator.py.
     r"ValueError: Unsupported (dtype|a_dtype =) float64",
-    # The same for AMD: src/rocm/op/gemm.cc.
+    # AMD has no product of i4: tilelang/rocm/intrinsics/mfma_macro_generator.py.
+    r"ValueError: Unsupported a_dtype = u?int4",
+    # What a product needs of AMD's wavefronts: src/rocm/op/gemm.cc.
     r"T\.gemm (cannot split a|needs at least one full wavefront)",
     # Early versions take only some windows: tilelang/language/gemm_op.py.
     r"The offset of the first dimension of [AB] must be 0",
@@ -27,6 +29,7 @@ REFUSALS = (
     r"ReduceOp: batch=\d+ (exceeds|must evenly divide)",
     # The front end names the types that a function does not take: src/tirx/op/op.cc of its TVM.
     r"Data type \w+ not supported for \w+ ops?\.",
+    r"power only applies to float",
     # A barrier would be needed where only part of a warp runs: src/transform/thread_storage_sync.cc.
     r"Cannot lower a required shared-memory sync inside",
     # A kernel that waits for another may not use the read-only cache: src/cuda/transform/lower_pdl.cc.
