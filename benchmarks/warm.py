@@ -8,7 +8,6 @@ from pathlib import Path
 from benchmarks.survey import PASSING
 from tilefuzz.harness.campaign.warm import RULE, warm_path
 
-
 # A case takes about as long as so many more characters would.
 FIXED_COST = 2000
 
