@@ -24,7 +24,7 @@ from tilefuzz.devices.orphans import die_with_parent
 from tilefuzz.harness.checking.judge import Outcome, judge_batch, with_options
 from tilefuzz.harness.checking.scratch import Scratch
 from tilefuzz.ir.case import Case
-from tilefuzz.ir.outcomes import NVRTC, BrokenEnvironmentError, Verdict
+from tilefuzz.ir.outcomes import NOWHERE, NVRTC, BrokenEnvironmentError, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.oracles.expected import expect
 from tilefuzz.targets.outside.process import PYTHON_OPTION
@@ -57,7 +57,8 @@ class Identity:
 
     def __str__(self) -> str:
         against = f" against {self.baseline}" if self.baseline else ""
-        return f"{self.target} {self.version}{against} on the {self.device}"
+        where = "with nothing to run on" if self.device == NOWHERE else f"on the {self.device}"
+        return f"{self.target} {self.version}{against} {where}"
 
 
 class WorkerLostError(Exception):

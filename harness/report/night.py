@@ -119,7 +119,7 @@ class Night:
             "This run is still going, or was killed.": run.state == "running",
             f"Checked {figures['checked']} of {figures['cases']} cases with {run.identity.target}"
             f" {run.identity.version} {where}, in {figures['cpu_seconds']:.0f} CPU-seconds.": True,
-            f"Another {compiled} were only compiled, since nothing here can run them.": compiled,
+            f"Of the rest, {compiled} were only compiled, since nothing here can run them.": compiled,
             **dict.fromkeys([*self._comparison, *map(self._aim, figures["aim"])], True),
             **dict.fromkeys(figures["checked_less"], True),
             f"First ran {rechecked} cases again that had passed on another build.": rechecked,
