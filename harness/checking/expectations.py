@@ -22,7 +22,8 @@ def recorded(
 ) -> Case:
     """Make the case expect this outcome from this version on, or in `versions`."""
     version, current = Version(identity.version).public, known_failures(case, identity)
-    seen = entry_for(identity.target, outcome, f">={version}" if versions is None else versions, link)
+    onward = range_from(version, case, identity.target)
+    seen = entry_for(identity.target, outcome, onward if versions is None else versions, link)
     entries = []
     for known in case.known:
         if known in current and matches(known, case, outcome):
@@ -54,6 +55,16 @@ def recorded(
         )
         return replace(case, known=(*entries, replace(seen, link=link or next(earlier, ""))))
     return case
+
+
+def range_from(version: str, case: Case, target: str) -> str:
+    """Give the range from this version on. It ends where an entry says what a later version does."""
+    bounds = (
+        bound for known in case.known if known.target == target for bound in SpecifierSet(known.versions)
+    )
+    starts = (Version(bound.version) for bound in bounds if bound.operator == ">=")
+    end = min((start for start in starts if start > Version(version)), default=None)
+    return f">={version},<{end}" if end else f">={version}"
 
 
 def entry_for(target: str, outcome: Outcome, versions: str, link: str) -> KnownFailure:

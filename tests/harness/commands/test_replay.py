@@ -31,6 +31,17 @@ def test_a_live_bug_stays_known_until_update_ends_its_range(in_process, build, w
     assert statuses(in_process("replay", "corpus", "--json", status=1)) == ["regression"]
 
 
+def test_what_an_older_release_does_excuses_no_later_one(in_process, build, write_case):
+    case = write_case(CASE.format(1), "corpus/case.tile")
+    build("1.2", giving("internal-error"))
+    in_process("keep", case)
+    build("1.0", giving("crash"))
+    in_process("keep", case)
+    assert ranges(case) == [(">=1.2", "internal-error"), (">=1.0,<1.2", "crash")]
+    build("1.3", giving("crash"))
+    assert statuses(in_process("replay", "corpus", "--json", status=1)) == ["regression"]
+
+
 def test_a_bug_that_is_fixed_within_one_version_leaves_only_its_link(in_process, build, write_case):
     case = write_case(CASE.format(1), "corpus/case.tile")
     build("2.dev0+gaaa", giving("crash"))
