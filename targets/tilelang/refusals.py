@@ -29,7 +29,6 @@ REFUSALS = (
     r"ReduceOp: batch=\d+ (exceeds|must evenly divide)",
     # The front end names the types that a function does not take: src/tirx/op/op.cc of its TVM.
     r"Data type \w+ not supported for \w+ ops?\.",
-    r"power only applies to float",
     # A barrier would be needed where only part of a warp runs: src/transform/thread_storage_sync.cc.
     r"Cannot lower a required shared-memory sync inside",
     # A kernel that waits for another may not use the read-only cache: src/cuda/transform/lower_pdl.cc.

@@ -39,8 +39,6 @@ REFUSALS = (
     r"Input shapes should have M >= ",
     # A kernel with `clc` may not return early: `validateKernel` of the pass `to-clc`.
     r"CLC conversion requires",
-    # Triton's tests of the pass `amd-warp-pipeline` expect the message.
-    r"cannot appear inside a warp_pipeline_stage",
 )
 # From here on, Triton holds its casts to 8-bit floats to saturating (python/test/unit/language/
 # test_conversions.py, `test_typeconvert_downcast_clamping`).
