@@ -1,0 +1,1 @@
+"""Which lines of TileLang's Python and of its CUDA headers each case reaches."""

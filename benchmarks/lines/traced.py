@@ -1,0 +1,40 @@
+"""TileLang's runner, which also sends the steps from line to line that a build takes in TileLang's Python."""
+
+import os
+import sys
+
+import tilelang
+
+from ...tilelang.runner import handlers
+from .channel import send
+
+PACKAGE = os.path.dirname(tilelang.__file__) + os.sep
+# These only turn the script into TIR, or are TVM's.
+LEFT_OUT = tuple(PACKAGE + folder for folder in ("3rdparty", "language/eager", "language/parser"))
+
+
+def build(**arguments):
+    steps = set()
+
+    def on_call(frame, event, argument):
+        file, last = frame.f_code.co_filename, 0
+        if not file.startswith(PACKAGE) or file.startswith(LEFT_OUT):
+            return None
+
+        def on_line(frame, event, argument):
+            nonlocal last
+            steps.add((file, last, frame.f_lineno))
+            last = frame.f_lineno
+            return on_line
+
+        return on_line
+
+    sys.settrace(on_call)
+    try:
+        handlers.build(**arguments)
+    finally:
+        sys.settrace(None)
+    send(steps=[f"{file.removeprefix(PACKAGE)}:{start}:{end}" for file, start, end in steps])
+
+
+warm_up, HANDLERS = handlers.warm_up, handlers.HANDLERS | {"build": build}
