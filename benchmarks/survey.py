@@ -27,6 +27,8 @@ from tilefuzz.targets.registry import target_class
 
 REDUCTION_SECONDS = 300
 PASSING = "passing.jsonl"
+# A case takes about as long as so many more characters would.
+FIXED_COST = 2000
 
 
 def survey(settings: Settings, draw: Draw, cases: int, timed: int, out: Path) -> list[Record]:
@@ -38,7 +40,8 @@ def survey(settings: Settings, draw: Draw, cases: int, timed: int, out: Path) ->
                 tally.add(record)
                 if (outcome := record.outcome).verdict is Verdict.PASS:
                     passing.append(record.index)
-                    print(json.dumps([record.text, outcome.changed_by, outcome.kinds]), file=lines)
+                    cost = FIXED_COST + len(record.text)
+                    print(json.dumps([record.text, outcome.changed_by, outcome.kinds, cost]), file=lines)
                 elif record.outcome.verdict.is_finding:
                     failures.append(record)
                     text = print_case(replace(parse(record.text), doc=str(record.outcome)))

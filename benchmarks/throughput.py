@@ -106,14 +106,19 @@ def run_all(settings: Settings, draw: Draw, work: Sequence[Sequence[int]], jobs:
         return dict(totals) | {"wall": time.monotonic() - began, "megabytes": max(megabytes)}
 
 
+def passing_indices(settings: Settings, draw: Draw, cases: int) -> list[int]:
+    with started(settings, 1) as (worker,):
+        drawn = batches(range(cases), worker.target_class.batch_size)
+        records = [record for batch in drawn for record in worker.call(BATCH_SECONDS, explore, draw, batch)]
+    return [record.index for record in records if record.outcome.verdict is Verdict.PASS]
+
+
 def measure(settings: Settings, families: Sequence[str]) -> dict[str, Any]:
     target = target_class(settings.target)
     draw = Draw(SEED, chosen_families(families, target))
     with started(settings, 1) as (worker,):
         identity = str(worker.start())
-        drawn = batches(range(CASES.get(target.name, 128)), target.batch_size)
-        records = [record for batch in drawn for record in worker.call(BATCH_SECONDS, explore, draw, batch)]
-    passing = sorted(record.index for record in records if record.outcome.verdict is Verdict.PASS)
+    passing = passing_indices(settings, draw, CASES.get(target.name, 128))
     one, two = (run_all(settings, draw, batches(passing, target.batch_size), jobs) for jobs in (1, 2))
     return one | {"identity": identity, "scaling": one["wall"] / two["wall"]}
 

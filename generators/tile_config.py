@@ -58,7 +58,8 @@ SENTINEL_PERIOD = 7
 
 # Loops
 
-BLOCK_COUNTS = ((), (2,), (2,), (2,), (3,), (1,), (2, 2), (1, 2), (2, 1), (4,))  # the loops of a grid
+# The loops of a grid. An order of blocks can go wrong only where there are several rows of several.
+BLOCK_COUNTS = ((), (2,), (2,), (2,), (3,), (1,), (2, 2), (1, 2), (2, 1), (4,), (2, 3), (4, 3))
 TRIPS = (2, 3, 3, 4, 4, 5, 6, 1)
 NO_TRIPS = Feature(0.05)  # odd: a loop's constant bounds leave it empty
 STAGES = (None, 2, 2, 3, 3, 3, 4, 5, 1, 0)

@@ -1,9 +1,13 @@
-"""Survey TileLang for `benchmarks.warm`, with the lines of its Python and its headers that each case reaches."""
+"""Survey TileLang for `benchmarks.warm`, with the lines of Python and of headers that each case reaches.
+
+It leans towards the lines that are rare.
+"""
 
 import argparse
 import json
 import re
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +16,9 @@ from benchmarks.survey import PASSING
 from tilefuzz import Settings, Verdict
 from tilefuzz.devices.emulator.ptx import FILE
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
-from tilefuzz.harness.campaign.explore import explore
+from tilefuzz.harness.campaign.explore import Pick, explore
+from tilefuzz.harness.campaign.feedback import Feedback
+from tilefuzz.harness.campaign.warm import warm_cases
 from tilefuzz.targets.outside.cuda import Pending
 from tilefuzz.targets.tilelang.target import TileLangTarget
 
@@ -41,16 +47,20 @@ class TracedTarget(TileLangTarget):
         return built
 
 
-def survey(target: TracedTarget, draw: Draw, cases: int, out: Path) -> None:
+def survey(target: TracedTarget, draw: Draw, picks: Iterable[Pick], out: Path) -> None:
+    feedback = Feedback(aim=())
     with (out / PASSING).open("w", encoding="utf-8", buffering=1) as file:
-        for index in range(cases):
+        for pick in picks:
             target.lines.clear()
             began = time.process_time() + target.child_cpu_seconds
-            (record,) = explore(target, draw, [index])
+            (record,) = explore(
+                target, feedback.steered(draw, [pick]) if isinstance(pick, int) else draw, [pick]
+            )
             seconds = time.process_time() + target.child_cpu_seconds - began
-            if (outcome := record.outcome).verdict is Verdict.PASS:
-                reached = [*outcome.changed_by, *sorted(target.lines)]
-                print(json.dumps([record.text, reached, outcome.kinds, seconds]), file=file)
+            outcome = replace(record.outcome, changed_by=(*record.outcome.changed_by, *sorted(target.lines)))
+            feedback.learn(replace(record, outcome=outcome), is_mutant=record.family not in draw.families)
+            if outcome.verdict is Verdict.PASS:
+                print(json.dumps([record.text, outcome.changed_by, outcome.kinds, seconds]), file=file)
 
 
 if __name__ == "__main__":
@@ -60,7 +70,9 @@ if __name__ == "__main__":
     parser.add_argument("--family", action="append", default=[], help="all of them, if none is named")
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument("--warm", action="store_true", help="start with the shipped warm cases")
     args = parser.parse_args()
+    picks = [*warm_cases("tilelang") * args.warm, *range(args.cases)]
     args.out.mkdir(parents=True, exist_ok=True)
     with closing(TracedTarget(Settings("tilelang", args.python, "emulator"))) as traced:
-        survey(traced, Draw(args.seed, chosen_families(args.family, TracedTarget)), args.cases, args.out)
+        survey(traced, Draw(args.seed, chosen_families(args.family, TracedTarget)), picks, args.out)

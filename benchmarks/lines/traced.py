@@ -1,4 +1,4 @@
-"""TileLang's runner, which also sends the steps from line to line that a build takes in TileLang's Python."""
+"""TileLang's runner, which also sends each step from line to line that a build takes in its Python."""
 
 import os
 import sys
@@ -18,6 +18,9 @@ def build(**arguments):
 
     def on_call(frame, event, argument):
         file, last = frame.f_code.co_filename, 0
+        # A macro is rewritten before it runs, and tells its builder of each line.
+        if frame.f_code.co_name == "set_fileline" and frame.f_locals["filename"].startswith(PACKAGE):
+            steps.add((frame.f_locals["filename"], 0, frame.f_locals["lineno"]))
         if not file.startswith(PACKAGE) or file.startswith(LEFT_OUT):
             return None
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from tilefuzz.harness.campaign.budget import GRACE_SECONDS, LEAST_SECONDS, MOST_SECONDS, Budget
 from tilefuzz.harness.campaign.draw import MUTANTS, Draw
 from tilefuzz.harness.campaign.explore import GUIDED, Pick, Record, explore, picked, record
 from tilefuzz.harness.campaign.failures import Failure
@@ -33,18 +34,14 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import BrokenEnvironmentError
 from tilefuzz.ir.printer import print_case
 
-# One reduction gets a fiftieth of the campaign, within these bounds.
-REDUCTION_SECONDS = (20.0, 60.0)
-# A reduction starts only while all have had less than this of the time: a finding's first, and the rest.
-FIRST_SHARE, LATER_SHARE = 0.6, 0.35
 # Confirming needs a fresh process, so it waits until the campaign has run for this many start-ups.
 START_UPS_BETWEEN_CONFIRMATIONS = 10
 # The last part of a timed campaign goes to what is waiting, if anything is.
 CLOSING_SHARE = 0.15
-# What may be a new cause can be reduced for so long past the end.
-GRACE_SECONDS = 20.0
 # Of one job's time.
 GUIDED_SHARE = 0.8
+# A failure is seen only when its batch ends, and the first warm cases are the likeliest to fail.
+WARM_BATCH = 4
 LEAST_SCRATCH_BYTES = 64 * 2**20
 
 Task = partial[None]
@@ -86,7 +83,8 @@ class Campaign:
         self._reducing, self._postponed = set[Bucket](), set[Bucket]()
         self._confirmed_at = -math.inf
         self._is_confirming = self._is_guiding = self._has_drawn = self._is_over = False
-        self._reducing_seconds = self._guiding_seconds = 0.0
+        self._warm_cases_owed = 0
+        self._budget, self._guiding_seconds = Budget(plan, len(checkers)), 0.0
         self._running = 0
 
     @property
@@ -151,8 +149,8 @@ class Campaign:
 
     def _next_task(self, checker: Checker) -> Task | None:
         while self._phases:
-            if task := next(self._phases[0], None):
-                return task
+            if looking_back := next(self._phases[0], None):
+                return looking_back
             if self._running:
                 return None
             self._phases.popleft()
@@ -171,10 +169,11 @@ class Campaign:
         if (bucket := ledger.groups.next_bucket(self._reducing | self._postponed)) and (
             bucket.unreduced or not has_enough
         ):
-            seconds = self._reduction_seconds(bucket, is_closing or ledger.groups.is_congested)
-            if seconds > 1:
+            is_urgent = ledger.groups.is_congested or (is_closing if bucket.may_have_news else not may_draw)
+            if (seconds := self._budget.allowance(bucket, elapsed, is_urgent)) > 1:
                 self._reducing.add(bucket)
-                return partial(self._reduce, bucket, bucket.next_failure(not plan.is_timed), seconds)
+                task = self._reduce if bucket.may_have_news else self._sample
+                return partial(task, bucket, bucket.next_failure(not plan.is_timed), seconds)
         if not (may_draw and self._next_batch) or (self._has_drawn and ledger.groups.is_congested):
             return None
         if (
@@ -185,10 +184,13 @@ class Campaign:
         ):
             self._is_guiding = True
             return partial(self._follow, self._guide)
-        if self._warm:
-            texts, self._warm = self._warm[: self._batch_size], self._warm[self._batch_size :]
-            self._has_drawn = True
+        # Once some case is on target, drawn cases take turns with the warm ones.
+        takes_turns = self._feedback and self._feedback.leads and self._next_batch.stop < plan.cases
+        if self._warm and (self._warm_cases_owed > 0 or not takes_turns):
+            texts, self._warm = self._warm[:WARM_BATCH], self._warm[WARM_BATCH:]
+            self._warm_cases_owed, self._has_drawn = self._warm_cases_owed - len(texts), True
             return partial(self._warm_up, texts)
+        self._warm_cases_owed = self._batch_size
         batch, self._next_batch, self._has_drawn = self._next_batch, next(self._batches, None), True
         self._drawing.add(batch)
         draw = ledger.draw.with_parents(batch, self._parents)
@@ -203,7 +205,7 @@ class Campaign:
         if self._reducing or not all(each.unreduced for each in buckets):
             return None
         self._reducing.add(bucket)
-        return partial(self._reduce, bucket, bucket.next_failure(in_order=True), REDUCTION_SECONDS[1])
+        return partial(self._reduce, bucket, bucket.next_failure(in_order=True), MOST_SECONDS)
 
     @property
     def _is_overdue(self) -> bool:
@@ -228,16 +230,6 @@ class Campaign:
         first_missing = min((batch.start for batch in self._drawing), default=math.inf)
         ready = (failure for failure in self.ledger.confirmable if failure.origin.index < first_missing)
         return sorted(ready, key=lambda failure: failure.origin.index)
-
-    def _reduction_seconds(self, bucket: Bucket, is_urgent: bool) -> float:
-        plan, elapsed = self.plan, self.elapsed
-        spent = elapsed * (1 if plan.counts_cpu else len(self._checkers))
-        share = FIRST_SHARE if bucket.unreduced else LATER_SHARE
-        if plan.is_timed and not is_urgent and self._reducing_seconds >= share * spent:
-            return 0
-        least, most = REDUCTION_SECONDS
-        grace = GRACE_SECONDS if bucket.unreduced or bucket.unexplained else 0
-        return min(max(least, plan.seconds / 50), most, plan.seconds + grace - elapsed)
 
     def _look_back(self, step: Replay | Lesson, checker: Checker) -> None:
         tried = step.check(checker)
@@ -314,26 +306,31 @@ class Campaign:
                 # What cut the rechecks short was no news. The empty phase lets running tasks end first.
                 self._phases += [iter(()), self._rechecks()]
 
-    def _reduce(self, bucket: Bucket, failure: Failure, seconds: float, checker: Checker) -> None:
+    def _sample(self, bucket: Bucket, failure: Failure, seconds: float, checker: Checker) -> None:
+        self._reduce(bucket, failure, seconds, checker, is_sample=True)
+
+    def _reduce(
+        self, bucket: Bucket, failure: Failure, seconds: float, checker: Checker, is_sample: bool = False
+    ) -> None:
         # With no time to keep to, a reduction should get as far on a busy machine as on an idle one.
         is_by_cpu = self.plan.counts_cpu or not self.plan.is_timed
         clock: Callable[[], float] = (lambda: checker.cpu_seconds) if is_by_cpu else time.monotonic
         began = clock()
         with self._lock:
-            avoids = bucket.look_alikes(failure)
+            avoids, is_repeat = bucket.look_alikes(failure), bucket.repeats(failure)
         # Only a case with the same verdict can stand for later failures.
         reducer = Reducer(checker, failure.case, failure.outcome, clock, avoids, keeps_verdict=True)
         try:
-            reducer.run(seconds)
+            reducer.run(seconds, is_repeat)
         except (ClosedError, BrokenEnvironmentError):
             raise
         except Exception as error:  # A slip in the reducer must not end the night.
             with self._lock:
                 self.ledger.harness_error(harness_error(error), failure.text)
         with self._lock:
-            self._reducing_seconds += clock() - began
+            self._budget.spend(clock() - began, is_sample)
             reduced = replace(failure, text=print_case(reducer.case), outcome=reducer.outcome)
-            if not reducer.is_minimal and seconds < REDUCTION_SECONDS[0] and failure in bucket.waiting:
+            if not reducer.is_minimal and seconds < LEAST_SECONDS and failure in bucket.waiting:
                 self.ledger.postponed(bucket, failure, reduced)
                 self._postponed.add(bucket)
             else:

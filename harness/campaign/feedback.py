@@ -93,12 +93,17 @@ class Feedback:
             if is_on_target or not fewest:
                 self._keep(Parent(record.text, features, is_on_target))
 
+    @property
+    def leads(self) -> list[Parent]:
+        """The cases on target, unless fresh ones are so often on target that these are no help."""
+        is_common = max(self._aimed.share, self._differing.share) > COMMON
+        return [] if is_common else [parent for parent in self._parents if parent.is_on_target]
+
     def steered(self, draw: Draw, indices: Sequence[int]) -> Draw:
         """Give the draw for a batch. The parents that `draw` has already stay."""
         choose, parents = random.Random(f"{draw.seed}/{indices[0]}/feedback"), {}
-        on_target = [parent for parent in self._parents if parent.is_on_target]
-        needs_help = on_target and max(self._aimed.share, self._differing.share) <= COMMON
-        share, among = (AIMED_MUTANT_SHARE, on_target) if needs_help else (MUTANT_SHARE, self._parents)
+        leads = self.leads
+        share, among = (AIMED_MUTANT_SHARE, leads) if leads else (MUTANT_SHARE, self._parents)
         for index in indices:
             if among and index not in draw.parents and choose.random() < share:
                 (parents[index],) = choose.choices(among, list(map(self._promise, among)))

@@ -9,6 +9,7 @@ from bisect import bisect
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
+from tilefuzz.harness.campaign.constructs import key_constructs
 from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.store import Json, rebuilt
 from tilefuzz.harness.checking.signature import Signature, signature
@@ -38,6 +39,11 @@ class Bucket:
     def unexplained(self) -> list[Failure]:
         return [failure for failure in self.waiting if not self.explanation(failure)]
 
+    @property
+    def may_have_news(self) -> bool:
+        """Whether more than samples wait to be reduced."""
+        return bool(self.unreduced or self.unexplained)
+
     def homes(self, failure: Failure) -> list[Finding]:
         return [finding for finding in self.findings if finding.may_hold(failure)]
 
@@ -65,6 +71,12 @@ class Bucket:
         verdict, homes = failure.outcome.verdict, [] if self.explanation(failure) else self.homes(failure)
         known = [own.constructs for home in homes for own in home.reduced if own.outcome.verdict is verdict]
         return lambda case: bool(known) and any(map(failure.constructs_of(case).issuperset, known))
+
+    def repeats(self, failure: Failure) -> Callable[[Case], bool]:
+        """Say which of its reduced cases a finding would take in as variants."""
+        homes = self.homes(failure) if failure in self.waiting else []
+        known = {key_constructs(own.constructs) for home in homes for own in home.reduced}
+        return lambda case: key_constructs(failure.constructs_of(case)) in known
 
     def count_explained(self, in_order: bool) -> None:
         """Count what a finding explains. With `in_order`, each waits for all the failures before it."""

@@ -93,17 +93,18 @@ class Reducer:
         self._accepted: list[Case] = []
         self._shortcut = shortcut_for(outcome)
 
-    def run(self, seconds: float) -> None:
+    def run(self, seconds: float, is_repeat: Callable[[Case], bool] = lambda _: False) -> None:
+        """A case that proves to repeat a known one is not worth the tries that make its numbers smaller."""
         self._deadline = self._clock() + seconds
         if self._shortcut == "stage" and self.goal.verdict:
             # The guilty stage may show another symptom than the finished kernel does.
             self._shortcut = "stage" if self._first_alike([print_case(self.case)]) == 0 else None
-        self._shrink()
+        self._shrink(is_repeat)
         if not self.settle():
             # The stage's fault no longer reaches the kernel's results, or the blame has slipped.
             self._shortcut, self.is_minimal = None, False
             self._tried.clear()
-            self._shrink()
+            self._shrink(is_repeat)
             self.settle()
 
     def settle(self) -> bool:
@@ -127,12 +128,12 @@ class Reducer:
     def _has_time(self) -> bool:
         return self._clock() < self._deadline
 
-    def _shrink(self) -> None:
+    def _shrink(self, is_repeat: Callable[[Case], bool]) -> None:
         while self._has_time:
             if self._round(COARSE) or self._round(MEDIUM):
                 continue
             self.is_minimal = self.is_minimal or self._has_time
-            if not self._round(FINE):
+            if is_repeat(self._best) or not self._round(FINE):
                 break
 
     def _round(self, passes: Sequence[Pass]) -> bool:

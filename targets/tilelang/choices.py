@@ -12,6 +12,7 @@ MBARRIERS = ("mbarrier", "phases", "expect")
 CLUSTER_BARRIERS = ("cluster", "cluster-split", "cluster-mbarrier")
 # The temporaries that these declare share their memory with a flat buffer.
 VIEWS = ("views", "proxies")
+SWIZZLES, PAIRED_SWIZZLES = ("rows", "columns"), ("paired-rows", "paired-columns")
 TIR_LAUNCHES = ("threads", "loops", "attributes")
 # These hold for a whole kernel.
 KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
@@ -25,7 +26,7 @@ KERNEL_SPELLINGS: Mapping[str, tuple[str, ...]] = {
     "shapes": (PLAIN, "dynamic", "symbols", "strided", "dynamic-strides"),
     "tensors": (PLAIN, "buffers", "pointers", "handles", "arguments", "addresses"),
     "temporaries": (PLAIN, "static", "tir", "declared", "views", "proxies", "global"),
-    "launch": (PLAIN, *PERSISTENT, "rows", "columns", "bindings", "cluster", *TIR_LAUNCHES),
+    "launch": (PLAIN, *PERSISTENT, *SWIZZLES, *PAIRED_SWIZZLES, "bindings", "cluster", *TIR_LAUNCHES),
     "thread": (PLAIN, "bindings", "lanes", "warps", "elect", "leader", "groups", "return"),
     "sync": (
         PLAIN,

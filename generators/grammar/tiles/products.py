@@ -67,9 +67,9 @@ def product_depths(profile: Profile, dtype: DType) -> list[int]:
     """List the extents that a product of this type may sum over."""
     if (sizes := profile.tiles) is None or not sizes.product_extents:
         return []
-    depths = [each // dtype.bytes for each in sizes.product_depths if each % dtype.bytes == 0]
+    depths = [8 * each // dtype.bits for each in sizes.product_depths if each % dtype.bytes == 0]
     least = min(sizes.product_extents)
-    return [depth for depth in depths if least <= depth <= min(MAX_DEPTH, sizes.elements // least)]
+    return [depth for depth in depths if least <= depth <= MAX_DEPTH and sizes.holds((least, depth))]
 
 
 def result_types(profile: Profile, dtype: DType) -> list[DType]:

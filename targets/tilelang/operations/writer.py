@@ -117,7 +117,10 @@ class OperationWriter(ExpressionWriter):
                 return [call("transpose", self.box(source), target)]
             case Load(reducer) as source if reducer in tiles.reducers:
                 if tiles.styles[reducer].has_epoch_reducer:
-                    return [call("finalize_reducer", self.box(source), target)]
+                    is_batched = tiles.styles[reducer].reduce == "batch" and reducer.size % 2 == 0
+                    return [
+                        call("finalize_reducer", self.box(source), target, batch=2 if is_batched else None)
+                    ]
                 return [call("finalize_reducer", self.box(source)), call("copy", self.box(source), target)]
             case (Load() | PaddedLoad() as source) | Cast(_, Load() | PaddedLoad() as source) if is_box(
                 source.indices

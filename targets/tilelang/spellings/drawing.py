@@ -53,6 +53,7 @@ _WEIGHTS = {
         (*(("copy", each) for each in EXPLICIT_COPIES), ("pipeline", "roles"), ("math", "fast")), 3 * _USUAL
     ),
     **dict.fromkeys((*(("sync", each) for each in MBARRIERS), ("gemm", "ptx")), 3 * _USUAL),
+    ("reduce", "batch"): 3 * _USUAL,
     **dict.fromkeys((("sync", each) for each in CLUSTER_BARRIERS), 4 * _USUAL),
     **dict.fromkeys((("thread", each) for each in SPELLINGS["thread"] if each != "bindings"), 3 * _USUAL),
     **dict.fromkeys(

@@ -8,12 +8,19 @@ from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import I32
 from tilefuzz.ir.expressions import Const
 from tilefuzz.targets.outside.writer import indent
-from tilefuzz.targets.tilelang.choices import PERSISTENT, TIR_LAUNCHES
+from tilefuzz.targets.tilelang.choices import (
+    CLUSTER_BARRIERS,
+    PAIRED_SWIZZLES,
+    PERSISTENT,
+    SWIZZLES,
+    TIR_LAUNCHES,
+)
 from tilefuzz.targets.tilelang.spellings.base import HOPPER, KernelWriter, call, mentions, quoted
 from tilefuzz.targets.tilelang.spellings.threads import thread_index
 
 # Few grids of a case are multiples of these, so the last wave and the last panel are partial.
 WORKERS, PANEL = 3, 2
+_PAIR = 2
 _AXES = "xyz"
 # A scheduler that walks the grid in the order of its last axis.
 _SCHEDULER = """\
@@ -59,9 +66,19 @@ def launched(writer: KernelWriter, first: list[str], body: list[str]) -> list[st
     if launch == "cluster" and writer.style.capability >= HOPPER:
         kernel = call("ClusterKernel", *extents, cluster_dims=1, threads=mapped.threads)
         return [f"with {kernel}:", *indent([*_from_clusters(blocks), *first, *body])]
-    if launch in ("rows", "columns"):
-        first = [*first, call("use_swizzle", panel_size=PANEL, order=quoted(launch.removesuffix("s")))]
+    if launch in (*SWIZZLES, *PAIRED_SWIZZLES):
+        size = _PAIR if launch in PAIRED_SWIZZLES and _can_pair(writer) else 1
+        if size > 1:
+            kernel = call("ClusterKernel", *extents, cluster_dims=size, threads=mapped.threads)
+        order = quoted(launch.removeprefix("paired-").removesuffix("s"))
+        first = [*first, call("use_swizzle", panel_size=PANEL * size, order=order)]
     return [f"with {kernel} as {targets if len(blocks) == 1 else f'({targets})'}:", *indent(first + body)]
+
+
+def _can_pair(writer: KernelWriter) -> bool:
+    """Tell whether blocks can form clusters of two that never meet, and so run as if there were none."""
+    is_even = next(iter(writer.mapped.grid.values())) % _PAIR == 0
+    return is_even and writer.style.capability >= HOPPER and writer.style.sync not in CLUSTER_BARRIERS
 
 
 def _from_clusters(blocks: list[str]) -> list[str]:

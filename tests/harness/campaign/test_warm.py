@@ -28,4 +28,4 @@ def test_feedback_checks_them_besides_the_drawn_cases(in_process, tmp_path, monk
 
 def test_a_cover_has_no_case_that_the_others_make_needless():
     cases = {"wide": frozenset("abcd"), "left": frozenset("abe"), "right": frozenset("cdf")}
-    assert sorted(cover(cases)) == ["left", "right"]
+    assert sorted(cover(cases, dict.fromkeys(cases, 1))) == ["left", "right"]
