@@ -25,6 +25,8 @@ from tilefuzz.targets.tilelang.target import TileLangTarget
 # An instruction's place, or that of the call which it was inlined at.
 PLACE = re.compile(r"(?:\.loc|inlined_at)\s+(\d+) (\d+)")
 HEADERS = "tl_templates/"
+# The chosen cases are shipped, so their length counts as a cost too.
+CHARACTERS_PER_SECOND = 10_000
 
 
 class TracedTarget(TileLangTarget):
@@ -60,7 +62,8 @@ def survey(target: TracedTarget, draw: Draw, picks: Iterable[Pick], out: Path) -
             outcome = replace(record.outcome, changed_by=(*record.outcome.changed_by, *sorted(target.lines)))
             feedback.learn(replace(record, outcome=outcome), is_mutant=record.family not in draw.families)
             if outcome.verdict is Verdict.PASS:
-                print(json.dumps([record.text, outcome.changed_by, outcome.kinds, seconds]), file=file)
+                cost = seconds + len(record.text) / CHARACTERS_PER_SECOND
+                print(json.dumps([record.text, outcome.changed_by, outcome.kinds, cost]), file=file)
 
 
 if __name__ == "__main__":

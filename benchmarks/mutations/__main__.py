@@ -107,6 +107,7 @@ def main() -> None:
     parser.add_argument("--save", type=Path, help="a file for the results so far; a used one goes on")
     parser.add_argument("--harmless-too", action="store_true", help="also fuzz those listed as harmless")
     parser.add_argument("--list", action="store_true", help="only name the mutations")
+    parser.add_argument("--caught-in", type=Path, help="only those that this file of results has as caught")
     args, options = parser.parse_known_args()
     name, _, python = args.target.partition("=")
     harmless = tomllib.loads(Path(__file__).with_name(f"harmless_{name}.toml").read_text(encoding="utf-8"))
@@ -114,6 +115,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as tree:
         subject = subjects.tilelang(Path(tree), python) if python else subjects.builtin(Path(tree))
         chosen = list(islice(sample(subject, args.half, args.seed), args.count))
+        if args.caught_in:
+            earlier = Saved(args.caught_in).results
+            chosen = [each for each in chosen if "seconds" in earlier.get(each.name, {})]
         print(f"{len(chosen)} of { ({part: len(own) for part, own in subject.parts.items()}) } mutations.")
         if not args.list:
             control = saved.get(

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tilefuzz.harness.campaign.budget import GRACE_SECONDS, LEAST_SECONDS, MOST_SECONDS, Budget
+from tilefuzz.harness.campaign import budget
 from tilefuzz.harness.campaign.draw import MUTANTS, Draw
 from tilefuzz.harness.campaign.explore import GUIDED, Pick, Record, explore, picked, record
 from tilefuzz.harness.campaign.failures import Failure
@@ -84,7 +84,7 @@ class Campaign:
         self._confirmed_at = -math.inf
         self._is_confirming = self._is_guiding = self._has_drawn = self._is_over = False
         self._warm_cases_owed = 0
-        self._budget, self._guiding_seconds = Budget(plan, len(checkers)), 0.0
+        self._budget, self._guiding_seconds = budget.Budget(plan, len(checkers)), 0.0
         self._running = 0
 
     @property
@@ -205,12 +205,12 @@ class Campaign:
         if self._reducing or not all(each.unreduced for each in buckets):
             return None
         self._reducing.add(bucket)
-        return partial(self._reduce, bucket, bucket.next_failure(in_order=True), MOST_SECONDS)
+        return partial(self._reduce, bucket, bucket.next_failure(in_order=True), budget.MOST_SECONDS)
 
     @property
     def _is_overdue(self) -> bool:
         """A run that fails anyway need not confirm failure after failure, each of which may be a hang."""
-        end = (0 if self.plan.stop_at_first else self.plan.seconds) + GRACE_SECONDS
+        end = (0 if self.plan.stop_at_first else self.plan.seconds) + budget.GRACE_SECONDS
         is_decided = self.plan.stop_at_first and self.ledger.run.is_gate
         return (is_decided or self.elapsed > end) and bool(self.ledger.news)
 
@@ -219,7 +219,7 @@ class Campaign:
         due, began = self.ledger.passing.due(), time.monotonic()
         for start in range(0, len(due), self._batch_size):
             is_late = self.plan.stop_at_first or time.monotonic() - began > max(
-                self.plan.seconds, GRACE_SECONDS
+                self.plan.seconds, budget.GRACE_SECONDS
             )
             if is_late and any(failure.passed_before for failure in self.ledger.confirmable):
                 return
@@ -330,7 +330,7 @@ class Campaign:
         with self._lock:
             self._budget.spend(clock() - began, is_sample)
             reduced = replace(failure, text=print_case(reducer.case), outcome=reducer.outcome)
-            if not reducer.is_minimal and seconds < LEAST_SECONDS and failure in bucket.waiting:
+            if not reducer.is_minimal and seconds < budget.LEAST_SECONDS and failure in bucket.waiting:
                 self.ledger.postponed(bucket, failure, reduced)
                 self._postponed.add(bucket)
             else:

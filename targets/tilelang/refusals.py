@@ -33,6 +33,8 @@ REFUSALS = (
     r"Data type \w+ not supported for \w+ ops?\.",
     # A barrier would be needed where only part of a warp runs: src/transform/thread_storage_sync.cc.
     r"Cannot lower a required shared-memory sync inside",
+    # The kernel insists on TMA for a layout that no tensor map describes: src/cuda/op/copy.cc.
+    r"T\.tma_copy\(\) cannot fall back to normal copy",
     # A kernel that waits for another may not use the read-only cache: src/cuda/transform/lower_pdl.cc.
     r"Cannot invoke __ldg function with pdl_sync",
     # A pipeline writes again to what it loads. `AnalyzeCopyLastUse` looks for that only to turn it down, in

@@ -76,7 +76,7 @@ def test_products_keep_to_their_own_sizes():
     for product in products:
         depth = shape_of(product.left)[-1]
         assert depth >= 16
-        assert depth * product.left.dtype.bytes in SIZES.product_depths
+        assert depth * product.left.dtype.bits // 8 in SIZES.product_depths
 
 
 def test_a_good_share_of_the_products_are_as_a_tutorial_has_them():

@@ -19,7 +19,7 @@ def planted(*faults):
 
 
 def test_a_run_that_is_short_of_time_saves_a_case_of_each_verdict_and_loses_none(in_process, monkeypatch):
-    monkeypatch.setattr("tilefuzz.harness.campaign.campaign.GRACE_SECONDS", 0)
+    monkeypatch.setattr("tilefuzz.harness.campaign.budget.GRACE_SECONDS", 0)
     plants = planted("wrap-once", "wrap-zero-stride", "wrap-mixes-strides", "mask-misses-axis")
     (summary,) = in_process(*WRAPS, "--seed", 2, "--time", "0.1s", *plants, status=1).json
     saved = summary["findings"] + summary["unexamined"]

@@ -152,6 +152,12 @@ def kernel(A: f32[32, 32], R: f32[32], X: i32[2, 4, 8], Y: i32[2, 8, 4]):
     t = transpose(x, (0, 2, 1))
     Y[:, :, :] = t
 """)
+BLOCKS = parse("""
+def kernel(A: i32[6, 3], B: i32[6, 3]):
+    for m in grid(6):
+        for r in grid(3):
+            B[m, r] = A[m, r] + 1
+""")
 ATOMICS = parse("""
 def kernel(A: f32[32], V: f32[32], Old: f32[32], S: i16[1], N: i32[2]):
     for i in parallel(32):

@@ -28,6 +28,8 @@ SCALARS launch=cluster shapes=symbols temporaries=views hints=occupancy math=fus
 SCALARS launch=threads shapes=strided accesses=words temporaries=proxies hints=mapped math=extern
 SCALARS launch=loops shapes=dynamic-strides accesses=atomic memory_order=acquire carrier.S=int8x16
 SCALARS launch=attributes tensors=buffers temporaries=declared hints=assert parallel=width-1
+BLOCKS launch=paired-rows
+BLOCKS launch=paired-columns
 CONTROL variables=registers calls=methods statements=builders tensors=pointers sync=named
 CONTROL variables=registers statements=capitals tensors=handles sync=storage hints=dependent
 VARIABLE variables=fragments operators=idioms sync=count parallel=width-2
@@ -127,6 +129,9 @@ def test_each_spelling_changes_the_text(row):
         ("PIPELINE pipeline=reordered", "order=[1, 0], stage=[0, 2]"),
         ("PIPELINE pipeline=roles threads=64", 'T.WSRole("producer", warps_lo=4, warps_hi=5)'),
         ("SCALARS launch=persistent", "for m, r in T.Persistent([3, 2], "),
+        ("BLOCKS launch=paired-rows", "T.ClusterKernel(6, 3, cluster_dims=2"),
+        ("SCALARS launch=paired-rows", "with T.Kernel(3, 2"),
+        ("BATCHES reducer=epoch reduce=batch", "T.finalize_reducer(r, r_1, batch=2)"),
         ("SHORT_PRODUCT gemm.C=ptx threads=64", "T.ptx_mma("),
         ("SHORT_PRODUCT gemm.C=ptx threads=128", "T.ptx_wgmma_ss("),
         ("SHORT_PRODUCT gemm.C=ptx capability=100", "threads=128"),
