@@ -319,9 +319,11 @@ class Campaign:
         with self._lock:
             avoids, is_repeat = bucket.look_alikes(failure), bucket.repeats(failure)
         # Only a case with the same verdict can stand for later failures.
-        reducer = Reducer(checker, failure.case, failure.outcome, clock, avoids, keeps_verdict=True)
+        reducer = Reducer(
+            checker, failure.case, failure.outcome, clock, avoids, keeps_verdict=True, is_repeat=is_repeat
+        )
         try:
-            reducer.run(seconds, is_repeat)
+            reducer.run(seconds)
         except (ClosedError, BrokenEnvironmentError):
             raise
         except Exception as error:  # A slip in the reducer must not end the night.

@@ -80,8 +80,9 @@ class Reducer:
         clock: Callable[[], float] = time.monotonic,
         avoids: Callable[[Case], bool] = lambda _: False,
         keeps_verdict: bool = False,
+        is_repeat: Callable[[Case], bool] = lambda _: False,
     ) -> None:
-        self._clock, self._avoids = clock, avoids
+        self._clock, self._avoids, self._is_repeat = clock, avoids, is_repeat
         self.checker, self.case, self.outcome = checker, case, outcome
         self.goal = Goal(signature(case, outcome), outcome.verdict if keeps_verdict else None)
         self._steps = steps_after_edit(case)
@@ -93,18 +94,17 @@ class Reducer:
         self._accepted: list[Case] = []
         self._shortcut = shortcut_for(outcome)
 
-    def run(self, seconds: float, is_repeat: Callable[[Case], bool] = lambda _: False) -> None:
-        """A case that proves to repeat a known one is not worth the tries that make its numbers smaller."""
+    def run(self, seconds: float) -> None:
         self._deadline = self._clock() + seconds
         if self._shortcut == "stage" and self.goal.verdict:
             # The guilty stage may show another symptom than the finished kernel does.
             self._shortcut = "stage" if self._first_alike([print_case(self.case)]) == 0 else None
-        self._shrink(is_repeat)
+        self._shrink()
         if not self.settle():
             # The stage's fault no longer reaches the kernel's results, or the blame has slipped.
             self._shortcut, self.is_minimal = None, False
             self._tried.clear()
-            self._shrink(is_repeat)
+            self._shrink()
             self.settle()
 
     def settle(self) -> bool:
@@ -128,12 +128,13 @@ class Reducer:
     def _has_time(self) -> bool:
         return self._clock() < self._deadline
 
-    def _shrink(self, is_repeat: Callable[[Case], bool]) -> None:
+    def _shrink(self) -> None:
         while self._has_time:
             if self._round(COARSE) or self._round(MEDIUM):
                 continue
             self.is_minimal = self.is_minimal or self._has_time
-            if is_repeat(self._best) or not self._round(FINE):
+            # A case that only repeats a known one is not worth the tries that make its numbers smaller.
+            if self._is_repeat(self._best) or not self._round(FINE):
                 break
 
     def _round(self, passes: Sequence[Pass]) -> bool:

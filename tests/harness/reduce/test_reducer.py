@@ -100,11 +100,11 @@ def test_with_no_time_the_case_stays_as_it_is(reducer):
 
 
 def test_a_repeat_loses_its_needless_statements_and_keeps_its_numbers(reducer):
-    whole = Reducer(reducer.checker, reducer.case, reducer.outcome)
-    whole.run(600)
-    reducer.run(600, is_repeat=lambda _: True)
-    assert reducer.is_minimal
-    assert complexity(whole.case) < complexity(reducer.case) < complexity(parse(NOISY))
+    repeat = Reducer(reducer.checker, reducer.case, reducer.outcome, is_repeat=lambda _: True)
+    reducer.run(600)
+    repeat.run(600)
+    assert repeat.is_minimal
+    assert complexity(reducer.case) < complexity(repeat.case) < complexity(parse(NOISY))
 
 
 def test_an_interrupt_leaves_the_best_case_so_far(reducer, monkeypatch):
