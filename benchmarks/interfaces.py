@@ -22,7 +22,7 @@ IN_FOLDER = (1, 16)
 def seconds(*command: object, cwd: Path) -> float:
     began = time.monotonic()
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    if done.returncode > 1:
+    if done.returncode > 1 or "harness-error" in done.stdout or "tilefuzz/harness" in done.stderr:
         sys.exit(done.stdout + done.stderr)
     return round(time.monotonic() - began, 1)
 

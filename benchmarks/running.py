@@ -34,9 +34,11 @@ def fuzz(*args: object) -> dict[str, Any]:
 class Saved:
     """The results so far, in a JSON file if one is named, so that a run that is cut short can go on."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, conditions: Sequence[object] = ()) -> None:
         self.path = path
         self.results: dict[str, Any] = json.loads(path.read_bytes()) if path and path.exists() else {}
+        if conditions and self.get("conditions", list, conditions) != list(conditions):
+            sys.exit(f"{path} has results of other conditions: {self.results['conditions']}")
 
     def get(self, key: str, measure: Callable[..., Any], *args: object) -> Any:
         if key not in self.results:

@@ -41,7 +41,14 @@ def row(summary: dict[str, Any], allowed: float) -> list[object]:
     rate = summary["checked"] / total
     new = sum(finding["status"] == "new" for finding in summary["findings"])
     shares = [f"{by_task.get(task, 0) / total:.0%}" for task in TASKS]
-    return [f"{allowed:.2f}", f"{rate:.2f}", f"{rate / allowed:.0%}", *shares, new]
+    return [
+        f"{allowed:.2f}",
+        f"{rate:.2f}",
+        f"{rate / allowed:.0%}",
+        *shares,
+        new,
+        len(summary["unexamined"]),
+    ]
 
 
 if __name__ == "__main__":
@@ -52,10 +59,11 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int, default=192, help="of how many cases to time those that pass")
     parser.add_argument("--save", type=Path, help="a file for the results so far; a used one goes on")
     args = parser.parse_args()
-    saved, rows = Saved(args.save), []
+    saved, rows = Saved(args.save, [args.seed, args.cpu_time, args.cases]), []
     for name, _, python in (word.partition("=") for word in args.targets):
         settings = Settings(name, python, "emulator")
         summary = saved.get(f"{name} campaign", campaign, settings, args.seed, args.cpu_time)
         allowed = saved.get(f"{name} passing", passing_rate, settings, args.seed, args.cases)
         rows.append([name, *row(summary, allowed)])
-    print_table(["Target", "Passing per CPU-s", "Checked per CPU-s", "Share", *TASKS.values(), "New"], rows)
+    rates = ["Passing per CPU-s", "Checked per CPU-s", "Share"]
+    print_table(["Target", *rates, *TASKS.values(), "New findings", "Unexamined"], rows)

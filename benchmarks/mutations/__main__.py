@@ -44,9 +44,10 @@ def fuzzed(mutation: Mutation, subject: Subject, options: Sequence[str]) -> dict
     file = subject.tree / mutation.path
     old = file.read_bytes()
     file.write_bytes(mutation.text(old))
-    # Each mutation meets other cases, so that no lucky seed counts many times.
+    # After the warm cases, each mutation meets others, so that no lucky seed counts many times.
     seed = random.Random(mutation.name).randrange(10**6)
     own = [f"--seed={seed}", f"--cpu-time={subject.cpu_seconds}", "--jobs=1", "--first", "--json"]
+    began = time.monotonic()
     try:
         with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile() as summary:
             command = [*TILEFUZZ, "fuzz", f"--out={out}", *own, *subject.options, *options]
@@ -59,7 +60,9 @@ def fuzzed(mutation: Mutation, subject: Subject, options: Sequence[str]) -> dict
                 campaign.send_signal(signal.SIGTERM)
                 errors = campaign.communicate()[1].decode()
             summary.seek(0)
-            return result_of(summary.read(), errors)
+            result = result_of(summary.read(), errors, time.monotonic() - began)
+            is_late = result.get("seconds", 0) > subject.cpu_seconds
+            return {"verdict": "caught too late", "late": result} if is_late else result
     finally:
         file.write_bytes(old)
 
@@ -68,13 +71,13 @@ def has_alarm(out: Path) -> bool:
     return any(json.loads(file.read_bytes())["fails_run"] for file in out.glob("findings/*/finding.json"))
 
 
-def result_of(summary: bytes, errors: str) -> dict[str, Any]:
+def result_of(summary: bytes, errors: str, wall_seconds: float) -> dict[str, Any]:
     if not summary:
         is_caught = "baseline cannot" not in errors and (
             "trivial case" in errors or "does not work" in errors
         )
         return (
-            {"verdict": "fails at the start", "seconds": 0}
+            {"verdict": "fails at the start", "seconds": wall_seconds}
             if is_caught
             else {"verdict": "broke", "message": errors}
         )
@@ -108,15 +111,17 @@ def main() -> None:
     parser.add_argument("--harmless-too", action="store_true", help="also fuzz those listed as harmless")
     parser.add_argument("--list", action="store_true", help="only name the mutations")
     parser.add_argument("--caught-in", type=Path, help="only those that this file of results has as caught")
+    parser.add_argument("--cpu-seconds", type=int, help="for each mutation")
     args, options = parser.parse_known_args()
     name, _, python = args.target.partition("=")
     harmless = tomllib.loads(Path(__file__).with_name(f"harmless_{name}.toml").read_text(encoding="utf-8"))
-    saved, results = Saved(args.save), []
+    saved, results = Saved(args.save, [args.cpu_seconds, *options]), []
     with tempfile.TemporaryDirectory() as tree:
         subject = subjects.tilelang(Path(tree), python) if python else subjects.builtin(Path(tree))
+        subject = replace(subject, cpu_seconds=args.cpu_seconds or subject.cpu_seconds)
         chosen = list(islice(sample(subject, args.half, args.seed), args.count))
         if args.caught_in:
-            earlier = Saved(args.caught_in).results
+            earlier = json.loads(args.caught_in.read_bytes())
             chosen = [each for each in chosen if "seconds" in earlier.get(each.name, {})]
         print(f"{len(chosen)} of { ({part: len(own) for part, own in subject.parts.items()}) } mutations.")
         if not args.list:

@@ -36,7 +36,7 @@ from tilefuzz.ir.printer import print_case
 
 # Confirming needs a fresh process, so it waits until the campaign has run for this many start-ups.
 START_UPS_BETWEEN_CONFIRMATIONS = 10
-# The last part of a timed campaign goes to what is waiting, if anything is.
+# The last part of a timed campaign goes to what may be new, if anything is.
 CLOSING_SHARE = 0.15
 # Of one job's time.
 GUIDED_SHARE = 0.8
@@ -334,7 +334,8 @@ class Campaign:
             reduced = replace(failure, text=print_case(reducer.case), outcome=reducer.outcome)
             if not reducer.is_minimal and seconds < budget.LEAST_SECONDS and failure in bucket.waiting:
                 self.ledger.postponed(bucket, failure, reduced)
-                self._postponed.add(bucket)
+                # A sample has no time left, but its bucket may yet get a failure that has.
+                self._postponed.update([] if is_sample else [bucket])
             else:
                 self.ledger.reduced(bucket, failure, reduced, reducer.is_minimal)
             self._reducing.remove(bucket)

@@ -23,6 +23,8 @@ class Comparison:
     missed_baseline: int = 0
     # The failing cases that the baseline declines, as it would one that needs a new feature.
     declined_before: int = 0
+    # The cases that ran on the baseline, and whose code nothing here can run any more.
+    no_longer_run: int = 0
     # For each way in which the baseline alone fails: its first case and message, and how many it has.
     fixed: dict[str, Json] = field(default_factory=dict)
 
@@ -32,6 +34,8 @@ class Comparison:
             self.differing += outcome.differs
         elif outcome.verdict is Verdict.FAILED_BEFORE:
             self.declined_before += Verdict(outcome.baseline_verdict).is_declined
+        elif (outcome.verdict, outcome.baseline_verdict) == (Verdict.COMPILED, Verdict.PASS):
+            self.no_longer_run += 1
 
     def add_fixed(self, record: Record, save: Callable[[str], Path]) -> None:
         """Errors go together by their words. Wrong code is not blamed, and so goes by its verdict."""

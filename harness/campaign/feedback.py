@@ -58,7 +58,8 @@ class Odds:
 class Parent:
     text: str
     features: Collection[str]
-    is_on_target: bool
+    is_aimed: bool
+    differs: bool
     mutants: int = 0
 
 
@@ -89,15 +90,14 @@ class Feedback:
                 self._differing.add(constructs, outcome.differs)
         if is_right:
             self._seen.update(features)
-            is_on_target = is_aimed or (outcome.differs and self._differing.share <= COMMON)
-            if is_on_target or not fewest:
-                self._keep(Parent(record.text, features, is_on_target))
+            if is_aimed or outcome.differs or not fewest:
+                self._keep(Parent(record.text, features, is_aimed, outcome.differs))
 
     @property
     def leads(self) -> list[Parent]:
-        """The cases on target, unless fresh ones are so often on target that these are no help."""
-        is_common = max(self._aimed.share, self._differing.share) > COMMON
-        return [] if is_common else [parent for parent in self._parents if parent.is_on_target]
+        """The cases on target, but for a kind that is so common among fresh ones that it needs no help."""
+        aimed, differing = (odds.share <= COMMON for odds in (self._aimed, self._differing))
+        return [each for each in self._parents if (aimed and each.is_aimed) or (differing and each.differs)]
 
     def steered(self, draw: Draw, indices: Sequence[int]) -> Draw:
         """Give the draw for a batch. The parents that `draw` has already stay."""
@@ -113,7 +113,9 @@ class Feedback:
             parents={**draw.parents, **{index: parent.text for index, parent in parents.items()}},
             leaning=self._leaning(),
             heirs=frozenset(parents),
-            compared=frozenset(index for index, parent in parents.items() if parent.is_on_target),
+            compared=frozenset(
+                index for index, parent in parents.items() if parent.is_aimed or parent.differs
+            ),
         )
 
     def _leaning(self) -> dict[str, float]:

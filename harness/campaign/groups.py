@@ -75,7 +75,10 @@ class Bucket:
     def repeats(self, failure: Failure) -> Callable[[Case], bool]:
         """Say which of its reduced cases a finding would take in as variants."""
         homes = self.homes(failure) if failure in self.waiting else []
-        known = {key_constructs(own.constructs) for home in homes for own in home.reduced}
+        alike = (
+            own for home in homes for own in home.reduced if own.outcome.verdict is failure.outcome.verdict
+        )
+        known = {key_constructs(own.constructs) for own in alike}
         return lambda case: key_constructs(failure.constructs_of(case)) in known
 
     def count_explained(self, in_order: bool) -> None:

@@ -1,6 +1,7 @@
 """Find the cases of a corpus, and hold them to their recorded expectations."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from tilefuzz.harness.checking.signature import normalised
 from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.ir.case import Case, KnownFailure, Options
 from tilefuzz.ir.outcomes import NOWHERE, Verdict
+from tilefuzz.ir.parser import read_case
+from tilefuzz.targets.target import Settings
 
 # The verdicts whose message says something of the cause.
 WORDED = (Verdict.INTERNAL_ERROR, Verdict.CRASH)
@@ -31,6 +34,13 @@ class Status(StrEnum):
     SKIPPED = "skipped"
     REGRESSION = "regression"
     ERROR = "error"
+
+
+def held_case(file: Path, settings: Settings) -> Case:
+    """Read a corpus's case. Nobody has accepted what the shipped one knows, so that excuses no regression."""
+    case = read_case(file)
+    is_shipped = file.resolve().is_relative_to(BUILT_IN)
+    return replace(case, known=()) if is_shipped and settings.baseline is not None else case
 
 
 def case_files(paths: Sequence[Path]) -> list[Path]:

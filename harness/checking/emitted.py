@@ -29,7 +29,9 @@ def emitted_by(result: Result) -> Mapping[str, str]:
 
 
 def checksum(result: Result) -> int:
-    return zlib.crc32("".join(emitted_by(result).values()).encode(errors="replace"))
+    """Sum up the PTX, if there is some: TileLang names the variables of its CUDA anew in each process."""
+    code = emitted_by(result)
+    return zlib.crc32((code.get("ptx") or "".join(code.values())).encode(errors="replace"))
 
 
 def kinds_in(result: Result) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ from tilefuzz.harness.campaign.store import DATABASE, Store
 from tilefuzz.harness.campaign.warm import warm_cases
 from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.checking.cluster import Cluster, RemoteWorker
-from tilefuzz.harness.checking.corpus import BUILT_IN, case_files
+from tilefuzz.harness.checking.corpus import BUILT_IN, case_files, held_case
 from tilefuzz.harness.checking.worker import Worker
 from tilefuzz.harness.commands.output import Exit, say, say_json, warn
 from tilefuzz.harness.report.files import REPORTS, write_reports
@@ -45,7 +45,7 @@ def fuzz(plan: Plan, jobs: int | None, scheduler: str | None, as_json: bool) -> 
     if plan.has_feedback and not plan.families:
         plan = replace(plan, warm_start=tuple(warm_cases(plan.settings.target)))
     plan = replace(plan, families=chosen_families(plan.families, target_class(plan.settings.target)))
-    corpus = read_corpus(plan.corpus)
+    corpus = read_corpus(plan.corpus, plan.settings)
     parents = parents_of(plan, corpus) if plan.mutates else []
     with ExitStack() as opened:
         store = opened.enter_context(closing(open_store(plan.out)))
@@ -115,14 +115,14 @@ def open_checkers(settings: Settings, jobs: int | None, scheduler: str | None) -
         yield [opened.enter_context(Checker(own, new_worker=new_worker)) for own in each]
 
 
-def read_corpus(paths: tuple[Path, ...]) -> dict[Path, Case]:
+def read_corpus(paths: tuple[Path, ...], settings: Settings) -> dict[Path, Case]:
     corpus = {}
     for path in paths:
         if not (files := case_files([BUILT_IN if str(path) == "builtin" and not path.exists() else path])):
             raise UsageError(f"the corpus {path} has no .tile file")
         for file in files:
             with naming(file):
-                corpus[file] = read_case(file)
+                corpus[file] = held_case(file, settings)
                 expect(corpus[file])
     return corpus
 

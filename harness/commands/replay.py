@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilefuzz.harness.checking.checker import Checker
-from tilefuzz.harness.checking.corpus import BUILT_IN, Status, case_files, expectation, replayed, status_of
+from tilefuzz.harness.checking.corpus import (
+    BUILT_IN,
+    Status,
+    case_files,
+    expectation,
+    held_case,
+    replayed,
+    status_of,
+)
 from tilefuzz.harness.checking.describe import describe, outcome_json
 from tilefuzz.harness.checking.expectations import recorded, save
 from tilefuzz.harness.checking.judge import Outcome, with_options
@@ -13,7 +21,6 @@ from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.harness.commands.output import Exit, say, say_json, tell_bad_case, warn
 from tilefuzz.ir.case import BadCaseError, Case, naming
 from tilefuzz.ir.outcomes import Verdict
-from tilefuzz.ir.parser import read_case
 from tilefuzz.targets.target import Settings, UsageError
 
 
@@ -30,7 +37,7 @@ def replay(paths: Sequence[Path], settings: Settings, updates: bool, as_json: bo
         for file in case_files(paths or [BUILT_IN]):
             try:
                 with naming(file):
-                    case = read_case(file)
+                    case = held_case(file, settings)
                     outcome = replayed(checker, case)
             except BadCaseError as error:
                 tell_bad_case(file, error, as_json)

@@ -136,11 +136,13 @@ class Night:
         run, own = self.run, self.run.figures["comparison"]
         old = run.figures["verdicts"].get(Verdict.FAILED_BEFORE, 0) + own["missed_baseline"]
         both, differing, declined = own["passed_on_both"], own["differing"], own["declined_before"]
+        unrun = own["no_longer_run"]
         said = {
             f"The baseline is {run.identity.baseline}.": True,
             "It has the same files as the build under test.": run.files == run.baseline_files,
             f"It does not handle {old} of the failing cases either, so those are no findings.": old,
             f"It declines {declined} of those, so fuzz without it to see how they fail.": declined,
+            f"{unrun} cases that ran on the baseline were only compiled, and so not checked.": unrun,
             f"The builds emit other code for {differing} of {both} passing cases that both had.": both,
         }
         return [sentence for sentence, holds in said.items() if holds and run.is_gate]

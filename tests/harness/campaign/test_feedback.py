@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 from tilefuzz import Outcome, Verdict, print_case
@@ -61,3 +62,20 @@ def test_aiming_at_a_pass_makes_it_change_more_cases(in_process):
 def test_a_misspelt_pass_is_pointed_out(in_process):
     done = in_process("fuzz", "--cases", 2, "--family", "wraparound", "--aim", "split-wrap")
     assert "No case met a pass called split-wrap. Is it split-wraps?" in done.stdout
+
+
+def test_aimed_cases_are_leads_though_the_builds_differ_on_all():
+    feedback = Feedback(["fuse"])
+    for index in range(20):
+        changed_by = ("fuse",) * (index == 3)
+        outcome = Outcome(Verdict.PASS, changed_by=changed_by, watched=("fuse",), baseline_verdict="pass")
+        feedback.learn(Record(index, "mixed", replace(outcome, differs=True), text=f"case {index}"))
+    assert [lead.text for lead in feedback.leads] == ["case 3"]
+
+
+def test_a_first_case_that_differs_is_a_lead_once_that_proves_rare():
+    feedback = Feedback([])
+    for index in range(5):
+        outcome = Outcome(Verdict.PASS, baseline_verdict="pass", differs=index == 0)
+        feedback.learn(Record(index, "mixed", outcome, text=f"case {index}"))
+    assert [lead.text for lead in feedback.leads] == ["case 0"]

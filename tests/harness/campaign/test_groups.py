@@ -156,3 +156,14 @@ def test_in_order_the_findings_do_not_depend_on_when_reductions_end():
                 reduce_all(groups, lambda value: DIVISION if value == BOTH else value, in_order=True)
         results.append(counted(groups))
     assert results == [[(["division"], 60), (["bits"], 12), (["bits", "min-max"], 12)]] * 3
+
+
+def test_only_a_case_with_the_verdict_and_constructs_of_a_finding_repeats_it():
+    groups = grouped([BOTH], lambda _: DIVISION)
+    alike, other = failure(BOTH), failure(BOTH, Verdict.OUT_OF_BOUNDS)
+    for each in (alike, other):
+        add(groups, each)
+    (bucket,) = groups.buckets.values()
+    assert bucket.repeats(alike)(failure("A[0] // 3").case)
+    assert not bucket.repeats(alike)(failure(BITS).case)
+    assert not bucket.repeats(other)(failure(DIVISION).case)

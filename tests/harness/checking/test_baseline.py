@@ -1,5 +1,7 @@
 """`check`, `reduce` and `replay` with a baseline."""
 
+from pathlib import Path
+
 import pytest
 
 from tilefuzz import Outcome, Settings, Verdict, expect, parse
@@ -90,6 +92,18 @@ def test_replay_tells_what_broke_what_is_old_and_what_is_fixed(in_process, build
     chosen = builds("wrap-once+fails-on-min", "fails-on-min+cast-keeps-one-guard")
     lines = in_process("replay", WRAP, write_case(MIN), GUARDS, *chosen, "--json", status=1).json
     assert [line["status"] for line in lines] == ["regression", "failed before", "fixed"]
+
+
+@pytest.mark.parametrize(("is_shipped", "status"), [(True, 1), (False, 0)])
+def test_only_a_corpus_of_the_user_accepts_a_regression(
+    in_process, builds, write_case, monkeypatch, is_shipped, status
+):
+    known = 'known = [{"target": "builds", "verdicts": ["internal-error"]}]\n'
+    case = write_case(MIN + known, "own/min.tile")
+    if is_shipped:
+        monkeypatch.setattr("tilefuzz.harness.checking.corpus.BUILT_IN", Path(case).resolve().parent)
+    (line,) = in_process("replay", case, *builds("fails-on-min", "clean"), "--json", status=status).json
+    assert line["status"] == ("regression" if is_shipped else "known")
 
 
 @pytest.mark.parametrize("command", [("check", WRAP), ("reduce", WRAP), ("replay",), ("fuzz",)])
