@@ -35,7 +35,8 @@ from tilefuzz.ir.outcomes import BrokenEnvironmentError
 from tilefuzz.ir.printer import print_case
 
 # Confirming needs a fresh process, so it waits until the campaign has run for this many start-ups.
-START_UPS_BETWEEN_CONFIRMATIONS = 10
+# A run that does not stop at its first finding waits longer as it goes on, up to a share of its time so far.
+START_UPS_BETWEEN_CONFIRMATIONS, PATIENCE = (10, 50), 0.2
 # The last part of a timed campaign goes to what may be new, if anything is.
 CLOSING_SHARE = 0.15
 # Of one job's time.
@@ -162,7 +163,8 @@ class Campaign:
         may_draw = self._next_batch is not None and has_time and not has_enough
         is_closing = not may_draw or elapsed > plan.seconds * (1 - CLOSING_SHARE)
         if (ready := self._ready_to_confirm()) and not self._is_confirming and not self._is_overdue:
-            pause = checker.worker.start_seconds * START_UPS_BETWEEN_CONFIRMATIONS
+            least, most = (checker.worker.start_seconds * n for n in START_UPS_BETWEEN_CONFIRMATIONS)
+            pause = least if plan.stop_at_first or is_closing else min(max(least, PATIENCE * elapsed), most)
             if not may_draw or elapsed - self._confirmed_at > (pause / 3 if is_closing else pause):
                 self._is_confirming = True
                 return partial(self._confirm, ready)
