@@ -57,6 +57,7 @@ class KnownFailure:
     """On these versions of a target, the case gets one of `verdicts`. An empty `versions` means all.
 
     An internal error or a crash has the words of `message`. Only the `device`, if any, has to show it.
+    `intended` links to where the compiler's makers say that it is no bug.
     """
 
     target: str
@@ -66,6 +67,7 @@ class KnownFailure:
     link: str = ""
     message: str = ""
     device: str = ""
+    intended: str = ""
 
 
 @dataclass(frozen=True)

@@ -147,6 +147,10 @@ class Report:
     # The differing elements side by side, and the diff across the guilty stage. Either may be empty.
     differences: str
     diff: str
+    # What happens to what, and a report that may be of the same cause.
+    title: str = ""
+    link: str = ""
+    had_gpu: bool = False
 
 
 class Target(ABC):

@@ -66,8 +66,14 @@ class Cause:
         return min((v.kind for each in self.shown for v in each.known.verdicts), key=KINDS.index)
 
     @property
+    def is_intended(self) -> bool:
+        return all(each.known.intended for each in self.sightings)
+
+    @property
     def links(self) -> list[str]:
-        return list(dict.fromkeys(each.known.link for each in self.sightings if each.known.link))
+        return list(
+            filter(None, dict.fromkeys(each.known.link or each.known.intended for each in self.sightings))
+        )
 
 
 def causes(corpus: Path = BUILT_IN, shared: Mapping[str, Any] = LABELS["causes"]) -> list[Cause]:

@@ -45,4 +45,8 @@ def page() -> str:
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["row"] = row
     template = environment.from_string(Path(__file__).with_name("page.md.jinja").read_text(encoding="utf-8"))
-    return template.render(causes=causes(), code_bases=LABELS["code_bases"], targets=LABELS["targets"])
+    found = causes()
+    bugs, intended = ([each for each in found if each.is_intended is flag] for flag in (False, True))
+    return template.render(
+        causes=bugs, intended=intended, code_bases=LABELS["code_bases"], targets=LABELS["targets"]
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 from tilefuzz.harness.campaign.explore import text_digest
 from tilefuzz.harness.campaign.failures import Failure, Finding, News
 from tilefuzz.harness.campaign.groups import KINDS, Bucket, Groups
+from tilefuzz.harness.campaign.readings import is_intended, reading
 from tilefuzz.harness.campaign.runs import Run
 from tilefuzz.harness.campaign.store import Json
 from tilefuzz.harness.checking.corpus import fails_run
@@ -17,6 +18,8 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.target import Settings
 
 FORMAT = 1
+# A GPU stops at these, so their users know that something is wrong.
+LOUD = (Verdict.OUT_OF_BOUNDS, Verdict.MISALIGNED)
 
 
 def case_path(root: Path, finding: Finding) -> Path:
@@ -32,11 +35,10 @@ def plain_name(words: str) -> str:
 
 
 def entries(root: Path, buckets: Iterable[Bucket], runs: Mapping[int, Run]) -> dict[Finding, Json]:
-    """List news first, and wrong code before errors. What only a corpus has met is left out."""
-    findings = sorted(
-        (finding for bucket in buckets for finding in bucket.findings if finding.count), key=report_order
-    )
-    return {finding: entry(root, finding, runs[finding.failed_in]) for finding in findings}
+    """List news first, and then by harm. What only a corpus has met is left out."""
+    met = (finding for bucket in buckets for finding in bucket.findings if finding.count)
+    found = {finding: entry(root, finding, runs[finding.failed_in]) for finding in met}
+    return dict(sorted(found.items(), key=lambda pair: report_order(*pair)))
 
 
 def unexamined_entries(
@@ -69,14 +71,15 @@ def unexamined_entries(
     )
 
 
-def report_order(finding: Finding) -> tuple[bool, bool, int, int, int, int]:
-    is_old, kind = finding.is_told or finding.status is News.KNOWN, finding.best.outcome.verdict.kind
-    status = list(News).index(finding.status)
+def report_order(finding: Finding, told: Json) -> tuple[int, ...]:
+    """Put wrong code before errors, an ordinary kernel before an odd one, and then a silent fault first."""
+    is_old, verdict = finding.is_told or finding.status is News.KNOWN, finding.best.outcome.verdict
+    harm = KINDS.index(verdict.kind), list(News).index(finding.status), len(told["unusual"]), verdict in LOUD
     return (
         is_old,
         not finding.is_open,
-        KINDS.index(kind),
-        status,
+        told["is_intended"],
+        *harm,
         finding.found_in,
         finding.original.origin.index,
     )
@@ -92,16 +95,19 @@ def is_alarm(finding: Finding, run: Run) -> bool:
     # A machine under load can make any case slow once.
     # What seldom fails may have missed a baseline by chance.
     is_fluke = finding.is_flaky and (outcome.verdict is Verdict.TIMEOUT or run.is_gate)
-    return finding.status in (News.NEW, News.REGRESSED) and is_harmful(target, outcome) and not is_fluke
+    is_open_news = finding.status in (News.NEW, News.REGRESSED) and is_harmful(target, outcome)
+    return is_open_news and not is_fluke and not is_intended(finding, run)
 
 
 def entry(root: Path, finding: Finding, last_failed: Run) -> Json:
     outcome, origin, path = finding.best.outcome, finding.original.origin, case_path(root, finding)
+    read = reading(finding.best.text, outcome, last_failed.identity)
     return {
         "format": FORMAT,
         **vars(last_failed.identity),
         **outcome_json(outcome),
         "name": finding.name,
+        "title": read.title,
         "status": finding.status,
         "is_news": finding.status is not News.KNOWN and not finding.is_told,
         "fails_run": is_alarm(finding, last_failed),
@@ -122,6 +128,9 @@ def entry(root: Path, finding: Finding, last_failed: Run) -> Json:
         "plants": list(last_failed.settings.plants),
         "corpus_case": finding.corpus_case,
         "link": finding.link,
+        "unusual": read.unusual,
+        "precedent": read.like and vars(read.like) | {"sentence": str(read.like)},
+        "is_intended": is_intended(finding, last_failed),
     }
 
 

@@ -94,9 +94,13 @@ class Checker:
         text = print_case(case)
         return self.worker.call(self.seconds_for(text, []), source_text, text)
 
-    def export(self, case: Case, outcome: Outcome, stem: str) -> Mapping[str, str]:
+    def export(
+        self, case: Case, outcome: Outcome, stem: str, title: str = "", link: str = ""
+    ) -> Mapping[str, str]:
         text = print_case(case)
-        return self.worker.call(self.seconds_for(text, expect(case)), export_texts, text, outcome, stem)
+        return self.worker.call(
+            self.seconds_for(text, expect(case)), export_texts, text, outcome, stem, title, link
+        )
 
 
 def refused_steps(checker: Checker, case: Case) -> tuple[int, ...]:
@@ -155,9 +159,11 @@ def source_text(target: Target, text: str) -> str:
     return target.source(received(target, text))
 
 
-def export_texts(target: Target, text: str, outcome: Outcome, stem: str) -> dict[str, str]:
+def export_texts(
+    target: Target, text: str, outcome: Outcome, stem: str, title: str, link: str
+) -> dict[str, str]:
     case = received(target, text)
     fault = Fault(outcome.verdict, outcome.message, outcome.quote)
     table = differences_table(case, outcome.differences)
     report = Report(case, expect(case), fault, outcome.blame, outcome.seen_by[0], table, outcome.diff)
-    return dict(target.export(report, stem))
+    return dict(target.export(replace(report, title=title, link=link, had_gpu=outcome.device == "gpu"), stem))

@@ -138,6 +138,7 @@ def expectation(case: Case, identity: Identity) -> str:
         + (f" in {known.blame}" if known.blame else "")
         + (f" ({known.message})" if known.message else "")
         + f" {known.link}".rstrip()
+        + (f", which is intended: {known.intended}" if known.intended else "")
         for known in known_failures(case, identity)
     ]
     return "; ".join(ways) or "pass"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tilefuzz.harness.campaign.precedents import precedent
 from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.checking.corpus import case_files, fails_run
 from tilefuzz.harness.checking.describe import describe, outcome_json
@@ -38,17 +39,21 @@ def check(paths: Sequence[Path], settings: Settings, stages: bool, source: bool,
                 warn(f"{file}: there is no target {name!r} here, so its options are ignored")
             shown = programs(checker, case, outcome, stages, source)
             identity = replace(checker.identity, device=outcome.device or checker.identity.device)
+            like = precedent(case, outcome, identity)
             if as_json:
-                extra = {"programs": [{"name": name, "text": text} for name, text in shown]} if shown else {}
+                extra: dict[str, object] = {"precedent": vars(like)} if like else {}
+                extra |= {"programs": [{"name": name, "text": text} for name, text in shown]} if shown else {}
                 say_json({"case": str(file), **vars(identity), **outcome_json(outcome), **extra})
             else:
                 for name, text in shown:
                     say(f"# ---- {name}\n{text.rstrip()}\n")
-                say(f"{file} ({identity}): {describe(case, outcome)}")
+                say(f"{file} ({identity}): {describe(case, outcome)}" + (f"\n\n    {like}" if like else ""))
             checked += outcome.verdict.is_answered
             if outcome.verdict is Verdict.HARNESS_ERROR:
                 status = Exit.BROKEN
-            elif fails_run(settings.target, outcome):
+            elif fails_run(settings.target, outcome) and not (
+                like and like.intended and not identity.baseline
+            ):
                 status = max(status, Exit.FINDING)
     if not checked and not status:
         warn("Nothing could be checked.")

@@ -16,6 +16,8 @@ from tilefuzz.harness.campaign.store import Json, Store
 from tilefuzz.ir.outcomes import NOWHERE, Verdict
 from tilefuzz.targets.target import UsageError
 
+PARTS_NAMED = 3
+
 
 @dataclass(frozen=True)
 class Night:
@@ -77,7 +79,11 @@ class Night:
     def headline(self) -> str:
         if self.breakdown:
             return "The campaign broke down"
-        news = [entry["status"] for entry in self.findings.values() if entry["is_news"]]
+        news = [
+            entry["status"]
+            for entry in self.findings.values()
+            if entry["is_news"] and not entry["is_intended"]
+        ]
         told = [f"{news.count(status)} {status}" for status in News if status in news]
         fixed = len(self.run.figures["comparison"]["fixed"])
         unexamined = [f"{len(self.unexamined)} unexamined"] * bool(self.unexamined)
@@ -179,19 +185,28 @@ class Night:
 
 
 def title(entry: Json) -> str:
+    """An unexamined failure has no title of its own, since its case is not reduced."""
+    return str(entry.get("title") or verdict_and_blame(entry))
+
+
+def verdict_and_blame(entry: Json) -> str:
     return f"{entry['verdict']} in {entry['blame']}" if entry["blame"] else str(entry["verdict"])
 
 
 def notes(entry: Json) -> list[str]:
     is_excused = entry["status"] in (News.NEW, News.REGRESSED) and not entry["fails_run"]
+    unusual = entry["unusual"]
+    needs = ", ".join(unusual[:PARTS_NAMED]) + " and more" * (len(unusual) > PARTS_NAMED)
     first_stage = entry.get("on_baseline", {}).get("first_stage")
     said = {
+        verdict_and_blame(entry): True,
         f"{entry['count']} case{'s' * (entry['count'] != 1)}": True,
         f"also {', '.join(entry['verdicts'][1:])}": entry["verdicts"][1:],
         "passed before": entry["passed_before"],
         f"the builds first differ after {first_stage}": first_stage,
         f"seen by: {', '.join(entry['seen_by'])}": entry["seen_by"],
         "flaky": entry["flaky"],
+        f"needs {needs}": unusual and entry["reductions"],
         "not reduced": not entry["reductions"],
         "does not fail the run": is_excused,
     }

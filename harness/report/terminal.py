@@ -22,4 +22,5 @@ def summary_text(night: Night) -> str:
 
 def item(status: str, entry: Json, remarks: list[str]) -> str:
     message = entry["message"].partition("\n")[0]
-    return f"\n{status}: {title(entry)} ({'; '.join(remarks)})\n  {message}\n  {entry['path']}"
+    like = [entry["precedent"]["sentence"]] if entry.get("precedent") else []
+    return "\n  ".join([f"\n{status}: {title(entry)}", "; ".join(remarks), message, *like, entry["path"]])

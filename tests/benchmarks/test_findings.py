@@ -46,7 +46,7 @@ def test_a_label_for_a_case_that_does_not_fail_is_an_error(corpus):
 
 def test_the_page_and_the_readme_are_as_the_corpus_has_it():
     assert PAGE.read_text(encoding="utf-8") == page(), "run: python -m benchmarks.findings"
-    live = [cause.kind for cause in causes() if cause.is_live]
+    live = [cause.kind for cause in causes() if cause.is_live and not cause.is_intended]
     readme = (PAGE.parents[1] / "README.md").read_text(encoding="utf-8")
     (counts,) = re.findall(r"(\d+) \[distinct causes\].*?(\d+) are wrong code", readme, re.DOTALL)
     assert counts == (str(len(live)), str(live.count("wrong code")))

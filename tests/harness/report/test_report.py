@@ -57,7 +57,7 @@ def test_junit_fails_for_news_only_and_holds_any_message(folder):
     suite = ElementTree.parse(folder / "junit.xml").getroot()[0]
     assert [suite.get(key) for key in ("tests", "failures", "skipped", "errors")] == ["4", "2", "1", "0"]
     stray, crash = suite.iter("failure")
-    assert (stray.get("type"), crash.get("message")) == ("stray-write", "new: crash in <i>pass</i>")
+    assert (stray.get("type"), crash.get("message")) == ("stray-write", "new: Store crashes `<i>pass</i>`")
     assert crash.text.startswith(MARKUP.replace("\x1b", "\ufffd").replace("\udcff", "\ufffd"))
 
 

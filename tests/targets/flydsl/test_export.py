@@ -42,5 +42,5 @@ def test_the_script_is_written_with_the_options_of_its_case(flydsl, flydsl_pytho
 def test_the_issue_has_the_version_and_the_blame_and_needs_no_cpu_runner_for_a_failed_build(flydsl):
     issue = exported(flydsl, example("hierarchical-reduced-predicate"))["issue_bug.md"]
     assert f"FlyDSL {flydsl.version}" in issue
-    assert "Internal error in `fly-promote-regmem-to-vectorssa`" in issue
+    assert "fails to compile in `fly-promote-regmem-to-vectorssa`" in issue
     assert "llvmlite" not in issue

@@ -1,0 +1,38 @@
+"""Tell what a kernel has that an ordinary one would not. A finding that needs less of it matters more."""
+
+from collections.abc import Iterator
+
+from tilefuzz.harness.reduce.order import is_degenerate
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.dtypes import BOOL, U16, U64
+from tilefuzz.ir.expressions import Compare, Const
+from tilefuzz.ir.statements import For, If
+from tilefuzz.ir.walk import Node, buffers_read, buffers_written, header, walk
+
+# Real kernels have larger constants, but seldom as anything but a limit or a mask.
+LARGE_INTEGER, LARGE_FLOAT = 2**24, 1e30
+# These choose where a kernel runs, and every kernel has to make that choice.
+PLACES = ("arch", "backend", "threads", "num_warps")
+
+
+def unusual_parts(case: Case, target: str) -> list[str]:
+    """Name each kind of unusual part once."""
+    found = [part for node in walk(case.kernel) for part in _unusual(node)]
+    found += [f"the option {key}" for key in case.options.get(target, {}) if key not in PLACES]
+    found += ["several schedule steps"] * (len(case.schedule) > 1)
+    return list(dict.fromkeys(found))
+
+
+def _unusual(node: Node) -> Iterator[str]:
+    if is_degenerate(node) or (isinstance(node, If) and isinstance(node.condition, Const)):
+        yield "code that never runs"
+    match node:
+        case Const(value) if abs(value) >= (LARGE_FLOAT if node.dtype.is_float else LARGE_INTEGER):
+            yield "a very large constant"
+        case Compare(left=left) if left.dtype is BOOL:
+            yield "a comparison of conditions"
+        case For() if buffers_read(header(node)) & buffers_written(node):
+            yield "a loop that overwrites its bound"
+    dtype = getattr(node, "dtype", BOOL)
+    if dtype.is_packed or dtype in (U16, U64):
+        yield f"the type {dtype}"
