@@ -23,6 +23,7 @@ Pass = Callable[[Case], Iterator[Case]]
 # What makes every later try cheaper comes first: fewer runs, steps and statements.
 COARSE: tuple[Pass, ...] = (
     sizes.drop_runs,
+    sizes.drop_plain_options,
     structure.drop_steps,
     control.drop_calls,
     tiles.keep_one_output,

@@ -117,6 +117,17 @@ def plain_values(values: tuple[float, ...]) -> Iterator[tuple[float, ...]]:
         yield values[:half] + (fill,) * (len(values) - half)
 
 
+def drop_plain_options(case: Case) -> Iterator[Case]:
+    """Most of a drawn case's options say what holds anyway. One try can tell, where halving takes dozens."""
+    others = {
+        target: {
+            key: value for key, value in own.items() if value is not False and value not in ("plain", "none")
+        }
+        for target, own in case.options.items()
+    }
+    yield replace(case, options={target: own for target, own in others.items() if own})
+
+
 def drop_options(case: Case) -> Iterator[Case]:
     for target, own in case.options.items():
         for stretch in stretches(len(own)):

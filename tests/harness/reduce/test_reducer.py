@@ -6,6 +6,7 @@ from tilefuzz import Checker, Settings, parse, print_case, read_case
 from tilefuzz.harness.checking.corpus import BUILT_IN
 from tilefuzz.harness.reduce.order import complexity
 from tilefuzz.harness.reduce.reducer import Reducer
+from tilefuzz.harness.reduce.sizes import drop_plain_options
 from tilefuzz.ir.layouts import size
 from tilefuzz.ir.printer import print_kernel
 
@@ -128,3 +129,9 @@ def test_a_docstring_that_quotes_the_failure_quotes_the_reduced_one(in_process, 
     case = write_case(print_case(replace(read_case(BUILT_IN / "wraparound/wrap-once.tile"), doc=doc)))
     (line,) = in_process("reduce", case, "--plant", "wrap-once", "--json").json
     assert parse(line["text"]).doc == f"{line['verdict']} in split-wraps: {line['message']}\n\nMy own note."
+
+
+def test_options_that_say_nothing_go_in_one_try():
+    options = 'options = {"a": {"x": "plain", "y": False, "z": 0, "w": "xor"}, "b": {"x": "none"}}'
+    (candidate,) = drop_plain_options(parse(f"def kernel(A: i32[1]): A[0] = 1\n{options}"))
+    assert candidate.options == {"a": {"z": 0, "w": "xor"}}
