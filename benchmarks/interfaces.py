@@ -50,7 +50,7 @@ def rows(settings: Settings, records: Sequence[Record], root: Path) -> Iterator[
         ("`export`", ["export"], wrong),
     ]:
         yield [name, *(seconds(*TILEFUZZ, *command, file, *own, cwd=root) for file in files)]
-    scripts = [root / f"{file.stem}.py" for file in wrong]
+    scripts = [root / f"repro_{file.stem}.py" for file in wrong]
     run = [*TILEFUZZ, "run", "--python", settings.python]
     yield ["`run` of the export", *(seconds(*run, script, cwd=root) for script in scripts)]
     folders = [saved(passing[:: len(passing) // n][:n], root / f"{n}-cases")[0].parent for n in IN_FOLDER]
