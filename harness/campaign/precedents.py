@@ -9,7 +9,7 @@ from tilefuzz.harness.checking.corpus import BUILT_IN, WORDED, case_files, known
 from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.ir.case import Case, KnownFailure
-from tilefuzz.ir.expressions import Binary, Cast
+from tilefuzz.ir.expressions import Binary, Cast, Math
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.statements import Store
 from tilefuzz.ir.walk import buffers_read, find
@@ -39,7 +39,8 @@ def precedent(case: Case, outcome: Outcome, identity: Identity) -> Precedent | N
     for path, other in _shipped(identity.target, outcome.blame.rpartition("..")[2]):
         for known in known_failures(other, identity):
             theirs = _traits(other)
-            is_worded = outcome.verdict in WORDED and known.message
+            # The words leave out quoted names, such as that of a function which a back end lacks.
+            is_worded = outcome.verdict in WORDED and known.message and _functions(other) <= _functions(case)
             if matches(known, case, outcome) and (is_worded or theirs == own or (theirs and theirs < own)):
                 # Of several with the same words, one that has a report says the most.
                 distance = bool(is_worded and not known.link), len(theirs ^ own)
@@ -55,6 +56,10 @@ def _told(case: Case, path: Path, other: Case, known: KnownFailure) -> Precedent
 
 def _traits(case: Case) -> frozenset[str]:
     return key_constructs(constructs(case)) | conversions(case)
+
+
+def _functions(case: Case) -> set[str]:
+    return {call.function for call in find(case.kernel, Math)}
 
 
 def _workings(case: Case) -> object:

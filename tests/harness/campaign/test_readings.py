@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from tilefuzz import Outcome, Settings, Verdict, parse, print_case
+from tilefuzz import Outcome, Settings, Verdict, parse, print_case, read_case
 from tilefuzz.harness.campaign.entries import entries
 from tilefuzz.harness.campaign.failures import Failure
 from tilefuzz.harness.campaign.groups import Groups
 from tilefuzz.harness.campaign.precedents import precedent
 from tilefuzz.harness.campaign.runs import Run
 from tilefuzz.harness.campaign.titles import title_of
+from tilefuzz.harness.checking.corpus import BUILT_IN
 from tilefuzz.harness.checking.worker import Identity
 
 TILELANG = Identity("tilelang", "0.1.16", "emulator")
@@ -119,3 +120,11 @@ def test_an_intended_entry_is_read_back_and_needs_format_2():
     text = print_case(parse(store(1) + known))
     assert text.startswith("format = 2")
     assert parse(text).known[0].intended == "https://example.org/1"
+
+
+@pytest.mark.parametrize(("function", "name"), [("bitwise_count", "tilelang-cpu-popcount"), ("abs", None)])
+def test_an_error_about_another_function_is_not_the_shipped_one(function, name):
+    shipped = read_case(BUILT_IN / "index-arithmetic/tilelang-cpu-popcount.tile")
+    outcome = Outcome(Verdict.INTERNAL_ERROR, shipped.known[0].message, blame="codegen")
+    like = precedent(parse(store(f"{function}(A[1])")), outcome, TILELANG)
+    assert (like and like.name) == name
