@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from tilefuzz import corpus
+from tilefuzz.harness.campaign.titles import title_of
 from tilefuzz.harness.checking.checker import check_text, export_texts
 from tilefuzz.ir.parser import read_case
 from tilefuzz.ir.printer import print_case
@@ -20,7 +21,8 @@ def check(target, case, skip_refused=False):
 
 def exported(target, case, shown=None):
     """The files for the failure of `case`, with the program of `shown` if that is given."""
-    return export_texts(target, print_case(shown or case), check(target, case), "bug")
+    outcome = check(target, case)
+    return export_texts(target, print_case(shown or case), outcome, "bug", title_of(case, outcome), "")
 
 
 def run(python, folder, text):

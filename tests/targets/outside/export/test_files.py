@@ -30,11 +30,11 @@ def run(kernel, arguments):
 ISSUE = '{% import "behaviour.md.jinja" as behaviour %}{{ behaviour.actual(report) }}'
 
 
-def files(folder, change, message="wrong", stem="bug", text=CASE):
+def files(folder, change, message="wrong", stem="bug", text=CASE, **told):
     (folder / "script.py.jinja").write_text(SCRIPT)
     (folder / "issue.md.jinja").write_text(ISSUE)
     case = parse(text)
-    report = Report(case, expect(case), Fault(Verdict.WRONG_VALUE, message), "Pass", "cpu", "", "")
+    report = Report(case, expect(case), Fault(Verdict.WRONG_VALUE, message), "Pass", "cpu", "", "", **told)
     return export_files(
         folder, report, stem, {"A": "A", "B": "B"}, compiler="Toy", version="1", change=change
     )
@@ -74,3 +74,15 @@ def test_messages_and_file_names_stay_text(tmp_path):
     assert sorted(texts) == ["issue_gr_e_1.md", "repro_gr_e_1.py", "test_gr_e_1.py"]
     exec(texts["test_gr_e_1.py"], {})
     assert texts["issue_gr_e_1.md"].startswith("````\n")
+
+
+def test_the_issue_says_what_ran_the_case_and_links_a_report_like_it(tmp_path):
+    issue = files(tmp_path, "pass", link="https://example.org/7")["issue_bug.md"]
+    assert (
+        "tilefuzz, a fuzzer, found this. The compiled program ran natively on the CPU. No GPU has run it."
+        in issue
+    )
+    assert "It looks like https://example.org/7," in issue
+    plain = files(tmp_path, "pass", had_gpu=True)["issue_bug.md"]
+    assert "No GPU" not in plain
+    assert "looks like" not in plain
