@@ -99,7 +99,11 @@ def test_the_page_in_a_browser(folder, width):
         assert (requests, complaints) == ([url], [])
         assert page.title() == "2 new; 1 known · tvm · tilefuzz"
         titles = page.locator(".finding strong").all_inner_texts()
-        assert titles == ["stray-write in split", "crash in <i>pass</i>", "wrong-value in unroll"]
+        assert titles == [
+            "Store overwrites an element that it should leave alone after `split`",
+            "Store crashes `<i>pass</i>`",
+            "Store silently gives wrong values",
+        ]
         stray, crash, known = page.locator(".finding").all()
         cells = [cell.split("\n") for cell in stray.locator(".element:not(.labels)").all_inner_texts()]
         assert cells == [["0,0", "5", "5"], ["0,1", "6", "≠ 60"], ["1,0", "-3", "-3"], ["1,1", "-4", "! 8"]]
