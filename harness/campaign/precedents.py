@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from tilefuzz.harness.campaign.constructs import constructs, conversions, key_constructs
+from tilefuzz.harness.checking.blame import RANGE
 from tilefuzz.harness.checking.corpus import BUILT_IN, WORDED, case_files, known_failures, matches
 from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.checking.worker import Identity
@@ -36,7 +37,7 @@ def precedent(case: Case, outcome: Outcome, identity: Identity) -> Precedent | N
     if not outcome.verdict.is_finding:
         return None
     own, fits = _traits(case), []
-    for path, other in _shipped(identity.target, outcome.blame.rpartition("..")[2]):
+    for path, other in _shipped(identity.target, outcome.blame.rpartition(RANGE)[2]):
         for known in known_failures(other, identity):
             theirs = _traits(other)
             # The words leave out quoted names, such as that of a function which a back end lacks.

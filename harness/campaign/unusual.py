@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from tilefuzz.harness.campaign.constructs import loop_constructs
 from tilefuzz.harness.reduce.order import is_degenerate
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, U16, U64
 from tilefuzz.ir.expressions import Compare, Const
 from tilefuzz.ir.statements import For, If
-from tilefuzz.ir.walk import Node, buffers_read, buffers_written, header, walk
+from tilefuzz.ir.walk import Node, walk
 
 # Real kernels have larger constants, but seldom as anything but a limit or a mask.
 LARGE_INTEGER, LARGE_FLOAT = 2**24, 1e30
@@ -31,7 +32,7 @@ def _unusual(node: Node) -> Iterator[str]:
             yield "a very large constant"
         case Compare(left=left) if left.dtype is BOOL:
             yield "a comparison of conditions"
-        case For() if buffers_read(header(node)) & buffers_written(node):
+        case For() if "changed-bound" in loop_constructs(node):
             yield "a loop that overwrites its bound"
     dtype = getattr(node, "dtype", BOOL)
     if dtype.is_packed or dtype in (U16, U64):
