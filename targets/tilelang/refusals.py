@@ -11,10 +11,8 @@ REFUSALS = (
     r"Mixed-dtype GEMM only supports",
     # The depth is too short for one instruction, as 32 is for i4: tilelang/cuda/intrinsics/macro/.
     r"MMA tile K=\d+ must be divisible by",
-    # An operand of f64 cannot be a fragment, and one of i4 has to run along the depth in memory:
-    # tilelang/cuda/intrinsics/macro/mma_macro_generator.py.
+    # An operand of f64 cannot be a fragment: tilelang/cuda/intrinsics/macro/mma_macro_generator.py.
     r"ValueError: Unsupported (dtype|a_dtype =) float64",
-    r"ValueError: Unsupported dtype:? int4",
     # AMD has no product of i4: tilelang/rocm/intrinsics/mfma_macro_generator.py.
     r"ValueError: Unsupported a_dtype = u?int4",
     # What a product needs of AMD's wavefronts: src/rocm/op/gemm.cc.
@@ -28,13 +26,12 @@ REFUSALS = (
     # `test_allreduce_rejects_non_power_of_two_logical_width`, in testing/python/language/.
     r"XOR-butterfly AllReduce requires",
     # The docstring of `T.reduce` gives this limit, which depends on the layout that TileLang infers.
+    # `T.finalize_reducer` checks the same argument against the same limit.
     r"(ReduceOp: batch=\d+|finalize_reducer: batch \(\d+\)) (exceeds|must evenly divide)",
     # The front end names the types that a function does not take: src/tirx/op/op.cc of its TVM.
     r"Data type \w+ not supported for \w+ ops?\.",
     # A barrier would be needed where only part of a warp runs: src/transform/thread_storage_sync.cc.
     r"Cannot lower a required shared-memory sync inside",
-    # The kernel insists on TMA for a layout that no tensor map describes: src/cuda/op/copy.cc.
-    r"T\.tma_copy\(\) cannot fall back to normal copy",
     # A kernel that waits for another may not use the read-only cache: src/cuda/transform/lower_pdl.cc.
     r"Cannot invoke __ldg function with pdl_sync",
     # A pipeline writes again to what it loads. `AnalyzeCopyLastUse` looks for that only to turn it down, in
