@@ -121,6 +121,10 @@ class Nvrtc:
         _, major, minor = self._api.nvrtcVersion()
         return f"{major}.{minor}"
 
+    def without_prelude(self) -> tuple["Nvrtc", str, Sequence[str]]:
+        """Give a compiler like this one for sources that stand alone, the prelude, and the options."""
+        return Nvrtc(self.arch, prelude="", options=self._own_options), self._prelude, self._own_options
+
     @cached_property
     def fingerprint(self) -> tuple[str, ...]:
         """Two with the same make the same PTX of a source, wherever their headers lie."""

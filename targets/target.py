@@ -18,6 +18,7 @@ from tilefuzz.ir.case import Case, Options, OptionValue
 from tilefuzz.ir.outcomes import Fault, Observation
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.allocation import Cache
+from tilefuzz.oracles.compare import Difference
 from tilefuzz.oracles.expected import Expected
 
 DeviceKind = Literal["auto", "gpu", "emulator"]
@@ -151,6 +152,13 @@ class Report:
     title: str = ""
     link: str = ""
     had_gpu: bool = False
+    # The elements of `differences`, and what someone has written down of the cause.
+    wrong: Sequence[Difference] = ()
+    mechanism: str = ""
+
+    @property
+    def failing_run(self) -> Expected:
+        return self.expected[self.wrong[0].run - 1 if self.wrong else 0]
 
 
 class Target(ABC):
@@ -253,6 +261,10 @@ class Target(ABC):
             allowed = list(dict.fromkeys(self.drawn_options[key]))
             if value not in allowed:
                 raise UsageError(f"{key} must be one of {allowed}, not {value!r}")
+
+    def cuda_program(self, case: Case) -> CudaProgram | None:
+        """Give the CUDA C++ of a case, if that needs no more than its prelude and is free of type punning."""
+        return None
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         """Give a stand-alone script, a pytest file and an issue text, by file name."""

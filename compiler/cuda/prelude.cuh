@@ -24,8 +24,8 @@ typedef u8 e2m1;
 
 #define INLINE static __device__ __forceinline__
 
-// One wide access.
-template <typename T, int N> struct __align__(sizeof(T) * N) Vector { T lane[N]; };
+// One wide access. The attribute lets it overlie an array of T.
+template <typename T, int N> struct __attribute__((may_alias)) __align__(sizeof(T) * N) Vector { T lane[N]; };
 
 // Given a whole Vector whose first lane alone is constant, NVRTC stores undefined lanes and then overwrites
 // them one by one. From these it makes one wide store.

@@ -79,7 +79,12 @@ TYPES_NAMED = 2
 def title_of(case: Case, outcome: Outcome) -> str:
     noun, verb = subject(case), effect(outcome)
     is_by_one_pass = outcome.diff and RANGE not in outcome.blame and f"`{outcome.blame}`" not in noun
-    words = f"{noun} {verb}" + (f" after `{outcome.blame}`" if is_by_one_pass else "")
+    # Where no stage shows wrong code, the blame names the pass or the option without which it is right.
+    is_cured = (
+        not outcome.diff and outcome.verdict.kind == "wrong code" and outcome.blame not in ("", CODEGEN)
+    )
+    link = "after" if is_by_one_pass else "with" if is_cured and RANGE not in outcome.blame else ""
+    words = f"{noun} {verb}" + (f" {link} `{outcome.blame}`" if link else "")
     return words[0].upper() + words[1:]
 
 

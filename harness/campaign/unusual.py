@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 
 from tilefuzz.harness.campaign.constructs import loop_constructs
-from tilefuzz.harness.reduce.order import is_degenerate
+from tilefuzz.harness.reduce.order import is_degenerate, is_extreme
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, U16, U64
 from tilefuzz.ir.expressions import Compare, Const
 from tilefuzz.ir.statements import For, If
 from tilefuzz.ir.walk import Node, walk
 
-# Real kernels have larger constants, but seldom as anything but a limit or a mask.
-LARGE_INTEGER, LARGE_FLOAT = 2**24, 1e30
 # These choose where a kernel runs, and every kernel has to make that choice.
 PLACES = ("arch", "backend", "threads", "num_warps")
 
@@ -25,11 +23,13 @@ def unusual_parts(case: Case, target: str) -> list[str]:
 
 
 def _unusual(node: Node) -> Iterator[str]:
-    if is_degenerate(node) or (isinstance(node, If) and isinstance(node.condition, Const)):
+    if is_degenerate(node):
         yield "code that never runs"
+    if is_extreme(node):
+        yield "a very large constant"
     match node:
-        case Const(value) if abs(value) >= (LARGE_FLOAT if node.dtype.is_float else LARGE_INTEGER):
-            yield "a very large constant"
+        case If(condition=Const()):
+            yield "a constant condition"
         case Compare(left=left) if left.dtype is BOOL:
             yield "a comparison of conditions"
         case For() if "changed-bound" in loop_constructs(node):

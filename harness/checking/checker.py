@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from tilefuzz.harness.checking.baseline import beside, compared, insisted, with_divergence
 from tilefuzz.harness.checking.blame import all_stages, blamed, stage_text
@@ -11,11 +11,12 @@ from tilefuzz.harness.checking.describe import differences_table
 from tilefuzz.harness.checking.judge import Outcome, harness_error, judge_batch, with_options
 from tilefuzz.harness.checking.worker import Identity, Worker, WorkerLostError
 from tilefuzz.ir.case import Case, CaseError
-from tilefuzz.ir.outcomes import BrokenEnvironmentError, Fault, Verdict
+from tilefuzz.ir.outcomes import NVRTC, PTXAS, BrokenEnvironmentError, Fault, Verdict
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
 from tilefuzz.ir.schedules import without_steps
 from tilefuzz.oracles.expected import Expected, expect
+from tilefuzz.targets.outside.export.plain_cuda import export_cuda
 from tilefuzz.targets.target import Report, Settings, Target, UsageError
 
 # A small case takes well under a second. The margin is for a machine under load.
@@ -94,13 +95,10 @@ class Checker:
         text = print_case(case)
         return self.worker.call(self.seconds_for(text, []), source_text, text)
 
-    def export(
-        self, case: Case, outcome: Outcome, stem: str, title: str = "", link: str = ""
-    ) -> Mapping[str, str]:
+    def export(self, case: Case, outcome: Outcome, stem: str, **told: str) -> Mapping[str, str]:
+        """Give the files for a failure. `told` has the report's `title`, `link` and `mechanism`."""
         text = print_case(case)
-        return self.worker.call(
-            self.seconds_for(text, expect(case)), export_texts, text, outcome, stem, title, link
-        )
+        return self.worker.call(self.seconds_for(text, expect(case)), export_texts, text, outcome, stem, told)
 
 
 def refused_steps(checker: Checker, case: Case) -> tuple[int, ...]:
@@ -160,10 +158,12 @@ def source_text(target: Target, text: str) -> str:
 
 
 def export_texts(
-    target: Target, text: str, outcome: Outcome, stem: str, title: str, link: str
+    target: Target, text: str, outcome: Outcome, stem: str, told: Mapping[str, Any]
 ) -> dict[str, str]:
     case = received(target, text)
     fault = Fault(outcome.verdict, outcome.message, outcome.quote)
-    table = differences_table(case, outcome.differences)
-    report = Report(case, expect(case), fault, outcome.blame, outcome.seen_by[0], table, outcome.diff)
-    return dict(target.export(replace(report, title=title, link=link, had_gpu=outcome.device == "gpu"), stem))
+    table = differences_table(case, outcome.differences, shown=4)
+    report = Report(case, expect(case), fault, outcome.blame, outcome.seen_by[0], table, outcome.diff, **told)
+    report = replace(report, had_gpu=outcome.device == "gpu", wrong=outcome.differences)
+    program = target.cuda_program(case) if outcome.blame in (NVRTC, PTXAS) else None
+    return export_cuda(report, stem, program) if program else dict(target.export(report, stem))

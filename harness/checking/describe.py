@@ -15,6 +15,7 @@ from tilefuzz.ir.outcomes import CODEGEN, NVRTC, PTXAS, Verdict
 from tilefuzz.oracles.compare import Difference
 
 DIFFERENCES_SHOWN = 16
+QUOTED_FAILURE = re.compile(rf"^(?:{'|'.join(Verdict)})(?: in \S+)?(?:: .*)?$", re.MULTILINE)
 WITNESSES = {
     "gpu": "the GPU",
     "cpu": "native code on the CPU",
@@ -35,22 +36,21 @@ def json_number(value: Number) -> Number | str:
 
 def requoted(doc: str, outcome: Outcome) -> str:
     """A finding's docstring begins with its failure, which is another once the case has changed."""
-    quoted_failure = re.compile(rf"^(?:{'|'.join(Verdict)})(?: in \S+)?(?:: .*)?$", re.MULTILINE)
-    return quoted_failure.sub(lambda _: str(outcome).partition("\n")[0], doc, count=1)
+    return QUOTED_FAILURE.sub(lambda _: str(outcome).partition("\n")[0], doc, count=1)
 
 
-def differences_table(case: Case, differences: Sequence[Difference]) -> str:
+def differences_table(case: Case, differences: Sequence[Difference], shown: int = DIFFERENCES_SHOWN) -> str:
     if not differences:
         return ""
     shapes = {buffer.name: buffer.shape for buffer in case.kernel.buffers}
     rows = [("run", "element", "expected", "actual", "")]
-    for wrong in differences[:DIFFERENCES_SHOWN]:
+    for wrong in differences[:shown]:
         element = f"{wrong.buffer}{[int(i) for i in np.unravel_index(wrong.index, shapes[wrong.buffer])]}"
         note = "stray write" if wrong.is_stray else ""
         rows.append((str(wrong.run), element, wrong.right, str(wrong.actual), note))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    if (more := len(differences) - DIFFERENCES_SHOWN) > 0:
+    if (more := len(differences) - shown) > 0:
         lines.append(f"and {'at least ' * (len(differences) == DIFFERENCES_KEPT)}{more} more")
     return "\n".join(lines)
 

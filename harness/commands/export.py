@@ -1,21 +1,24 @@
 """`export`: write a script, a test and an issue text for an outside compiler's project."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from tilefuzz.harness.campaign.precedents import precedent
 from tilefuzz.harness.campaign.titles import title_of
 from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.describe import QUOTED_FAILURE
+from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.commands.check import failing_file
 from tilefuzz.harness.commands.output import Exit, say, say_json
+from tilefuzz.harness.reduce.sizes import drop_runs
+from tilefuzz.ir.case import Case
 from tilefuzz.targets.target import Settings, UsageError
 
 
 def export(file: Path, settings: Settings, out: Path, as_json: bool) -> Exit:
     with Checker(settings) as checker:
-        case, outcome = failing_file(checker, file, "export")
-        like, stem = precedent(case, outcome, checker.identity), re.sub(r"\W", "_", file.stem, flags=re.ASCII)
-        texts = checker.export(case, outcome, stem, title_of(case, outcome), like.link if like else "")
+        texts = export_texts(checker, *failing_file(checker, file, "export"), file.stem)
     files = {out / name: text for name, text in texts.items()}
     for path, text in files.items():
         if path.exists() and path.read_bytes() != text.encode():
@@ -28,3 +31,30 @@ def export(file: Path, settings: Settings, out: Path, as_json: bool) -> Exit:
     else:
         say("\n".join(map(str, files)))
     return Exit.NOTHING_NEW
+
+
+def export_texts(checker: Checker, case: Case, outcome: Outcome, stem: str) -> Mapping[str, str]:
+    case, outcome = _with_one_run(checker, case, outcome)
+    like = precedent(case, outcome, checker.identity)
+    return checker.export(
+        case,
+        outcome,
+        re.sub(r"\W", "_", stem, flags=re.ASCII),
+        title=title_of(case, outcome),
+        link=like.link if like else "",
+        mechanism=_mechanism(case, checker.identity.target),
+    )
+
+
+def _with_one_run(checker: Checker, case: Case, outcome: Outcome) -> tuple[Case, Outcome]:
+    """A script has one launch, so keep the first run that fails alike."""
+    for alone in drop_runs(case) if len(case.inputs) > 1 else ():
+        if (own := checker.check(alone)).verdict is outcome.verdict:
+            return alone, own
+    return case, outcome
+
+
+def _mechanism(case: Case, target: str) -> str:
+    """Give a docstring that someone has written of this failure. That is the one that was kept first."""
+    is_of_this = bool(case.known) and case.known[0].target == target
+    return " ".join(case.doc.split()) if is_of_this and not QUOTED_FAILURE.search(case.doc) else ""

@@ -1,7 +1,7 @@
 """What "simpler" means. Every accepted candidate is strictly simpler, so reduction ends."""
 
 import math
-from typing import assert_never
+from typing import TypeGuard, assert_never
 
 from tilefuzz.ir.case import Case, Cycle
 from tilefuzz.ir.dtypes import (
@@ -83,6 +83,8 @@ from tilefuzz.ir.walk import Node, find, walk
 PLAINEST_TYPES = (I32, F32, BOOL, I64, F16, I16, I8, U8, BF16, E4M3, E5M2, U32, F64, U16, U64, *PACKED_TYPES)
 PLAINEST_LOOPS: tuple[LoopKind, ...] = ("range", "parallel", "unrolled", "vectorized", "threads", "grid")
 PLAINEST_SCOPES = ("param", "tile", "global", "local", "shared")
+# Real kernels have larger constants, but seldom as anything but a limit or a mask.
+LARGE_INTEGER, LARGE_FLOAT = 2**24, 1e30
 
 
 def complexity(case: Case) -> tuple[float, ...]:
@@ -117,6 +119,17 @@ def count_degenerate(case: Case) -> int:
     They break compilers in ways of their own, so reduction adds none.
     """
     return sum(map(is_degenerate, walk(case.kernel)))
+
+
+def count_extreme(case: Case) -> int:
+    """Count very large constants. Folding has bugs of its own with them, so reduction adds none."""
+    return sum(map(is_extreme, walk(case.kernel)))
+
+
+def is_extreme(node: Node) -> TypeGuard[Const]:
+    return isinstance(node, Const) and abs(node.value) >= (
+        LARGE_FLOAT if node.dtype.is_float else LARGE_INTEGER
+    )
 
 
 def is_degenerate(node: Node) -> bool:

@@ -9,9 +9,9 @@ from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.checking.judge import Outcome, with_options
 from tilefuzz.harness.checking.signature import signature
 from tilefuzz.harness.checking.worker import WorkerLostError
-from tilefuzz.harness.reduce import control, copies, expressions, sizes, structure, tiles
+from tilefuzz.harness.reduce import control, copies, expressions, ordinary, sizes, structure, tiles
 from tilefuzz.harness.reduce.oracle import Goal, first_alike, shortcut_for
-from tilefuzz.harness.reduce.order import complexity, count_degenerate
+from tilefuzz.harness.reduce.order import complexity, count_degenerate, count_extreme
 from tilefuzz.ir.case import Case, CaseError
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import parse
@@ -41,6 +41,7 @@ COARSE: tuple[Pass, ...] = (
 MEDIUM: tuple[Pass, ...] = (
     sizes.drop_all_data,
     sizes.drop_options,
+    ordinary.ordinary_constants,
     tiles.drop_edges,
     tiles.prune_tiles,
     tiles.plain_tile_operations,
@@ -65,6 +66,7 @@ FINE: tuple[Pass, ...] = (
     sizes.shrink_buffers,
     sizes.shrink_factors,
     sizes.plain_inputs,
+    ordinary.ordinary_inputs,
 )
 CANDIDATES_PER_CALL = 8
 OVERTIME_SECONDS = 30
@@ -158,7 +160,8 @@ class Reducer:
         return None
 
     def _candidates(self, reduction: Pass, start: int) -> Iterator[tuple[int, str, Case]]:
-        bound, degenerate = complexity(self._best), count_degenerate(self._best)
+        bound = complexity(self._best)
+        limits = {count: count(self._best) for count in (count_degenerate, count_extreme)}
         for position, candidate in islice(enumerate(reduction(self._best)), start, None):
             if not self._has_time:
                 return
@@ -174,7 +177,8 @@ class Reducer:
             except CaseError:
                 self._tried.add(text)
                 continue
-            if complexity(case) < bound and count_degenerate(case) <= degenerate and not self._avoids(case):
+            is_simpler = complexity(case) < bound and all(count(case) <= n for count, n in limits.items())
+            if is_simpler and not self._avoids(case):
                 yield position, text, case
 
     def _first_alike(self, texts: Sequence[str]) -> int | None:

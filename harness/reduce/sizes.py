@@ -109,6 +109,7 @@ def plain_values(values: tuple[float, ...]) -> Iterator[tuple[float, ...]]:
     if isinstance(values, Cycle):
         yield from (Cycle(values.pattern[:length], len(values)) for length in SHORT_PERIODS)
         return
+    yield from (Cycle(values[:length], len(values)) for length in SHORT_PERIODS if 2 * length < len(values))
     half = len(values) // 2
     # Fractions feed functions, and 0 lies outside the domain of many.
     for fill in (0, 1) if any(value % 1 for value in values) else (0,):

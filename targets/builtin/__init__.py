@@ -91,6 +91,10 @@ class BuiltinTarget(Target):
         result, program = self._lower(case, "kernel", skip_refused=False)
         return f"{prelude()}\n{program.text}" if program else f"// No CUDA: {result.failed_in} failed.\n"
 
+    def cuda_program(self, case: Case) -> CudaProgram | None:
+        _, program = self._lower(case, "kernel", skip_refused=False)
+        return CudaProgram(self.nvrtc, program.text, job_of(case, program)) if program else None
+
     def stages(self, case: Case) -> Iterator[Stage]:
         compilation = self._start(case, skip_refused=False)
         while True:

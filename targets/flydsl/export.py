@@ -1,10 +1,12 @@
-"""Export a failure as a script that needs no GPU: it holds the very code that lowered and ran the case."""
+"""Export a failure as a script that needs no GPU. A file apart has the code that lowered and ran the case."""
 
 import sys
 from pathlib import Path
 
 from tilefuzz.targets.flydsl.script import IMPORTS, Script
+from tilefuzz.targets.outside.export.arrays import Library
 from tilefuzz.targets.outside.export.files import export_files, module_parts
+from tilefuzz.targets.outside.export.steps import Passing
 from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.target import Report
 
@@ -15,20 +17,21 @@ def export(report: Report, stem: str, script: Script, compiler: Compiler, versio
     runs_kernel = report.seen_by != "compiler"
     modules = ["lowering.py", *(["waves.py", "amdgpu_on_cpu.py"] if runs_kernel else [])]
     imports, definitions = module_parts(RUNNER / module for module in modules)
-    # The base template has NumPy, and the modules need not import each other.
-    imports = [line for line in imports if not line.startswith(("import numpy", "from ."))]
+    imports = [line for line in imports if not line.startswith("from .")]
     return export_files(
         Path(__file__).parent,
         report,
         stem,
         script.identifiers,
+        Passing(Library("torch")) if runs_kernel else None,
+        helpers=["launch_on_cpu" if runs_kernel else "lowered"],
+        program_imports=IMPORTS,
         compiler=compiler.title,
         version=version,
         environment=compiler.environment,
         imports=sorted({*IMPORTS.splitlines(), *imports}, key=_import_order),
-        script=script,
-        runs_kernel=runs_kernel,
-        support=definitions,
+        program=script,
+        runner=definitions,
     )
 
 

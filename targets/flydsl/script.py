@@ -58,6 +58,7 @@ class Script:
     """`identifiers` has the identifier of each parameter, and `sizes` the numbers in the dynamic layouts."""
 
     definitions: str
+    placeholders: str
     identifiers: dict[str, str]
     blocks: int
     threads: int
@@ -65,7 +66,7 @@ class Script:
 
     @property
     def text(self) -> str:
-        return f"{IMPORTS}\n\n{self.definitions}"
+        return f"{IMPORTS}\n\n{self.definitions}\n\n{self.placeholders}"
 
 
 def write(case: Case, style: Style) -> Script:
@@ -85,12 +86,20 @@ def write(case: Case, style: Style) -> Script:
             f"def launch({signature}):",
             f"    {call}.launch(grid=({launch.blocks}, 1, 1), block=({launch.threads}, 1, 1))",
         ],
-        ["def placeholders():", "    return [", *indent(indent(writer.placeholders())), "    ]"],
+    ]
+    placeholders = [
+        "def placeholders():",
+        "    return [",
+        *indent(indent(writer.placeholders())),
+        "    ]",
+        "",
     ]
     definitions = [*writer.helpers.values(), *("\n".join(lines) + "\n" for lines in functions)]
     dynamic = case.kernel.buffers if style.dynamic_layouts else ()
     sizes = [size for buffer in dynamic for size in (*buffer.shape, *_strides(buffer)[:-1])]
-    return Script("\n\n".join(definitions), parameters, launch.blocks, launch.threads, sizes)
+    return Script(
+        "\n\n".join(definitions), "\n".join(placeholders), parameters, launch.blocks, launch.threads, sizes
+    )
 
 
 def _annotation(parameter: Buffer | Var) -> str:

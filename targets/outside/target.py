@@ -1,5 +1,6 @@
 """The base of every target whose compiler lives in a process of its own."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, fields, replace
@@ -21,12 +22,13 @@ from tilefuzz.ir.statements import Kernel
 from tilefuzz.targets.outside.cuda import Pending, guilty_tool, reused, run_pending
 from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler, Runner
-from tilefuzz.targets.target import Result, Settings, Stage, Target, UsageError
+from tilefuzz.targets.target import CudaProgram, Result, Settings, Stage, Target, UsageError
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 StyleT = TypeVar("StyleT", bound="DataclassInstance")
+_POINTER_CAST = re.compile(r"\*\s*[)>]")
 T = TypeVar("T")
 
 
@@ -174,6 +176,12 @@ class OutsideTarget(Target):
         """Give the dataclass `plain` with each field that the case has an option for set to that."""
         own = case.options.get(self.name, {})
         return replace(plain, **{each.name: own[each.name] for each in fields(plain) if each.name in own})
+
+    def cuda_program(self, case: Case) -> CudaProgram | None:
+        built = self.build(case, 0, skip_refused=False)
+        if not isinstance(built, Pending) or built.program.job.maps:
+            return None
+        return None if _POINTER_CAST.search(built.program.source) else built.program
 
     def explain(self, case: Case, passes: Callable[[Result], bool]) -> str:
         return guilty_tool(case, self.run([case])[0], passes)

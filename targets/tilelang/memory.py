@@ -39,7 +39,7 @@ class Memory:
         given = arguments_of(self.kernel, run)
         return {
             **given,
-            **{b.name: self._laid_out(b, np.asarray(given[b.name])) for b in self.kernel.buffers},
+            **{b.name: self.laid_out(b, np.asarray(given[b.name])) for b in self.kernel.buffers},
         }
 
     def encoded(self, run: Run) -> dict[str, Any]:
@@ -64,13 +64,13 @@ class Memory:
             elements = buffers[buffer.name] = data.view(buffer.dtype.numpy)
             if buffer.name in self.strides:
                 buffers[buffer.name] = elements[self._positions(buffer)]
-                changed = np.flatnonzero(self._laid_out(buffer, buffers[buffer.name]).view(np.uint8) != data)
+                changed = np.flatnonzero(self.laid_out(buffer, buffers[buffer.name]).view(np.uint8) != data)
                 if changed.size and not fault:
                     place = f"{buffer.name}.flat[{changed[0] // buffer.dtype.bytes}]"
                     fault = Fault(Verdict.OUT_OF_BOUNDS, f"{place} was written, in a gap between its strides")
         return Observation(buffers, fault)
 
-    def _laid_out(self, buffer: Buffer, elements: NDArray[Any]) -> NDArray[Any]:
+    def laid_out(self, buffer: Buffer, elements: NDArray[Any]) -> NDArray[Any]:
         if buffer.dtype.is_packed:
             return packed(elements)
         if buffer.name not in self.strides:

@@ -105,7 +105,7 @@ class TritonTarget(TritonSourceTarget):
             precision=Style.precision if backend.is_amd else plain.precision,
         )
 
-    def compile(self, case: Case, script: Script, **how: Any) -> Reply:
+    def compile(self, case: Case, script: Script, handler: str = "compile", **how: Any) -> Reply:
         """Compile one kernel for each way in which a launcher would specialise the runs.
 
         The assembler runs too, unless the emulator is sure to take the PTX.
@@ -120,7 +120,7 @@ class TritonTarget(TritonSourceTarget):
             "without": [],
         }
         return self.runner.request(
-            "compile",
+            handler,
             source=script.text,
             runs=[launch_arguments(case, script, arguments_of(case.kernel, run)) for run in case.inputs],
             options=self.launch_options(case),
@@ -240,10 +240,10 @@ class TritonTarget(TritonSourceTarget):
             stem,
             script,
             ptx,
+            launch=self.compile(report.case, script, "describe_launch").all("launch")[0],
             version=self.version,
             backend=self.backend(report.case),
             options=self.launch_options(report.case),
-            card=0 if self.device == NOWHERE else self.cuda_device.capability,
         )
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tilefuzz.targets.outside.export.arrays import Library
 from tilefuzz.targets.outside.export.files import export_files, module_parts
+from tilefuzz.targets.outside.export.steps import Passing
 from tilefuzz.targets.outside.process import Reply
 from tilefuzz.targets.target import Report
 from tilefuzz.targets.triton.writer import Script
@@ -27,6 +29,7 @@ def export(
     converted = reply.last("converted")
     # The tool ended well, so what fails to build is its result.
     is_flawed = report.seen_by == "compiler" and bool(converted) and not converted["status"]
+    is_run = report.seen_by != "compiler"
     modules = ["host.py", *["flaws.py"] * is_flawed]
     imports, code = module_parts(RUNNER / module for module in modules)
     return export_files(
@@ -34,6 +37,8 @@ def export(
         report,
         stem,
         script.identifiers,
+        Passing(Library("np")) if is_run else None,
+        helpers=["TOOL", "TTIR", *["launch"] * is_run, *["flaw_in"] * is_flawed],
         compiler=Path(tools.tool).name,
         version=version,
         triton_version=triton_version,
@@ -42,7 +47,6 @@ def export(
         linalg=converted["linalg"] if converted else "",
         tools=tools,
         passes=passes,
-        runs_natively=report.seen_by != "compiler",
         is_flawed=is_flawed,
         host_imports="\n".join(imports),
         host=code,

@@ -7,12 +7,16 @@ from pathlib import Path
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.case import Case
+from tilefuzz.ir.expressions import Buffer
 from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.packing import packed
 from tilefuzz.ir.schedules import SIGNATURES, without_steps
 from tilefuzz.ir.walk import names
 from tilefuzz.oracles.allocation import judge_cache
 from tilefuzz.oracles.compare import judge_runs
+from tilefuzz.targets.outside.export.arrays import Array, Library
 from tilefuzz.targets.outside.export.files import export_files
+from tilefuzz.targets.outside.export.steps import Passing
 from tilefuzz.targets.target import Report, Result, Target
 from tilefuzz.targets.tir.stages import is_wrong
 from tilefuzz.targets.tvm.control import as_plain_loops
@@ -57,22 +61,36 @@ def export(
     fails_to_build = result.fault is not None and not result.fault.message.startswith("NVRTC")
     sanitize = report.fault.verdict in _HIDDEN and not on_cuda
     runs_right = not (on_cuda or result.fault or judge_runs(report.expected, result.observations))
+    is_run = allowed is None and not fails_to_build and report.seen_by != "compiler"
     return export_files(
         Path(__file__).parent,
         report,
         stem,
         script.identifiers,
+        _passing(report.case, on_cuda) if is_run else None,
         compiler="TVM",
         version=version,
-        imports=IMPORTS.replace("\n", "\nimport tvm_ffi\n", 1) if sanitize else IMPORTS,
-        script=script,
+        imports=IMPORTS,
+        helpers=["sanitized"] * sanitize,
+        program=script,
         target=backend,
         needs_gpu=on_cuda and not fails_to_build and allowed is None,
-        sanitize=sanitize,
         unoptimised=runs_right and not sanitize and allowed is None,
         allowed=allowed,
         in_schedule=report.blame.partition("(")[0] in SIGNATURES,
     )
+
+
+def _passing(case: Case, on_cuda: bool) -> Passing:
+    """Pass 4-bit elements as bytes, since `tensor` and `numpy` order a byte's halves as no kernel does."""
+
+    def stored(buffer: Buffer, elements: Array) -> Array:
+        return packed(elements) if buffer.dtype.is_packed else elements.reshape(buffer.shape)
+
+    in_bytes = (each for each in case.kernel.buffers if each.dtype.is_packed)
+    views = {each.name: f'{{}}._create_view({each.shape}, "{each.dtype.numpy.name}")' for each in in_bytes}
+    placed = "tvm.runtime.tensor({}, tvm.cuda())" if on_cuda else "tvm.runtime.tensor({})"
+    return Passing(Library("np", placed, "{}.numpy()"), stored, views, is_signed=True)
 
 
 def _on_cpu(target: Target, report: Report, own: Result) -> tuple[Case, Result] | None:

@@ -1,6 +1,7 @@
 """Check and export cases on a real target."""
 
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from tilefuzz import corpus
@@ -22,9 +23,14 @@ def check(target, case, skip_refused=False):
 def exported(target, case, shown=None):
     """The files for the failure of `case`, with the program of `shown` if that is given."""
     outcome = check(target, case)
-    return export_texts(target, print_case(shown or case), outcome, "bug", title_of(case, outcome), "")
+    told = {"title": title_of(case, outcome)}
+    outcome = replace(outcome, differences=()) if shown and shown is not case else outcome
+    return export_texts(target, print_case(shown or case), outcome, "bug", told)
 
 
-def run(python, folder, text):
-    (folder / "script.py").write_text(text)
-    return subprocess.run([python, "script.py"], cwd=folder, capture_output=True, text=True, check=False)
+def run(python, folder, files, as_test=False):
+    """Run the script among an export's files, or its test."""
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    command = ["-c", "import test_bug; test_bug.test_bug()"] if as_test else ["repro_bug.py"]
+    return subprocess.run([python, *command], cwd=folder, capture_output=True, text=True, check=False)

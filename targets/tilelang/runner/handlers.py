@@ -3,8 +3,12 @@
 import gc
 import logging
 import os
+import runpy
+import sys
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import tilelang
@@ -143,12 +147,15 @@ def features() -> None:
     send(language=dir(tilelang.language), configs=configs, cpp_compiler=cpu.compiler())
 
 
-def try_script(script: str) -> None:
-    """Run an exported script. If it fails, its exception is sent."""
+def try_script(files: dict[str, str]) -> None:
+    """Run the script among an export's files. If it fails, its exception is sent."""
 
     def check() -> None:
-        with suppress(CompilerError), reporting_errors("script"):
-            execute(script)["check"]()
+        with tempfile.TemporaryDirectory() as folder, suppress(CompilerError), reporting_errors("script"):
+            for name, text in files.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            sys.path.insert(0, folder)
+            runpy.run_path(str(next(Path(folder).glob("repro_*.py"))))
 
     isolated(check)
 

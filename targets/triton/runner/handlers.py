@@ -216,6 +216,17 @@ def compile_kernels(last: str, every_stage: bool = False, watched: bool = False,
     send(changes=watch.changes)
 
 
+def describe_launch(source: str, target: list[Any], runs: list[list[Any]], options: Json, **_: Any) -> None:
+    """Send what `ASTSource` needs for each run. Constants and attributes go by the parameter's position."""
+    kernel = execute(source)["kernel"]
+    for arguments in runs:
+        found = specialization(kernel, GPUTarget(*target), arguments, options)
+        by_position = {
+            key: [(n, each) for (n,), each in found[key].items()] for key in ("constexprs", "attrs")
+        }
+        send(launch=found | by_position)
+
+
 def warm_up() -> None:
     intercept(passes)
     intercept(nvidia.passes)
@@ -223,4 +234,4 @@ def warm_up() -> None:
     llvm.optimize_module = partial(optimize_unless_omitted, llvm.optimize_module)
 
 
-HANDLERS = {"compile": compile_kernels}
+HANDLERS = {"compile": compile_kernels, "describe_launch": describe_launch}

@@ -14,29 +14,29 @@ pytestmark = pytest.mark.flydsl
     ("name", "complaint"),
     [
         ("hierarchical-reduced-predicate", "vector.extract_strided_slice"),
-        ("flydsl-loop-variable-shifts-unsigned", "B differs at"),
-        ("flydsl-unsigned-byte", "B differs at"),
+        ("flydsl-loop-variable-shifts-unsigned", "Mismatched elements"),
+        ("flydsl-unsigned-byte", "Mismatched elements"),
     ],
 )
 def test_the_script_fails_while_the_bug_exists(flydsl, flydsl_python, tmp_path, name, complaint):
-    script = exported(flydsl, example(name))["repro_bug.py"]
-    assert "tilefuzz" not in script
-    result = run(flydsl_python, tmp_path, script)
+    files = exported(flydsl, example(name))
+    assert "tilefuzz" not in files["repro_bug.py"]
+    result = run(flydsl_python, tmp_path, files)
     assert result.returncode == 1
     assert complaint in result.stderr
 
 
 def test_the_test_passes_once_the_kernel_is_right(flydsl, flydsl_python, tmp_path):
     right = parse(dedent(RIGHT["scalars of every type"]))
-    test = exported(flydsl, example("flydsl-constant-remainder-floors"), shown=right)["test_bug.py"]
-    assert run(flydsl_python, tmp_path, f"{test}\ntest_bug()\nprint('passed')").stdout == "passed\n"
+    files = exported(flydsl, example("flydsl-constant-remainder-floors"), shown=right)
+    assert run(flydsl_python, tmp_path, files, as_test=True).returncode == 0
 
 
 def test_the_script_is_written_with_the_options_of_its_case(flydsl, flydsl_python, tmp_path):
     case = example("flydsl-and-drops-condition")
     cured = replace(case, options={"flydsl": {"bitwise": True}})
-    script = exported(flydsl, case, shown=cured)["repro_bug.py"]
-    assert run(flydsl_python, tmp_path, script).stdout.endswith("passed\n")
+    files = exported(flydsl, case, shown=cured)
+    assert run(flydsl_python, tmp_path, files).returncode == 0
 
 
 def test_the_issue_has_the_version_and_the_blame_and_needs_no_cpu_runner_for_a_failed_build(flydsl):

@@ -89,5 +89,5 @@ def test_layouts_may_come_at_run_time(flydsl, short_strides):
 
 def test_an_exported_script_runs_warp_operations_on_dynamic_layouts(flydsl, flydsl_python, tmp_path):
     shown = case_of(WARPS, "flydsl", dynamic_layouts=True)
-    script = exported(flydsl, example("flydsl-unsigned-byte"), shown)["repro_bug.py"]
-    assert run(flydsl_python, tmp_path, script).stdout == "passed\n"
+    files = exported(flydsl, example("flydsl-unsigned-byte"), shown)
+    assert run(flydsl_python, tmp_path, files).returncode == 0

@@ -174,12 +174,12 @@ def test_an_exported_script_with_descriptors_runs_on_the_emulator(gluon, python,
     wrong, shown = example("gluon-wide-store-past-padding"), {"access.A": "host", "access.B": "device"}
     assert "when no variable lies in shared memory" in exported(gluon, wrong)["issue_bug.md"]
     text = exported(gluon, wrong, with_options(PRODUCT, **shown))["repro_bug.py"]
-    assert "passed" in run_text(python, tmp_path, text).stdout
+    assert run_text(python, tmp_path, text).summary.endswith(" pass")
 
 
 def test_a_failure_to_compile_is_exported_for_no_gpu(gluon, python, tmp_path):
-    text = exported(gluon, example("gluon-async-copy-to-padded"))["repro_bug.py"]
-    assert "padded shared encoding has no linear layout" in run(python, tmp_path, text).stderr
+    files = exported(gluon, example("gluon-async-copy-to-padded"))
+    assert "padded shared encoding has no linear layout" in run(python, tmp_path, files).stderr
 
 
 def test_drawn_cases_are_checked(gluon):

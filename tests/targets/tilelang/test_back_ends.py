@@ -151,7 +151,7 @@ def test_a_switch_reaches_its_pass(target, options, name):
 def test_a_script_has_the_switches_and_the_back_end_of_its_case(target):
     text = "def kernel(A: i32[8], C: bool[8]):\n    for j in vectorized(8):\n        A[j] = i32(C[j])"
     files = exported(target, case_of(text, arch="gfx942", wide_indices=True))
-    assert "config={'tl.config_index_bitwidth': 64}" in files["repro_bug.py"]
+    assert 'config={"tl.config_index_bitwidth": 64}' in files["repro_bug.py"]
     assert "- Target: `hip`, `gfx942`" in files["issue_bug.md"]
-    error = target.runner.request("try_script", script=files["repro_bug.py"]).last("error")
+    error = target.runner.request("try_script", files=files).last("error")
     assert error["message"].strip() in files["issue_bug.md"]

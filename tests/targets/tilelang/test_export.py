@@ -22,14 +22,14 @@ inputs = {"n": 7}
 """
 
 
-def exported(target, text, verdict, blame):
+def exported(target, text, verdict, blame, seen_by="stage"):
     case = parse(text)
-    report = Report(case, expect(case), Fault(verdict, 'it\'s "wrong"\nraise'), blame, "stage", "", "")
+    report = Report(case, expect(case), Fault(verdict, 'it\'s "wrong"\nraise'), blame, seen_by, "", "")
     return target.export(report, "case")
 
 
 def failure_of(target, script):
-    reply = target.runner.request("try_script", script=script)
+    reply = target.runner.request("try_script", files={"repro_case.py": script})
     assert reply.fault is None
     return reply.last("error")
 
@@ -41,7 +41,7 @@ def test_the_lost_guard_is_shown_on_the_cpu_only_where_it_exists(target):
     assert "def test_case():" in files["test_case.py"]
     if Version(target.version) < Version("0.1.16"):
         assert "It needs no GPU" in files["issue_case.md"]
-        assert failure_of(target, script)["message"].startswith("B differs at [ 0  1  2  3  8  9 10 11]")
+        assert failure_of(target, script)["kind"] == "AssertionError"
     else:
         assert 'target="cuda"' in script
         assert "It needs an NVIDIA GPU" in files["issue_case.md"]

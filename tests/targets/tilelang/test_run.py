@@ -205,14 +205,13 @@ def test_tests_that_require_cuda_run_if_the_card_is_new_enough(tmp_path):
 
 def test_an_exported_script_fails_while_the_bug_exists_and_passes_without_it(target, run):
     case = example("tilelang-int-to-bf16-truncates")
-    assert "A differs" in run(exported(target, case)["repro_bug.py"], status=1).stderr
+    assert "Mismatched elements" in run(exported(target, case)["repro_bug.py"], status=1).stderr
     right = parse(print_case(case).replace("bf16(B[0])", "bf16(f32(B[0]))"))
     done = run(exported(target, case, shown=right)["repro_bug.py"])
-    assert done.stdout.endswith("passed\n")
     assert done.summary.endswith(" pass")
 
 
 def test_a_script_for_an_error_of_nvrtc_fails_only_because_it_asks_for_nvrtc(target, run):
     script = exported(target, example("tilelang-half-infinity"))["repro_bug.py"]
     assert 'has no member "numeric_limits"' in run(script, status=1).stderr
-    assert run(script.replace(', execution_backend="nvrtc"', "")).stdout.endswith("passed\n")
+    assert run(script.replace(', execution_backend="nvrtc"', "")).returncode == 0

@@ -206,11 +206,9 @@ def test_a_script_lays_out_strides_as_the_target_does(target, paired):
     def failure(source):
         case = paired(DOUBLING, source, STRIDES, arch="cpu", cpu_scalars=True)
         report = Report(case, expect(case), Fault(Verdict.WRONG_VALUE, "wrong"), "codegen", "cpu", "", "")
-        return target.runner.request("try_script", script=target.export(report, "a")["repro_a.py"]).last(
-            "error"
-        )
+        return target.runner.request("try_script", files=target.export(report, "a")).last("error")
 
     # TileLang's wrapper for the CPU passes no stride on.
     source = STRIDED.replace("(s, 1)", "(5, 1)")
     assert failure(source) is None
-    assert failure(source.replace("* 2", "* 3"))["message"].startswith("B differs")
+    assert failure(source.replace("* 2", "* 3"))["kind"] == "AssertionError"

@@ -93,6 +93,6 @@ def test_an_exported_script_has_the_architecture_and_the_switches_of_its_case(ta
     case = example("tilelang-prefetch-at-stale-offset")
     script = exported(target, with_options(case, arch="sm_80", specialize="off"))["repro_bug.py"]
     assert '"arch": "sm_80"' in script
-    assert "pass_configs={'tl.disable_warp_specialized': True}" in script
+    assert 'pass_configs={"tl.disable_warp_specialized": True}' in script
     done = run_text(os.environ.get("TILEFUZZ_TILELANG_PYTHON", sys.executable), tmp_path, script, status=1)
-    assert "B differs at" in done.stderr
+    assert "Mismatched elements" in done.stderr

@@ -56,18 +56,18 @@ def test_a_failure_on_amd_is_a_finding_whose_script_needs_no_gpu(python, tmp_pat
     with closing(TritonTarget(Settings("triton", python, "emulator", "gfx942"))) as amd:
         assert check(amd, case).verdict == "internal-error"
         assert [stage.name for stage in amd.stages(with_options(BLOCKS, {}))][-1] == "amdgcn"
-        script = exported(amd, case)["repro_bug.py"]
-    assert "GPUTarget('hip', 'gfx942', 64)" in script
-    assert "PassManager::run failed" in run(python, tmp_path, script).stderr
+        files = exported(amd, case)
+    assert 'GPUTarget("hip", "gfx942", 64)' in files["repro_bug.py"]
+    assert "PassManager::run failed" in run(python, tmp_path, files).stderr
 
 
 @pytest.mark.triton
 def test_an_exported_script_passes_sizes_and_options(triton, python, tmp_path):
     shown = with_options(BLOCKS, {"shapes": "runtime", "maxnreg": 64})
-    script = exported(triton, example("triton-fp8-arithmetic"), shown)["repro_bug.py"]
-    assert '"A_stride0": 44' in script
-    assert "maxnreg=64" in script
-    assert "passed" in run(python, tmp_path, script).stdout
+    files = exported(triton, example("triton-fp8-arithmetic"), shown)
+    assert '"A_stride0": "i32"' in files["repro_bug.py"]
+    assert '"maxnreg": 64' in files["repro_bug.py"]
+    assert run(python, tmp_path, files).returncode == 0
 
 
 @pytest.mark.triton

@@ -197,5 +197,4 @@ def test_an_exported_script_fails_while_the_bug_exists_and_passes_without_it(tri
     assert "AssertionError" in run(exported(triton, case)["repro_bug.py"], status=1).stderr
     right = parse(print_case(case).replace('"start": -64', '"start": 64'))
     done = run(exported(triton, case, shown=right)["repro_bug.py"])
-    assert done.stdout == "passed\n"
     assert done.summary.endswith(" pass")

@@ -152,8 +152,8 @@ def test_8_bit_floats_fail_to_lower_unless_they_are_widened(triton, python, tmp_
     outcome = check(triton, case)
     assert (outcome.verdict, outcome.blame) == ("internal-error", "to-llvmir")
     assert check(triton, widened).verdict == "pass"
-    assert "PassManager::run failed" in run(python, tmp_path, exported(triton, case)["repro_bug.py"]).stderr
-    assert run(python, tmp_path, exported(triton, case, widened)["repro_bug.py"]).returncode == 0
+    assert "PassManager::run failed" in run(python, tmp_path, exported(triton, case)).stderr
+    assert run(python, tmp_path, exported(triton, case, widened)).returncode == 0
 
 
 def test_a_type_that_the_architecture_lacks_is_refused(python):
@@ -202,7 +202,7 @@ def test_drawn_cases_are_checked_on_a_card_that_the_emulator_has(python):
 def test_wrong_code_is_exported_for_a_gpu_with_its_ptx(triton):
     files = exported(triton, example("negative-remainder-wrap"))
     ast.parse(files["repro_bug.py"])
-    assert "kernel[(1,)](*passed.values(), num_warps=4)" in files["repro_bug.py"]
+    assert "kernel[(1,)](A, B, -64, 48, num_warps=4)" in files["repro_bug.py"]
     for fact in ("3.9.0", "without the `tt.divisibility` hints", "is 66, not 18", "ld.global.v4"):
         assert fact in files["issue_bug.md"]
 

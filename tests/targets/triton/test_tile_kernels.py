@@ -141,16 +141,17 @@ def test_a_watched_program_tells_which_passes_changed_it(triton, monkeypatch):
 
 def test_an_exported_script_with_descriptors_runs_on_the_emulator(triton, python, tmp_path):
     wrong, shown = parse(PEAK_OF_SUMS), {"access.A": "host", "access.B": "device"}
-    assert "B differs" in run_text(python, tmp_path, exported(triton, wrong)["repro_bug.py"], status=1).stderr
+    assert (
+        "Mismatched elements"
+        in run_text(python, tmp_path, exported(triton, wrong)["repro_bug.py"], status=1).stderr
+    )
     for arch in ("sm_80", "sm_90"):
         text = exported(triton, wrong, with_options(PRODUCT, arch=arch, **shown))["repro_bug.py"]
-        assert ('arch="sm80"' in text) == (arch == "sm_80")
-        assert "passed" in run_text(python, tmp_path, text).stdout
+        assert f'arch="sm{arch[3:]}"' in text
+        assert run_text(python, tmp_path, text, arch=arch).summary.endswith(" pass")
 
 
 def test_a_failure_to_compile_with_descriptors_is_exported_for_no_gpu(triton, python, tmp_path):
     case = with_options(PRODUCT, warp_specialize=True)
     assert check(triton, case).blame == "hopper-warpspec"
-    assert (
-        "destroyed but still has uses" in run(python, tmp_path, exported(triton, case)["repro_bug.py"]).stderr
-    )
+    assert "destroyed but still has uses" in run(python, tmp_path, exported(triton, case)).stderr

@@ -192,7 +192,7 @@ def test_a_broken_result_is_a_finding_and_fails_the_exported_script(stand_in, tm
     outcome = stand_in(code)
     assert (outcome.verdict, outcome.blame) == ("internal-error", "triton-to-linalg-experimental")
     assert outcome.message.startswith(message)
-    assert message in run(PYTHON, tmp_path, stand_in(code, action=exported)["repro_bug.py"]).stderr
+    assert message in run(PYTHON, tmp_path, stand_in(code, action=exported)).stderr
 
 
 @pytest.mark.parametrize(
@@ -215,18 +215,18 @@ def test_a_type_that_the_cpu_lacks_still_reaches_the_tool(ascend, stand_in):
 
 def run_exported(target, folder, case, shown):
     files = exported(target, case, shown)
-    assert "tilefuzz" not in files["repro_bug.py"].replace(target.tools.tool, "")
+    assert "tilefuzz" not in files["repro_bug.py"]
     assert "3.2.0+triton.ascend" in files["issue_bug.md"]
-    return run(PYTHON, folder, files["repro_bug.py"])
+    return run(PYTHON, folder, files)
 
 
 @pytest.mark.parametrize(
     ("failing", "complaint", "cured"),
     [
-        (with_options(WRAP, passes="--triton-linearize ..."), "B differs at [2 3 6 7]", WRAP),
+        (with_options(WRAP, passes="--triton-linearize ..."), "Mismatched elements: 4 / 8", WRAP),
         (CRASH, "SIGABRT", with_options(CRASH, other=True)),
     ],
 )
 def test_the_script_fails_only_while_the_bug_exists(ascend, tmp_path, failing, complaint, cured):
     assert complaint in run_exported(ascend, tmp_path, failing, failing).stderr
-    assert run_exported(ascend, tmp_path, failing, cured).stdout.endswith("passed\n")
+    assert run_exported(ascend, tmp_path, failing, cured).returncode == 0

@@ -12,19 +12,20 @@ pytestmark = pytest.mark.tvm
 @pytest.mark.parametrize(
     ("name", "complaint"),
     [
-        ("moved-block-keeps-predicate", "C differs at [5 6 7]"),
+        ("moved-block-keeps-predicate", "Mismatched elements: 3 / 8"),
         ("direct-and-guarded-read", "an access outside A_local"),
         ("tvm-cache-ignores-own-predicate", "the cache has the shape"),
         ("tvm-cache-write-copies-back-unwritten", str(0x5B5B5B5B)),
         ("tvm-bf16-binding", "InternalError"),
-        ("tvm-simplified-remainder-overflows", "actual   [-2]"),
-        ("tvm-int-to-bf16-rounds-twice", "B differs"),
+        ("tvm-simplified-remainder-overflows", "ACTUAL: array([-2]"),
+        ("tvm-int-to-bf16-rounds-twice", "Mismatched elements"),
     ],
 )
 def test_the_script_fails_while_the_bug_exists(tvm, tvm_python, tmp_path, name, complaint):
-    script = exported(tvm, example(name))["repro_bug.py"]
-    assert "tilefuzz" not in script
-    result = run(tvm_python, tmp_path, script)
+    files = exported(tvm, example(name))
+    assert "tilefuzz" not in files["repro_bug.py"]
+    assert len(files["repro_bug.py"].splitlines()) <= 40
+    result = run(tvm_python, tmp_path, files)
     assert result.returncode == 1
     assert complaint in result.stderr
 
@@ -32,14 +33,14 @@ def test_the_script_fails_while_the_bug_exists(tvm, tvm_python, tmp_path, name, 
 def test_the_script_passes_once_the_cache_is_right(tvm, tvm_python, tmp_path):
     files = exported(tvm, example("direct-and-guarded-read"), shown=example("sibling-where-cache"))
     assert "sanitized" in files["repro_bug.py"]
-    assert run(tvm_python, tmp_path, files["repro_bug.py"]).stdout == "passed\n"
+    assert run(tvm_python, tmp_path, files).returncode == 0
 
 
 def test_the_test_passes_once_the_step_is_refused(tvm, tvm_python, tmp_path):
     case = example("moved-block-keeps-predicate")
     illegal = parse(print_case(case).replace('reverse_compute_at("C"', 'compute_at("C"'))
-    test = exported(tvm, case, shown=illegal)["test_bug.py"]
-    result = run(tvm_python, tmp_path, f"{test}\ntest_bug()")
+    files = exported(tvm, case, shown=illegal)
+    result = run(tvm_python, tmp_path, files, as_test=True)
     assert (result.returncode, "refused" in result.stdout) == (0, True)
 
 
@@ -55,6 +56,5 @@ def test_the_issue_has_the_version_the_values_and_the_blame(tvm):
     issue = exported(tvm, example("moved-block-keeps-predicate"))["issue_bug.md"]
     headings = [line[4:] for line in issue.splitlines() if line.startswith("### ")]
     assert headings == ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
-    assert "C = np.array([10, 20, 30, 40, 50, -6, -7, -8]" in issue.partition("### Actual")[0]
     for fact in (tvm.version, "[10, 20, 30, 40, 50, -6, -7, -8]", "from -6 to 60", "`reverse_compute_at`"):
         assert fact in issue

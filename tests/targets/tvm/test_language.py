@@ -83,9 +83,9 @@ def test_shapes_and_strides_may_come_at_run_time(tvm, symbolic, text, backend):
 def test_an_exported_script_runs_a_kernel_with_calls_and_run_time_strides(tvm, tvm_python, tmp_path):
     failing = case_of("def kernel(A: u8[2]):\n    A[0] = -A[1] if A[1] == 0 else 1\n", "tvm")
     shown = case_of(CONTROL["calls"], "tvm", symbolic="strides")
-    script = next(text for name, text in exported(tvm, failing, shown).items() if name.endswith(".py"))
-    assert "callee0" in script
-    assert run(tvm_python, tmp_path, script).returncode == 0
+    files = exported(tvm, failing, shown)
+    assert "callee0" in files["repro_bug.py"]
+    assert run(tvm_python, tmp_path, files).returncode == 0
 
 
 SCALED = """
@@ -117,16 +117,16 @@ def test_extents_stay_constant_for_a_schedule_that_needs_that(tvm, step, backend
 def test_an_exported_script_packs_four_bit_floats_as_the_kernel_reads_them(tvm, tvm_python, tmp_path):
     # There is no GPU, so the CPU's memory stands in for its own, and a function for the kernel.
     stand_ins = """
+import numpy as np, tvm
 tvm.cuda = tvm.cpu
 def kernel(A, B):
     memory = A._create_view((1,), "uint8")
     assert (A.dtype, memory.numpy()[0]) == ("float4_e2m1fn", 0x54)
     memory.copyfrom(np.array([0x64], "uint8"))
-build = lambda: kernel
-test_bug()
+tvm.tirx.build = lambda *_, **__: {"main": kernel}
 """
-    test = exported(tvm, example("tvm-e2m1-store-takes-byte"))["test_bug.py"]
-    assert run(tvm_python, tmp_path, test + stand_ins).stderr == ""
+    script = exported(tvm, example("tvm-e2m1-store-takes-byte"))["repro_bug.py"]
+    assert run(tvm_python, tmp_path, {"repro_bug.py": stand_ins + script}).stderr == ""
 
 
 def test_wrong_code_with_a_packed_parameter_gets_its_blame(tvm):

@@ -25,7 +25,7 @@ options = {"tvm": {"backend": "cuda"}}
     ("name", "complaint"),
     [
         ("tvm-unaligned-vector-store", "tilefuzz: misaligned in main_kernel"),
-        ("tvm-eight-bytes-to-fp8-keep-bits", "differs at"),
+        ("tvm-eight-bytes-to-fp8-keep-bits", "Mismatched elements"),
     ],
 )
 def test_a_script_fails_while_the_bug_exists(tvm, tvm_python, tmp_path, name, complaint):
@@ -37,5 +37,4 @@ def test_a_script_fails_while_the_bug_exists(tvm, tvm_python, tmp_path, name, co
 def test_a_script_passes_without_the_bug(tvm, tvm_python, tmp_path):
     script = exported(tvm, example("tvm-unaligned-vector-store"), shown=parse(RIGHT))["repro_bug.py"]
     done = run_text(tvm_python, tmp_path, script)
-    assert done.stdout == "passed\n"
     assert done.summary.endswith(" pass")

@@ -1,0 +1,97 @@
+"""Export each failure that the corpus knows in a compiler, run its script, and see that it fails as stated.
+
+    python -m benchmarks.exports tilelang=PYTHON --out DIR [--only PATTERN]
+
+The files stay in DIR, and a second run goes on where the first stopped.
+"""
+
+import argparse
+import re
+import signal
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchmarks.running import TILEFUZZ, Saved, print_table
+from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.corpus import BUILT_IN, case_files, known_failures, replayed
+from tilefuzz.harness.checking.judge import Outcome
+from tilefuzz.harness.commands.export import export_texts
+from tilefuzz.ir.case import Case
+from tilefuzz.ir.outcomes import Verdict
+from tilefuzz.ir.parser import read_case
+from tilefuzz.targets.target import Settings
+
+SECONDS = 300
+# A script's error has to hold this share of the words of the stated one, whose names and numbers may differ.
+SHARED_WORDS = 0.6
+
+
+def fails_as_stated(outcome: Outcome, done: subprocess.CompletedProcess[str]) -> bool:
+    said = done.stdout + done.stderr
+    if outcome.verdict is Verdict.TIMEOUT:
+        return abs(done.returncode) % 128 == signal.SIGPROF or "tilefuzz: timeout" in said
+    if outcome.verdict is Verdict.CRASH and not 0 <= done.returncode < 128:
+        return True
+    if outcome.verdict in (Verdict.CRASH, Verdict.INTERNAL_ERROR):
+        words = set(re.findall(r"[A-Za-z]{3,}", outcome.message.partition(": ")[2] or outcome.message))
+        return done.returncode != 0 and sum(word in said for word in words) >= SHARED_WORDS * len(words)
+    if "tilefuzz: " + outcome.verdict in said:
+        return True
+    return done.returncode == 1 and bool(re.search(r"^\S*(AssertionError|AccessError)", said, re.MULTILINE))
+
+
+def measure(checker: Checker, case: Case, folder: Path, python: str) -> dict[str, Any] | None:
+    outcome = replayed(checker, case)
+    if not outcome.verdict.is_finding:
+        return None
+    folder.mkdir(parents=True, exist_ok=True)
+    texts = export_texts(checker, case, outcome, folder.name)
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    script, issue = (next(name for name in texts if name.startswith(kind)) for kind in ("repro_", "issue_"))
+    stand_in = re.search(r"`tilefuzz run (--arch \w+)", texts[issue])
+    command = [*TILEFUZZ, "run", "--python", python, *stand_in[1].split()] if stand_in else [python]
+    done = subprocess.run([*command, script], cwd=folder, capture_output=True, text=True, timeout=SECONDS)
+    (folder / "output.txt").write_text(done.stdout + done.stderr, encoding="utf-8")
+    return {
+        "lines": len(texts[script].splitlines()),
+        "is_emulated": bool(stand_in),
+        "fails": fails_as_stated(outcome, done),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("targets", nargs="+", metavar="TARGET=PYTHON")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", default="", help="Measure the cases whose names match this again.")
+    arguments = parser.parse_args()
+    rows, missed = [], []
+    for target, _, python in (each.partition("=") for each in arguments.targets):
+        (out := arguments.out / target).mkdir(parents=True, exist_ok=True)
+        saved, results = Saved(out / "results.json"), {}
+        with Checker(Settings(target, python)) as checker:
+            for file in case_files([BUILT_IN]):
+                case = read_case(file)
+                known = known_failures(case, checker.identity)
+                if not any(each.verdicts[0].is_finding and not each.intended for each in known):
+                    continue
+                if arguments.only and re.search(arguments.only, file.stem):
+                    saved.results.pop(file.stem, None)
+                elif arguments.only and file.stem not in saved.results:
+                    continue
+                if result := saved.get(file.stem, measure, checker, case, out / file.stem, python):
+                    results[file.stem] = result
+        lines = [each["lines"] for each in results.values()]
+        counts = (sum(each[key] for each in results.values()) for key in ("fails", "is_emulated"))
+        rows.append([target, len(results), *counts, statistics.median_low(lines), max(lines)])
+        missed += [f"{target}: {name}" for name, each in results.items() if not each["fails"]]
+    print_table(["Target", "Scripts", "Fail as stated", "Under `run`", "Median lines", "Most lines"], rows)
+    sys.exit("These do not fail as stated:\n" + "\n".join(missed) if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
