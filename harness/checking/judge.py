@@ -66,6 +66,10 @@ class Outcome:
     def is_only_simulated(self) -> bool:
         return bool(self.seen_by) and set(self.seen_by) <= set(SIMULATED)
 
+    @property
+    def is_only_in_stage(self) -> bool:
+        return self.seen_by == ("stage",)
+
     def __str__(self) -> str:
         blame = f" in {self.blame}" if self.blame else ""
         return f"{self.verdict}{blame}" + (f": {self.message}" if self.message else "")

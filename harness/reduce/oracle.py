@@ -29,16 +29,23 @@ def shortcut_for(outcome: Outcome) -> Shortcut:
 
 @dataclass(frozen=True)
 class Goal:
-    """How a candidate has to fail: with this signature, and with the verdict if there is one."""
+    """How a candidate has to fail: with this signature, and with the verdict if there is one.
+
+    With `shows_in_run`, an interpreted stage is not witness enough: a script could not show such a fault.
+    """
 
     signature: Signature
     verdict: Verdict | None = None
+    shows_in_run: bool = False
 
     def allows(self, verdict: Verdict) -> bool:
         return verdict.kind == self.signature.kind and self.verdict in (None, verdict)
 
+    def accepts(self, outcome: Outcome) -> bool:
+        return self.allows(outcome.verdict) and not (self.shows_in_run and outcome.is_only_in_stage)
+
     def is_met(self, case: Case, outcome: Outcome) -> bool:
-        return self.allows(outcome.verdict) and signature(case, outcome) == self.signature
+        return self.accepts(outcome) and signature(case, outcome) == self.signature
 
 
 def first_alike(
@@ -74,7 +81,7 @@ def first_in_batch(
     for (position, case, expected), outcome in zip(batch, outcomes, strict=True):
         if goal.allows(Verdict.NEWLY_DECLINED if outcome.verdict.is_declined else outcome.verdict):
             (outcome,) = compared(target, [case], [expected], [outcome])
-        if not goal.allows(outcome.verdict):
+        if not goal.accepts(outcome):
             continue
         is_alike = has_same_cure(target, case, expected, goal.signature.blame) if shortcut else None
         if is_alike or (is_alike is None and goal.is_met(case, blamed(target, case, expected, outcome))):

@@ -87,7 +87,8 @@ class Reducer:
     ) -> None:
         self._clock, self._avoids, self._is_repeat = clock, avoids, is_repeat
         self.checker, self.case, self.outcome = checker, case, outcome
-        self.goal = Goal(signature(case, outcome), outcome.verdict if keeps_verdict else None)
+        verdict = outcome.verdict if keeps_verdict else None
+        self.goal = Goal(signature(case, outcome), verdict, shows_in_run=not outcome.is_only_in_stage)
         self._steps = steps_after_edit(case)
         # Whether only numbers were left to shrink when the time ran out.
         self.is_minimal = False

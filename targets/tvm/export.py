@@ -1,5 +1,6 @@
 """Decide how an exported script shows a failure: on which backend, and with which checks."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -71,7 +72,7 @@ def export(
         compiler="TVM",
         version=version,
         imports=IMPORTS,
-        helpers=["sanitized"] * sanitize,
+        helpers=[*re.findall(r"^def (\w+)", script.helpers, re.MULTILINE), *["sanitized"] * sanitize],
         program=script,
         target=backend,
         needs_gpu=on_cuda and not fails_to_build and allowed is None,
