@@ -66,13 +66,14 @@ class Library:
         return [f"expected = {self.array(expected)}", check]
 
     def _counted(self, flat: Array) -> str | None:
-        """Write values that count up, and that may start again at 1 as the default inputs do."""
+        """Write values that count up or down, or that start again at 1 as the default inputs do."""
         wide = flat.astype(np.float64)
-        if flat.size <= FEW or not np.all((wide >= 1) & (wide < 2**24)):
+        if flat.size <= FEW or not np.all((wide != 0) & (abs(wide) < 2**24)):
             return None
         first, last = int(wide[0]), int(wide.max())
-        if np.array_equal(wide, np.arange(flat.size) + first):
-            return f"{self.module}.arange({first}, {last + 1})"
+        for step in (1, -1):
+            if np.array_equal(wide, first + step * np.arange(flat.size)):
+                return f"{self.module}.arange({first}, {first + step * flat.size}{', -1' * (step < 0)})"
         if last > 1 and np.array_equal(wide, (np.arange(flat.size) + first - 1) % last + 1):
             bounds = f"{first - 1}, " * (first > 1) + str(first - 1 + flat.size)
             return f"({self.module}.arange({bounds}) % {last} + 1)"

@@ -48,7 +48,7 @@ def test_a_bug_found_through_cuda_is_shown_on_the_cpu_if_it_can_be(tvm):
     case = replace(example("moved-block-keeps-predicate"), options={"tvm": {"backend": "cuda"}})
     assert 'target="llvm"' in exported(tvm, case)["repro_bug.py"]
     # On the CPU this one fails too, but for another reason.
-    assert 'target="cuda"' in exported(tvm, example("tvm-integer-vector-to-fp8"))["repro_bug.py"]
+    assert '"kind": "cuda"' in exported(tvm, example("tvm-integer-vector-to-fp8"))["repro_bug.py"]
     assert 'target="cuda"' in exported(tvm, example("tvm-unaligned-vector-store"))["repro_bug.py"]
 
 

@@ -112,6 +112,6 @@ def test_an_exported_script_applies_the_tuning_steps(tvm, tvm_python, tmp_path):
     steps = ["transform_layout('double', 'transpose', 0, 1)", "rfactor(k, 0)"]
     failing = scheduled(SUM.replace('block("sum")', 'block("sum", where=i > 0)'), *steps)
     assert check(tvm, failing).blame == "rfactor"
-    script = next(text for name, text in exported(tvm, failing).items() if name.endswith(".py"))
-    assert "relayout(sch, " in script
-    assert "AssertionError" in run(tvm_python, tmp_path, script).stderr
+    files = exported(tvm, failing)
+    assert "relayout(sch, " in files["repro_bug.py"]
+    assert "AssertionError" in run(tvm_python, tmp_path, files).stderr

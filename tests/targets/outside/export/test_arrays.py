@@ -20,6 +20,7 @@ def test_any_array_is_read_back_as_it_was(dtype):
     ("values", "text"),
     [
         (np.arange(3, 20, dtype="int8"), 'np.arange(3, 20).astype("int8")'),
+        (np.arange(-1, -20, -1, dtype="int8"), 'np.arange(-1, -20, -1).astype("int8")'),
         ((np.arange(17, 217) % 61 + 1).astype("float16"), '(np.arange(17, 217) % 61 + 1).astype("float16")'),
         (np.resize(np.float32([0.1, -0.0]), 10), 'np.array([0.1, -0.0] * 5, dtype="float32")'),
         (
