@@ -27,6 +27,7 @@ from tilefuzz.targets.target import Settings
 SECONDS = 300
 # A script's error has to hold this share of the words of the stated one, whose names and numbers may differ.
 SHARED_WORDS = 0.6
+OF_VALUES = (Verdict.UNINITIALIZED_READ, Verdict.OVER_ALLOCATION)
 
 
 def fails_as_stated(outcome: Outcome, done: subprocess.CompletedProcess[str]) -> bool:
@@ -38,9 +39,11 @@ def fails_as_stated(outcome: Outcome, done: subprocess.CompletedProcess[str]) ->
     if outcome.verdict in (Verdict.CRASH, Verdict.INTERNAL_ERROR):
         words = set(re.findall(r"[A-Za-z]{3,}", outcome.message.partition(": ")[2] or outcome.message))
         return done.returncode != 0 and sum(word in said for word in words) >= SHARED_WORDS * len(words)
-    if "tilefuzz: " + outcome.verdict in said:
+    if f"tilefuzz: {outcome.verdict}" in said or re.search(r"Error: .*outside|AccessError", said):
         return True
-    return done.returncode == 1 and bool(re.search(r"^\S*(AssertionError|AccessError)", said, re.MULTILINE))
+    # Wrong values alone do not show a race or a stray access.
+    shows_in_values = bool(outcome.differences) or outcome.verdict in OF_VALUES
+    return done.returncode == 1 and shows_in_values and "\nAssertionError" in said
 
 
 def measure(checker: Checker, case: Case, folder: Path, python: str) -> dict[str, Any] | None:

@@ -34,6 +34,8 @@ REFUSALS = (
     r"Cannot lower a required shared-memory sync inside",
     # A kernel that waits for another may not use the read-only cache: src/cuda/transform/lower_pdl.cc.
     r"Cannot invoke __ldg function with pdl_sync",
+    # `T.async_copy` is "intentionally strict" about widths: docs/programming_guides/instructions.md.
+    r"Explicit async copy semantics require cp\.async lowering",
     # A pipeline writes again to what it loads. `AnalyzeCopyLastUse` looks for that only to turn it down, in
     # src/transform/pipeline_planning.cc.
     r"This is not supported in pipeline planning",

@@ -86,7 +86,9 @@ class KernelWriter(TirWriter):
         return {store.buffer: store for store in stores}
 
     def storage(self, buffer: Buffer) -> str:
-        return self.mapped.buffers.get(self.mapped.tiles.base(buffer), "param")
+        """Give a buffer's memory. Only parameters and the partial results of an all-reduce have no entry."""
+        base = self.mapped.tiles.base(buffer)
+        return self.mapped.buffers.get(base, "local" if base.scope == "local" else "param")
 
     def style_of(self, buffer: Buffer) -> Style:
         return self.mapped.tiles.styles.get(buffer) or self.style.of(buffer.name)

@@ -76,6 +76,16 @@ def test_a_product_that_the_warps_cannot_share_is_refused(target):
     assert outcome.verdict is Verdict.REFUSED, outcome
 
 
+def test_an_asynchronous_copy_that_is_too_narrow_is_refused(target):
+    case = parse("def kernel(A: f16[8], B: f16[8]):\n    B[:] = sort(A[:], axis=0)")
+    assert check(target, with_options(case, **{"copy.B": "async"})).verdict is Verdict.REFUSED
+
+
+def test_only_inputs_are_read_through_the_read_only_cache(target):
+    case = parse("def kernel(A: i32[2], B: i32[1]):\n    B[0] = sum(A[:], axis=0)")
+    assert check(target, with_options(case, reducer="threads", accesses="readonly")).verdict is Verdict.PASS
+
+
 def test_wrong_code_is_blamed_on_the_pass_without_which_it_is_right(target):
     case = example("tilelang-prefetch-at-stale-offset")
     expected = expect(case)
