@@ -251,6 +251,13 @@ class Target(ABC):
         """
         return None
 
+    def build_until(self, case: Case, name: str) -> Result | None:
+        """Build a case only as far as it takes to give its fault in the pass `name`, if it has one there.
+
+        The reducer asks this of each candidate for an error. None means that only `run` can tell.
+        """
+        return None
+
     def check_options(self, options: Options) -> None:
         """Raise `UsageError` for an option that the target does not have, or a value it cannot take."""
         for written, value in options.items():

@@ -14,14 +14,17 @@ from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.oracles.expected import Expected, expect
 from tilefuzz.targets.target import Target
 
-# Compiling several at once is cheaper for each, but all after the first that fails alike are wasted.
+# NVRTC is cheaper for several at once, but all after the first that fails alike are wasted. So a compiler
+# with a process of its own, which costs far more than NVRTC, gets one at a time.
 BATCH = 4
 # A cheaper test than a whole check with its blame. Whatever it accepts is checked in full in the end.
-Shortcut = Literal["stage", "cure"] | None
+Shortcut = Literal["stage", "cure", "build"] | None
 
 
 def shortcut_for(outcome: Outcome) -> Shortcut:
-    """Choose to interpret the one guilty stage, or to try the one change that cured the kernel."""
+    """Choose to stop at the pass that failed, to interpret the guilty stage, or to try the one cure."""
+    if outcome.verdict is Verdict.INTERNAL_ERROR and "compiler" in outcome.seen_by:
+        return "build"
     if outcome.verdict.kind != "wrong code":
         return None
     return "cure" if not outcome.diff else None if RANGE in outcome.blame else "stage"
@@ -66,8 +69,14 @@ def first_alike(
             ):
                 return position
             continue
+        if shortcut == "build" and not target.baseline:
+            built = target.build_until(case, goal.signature.blame)
+            if built and built.fault and goal.is_met(case, judge(expected, built)):
+                return position
+            if built:
+                continue
         batch.append((position, case, expected))
-        if len(batch) == BATCH:
+        if len(batch) == (1 if target.is_isolated else BATCH):
             if (found := first_in_batch(target, batch, goal, shortcut)) is not None:
                 return found
             batch.clear()
@@ -83,7 +92,7 @@ def first_in_batch(
             (outcome,) = compared(target, [case], [expected], [outcome])
         if not goal.accepts(outcome):
             continue
-        is_alike = has_same_cure(target, case, expected, goal.signature.blame) if shortcut else None
+        is_alike = has_same_cure(target, case, expected, goal.signature.blame) if shortcut == "cure" else None
         if is_alike or (is_alike is None and goal.is_met(case, blamed(target, case, expected, outcome))):
             return position
     return None

@@ -14,7 +14,7 @@ from packaging.version import Version
 from tilefuzz.devices.architectures import DEFAULT_ARCH, compute_capability
 from tilefuzz.devices.nvrtc import Nvrtc
 from tilefuzz.ir.case import Case, OptionValue
-from tilefuzz.ir.outcomes import NOWHERE, BrokenEnvironmentError, Fault, Verdict
+from tilefuzz.ir.outcomes import CODEGEN, NOWHERE, BrokenEnvironmentError, Fault, Verdict
 from tilefuzz.ir.statements import Kernel
 from tilefuzz.oracles.compare import observe_stage
 from tilefuzz.oracles.expected import expect
@@ -32,6 +32,7 @@ from tilefuzz.targets.tilelang.back_ends import (
     is_cuda,
     lacking_in_release,
     styled_for,
+    tvm_target,
 )
 from tilefuzz.targets.tilelang.export import export
 from tilefuzz.targets.tilelang.lowering import is_readable, lower, lowering_stages, script_of
@@ -171,6 +172,20 @@ class TileLangTarget(OutsideTarget):
             else result
             for case, result in zip(cases, results, strict=True)
         ]
+
+    def build_until(self, case: Case, name: str) -> Result | None:
+        # NVRTC and the C++ compiler count as code generation too.
+        if name in ("", CODEGEN):
+            return None
+        trial = self.trial(case)
+        try:
+            source = script_of(case, trial).text
+        except UnsupportedError:
+            return Result()
+        reply = self.runner.request("build_until", source=source, target=tvm_target(trial.arch), last=name)
+        if any(error["kind"] == "GotPastError" for error in reply.all("error")):
+            return Result()
+        return native_result(case.kernel, reply, tir_fault(reply, case.kernel, REFUSALS))
 
     def _key(self, case: Case) -> tuple[Kernel, str]:
         return case.kernel, repr(case.options)

@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ import tvm_ffi  # isort: skip
 
 from ...outside.runner.calls import CompilerError, execute, reporting_errors
 from ...outside.runner.channel import isolated, overhead, send
-from ...tir.runner.passes import Changes, called_name, pass_instrument
+from ...tir.runner.passes import Changes, called_name, name_of, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
 from ...tir.runner.reader.nodes import identity
 from . import cpu
@@ -40,6 +41,17 @@ def main(
         for i in T.Parallel(64):
             B[i] = T.Cast("float8_e4m3fn", A[i] + T.Cast("bfloat16", C[i]))
 """
+# How often each pass runs on the way to CUDA.
+RUNS_OF_PASSES = Counter[str]()
+
+
+class PassCounter:
+    def run_before_pass(self, module: Any, info: Any) -> None:
+        RUNS_OF_PASSES[name_of(info)] += 1
+
+
+class GotPastError(Exception):
+    """Ends a lowering that has shown what it was to show."""
 
 
 class Stages:
@@ -127,7 +139,7 @@ def build(
         reading = None if stages == "none" else Stages(parameters, function, every=stages == "every")
         changes = Changes(tvm_ffi.structural_equal) if watch else None
         instrument = Instrument(reading.after if reading else lambda name, module: None, changes, skipped)
-        configs = {**function.attrs.get("tilelang_pass_configs", {}), **script.get("PASS_CONFIGS", {})}
+        configs = configs_of(script)
         with reporting_errors("lower"):
             artifact = lower(function, target, [instrument], configs | dict(switches or {}))
         if reading and stages == "last":
@@ -139,6 +151,25 @@ def build(
         send(code=code, launches=launches)
         if runs:
             cpu.run_natively(code, launches, runs, folder, parallel=bool(configs.get("tl.cpu_parallel")))
+
+
+def build_until(source: str, target: Mapping[str, Any], last: str) -> None:
+    """Lower a script only to see whether the pass `last` fails on it."""
+
+    def stop(name: str, _: Any) -> None:
+        if name == last and target["kind"] == "cuda" and RUNS_OF_PASSES[name] == 1:
+            raise GotPastError
+
+    with suppress(CompilerError):
+        with reporting_errors("frontend"):
+            script = execute(source)
+        if last != "frontend":
+            with reporting_errors("lower"):
+                lower(script["main"], target, [Instrument(stop)], configs_of(script))
+
+
+def configs_of(script: Mapping[str, Any]) -> dict[str, Any]:
+    return {**script["main"].attrs.get("tilelang_pass_configs", {}), **script.get("PASS_CONFIGS", {})}
 
 
 def features() -> None:
@@ -168,9 +199,16 @@ def headers(arch: str) -> None:
 
 def warm_up() -> None:
     logging.disable(logging.CRITICAL)
-    lower(execute(SAMPLE)["main"], {"kind": "cuda", "arch": "sm_90"}, [])
+    counter = tvm.instrument.pass_instrument(PassCounter)()
+    lower(execute(SAMPLE)["main"], {"kind": "cuda", "arch": "sm_90"}, [counter])
     # A full collection of what torch has loaded costs as much as several kernels.
     gc.freeze()
 
 
-HANDLERS = {"build": build, "features": features, "headers": headers, "try_script": try_script}
+HANDLERS = {
+    "build": build,
+    "build_until": build_until,
+    "features": features,
+    "headers": headers,
+    "try_script": try_script,
+}

@@ -71,10 +71,10 @@ def pass_instrument(tvm: Any) -> Callable[..., Any]:
             self.stack.clear()
 
         def should_run(self, module: Any, info: Any) -> bool:
-            return not self.skipped or _name(info) not in self.skipped
+            return not self.skipped or name_of(info) not in self.skipped
 
         def run_before_pass(self, module: Any, info: Any) -> None:
-            self.stack.append(_name(info))
+            self.stack.append(name_of(info))
             running(self.stack[-1])
             if self.changes:
                 self.changes.before(module)
@@ -93,5 +93,5 @@ def pass_instrument(tvm: Any) -> Callable[..., Any]:
     return instrument
 
 
-def _name(info: Any) -> str:
+def name_of(info: Any) -> str:
     return str(info.name).rpartition(".")[2]

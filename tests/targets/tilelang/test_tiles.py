@@ -86,6 +86,15 @@ def test_only_inputs_are_read_through_the_read_only_cache(target):
     assert check(target, with_options(case, reducer="threads", accesses="readonly")).verdict is Verdict.PASS
 
 
+def test_a_build_that_stops_after_a_pass_gives_only_the_faults_up_to_there(target):
+    case = example("tilelang-pipelined-scan")
+    whole, short = target.run([case])[0], target.build_until(case, "LowerTileOp")
+    assert (short.fault, short.failed_in) == (whole.fault, "LowerTileOp")
+    for earlier in ("frontend", "LayoutInference"):
+        assert target.build_until(case, earlier).fault is None
+    assert target.build_until(case, "codegen") is None
+
+
 def test_wrong_code_is_blamed_on_the_pass_without_which_it_is_right(target):
     case = example("tilelang-prefetch-at-stale-offset")
     expected = expect(case)
