@@ -183,8 +183,6 @@ class TileLangTarget(OutsideTarget):
         except UnsupportedError:
             return Result()
         reply = self.runner.request("build_until", source=source, target=tvm_target(trial.arch), last=name)
-        if any(error["kind"] == "GotPastError" for error in reply.all("error")):
-            return Result()
         return native_result(case.kernel, reply, tir_fault(reply, case.kernel, REFUSALS))
 
     def _key(self, case: Case) -> tuple[Kernel, str]:

@@ -50,10 +50,6 @@ class PassCounter:
         RUNS_OF_PASSES[name_of(info)] += 1
 
 
-class GotPastError(Exception):
-    """Ends a lowering that has shown what it was to show."""
-
-
 class Stages:
     """Watches a compilation. With `every`, it sends the stage after each pass that rewrote it."""
 
@@ -156,16 +152,25 @@ def build(
 def build_until(source: str, target: Mapping[str, Any], last: str) -> None:
     """Lower a script only to see whether the pass `last` fails on it."""
 
+    has_got_past = False
+
     def stop(name: str, _: Any) -> None:
+        nonlocal has_got_past
         if name == last and target["kind"] == "cuda" and RUNS_OF_PASSES[name] == 1:
-            raise GotPastError
+            has_got_past = True
+            raise RuntimeError("Only an exception ends a lowering early.")
 
     with suppress(CompilerError):
         with reporting_errors("frontend"):
             script = execute(source)
-        if last != "frontend":
-            with reporting_errors("lower"):
+        if last == "frontend":
+            return
+        with reporting_errors("lower"):
+            try:
                 lower(script["main"], target, [Instrument(stop)], configs_of(script))
+            except Exception:
+                if not has_got_past:
+                    raise
 
 
 def configs_of(script: Mapping[str, Any]) -> dict[str, Any]:
