@@ -57,7 +57,8 @@ class KnownFailure:
     """On these versions of a target, the case gets one of `verdicts`. An empty `versions` means all.
 
     An internal error or a crash has the words of `message`. Only the `device`, if any, has to show it.
-    `intended` links to where the compiler's makers say that it is no bug.
+    `intended` links to where the compiler's makers say that it is no bug. Whoever has triaged the failure
+    gives it a `title`, and a `cause` if the case's docstring tells of another.
     """
 
     target: str
@@ -68,6 +69,8 @@ class KnownFailure:
     message: str = ""
     device: str = ""
     intended: str = ""
+    title: str = ""
+    cause: str = ""
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def print_case(case: Case) -> str:
 def format_of(case: Case) -> int:
     """Give the oldest format that can hold the case, so that as many releases as possible read it."""
     has_cycles = any(isinstance(given, Cycle) for run in case.inputs for given in run.values())
-    has_new_data = has_cycles or any(known.intended for known in case.known)
+    has_new_data = has_cycles or any(known.intended or known.title or known.cause for known in case.known)
     return FORMAT if has_new_data or is_tuned(case.schedule) or any(map(is_new, walk(case.kernel))) else 1
 
 
@@ -147,7 +147,7 @@ def known(entry: KnownFailure) -> str:
     texts = literals({"target": entry.target, **({"versions": entry.versions} if entry.versions else {})})
     texts["verdicts"] = f"[{', '.join(map(quoted, entry.verdicts))}]"
     details = {"blame": entry.blame, "message": entry.message, "device": entry.device, "link": entry.link}
-    details["intended"] = entry.intended
+    details |= {"intended": entry.intended, "title": entry.title, "cause": entry.cause}
     return mapping(texts | literals({key: text for key, text in details.items() if text}))
 
 

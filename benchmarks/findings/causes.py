@@ -90,10 +90,11 @@ def causes(corpus: Path = BUILT_IN, shared: Mapping[str, Any] = LABELS["causes"]
             if unknown := set(group["cases"]) - by_case.keys():
                 raise ValueError(f"these have two causes in {code_base}, or none: {sorted(unknown)}")
             own = [each for name in group["cases"] for each in by_case.pop(name)]
-            found.append(Cause(code_base, group.get("mechanism") or _mechanism(own[0].case), own))
-        found += (Cause(code_base, _mechanism(own[0].case), own) for own in by_case.values())
+            found.append(Cause(code_base, group.get("mechanism") or _mechanism(own), own))
+        found += (Cause(code_base, _mechanism(own), own) for own in by_case.values())
     return sorted(found, key=lambda cause: (KINDS.index(cause.kind), cause.sightings[0].path.stem))
 
 
-def _mechanism(case: Case) -> str:
-    return " ".join(case.doc.split())
+def _mechanism(sightings: Sequence[Sighting]) -> str:
+    first = sightings[0]
+    return first.known.cause or " ".join(first.case.doc.split())

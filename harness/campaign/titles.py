@@ -3,6 +3,7 @@
 import re
 
 from tilefuzz.harness.campaign.constructs import constructs
+from tilefuzz.harness.campaign.unusual import PLACES
 from tilefuzz.harness.checking.blame import RANGE
 from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.ir.case import Case
@@ -11,6 +12,7 @@ from tilefuzz.ir.expressions import Cast, Math
 from tilefuzz.ir.outcomes import CODEGEN, Verdict
 from tilefuzz.ir.statements import WarpOp
 from tilefuzz.ir.walk import expressions, find
+from tilefuzz.targets.target import option_key
 
 # The first of these that a case has is its subject. Schedule steps come before all, and functions after them.
 SUBJECTS: dict[tuple[str, ...], str] = {
@@ -73,7 +75,12 @@ OF_THE_RUN = {
     Verdict.TIMEOUT: "never ends",
     Verdict.INTERNAL_ERROR: "cannot be launched",
 }
-TYPES_NAMED = 2
+TYPES_NAMED = OPTIONS_NAMED = 2
+LONGEST_ERROR = 80
+# What an error begins with, ahead of its own words.
+PREAMBLE = re.compile(
+    r"^(?:(?:\w*Error|NVRTC|error|LLVM ERROR|loc\(.*?\)): )+(?:Check failed: .*(?:false|\)) ?: ?)?"
+)
 
 
 def title_of(case: Case, outcome: Outcome) -> str:
@@ -86,6 +93,17 @@ def title_of(case: Case, outcome: Outcome) -> str:
     link = "after" if is_by_one_pass else "with" if is_cured and RANGE not in outcome.blame else ""
     words = f"{noun} {verb}" + (f" {link} `{outcome.blame}`" if link else "")
     return words[0].upper() + words[1:]
+
+
+def full_title(case: Case, outcome: Outcome, target: str) -> str:
+    """Add the few options that reduction has left, and an error's words if they are short."""
+    keys = list(dict.fromkeys(option_key(key) for key in case.options.get(target, {}) if key not in PLACES))
+    title = title_of(case, outcome)
+    if 0 < len(keys) <= OPTIONS_NAMED and outcome.blame not in keys:
+        title += f" ({', '.join(f'`{key}`' for key in keys)})"
+    words = PREAMBLE.sub("", outcome.message.partition("\n")[0]).strip()
+    is_telling = outcome.verdict is Verdict.INTERNAL_ERROR and " " in words and len(words) <= LONGEST_ERROR
+    return f"{title}: {words}" if is_telling else title
 
 
 def subject(case: Case) -> str:

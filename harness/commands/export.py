@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tilefuzz.harness.campaign.precedents import precedent
-from tilefuzz.harness.campaign.titles import title_of
+from tilefuzz.harness.campaign.titles import full_title
 from tilefuzz.harness.checking.checker import Checker
+from tilefuzz.harness.checking.corpus import known_failures, matches
 from tilefuzz.harness.checking.describe import QUOTED_FAILURE
 from tilefuzz.harness.checking.judge import Outcome
+from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.harness.commands.check import failing_file
 from tilefuzz.harness.commands.output import Exit, say, say_json
 from tilefuzz.harness.reduce.sizes import drop_runs
-from tilefuzz.ir.case import Case
+from tilefuzz.ir.case import Case, KnownFailure
 from tilefuzz.targets.target import Settings, UsageError
 
 
@@ -35,15 +37,8 @@ def export(file: Path, settings: Settings, out: Path, as_json: bool) -> Exit:
 
 def export_texts(checker: Checker, case: Case, outcome: Outcome, stem: str) -> Mapping[str, str]:
     case, outcome = _with_one_run(checker, case, outcome)
-    like = precedent(case, outcome, checker.identity)
-    return checker.export(
-        case,
-        outcome,
-        re.sub(r"\W", "_", stem, flags=re.ASCII),
-        title=title_of(case, outcome),
-        link=like.link if like else "",
-        mechanism=_mechanism(case, checker.identity.target),
-    )
+    stem = re.sub(r"\W", "_", stem, flags=re.ASCII)
+    return checker.export(case, outcome, stem, **_told(case, outcome, checker.identity))
 
 
 def _with_one_run(checker: Checker, case: Case, outcome: Outcome) -> tuple[Case, Outcome]:
@@ -54,7 +49,13 @@ def _with_one_run(checker: Checker, case: Case, outcome: Outcome) -> tuple[Case,
     return case, outcome
 
 
-def _mechanism(case: Case, target: str) -> str:
-    """Give a docstring that someone has written of this failure. That is the one that was kept first."""
-    is_of_this = bool(case.known) and case.known[0].target == target
-    return " ".join(case.doc.split()) if is_of_this and not QUOTED_FAILURE.search(case.doc) else ""
+def _told(case: Case, outcome: Outcome, identity: Identity) -> dict[str, str]:
+    """Give the title, the mechanism and the link. What someone has written of the failure comes first."""
+    own = (known for known in known_failures(case, identity) if matches(known, case, outcome))
+    known, like = next(own, KnownFailure(identity.target, ())), precedent(case, outcome, identity)
+    doc = " ".join(case.doc.split()) if known.title and not QUOTED_FAILURE.search(case.doc) else ""
+    return {
+        "title": known.title or full_title(case, outcome, identity.target),
+        "mechanism": known.cause or doc,
+        "link": known.link or (like.link if like and not known.title else ""),
+    }

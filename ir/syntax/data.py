@@ -30,7 +30,7 @@ KNOWN_VERDICTS = [
     for verdict in Verdict
     if (verdict.is_finding or verdict.is_declined) and verdict is not Verdict.NEWLY_DECLINED
 ]
-KNOWN_DETAILS = ("versions", "blame", "message", "device", "link", "intended")
+KNOWN_DETAILS = ("versions", "blame", "message", "device", "link", "intended", "title", "cause")
 
 
 def entries(node: ast.expr, what: str) -> dict[str, ast.expr]:

@@ -8,15 +8,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.targets.outside.export.arrays import WIDTH
 from tilefuzz.targets.outside.export.steps import Passing, Steps
 from tilefuzz.targets.target import Report
-
-ERROR_WIDTH = 70
-_PREAMBLE = re.compile(
-    r"^(?:(?:\w*Error|NVRTC|error|LLVM ERROR): )+(?:Check failed: .*(?:is false|\)) ?: (?=\S))?"
-)
 
 
 def export_files(
@@ -34,7 +28,7 @@ def export_files(
     """
     name, steps = identifier(stem), passing and Steps(report, names, passing)
     context = {"helpers": [], **context, "report": report, "name": name, "steps": steps}
-    context["title"] = _title(report)
+    context["title"] = report.title or report.fault.verdict
     context["imported"] = [*context["helpers"], *(steps.apart if steps else ())]
     context["library"] = passing and passing.library.module
     script, test = (render(templates, "script.py", context | {"as_test": each}) for each in (False, True))
@@ -43,15 +37,6 @@ def export_files(
     # A script called `tvm.py` would hide the compiler from itself.
     files = {f"repro_{name}.py": script, f"test_{name}.py": test, f"issue_{name}.md": issue}
     return files | ({f"support_{name}.py": support} if support else {})
-
-
-def _title(report: Report) -> str:
-    """Add the start of an error's words, by which maintainers search for it."""
-    title = report.title or report.fault.verdict
-    if report.fault.verdict is not Verdict.INTERNAL_ERROR:
-        return title
-    words = _PREAMBLE.sub("", report.fault.message.partition("\n")[0])
-    return f"{title}: {textwrap.shorten(words, ERROR_WIDTH, placeholder='...')}"
 
 
 def identifier(stem: str) -> str:
@@ -68,7 +53,7 @@ def render(templates: Path, file: str, context: Mapping[str, Any]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(comment=_comment, fenced=_fenced, repr=repr, literal=_literal)
+    environment.filters.update(comment=_comment, fenced=_fenced, repr=repr, literal=_literal, plain=_plain)
     return environment.get_template(f"{file}.jinja").render({**context, "system": platform.system()})
 
 
@@ -90,6 +75,11 @@ def _comment(text: str, mark: str = "#") -> str:
     return textwrap.fill(
         printable, WIDTH, initial_indent=f"{mark} ", subsequent_indent=f"{mark} ", max_lines=2
     )
+
+
+def _plain(message: str) -> str:
+    """Take out what only a campaign needs: the number of the run, and the tags that keep a batch apart."""
+    return re.sub(r" \(run 1\)|_case\d+\b", "", message)
 
 
 def _literal(value: object) -> str:

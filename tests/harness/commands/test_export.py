@@ -13,7 +13,8 @@ class Exporting(BuiltinTarget):
         return [Result(fault=Fault(Verdict.INTERNAL_ERROR, "too few buffers"), failed_in="codegen")]
 
     def export(self, report, stem):
-        return {f"{stem}.md": f"{report.blame}: {report.fault.message}"}
+        told = f"{report.title}|{report.mechanism}"
+        return {f"{stem}.md": f"{report.blame}: {report.fault.message}", "told": told}
 """
 
 
@@ -23,9 +24,26 @@ def test_export_writes_the_targets_files_and_overwrites_no_other(
     install_target("exporting", "exporting:Exporting", EXPORTING)
     write_case("def kernel(A: i32[1]): A[0] = 1", "my-case.tile")
     command = ("export", "my-case.tile", "--target", "exporting", "--out", "out")
-    assert tilefuzz(*command, "--json").json[0]["files"] == ["out/my_case.md"]
+    assert tilefuzz(*command, "--json").json[0]["files"] == ["out/my_case.md", "out/told"]
     written = tmp_path / "out/my_case.md"
     assert written.read_text() == "codegen: too few buffers"
     written.write_text("mine")
     assert "exists with other contents" in in_process(*command, status=2).stderr
     assert written.read_text() == "mine"
+
+
+def test_what_someone_has_written_of_a_failure_takes_the_place_of_the_made_up_title(
+    tilefuzz, install_target, write_case, tmp_path
+):
+    install_target("exporting", "exporting:Exporting", EXPORTING)
+    entry = '{"target": "exporting", "verdicts": ["internal-error"], %s}'
+    for n, (keys, told) in enumerate(
+        [
+            ("", "Store fails to compile in code generation: too few buffers|"),
+            ('"title": "One is too few"', "One is too few|It counts wrongly."),
+            ('"title": "One is too few", "cause": "Another."', "One is too few|Another."),
+        ]
+    ):
+        text = f'"""It counts wrongly."""\ndef kernel(A: i32[1]): A[0] = 1\nknown = [{entry % keys}]'
+        tilefuzz("export", write_case(text), "--target", "exporting", "--out", str(n))
+        assert (tmp_path / f"{n}/told").read_text() == told

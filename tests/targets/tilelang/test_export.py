@@ -44,7 +44,7 @@ def test_the_lost_guard_is_shown_on_the_cpu_only_where_it_exists(target):
         assert failure_of(target, script)["kind"] == "AssertionError"
     else:
         assert 'target="cuda"' in script
-        assert "It needs an NVIDIA GPU" in files["issue_case.md"]
+        assert "on an NVIDIA GPU" in files["issue_case.md"]
 
 
 def test_a_bug_in_cuda_code_generation_needs_a_gpu_and_its_issue_quotes_the_code(target):

@@ -91,19 +91,11 @@ def test_messages_and_file_names_stay_text(tmp_path):
     assert texts["issue_gr_e_1.md"].startswith("````\n")
 
 
-def test_the_title_of_an_error_has_its_words(tmp_path):
-    fault = Fault(Verdict.INTERNAL_ERROR, "InternalError: Check failed: (a) is false: no layout fits")
-    issue = files(tmp_path, "pass", fault=fault, title="Scan fails")["issue_bug.md"]
-    assert issue.endswith("Scan fails: no layout fits")
-
-
 def test_the_issue_says_what_ran_the_case_and_links_a_report_like_it(tmp_path):
-    issue = files(tmp_path, "pass", link="https://example.org/7")["issue_bug.md"]
-    assert (
-        "tilefuzz, a fuzzer, found this. The compiled program ran natively on the CPU. No GPU has run it."
-        in issue
-    )
-    assert "It looks like https://example.org/7," in issue
-    plain = files(tmp_path, "pass", had_gpu=True)["issue_bug.md"]
+    issue = files(tmp_path, "pass", seen_by="emulator", link="https://example.org/7")["issue_bug.md"]
+    assert "tilefuzz, a fuzzer, found this. The kernel's PTX ran on tilefuzz's emulator" in issue
+    assert "No GPU has run it." in issue
+    assert "what looks like https://example.org/7." in issue
+    plain = files(tmp_path, "pass", seen_by="gpu", had_gpu=True)["issue_bug.md"]
     assert "No GPU" not in plain
     assert "looks like" not in plain
