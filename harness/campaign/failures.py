@@ -82,12 +82,16 @@ class Failure:
 
     @classmethod
     def from_json(cls, data: Json) -> "Failure":
-        outcome: Json = {key: tuple(v) if isinstance(v, list) else v for key, v in data["outcome"].items()}
+        outcome: Json = _with_tuples(data["outcome"])
         outcome["verdict"] = Verdict(outcome["verdict"])
-        outcome["differences"] = tuple(Difference(**wrong) for wrong in outcome["differences"])
+        outcome["differences"] = tuple(Difference(**_with_tuples(wrong)) for wrong in outcome["differences"])
         parts: Json = {"outcome": rebuilt(Outcome, outcome), "origin": rebuilt(Origin, data["origin"])}
         parse(data["text"])
         return rebuilt(cls, data | parts)
+
+
+def _with_tuples(fields: Json) -> Json:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
 
 @dataclass(eq=False)
