@@ -22,7 +22,7 @@ from tilefuzz.harness.commands.export import export_texts
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case
-from tilefuzz.targets.target import Settings
+from tilefuzz.targets.target import Settings, option
 
 SECONDS = 300
 # A script's error has to hold this share of the words of the stated one, whose names and numbers may differ.
@@ -71,12 +71,13 @@ def main() -> None:
     parser.add_argument("targets", nargs="+", metavar="TARGET=PYTHON")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", default="", help="Measure the cases whose names match this again.")
+    parser.add_argument("--option", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     rows, missed = [], []
     for target, _, python in (each.partition("=") for each in arguments.targets):
         (out := arguments.out / target).mkdir(parents=True, exist_ok=True)
         saved, results = Saved(out / "results.json"), {}
-        with Checker(Settings(target, python)) as checker:
+        with Checker(Settings(target, python, options=dict(map(option, arguments.option)))) as checker:
             for file in case_files([BUILT_IN]):
                 case = read_case(file)
                 known = known_failures(case, checker.identity)

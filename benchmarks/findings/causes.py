@@ -96,5 +96,5 @@ def causes(corpus: Path = BUILT_IN, shared: Mapping[str, Any] = LABELS["causes"]
 
 
 def _mechanism(sightings: Sequence[Sighting]) -> str:
-    first = sightings[0]
-    return first.known.cause or " ".join(first.case.doc.split())
+    title = next((each.known.title for each in sightings if each.known.title), "")
+    return f"{title}." if title else " ".join(sightings[0].case.doc.split())

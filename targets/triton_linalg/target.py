@@ -30,7 +30,11 @@ from tilefuzz.targets.triton_linalg.profile import NON_NATIVE_TYPES, PROFILE
 from tilefuzz.targets.triton_linalg.tools import PROGRAMS, USUAL_PASSES, Tools, pass_name, pass_words
 
 # A diagnostic with these words is meant for the user, unless the tool dies or one of its own checks fails.
-REFUSALS = (r"(?i)not (yet |currently )?supported|unsupported|not support|only supports?",)
+REFUSALS = (
+    r"(?i)not (yet |currently )?supported|unsupported|not support|only supports?",
+    # The tool's own test `unsupported_loop_mask` expects it.
+    r"cannot lower this loop-carried mask",
+)
 FAILED_CHECK = re.compile(r"Assertion `|UNREACHABLE|LLVM ERROR|failed to verify")
 # What the tool said, the most telling first. The place in its source is left out.
 DIAGNOSTICS = (r"(?<=error: ).*", r"Assertion `.*", r".*(?=\nUNREACHABLE)", r"LLVM ERROR: .*")
