@@ -155,6 +155,8 @@ class Report:
     # The elements of `differences`, and what someone has written down of the cause.
     wrong: Sequence[Difference] = ()
     mechanism: str = ""
+    # Whether someone has found that `link` is of this very cause.
+    is_reported: bool = False
 
     @property
     def failing_run(self) -> Expected:

@@ -1,5 +1,6 @@
 """Check cases one by one, safely: the compiler and the kernels run in a process of their own."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -95,8 +96,8 @@ class Checker:
         text = print_case(case)
         return self.worker.call(self.seconds_for(text, []), source_text, text)
 
-    def export(self, case: Case, outcome: Outcome, stem: str, **told: str) -> Mapping[str, str]:
-        """Give the files for a failure. `told` has the report's `title`, `link` and `mechanism`."""
+    def export(self, case: Case, outcome: Outcome, stem: str, **told: Any) -> Mapping[str, str]:
+        """Give the files for a failure. `told` has the fields of the report for what is known of it."""
         text = print_case(case)
         return self.worker.call(self.seconds_for(text, expect(case)), export_texts, text, outcome, stem, told)
 
@@ -163,6 +164,7 @@ def export_texts(
     case = received(target, text)
     fault = Fault(outcome.verdict, outcome.message, outcome.quote)
     table = differences_table(case, outcome.differences, shown=4)
+    table = re.sub(r"(?m)^(run|1) +", "", table) if len(case.inputs) == 1 else table
     report = Report(case, expect(case), fault, outcome.blame, outcome.seen_by[0], table, outcome.diff, **told)
     report = replace(report, had_gpu=outcome.device == "gpu", wrong=outcome.differences)
     program = target.cuda_program(case) if outcome.blame in (NVRTC, PTXAS) else None

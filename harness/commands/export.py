@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from tilefuzz.harness.campaign.precedents import precedent
 from tilefuzz.harness.campaign.titles import full_title
@@ -49,7 +50,7 @@ def _with_one_run(checker: Checker, case: Case, outcome: Outcome) -> tuple[Case,
     return case, outcome
 
 
-def _told(case: Case, outcome: Outcome, identity: Identity) -> dict[str, str]:
+def _told(case: Case, outcome: Outcome, identity: Identity) -> dict[str, Any]:
     """Give the title, the mechanism and the link. What someone has written of the failure comes first."""
     own = (known for known in known_failures(case, identity) if matches(known, case, outcome))
     known, like = next(own, KnownFailure(identity.target, ())), precedent(case, outcome, identity)
@@ -57,5 +58,6 @@ def _told(case: Case, outcome: Outcome, identity: Identity) -> dict[str, str]:
     return {
         "title": known.title or full_title(case, outcome, identity.target),
         "mechanism": known.cause or doc,
+        "is_reported": bool(known.link),
         "link": known.link or (like.link if like and not known.title else ""),
     }

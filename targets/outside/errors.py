@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from tilefuzz.ir.outcomes import Fault, Verdict
 from tilefuzz.targets.outside.process import Reply
 
-_MESSAGE_LIMIT = 240
+# A longer message is cut, and quoted at more length.
+_MESSAGE_LIMIT, _QUOTE_LIMIT = 240, 2000
 _PYTHON_LIMITS = r"too many (statically nested|nested paren|levels of indent)"
 _RECURSION = "maximum recursion depth"
 # Words that stand between an error and its reason, and would crowd that out.
@@ -52,4 +53,6 @@ def fault_of(error: Mapping[str, str], refusals: Iterable[str], *, is_deep: bool
     message = " ".join([first, *later[:1]]) if first.endswith(":") else first
     for pattern, replacement in _NOISE:
         message = re.sub(pattern, replacement, message)
-    return Fault(Verdict.REFUSED if refused else Verdict.INTERNAL_ERROR, message.strip()[:_MESSAGE_LIMIT])
+    message = message.strip()
+    quote = message[:_QUOTE_LIMIT] if len(message) > _MESSAGE_LIMIT and not refused else ""
+    return Fault(Verdict.REFUSED if refused else Verdict.INTERNAL_ERROR, message[:_MESSAGE_LIMIT], quote)

@@ -62,6 +62,7 @@ def export(
     fails_to_build = result.fault is not None and not result.fault.message.startswith("NVRTC")
     sanitize = report.fault.verdict in _HIDDEN and not on_cuda
     runs_right = not (on_cuda or result.fault or judge_runs(report.expected, result.observations))
+    code = result.emitted.get("cuda", "")
     is_run = allowed is None and not fails_to_build and report.seen_by != "compiler"
     return export_files(
         Path(__file__).parent,
@@ -78,6 +79,7 @@ def export(
         needs_gpu=on_cuda and not fails_to_build and allowed is None,
         unoptimised=runs_right and not sanitize and allowed is None,
         allowed=allowed,
+        code=code[code.rfind('extern "C"') :],
         in_schedule=report.blame.partition("(")[0] in SIGNATURES,
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tilefuzz.ir.build import Names
 from tilefuzz.ir.expressions import Buffer
+from tilefuzz.ir.inputs import Arguments
 from tilefuzz.oracles.compare import Difference
 from tilefuzz.targets.outside.export.arrays import Array, Library
 from tilefuzz.targets.target import Report
@@ -69,7 +70,15 @@ class Steps:
         text = library.array(self._passing.stored(buffer, np.asarray(self._run.arguments[buffer.name])))
         if _is_long(text):
             self.apart[f"input_{variable}"], text = text, f"input_{variable}"
-        return f"{variable} = {library.placed.format(text)}"
+        return f"{variable} = {library.placed.format(text)}{self._remark(buffer, self._run.arguments)}"
+
+    def _remark(self, buffer: Buffer, arrays: Arguments) -> str:
+        """Say what elements the bytes of a packed buffer stand for."""
+        if not buffer.dtype.is_packed:
+            return ""
+        elements = np.asarray(arrays[buffer.name])[:PART].astype(np.float32)
+        listed = ", ".join(f"{each:g}" for each in elements) + ", ..." * (buffer.size > PART)
+        return f"  # {listed}: two to a byte, the low half first."
 
     def _assertions(self) -> Iterator[str]:
         buffers, wrong = self._report.case.kernel.buffers, self._report.wrong
@@ -99,7 +108,8 @@ class Steps:
             start = self._position(buffer, index)
             stop = min(start + (1 if is_alone else PART), expected.size)
             actual, expected = f"{actual}.flatten()[{start}:{stop}]", expected.ravel()[start:stop]
-        return library.assertion(actual, expected, 0 if is_exact else self._tolerance(buffer))
+        values, check = library.assertion(actual, expected, 0 if is_exact else self._tolerance(buffer))
+        return [values + self._remark(buffer, self._run.buffers) * (expected.size * 2 >= buffer.size), check]
 
     def _tolerance(self, buffer: Buffer) -> float:
         if buffer.name not in self._run.intervals:

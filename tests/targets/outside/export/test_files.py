@@ -23,7 +23,9 @@ inputs = {"A": [1, -0.0, "nan", "-inf"], "B": [5, 6, 7]}
 """
 # A compiler that is only NumPy: the kernel is the statement `change`.
 SCRIPT = '{% extends "base.py.jinja" %}{% block launch %}{{ change }}\n{% endblock %}'
-ISSUE = '{% import "behaviour.md.jinja" as behaviour %}{{ behaviour.actual(report) }}{{ title }}'
+ISSUE = """{% extends "form.md.jinja" %}{% import "behaviour.md.jinja" as behaviour %}
+{% block form %}{{ behaviour.actual(report) }}{{ title }}
+{%- block reproducer %}SCRIPT{% endblock %}{% endblock %}"""
 
 
 def files(folder, change, stem="bug", text=CASE, **told):
@@ -95,7 +97,16 @@ def test_the_issue_says_what_ran_the_case_and_links_a_report_like_it(tmp_path):
     issue = files(tmp_path, "pass", seen_by="emulator", link="https://example.org/7")["issue_bug.md"]
     assert "tilefuzz, a fuzzer, found this. The kernel's PTX ran on tilefuzz's emulator" in issue
     assert "No GPU has run it." in issue
-    assert "what looks like https://example.org/7." in issue
+    assert "This may be the same bug as https://example.org/7." in issue
     plain = files(tmp_path, "pass", seen_by="gpu", had_gpu=True)["issue_bug.md"]
     assert "No GPU" not in plain
-    assert "looks like" not in plain
+    assert "same bug" not in plain
+
+
+def test_what_is_reported_already_gets_a_comment_with_no_title(tmp_path):
+    told = {"link": "https://example.org/7", "is_reported": True, "title": "A title"}
+    comment = files(tmp_path, "pass", **told)["issue_bug.md"]
+    assert comment.startswith(
+        "<!-- This is reported already. Post it as a comment on https://example.org/7 -->"
+    )
+    assert ("Toy 1" in comment, "SCRIPT" in comment, "A title" in comment) == (True, True, False)
