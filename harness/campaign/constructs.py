@@ -143,9 +143,14 @@ def wraps(node: Node, ranges: dict[Var, Interval], loops: int) -> Iterator[str]:
         yield from wraps(child, ranges, loops)
 
 
+def casts_in(case: Case) -> set[tuple[DType, DType]]:
+    """Give the old and the new type of each cast."""
+    return {(cast.value.dtype, cast.dtype) for cast in find(case.kernel, Cast)}
+
+
 def conversions(case: Case) -> frozenset[str]:
     """Name the kinds of cast in a case. Code generators have a path for each, and so a bug for each."""
-    kinds = {(cast.value.dtype.kind, cast.dtype.kind) for cast in find(case.kernel, Cast)}
+    kinds = {(old.kind, new.kind) for old, new in casts_in(case)}
     return frozenset(f"{old} to {new}".replace("uint", "int") for old, new in kinds if "float" in (old, new))
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
-from tilefuzz.harness.campaign.constructs import constructs, conversions, key_constructs
+from tilefuzz.harness.campaign.constructs import casts_in, constructs, conversions, key_constructs
 from tilefuzz.harness.checking.blame import RANGE
 from tilefuzz.harness.checking.corpus import BUILT_IN, WORDED, case_files, known_failures, matches
 from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.harness.checking.worker import Identity
 from tilefuzz.ir.case import Case, KnownFailure
-from tilefuzz.ir.expressions import Binary, Cast, Math
+from tilefuzz.ir.expressions import Binary, Math
 from tilefuzz.ir.parser import parse
 from tilefuzz.ir.statements import Store
 from tilefuzz.ir.walk import buffers_read, find
@@ -66,9 +66,8 @@ def _functions(case: Case) -> set[str]:
 def _workings(case: Case) -> object:
     """Give all that a case does, short of its names, sizes and constants."""
     kernel = case.kernel
-    casts = {(cast.value.dtype, cast.dtype) for cast in find(kernel, Cast)}
     is_in_place = any(store.buffer in buffers_read(store.value) for store in find(kernel, Store))
-    return constructs(case), casts, {each.op for each in find(kernel, Binary)}, is_in_place
+    return constructs(case), casts_in(case), {each.op for each in find(kernel, Binary)}, is_in_place
 
 
 @cache

@@ -2,13 +2,13 @@
 
 import re
 
-from tilefuzz.harness.campaign.constructs import constructs
+from tilefuzz.harness.campaign.constructs import casts_in, constructs
 from tilefuzz.harness.campaign.unusual import PLACES
 from tilefuzz.harness.checking.blame import RANGE
 from tilefuzz.harness.checking.judge import Outcome
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import BOOL, F32, I32
-from tilefuzz.ir.expressions import Cast, Math
+from tilefuzz.ir.expressions import Math
 from tilefuzz.ir.outcomes import CODEGEN, Verdict
 from tilefuzz.ir.statements import WarpOp
 from tilefuzz.ir.walk import expressions, find
@@ -116,7 +116,7 @@ def subject(case: Case) -> str:
         *(each.op for each in find(case.kernel, WarpOp)),
         *(m.function for m in find(case.kernel, Math)),
     ]
-    casts = {(cast.value.dtype, cast.dtype) for cast in find(case.kernel, Cast)}
+    casts = casts_in(case)
     if noun := next(telling, None) or (functions and f"`{functions[0]}`"):
         return noun + of_types(case)
     if len(casts) == 1:
