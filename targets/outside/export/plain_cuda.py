@@ -36,11 +36,15 @@ def export_cuda(report: Report, stem: str, program: CudaProgram) -> dict[str, st
         needed = _needed(prelude + "\n", lambda parts: ptx_with(parts) == whole)
     name, job = identifier(stem), program.job
     given = job.runs[report.wrong[0].run - 1 if report.wrong else 0]
-    tool = f"{PTXAS if report.blame == PTXAS else 'NVRTC'} {program.nvrtc.version}"
+    tool, version = PTXAS if report.blame == PTXAS else "NVRTC", program.nvrtc.version
+    made_up = f"{tool} {version} {_EFFECTS.get(report.fault.verdict, 'miscompiles')} a valid kernel"
     types = dict(_parameters(program))
     context = {
         "report": report,
-        "title": f"{tool} {_EFFECTS.get(report.fault.verdict, 'miscompiles')} a valid kernel",
+        # A title that is made up from the case would name our own schedule steps.
+        "title": report.title if report.mechanism else made_up,
+        "compiler": tool,
+        "version": version,
         "name": name,
         "arch": program.nvrtc.arch,
         "options": [option for option in options if not option.startswith("--include-path")],
