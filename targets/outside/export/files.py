@@ -79,7 +79,7 @@ def _comment(text: str, mark: str = "#") -> str:
 
 def _plain(message: str) -> str:
     """Take out what only a campaign needs: the number of the run, and the tags that keep a batch apart."""
-    return re.sub(r" \(run 1\)|_case\d+\b", "", message)
+    return re.sub(r" \(run 1\)|_case\d+\b|\bcase\d+_", "", message)
 
 
 def _literal(value: object) -> str:
