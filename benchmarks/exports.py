@@ -18,7 +18,7 @@ from benchmarks.running import TILEFUZZ, Saved, print_table
 from tilefuzz.harness.checking.checker import Checker
 from tilefuzz.harness.checking.corpus import BUILT_IN, case_files, known_failures, replayed
 from tilefuzz.harness.checking.judge import Outcome
-from tilefuzz.harness.commands.export import export_texts
+from tilefuzz.harness.commands.export import files_for
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.outcomes import Verdict
 from tilefuzz.ir.parser import read_case
@@ -51,7 +51,7 @@ def measure(checker: Checker, case: Case, folder: Path, python: str) -> dict[str
     if not outcome.verdict.is_finding:
         return None
     folder.mkdir(parents=True, exist_ok=True)
-    texts = export_texts(checker, case, outcome, folder.name)
+    texts = files_for(checker, case, outcome, folder.name)
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
     script, issue = (next(name for name in texts if name.startswith(kind)) for kind in ("repro_", "issue_"))

@@ -17,7 +17,6 @@ from tilefuzz.ir.parser import parse
 from tilefuzz.ir.printer import print_case
 from tilefuzz.ir.schedules import without_steps
 from tilefuzz.oracles.expected import Expected, expect
-from tilefuzz.targets.outside.export.plain_cuda import export_cuda
 from tilefuzz.targets.target import Report, Settings, Target, UsageError
 
 # A small case takes well under a second. The margin is for a machine under load.
@@ -161,6 +160,8 @@ def source_text(target: Target, text: str) -> str:
 def export_texts(
     target: Target, text: str, outcome: Outcome, stem: str, told: Mapping[str, Any]
 ) -> dict[str, str]:
+    from tilefuzz.targets.outside.export.plain_cuda import export_cuda
+
     case = received(target, text)
     fault = Fault(outcome.verdict, outcome.message, outcome.quote)
     table = differences_table(case, outcome.differences, shown=4)

@@ -21,7 +21,7 @@ from tilefuzz.targets.target import Settings, UsageError
 
 def export(file: Path, settings: Settings, out: Path, as_json: bool) -> Exit:
     with Checker(settings) as checker:
-        texts = export_texts(checker, *failing_file(checker, file, "export"), file.stem)
+        texts = files_for(checker, *failing_file(checker, file, "export"), file.stem)
     files = {out / name: text for name, text in texts.items()}
     for path, text in files.items():
         if path.exists() and path.read_bytes() != text.encode():
@@ -36,7 +36,7 @@ def export(file: Path, settings: Settings, out: Path, as_json: bool) -> Exit:
     return Exit.NOTHING_NEW
 
 
-def export_texts(checker: Checker, case: Case, outcome: Outcome, stem: str) -> Mapping[str, str]:
+def files_for(checker: Checker, case: Case, outcome: Outcome, stem: str) -> Mapping[str, str]:
     case, outcome = _with_one_run(checker, case, outcome)
     stem = re.sub(r"\W", "_", stem, flags=re.ASCII)
     return checker.export(case, outcome, stem, **_told(case, outcome, checker.identity))
