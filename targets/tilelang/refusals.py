@@ -36,8 +36,6 @@ REFUSALS = (
     r"Cannot invoke __ldg function with pdl_sync",
     # `T.async_copy` is "intentionally strict" about widths: docs/programming_guides/instructions.md.
     r"Explicit async copy semantics require cp\.async lowering",
-    # A reducer is too large. The message calls that a policy, and says what to write instead.
-    r"per-thread partial slots .* exceeding the current policy limit",
     # A pipeline writes again to what it loads. `AnalyzeCopyLastUse` looks for that only to turn it down, in
     # src/transform/pipeline_planning.cc.
     r"This is not supported in pipeline planning",

@@ -130,8 +130,6 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         if flaw := reply.last("flaw"):
             last_pass = pass_name(self.passes(case)[-1])
             return Result(fault=Fault(Verdict.INTERNAL_ERROR, flaw), failed_in=last_pass, device="cpu")
-        if converted and _starts_by_itself(converted["linalg"]):
-            raise UnsupportedError("a reduction with no initial value is one of Ascend's own")
         if converted and non_native:
             # The tool has had its chance to fail, but the result is not run.
             raise UnsupportedError(f"the CPU has no {non_native[0]}")
@@ -192,12 +190,6 @@ def _changing_passes(converted: Mapping[str, Any]) -> Iterator[Stage]:
 def _diagnostic(log: str) -> str:
     found = (re.search(pattern, log) for pattern in DIAGNOSTICS)
     return next((match.group() for match in found if match), "")
-
-
-def _starts_by_itself(linalg: str) -> bool:
-    """Find a reduction with empty accumulators that Ascend replaces whole, by its `reduce_mode`."""
-    accumulators = re.findall(r"linalg\.reduce .* outs\((%\w+).*reduce_mode = ", linalg)
-    return any(f"{name} = tensor.empty()" in linalg for name in accumulators)
 
 
 def _failure(converted: Mapping[str, Any]) -> Result:
