@@ -102,7 +102,7 @@ def test_the_page_in_a_browser(folder, width):
         assert titles == [
             "Store overwrites an element that it should leave alone after `split`",
             "Store crashes `<i>pass</i>`",
-            "Store silently gives wrong values",
+            "Store silently gives wrong values with `unroll`",
         ]
         stray, crash, known = page.locator(".finding").all()
         cells = [cell.split("\n") for cell in stray.locator(".element:not(.labels)").all_inner_texts()]
