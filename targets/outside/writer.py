@@ -13,6 +13,8 @@ from tilefuzz.ir.statements import Body, If, Let, Stmt, Store
 from tilefuzz.targets.outside.errors import UnsupportedError
 
 _SHORT_WORDS = {"T", "I", "R", "as", "do", "if", "in", "is", "or", "np", "tl"}
+# The longer words are the generators' commonest, which a reader of an export should see as they are.
+_FREE_NAME = re.compile(r"([A-Za-z]{1,2}|acc|Out|Index|Count)[0-9]*(_[0-9]+)*")
 
 
 class Identifiers:
@@ -34,7 +36,7 @@ def _safe_identifier(name: str) -> str:
 
     Those languages reserve too many words to list, but few short ones, and none that ends in `_`.
     """
-    if re.fullmatch(r"[A-Za-z]{1,2}[0-9]*(_[0-9]+)?", name) and name not in _SHORT_WORDS:
+    if _FREE_NAME.fullmatch(name) and name not in _SHORT_WORDS:
         return name
     stem = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:40]
     return f"{stem}_" if stem[:1].isalpha() else f"v{stem}_"

@@ -1,6 +1,7 @@
 """Decide what an exported script needs: a failure to compile shows with no GPU."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from tilefuzz.targets.outside.export.steps import Passing
 from tilefuzz.targets.target import Report
 from tilefuzz.targets.triton.backends import HOPPER, Backend
 from tilefuzz.targets.triton.cures import LONE_OPTIONS, OPTIONAL_PASSES
+from tilefuzz.targets.triton.tidy import without_unused
 from tilefuzz.targets.triton.writer import Script
 
 # An issue has room for so many lines of PTX.
@@ -35,6 +37,7 @@ def export(
     """
     lines = [line for text in ptx for line in text.splitlines() if line.strip()[:2] not in ("", "//")]
     is_run = report.seen_by != "compiler"
+    function, kept = without_unused(script.function)
     return export_files(
         Path(__file__).parent,
         report,
@@ -43,8 +46,9 @@ def export(
         Passing(TORCH_ON_GPU) if is_run else None,
         compiler="Triton",
         version=version,
-        kernel=script,
-        launch=_source_arguments(launch),
+        kernel=replace(script, function=function),
+        kept=kept,
+        launch=_source_arguments(launch, kept),
         backend=backend,
         options=dict(options),
         keywords=", ".join(f"{key}={value!r}" for key, value in options.items()),
@@ -56,13 +60,15 @@ def export(
     )
 
 
-def _source_arguments(launch: Mapping[str, Any]) -> dict[str, Any]:
-    names, attrs = list(launch["signature"]), {(n,): each for n, each in launch["attrs"] if each}
+def _source_arguments(launch: Mapping[str, Any], kept: Sequence[int]) -> dict[str, Any]:
+    """Give what `ASTSource` takes, for a kernel that has only the parameters at the positions `kept`."""
+    names = list(launch["signature"])
+    attrs = {(kept.index(n),): each for n, each in launch["attrs"] if each and n in kept}
     first = next(iter(attrs.values()), None)
     alike = f"{{(n,): {first} for n in {[n for (n,) in attrs]}}}"
     text = alike if len(attrs) > 1 and all(each == first for each in attrs.values()) else repr(attrs)
     return {
-        "signature": launch["signature"],
-        "constexprs": {names[n]: value for n, value in launch["constexprs"]},
+        "signature": {names[n]: launch["signature"][names[n]] for n in kept},
+        "constexprs": {names[n]: value for n, value in launch["constexprs"] if n in kept},
         "attrs": text.replace("'", '"') if attrs else "",
     }

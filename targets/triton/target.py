@@ -29,6 +29,7 @@ from tilefuzz.targets.triton.jobs import job_for
 from tilefuzz.targets.triton.options import CUDA_OPTIONS, DEFAULT_WARPS, Drawn, cuda_options
 from tilefuzz.targets.triton.profile import PROFILE
 from tilefuzz.targets.triton.style import Style
+from tilefuzz.targets.triton.tidy import tidied
 from tilefuzz.targets.triton.writer import Script
 
 # What Triton and Gluon decline on purpose. Every other exception is an internal error.
@@ -233,6 +234,9 @@ class TritonTarget(TritonSourceTarget):
 
     def export(self, report: Report, stem: str) -> Mapping[str, str]:
         script = self.script(report.case)
+        tidy = replace(script, function=tidied(script.function))
+        if len({_symptoms(self.build_and_run(report.case, each, ())) for each in (script, tidy)}) == 1:
+            script = tidy
         kernels = self.compile(report.case, script, last="ptx").all("kernel")
         ptx = [kernel["ptx"] for kernel in kernels if "ptx" in kernel]
         return export(
@@ -245,6 +249,13 @@ class TritonTarget(TritonSourceTarget):
             backend=self.backend(report.case),
             options=self.launch_options(report.case),
         )
+
+
+def _symptoms(result: Result) -> tuple[object, ...]:
+    """Give what two spellings of a kernel have in common, if they show the same bug."""
+    faults = (each.fault and each.fault.verdict for each in (result, *result.observations))
+    values = (buffer.tobytes() for each in result.observations for buffer in each.buffers.values())
+    return result.failed_in, *faults, *values
 
 
 def _has_race(result: Result) -> bool:

@@ -1,6 +1,8 @@
 """Export the TTIR itself, so that a script needs the tool and MLIR, but no Triton."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
+from itertools import product
 from pathlib import Path
 
 from tilefuzz.targets.outside.export.arrays import Library
@@ -32,7 +34,7 @@ def export(
     is_run = report.seen_by != "compiler"
     modules = ["host.py", *["flaws.py"] * is_flawed]
     imports, code = module_parts(RUNNER / module for module in modules)
-    return export_files(
+    files = export_files(
         Path(__file__).parent,
         report,
         stem,
@@ -51,3 +53,7 @@ def export(
         host_imports="\n".join(imports),
         host=code,
     )
+    # A reader of the issue has the tools in other folders.
+    for name, path in product([name for name in files if name.startswith("issue_")], astuple(tools)):
+        files[name] = files[name].replace(repr(path), repr(Path(path).name))
+    return files

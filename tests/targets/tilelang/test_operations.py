@@ -65,17 +65,17 @@ def test_the_operands_of_a_product_may_be_fragments(operands, scopes):
     source = written("C[0:16, :] = dot(A[0:16, 0:16], B[:, 0:16])", MATRICES, operands=operands)
     for name, scope in zip("ab", scopes.split(), strict=True):
         assert f"{name} = T.alloc_{scope}(" in source
-    assert "T.gemm(a, b, acc_, clear_accum=True)" in source
+    assert "T.gemm(a, b, acc, clear_accum=True)" in source
 
 
 def test_a_window_of_shared_memory_is_multiplied_where_it_lies():
     body = 'S = alloc(f16[16, 32], "shared")\nS[:, :] = B[:, :]\nw = S[:, 16:32]\nC[0:16, :] = dot(w, w)'
-    assert "T.gemm(S[0:16, 16:32], S[0:16, 16:32], acc_, clear_accum=True)" in steps(body, MATRICES)
+    assert "T.gemm(S[0:16, 16:32], S[0:16, 16:32], acc, clear_accum=True)" in steps(body, MATRICES)
 
 
 def test_a_sum_of_8_bit_products_is_not_left_to_the_tensor_cores():
     body = 'S = alloc(f32[16, 16], "tile")\nS[:, :] = 1.0\nS[:, :] += dot(A[:, :], B[:, :])'
-    assert "T.gemm(a, b, acc_, clear_accum=True)" in steps(body, "A: e4m3[16, 32], B: e4m3[32, 16]")
+    assert "T.gemm(a, b, acc, clear_accum=True)" in steps(body, "A: e4m3[16, 32], B: e4m3[32, 16]")
 
 
 def test_a_batch_of_products_is_a_loop():
@@ -84,9 +84,9 @@ def test_a_batch_of_products_is_a_loop():
         T.copy(A, a)
         T.copy(B, b)
         for n in T.serial(2):
-            T.gemm(a[n, 0:16, 0:32], b[n, 0:32, 0:16], acc_1_, clear_accum=True)
-            T.copy(acc_1_, acc_[n, 0:16, 0:16])
-        T.copy(acc_, C)
+            T.gemm(a[n, 0:16, 0:32], b[n, 0:32, 0:16], acc_1, clear_accum=True)
+            T.copy(acc_1, acc[n, 0:16, 0:16])
+        T.copy(acc, C)
     """)
 
 
@@ -160,8 +160,8 @@ def test_a_tile_is_shared_if_no_layout_follows_an_access():
 
 def test_an_accumulator_is_rearranged_through_a_copy():
     source = written("C[0:16, :] = flip(dot(A[0:16, 0:16], B[:, 0:16]), 0)", MATRICES)
-    assert 'acc_1_ = T.alloc_shared((16, 16), "float32")' in source
-    assert "T.copy(acc_, acc_1_)" in source
+    assert 'acc_1 = T.alloc_shared((16, 16), "float32")' in source
+    assert "T.copy(acc, acc_1)" in source
 
 
 def test_reshapes_are_views_and_transposes_have_their_operation():

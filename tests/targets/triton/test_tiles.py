@@ -35,12 +35,12 @@ def test_a_product_reads_like_the_tutorial():
         C_desc = tl.make_tensor_descriptor(C, shape=[100, 64], strides=[64, 1], block_shape=[64, 64])
         pid = tl.program_id(0)
         m = pid
-        acc_ = tl.zeros((64, 64), tl.float32)
+        acc = tl.zeros((64, 64), tl.float32)
         for k in tl.range(0, 72, 32, num_stages=3):
             loaded = A_desc.load([m * 64, k])
             loaded_1 = B_desc.load([k, 0])
-            acc_ = tl.dot(loaded, loaded_1, acc_)
-        C_desc.store([m * 64, 0], acc_)
+            acc = tl.dot(loaded, loaded_1, acc)
+        C_desc.store([m * 64, 0], acc)
     """)
 
 
