@@ -25,6 +25,7 @@ from tilefuzz.ir.parser import read_case
 from tilefuzz.targets.target import Settings, option
 
 SECONDS = 300
+MOST_LINES = 40
 # A script's error has to hold this share of the words of the stated one, whose names and numbers may differ.
 SHARED_WORDS = 0.6
 OF_VALUES = (Verdict.UNINITIALIZED_READ, Verdict.OVER_ALLOCATION)
@@ -93,8 +94,9 @@ def main() -> None:
         counts = (sum(each[key] for each in results.values()) for key in ("fails", "is_emulated"))
         rows.append([target, len(results), *counts, statistics.median_low(lines), max(lines)])
         missed += [f"{target}: {name}" for name, each in results.items() if not each["fails"]]
+        missed += [f"{target}: {name}" for name, each in results.items() if each["lines"] > MOST_LINES]
     print_table(["Target", "Scripts", "Fail as stated", "Under `run`", "Median lines", "Most lines"], rows)
-    sys.exit("These do not fail as stated:\n" + "\n".join(missed) if missed else 0)
+    sys.exit("These do not fail as stated, or are too long:\n" + "\n".join(missed) if missed else 0)
 
 
 if __name__ == "__main__":

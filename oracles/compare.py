@@ -38,6 +38,10 @@ class Difference:
     # Only an inexact element has one.
     interval: tuple[float, float] | None = None
 
+    def element(self, kernel: Kernel) -> str:
+        shape = next(buffer.shape for buffer in kernel.buffers if buffer.name == self.buffer)
+        return f"{self.buffer}{[int(each) for each in np.unravel_index(self.index, shape)]}"
+
     @property
     def right(self) -> str:
         """The value or the interval that the element should have, in words."""

@@ -6,8 +6,6 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tilefuzz.harness.checking.judge import DIFFERENCES_KEPT, Outcome
 from tilefuzz.ir.case import Case
 from tilefuzz.ir.dtypes import Number
@@ -42,12 +40,10 @@ def requoted(doc: str, outcome: Outcome) -> str:
 def differences_table(case: Case, differences: Sequence[Difference], shown: int = DIFFERENCES_SHOWN) -> str:
     if not differences:
         return ""
-    shapes = {buffer.name: buffer.shape for buffer in case.kernel.buffers}
     rows = [("run", "element", "expected", "actual", "")]
     for wrong in differences[:shown]:
-        element = f"{wrong.buffer}{[int(i) for i in np.unravel_index(wrong.index, shapes[wrong.buffer])]}"
         note = "stray write" if wrong.is_stray else ""
-        rows.append((str(wrong.run), element, wrong.right, str(wrong.actual), note))
+        rows.append((str(wrong.run), wrong.element(case.kernel), wrong.right, str(wrong.actual), note))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if (more := len(differences) - shown) > 0:

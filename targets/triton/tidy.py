@@ -21,6 +21,7 @@ def tidied(text: str) -> str:
     _share_ranges(kernel)
     while _drop_a_needless_name(kernel):
         pass
+    _name_loads(kernel)
     _number_anew(kernel)
     # No string of a kernel holds a quote.
     return "\n\n\n".join([*others, ast.unparse(kernel).replace("'", '"')])
@@ -81,6 +82,9 @@ def _share_ranges(kernel: ast.FunctionDef) -> None:
                 shared[extent] = names.fresh(f"r{extent}")
             _remove(body, stmt)
             _rename(kernel, {name: shared[extent]})
+    for total in (node for node in ast.walk(kernel) if isinstance(node, ast.BinOp)):
+        if (whole := _RANGE.fullmatch(ast.unparse(total.right))) and int(whole[1]) in shared:
+            total.right = ast.copy_location(ast.Name(shared[int(whole[1])], ast.Load()), total.right)
     lines = (f"{name} = tl.arange(0, {extent})" for extent, name in sorted(shared.items()))
     kernel.body[:0] = ast.parse("\n".join(lines)).body
 
@@ -98,6 +102,15 @@ def _drop_a_needless_name(kernel: ast.FunctionDef) -> bool:
             _rename(kernel, {old.id: name} if reads[name] else {})
             return True
     return False
+
+
+def _name_loads(kernel: ast.FunctionDef) -> None:
+    """Call `a` what is loaded from `A`."""
+    names = Names([*_stores(kernel), *(name.id for name in _names(kernel))])
+    for _, stmt, name in _definitions(kernel):
+        source = re.match(r"(?:\w+\.load\()?([A-Z])(?:_desc)?\b", ast.unparse(stmt.value))
+        if name.startswith("loaded") and source:
+            _rename(kernel, {name: names.fresh(source[1].lower())})
 
 
 def _number_anew(kernel: ast.FunctionDef) -> None:

@@ -36,6 +36,8 @@ REFUSALS = (
     r"cannot lower this loop-carried mask",
 )
 FAILED_CHECK = re.compile(r"Assertion `|UNREACHABLE|LLVM ERROR|failed to verify")
+# `bishengir-compile` fills the accumulators of such a reduction, and MLIR's own lowering does not.
+UNSTARTED_REDUCTION = re.compile(r"(%\w+) = tensor\.empty(?s:.*?)linalg\.reduce .* outs\(\1\b.*reduce_mode")
 # What the tool said, the most telling first. The place in its source is left out.
 DIAGNOSTICS = (r"(?<=error: ).*", r"Assertion `.*", r".*(?=\nUNREACHABLE)", r"LLVM ERROR: .*")
 
@@ -133,6 +135,8 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         if converted and non_native:
             # The tool has had its chance to fail, but the result is not run.
             raise UnsupportedError(f"the CPU has no {non_native[0]}")
+        if converted and UNSTARTED_REDUCTION.search(converted["linalg"]):
+            raise UnsupportedError("Ascend's back end gives a reduction with a `reduce_mode` its start")
         if reply.running == "run":
             watched = tuple(dict.fromkeys(name for name, _ in converted["before"]))
             changed_by = tuple(stage.name for stage in _changing_passes(converted))

@@ -46,7 +46,7 @@ class Library:
         number = float(value.item())
         if not math.isfinite(number):
             return repr(number).replace("inf", f"{self.module}.inf").replace("nan", f"{self.module}.nan")
-        if number.is_integer() and abs(number) < 1e6 and repr(number) != "-0.0":
+        if number.is_integer() and abs(number) < 1e12 and repr(number) != "-0.0":
             return repr(int(number))
         return repr(_shortest(value))
 
@@ -68,7 +68,7 @@ class Library:
     def _counted(self, flat: Array) -> str | None:
         """Write values that count up or down, or that start again at 1 as the default inputs do."""
         wide = flat.astype(np.float64)
-        if flat.size <= FEW or not np.all((wide != 0) & (abs(wide) < 2**24)):
+        if flat.size <= FEW or not np.all(abs(wide) < 2**24) or np.signbit(wide[wide == 0]).any():
             return None
         first, last = int(wide[0]), int(wide.max())
         for step in (1, -1):

@@ -21,10 +21,15 @@ def test_ranges_are_made_once_and_needless_names_go():
         def kernel(A, r4):
             r4_1 = tl.arange(0, 4)
             for tile in range(0, 2):
-                offsets = tile + tl.arange(0, 4)
+                offsets = tile + r4_1
                 x = tl.load(A + offsets, cache_modifier=".ca")
                 tl.store(r4 + r4_1 + r4_1, x)"""
     assert tidied(dedent(written)) == dedent(tidy)
+
+
+def test_a_load_is_named_after_its_buffer_unless_that_name_is_taken():
+    text = "def kernel(A, B_desc, a):\n    {0} = tl.load(A)\n    {1} = B_desc.load([a])\n    f({0}, {1})"
+    assert tidied(text.format("loaded", "loaded_1")) == text.format("a_1", "b")
 
 
 def test_a_copy_of_a_variable_that_changes_later_stays():

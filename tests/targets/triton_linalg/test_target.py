@@ -100,6 +100,13 @@ inputs = [{"x": 0.5, "n": 1, "on": True}, {"x": 0, "n": 16, "on": False}]""")
     assert str(check(ascend, with_options(case, block=4))) == "pass"
 
 
+def test_a_reduction_that_the_back_end_would_start_is_not_judged(ascend):
+    case = parse("def kernel(A: i32[2, 4], B: i32[2]):\n    B[:] = argmin(A[:, :], axis=1)")
+    assert check(ascend, case).verdict == "pass"
+    outcome = check(ascend, with_options(case, reduce="own"))
+    assert (outcome.verdict, "reduce_mode" in outcome.message) == ("unsupported", True)
+
+
 def test_tiles_carry_over_on_a_grid_of_two_axes(ascend):
     case = parse("""
 def kernel(A: f16[8, 24], B: f16[24, 8], C: f32[8, 8], Top: f32[2, 2]):
