@@ -165,7 +165,8 @@ class _StatementWriter(TensorWriter):
         if self.style.variant_of(self.owner.name, "wait").pick((True, True, False)):
             return "ampere.async_copy.commit_group(); ampere.async_copy.wait_group(0)"
         steps = ["mbarrier.init({}, count=1)", "async_copy.mbarrier_arrive({})", "mbarrier.arrive({})"]
-        steps += ["mbarrier.wait({}, 0)", "mbarrier.invalidate({})"]
+        # Without `deps`, a tile that nothing reads shares its memory with the mbarrier.
+        steps += [f"mbarrier.wait({{}}, 0, deps=[{name}])", "mbarrier.invalidate({})"]
         lines = ["{} = ampere.mbarrier.allocate_mbarrier()", *(f"ampere.{step}" for step in steps)]
         return "\n".join(line.format(f"{name}_arrived") for line in lines)
 
