@@ -1,4 +1,4 @@
-"""Export a failure as a script that needs no GPU. A file apart has the code that lowered and ran the case."""
+"""Export a failure as a script that needs no GPU. A file apart has any code that ran the case."""
 
 import sys
 from pathlib import Path
@@ -15,7 +15,7 @@ RUNNER = Path(__file__).parent / "runner"
 
 def export(report: Report, stem: str, script: Script, compiler: Compiler, version: str) -> dict[str, str]:
     runs_kernel = report.seen_by != "compiler"
-    modules = ["lowering.py", *(["waves.py", "amdgpu_on_cpu.py"] if runs_kernel else [])]
+    modules = ("lowering.py", "waves.py", "amdgpu_on_cpu.py")
     imports, definitions = module_parts(RUNNER / module for module in modules)
     imports = [line for line in imports if not line.startswith("from .")]
     return export_files(
@@ -24,7 +24,7 @@ def export(report: Report, stem: str, script: Script, compiler: Compiler, versio
         stem,
         script.identifiers,
         Passing(Library("torch")) if runs_kernel else None,
-        helpers=["launch_on_cpu" if runs_kernel else "lowered"],
+        helpers=["launch_on_cpu"] * runs_kernel,
         program_imports=IMPORTS,
         compiler=compiler.title,
         version=version,

@@ -58,7 +58,7 @@ class Script:
     """`identifiers` has the identifier of each parameter, and `sizes` the numbers in the dynamic layouts."""
 
     definitions: str
-    placeholders: str
+    placeholders: list[str]
     identifiers: dict[str, str]
     blocks: int
     threads: int
@@ -66,7 +66,12 @@ class Script:
 
     @property
     def text(self) -> str:
-        return f"{IMPORTS}\n\n{self.definitions}\n\n{self.placeholders}"
+        return f"{IMPORTS}\n\n{self.definitions}\n\n{self.placeholder_function}"
+
+    @property
+    def placeholder_function(self) -> str:
+        items = indent(indent(f"{each}," for each in self.placeholders))
+        return "\n".join(["def placeholders():", "    return [", *items, "    ]", ""])
 
 
 def write(case: Case, style: Style) -> Script:
@@ -87,18 +92,11 @@ def write(case: Case, style: Style) -> Script:
             f"    {call}.launch(grid=({launch.blocks}, 1, 1), block=({launch.threads}, 1, 1))",
         ],
     ]
-    placeholders = [
-        "def placeholders():",
-        "    return [",
-        *indent(indent(writer.placeholders())),
-        "    ]",
-        "",
-    ]
     definitions = [*writer.helpers.values(), *("\n".join(lines) + "\n" for lines in functions)]
     dynamic = case.kernel.buffers if style.dynamic_layouts else ()
     sizes = [size for buffer in dynamic for size in (*buffer.shape, *_strides(buffer)[:-1])]
     return Script(
-        "\n\n".join(definitions), "\n".join(placeholders), parameters, launch.blocks, launch.threads, sizes
+        "\n\n".join(definitions), writer.placeholders(), parameters, launch.blocks, launch.threads, sizes
     )
 
 
@@ -136,7 +134,7 @@ class _Writer(ExpressionWriter):
                 self.swizzles[buffer] = swizzle
 
     def placeholders(self) -> list[str]:
-        return [f"{self._placeholder(parameter)}," for parameter in self.kernel.params]
+        return list(map(self._placeholder, self.kernel.params))
 
     def _placeholder(self, parameter: Buffer | Var) -> str:
         if isinstance(parameter, Var):
