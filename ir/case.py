@@ -86,6 +86,10 @@ class Case:
     targets: tuple[str, ...] = ()
 
     @property
+    def doc_line(self) -> str:
+        return " ".join(self.doc.split())
+
+    @property
     def named_targets(self) -> set[str]:
         """The targets that the case says it is for, in any way."""
         return {*self.targets, *self.options, *(known.target for known in self.known)}

@@ -97,4 +97,4 @@ def causes(corpus: Path = BUILT_IN, shared: Mapping[str, Any] = LABELS["causes"]
 
 def _mechanism(sightings: Sequence[Sighting]) -> str:
     title = next((each.known.title for each in sightings if each.known.title), "")
-    return f"{title}." if title else " ".join(sightings[0].case.doc.split())
+    return f"{title}." if title else sightings[0].case.doc_line

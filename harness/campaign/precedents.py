@@ -52,7 +52,7 @@ def precedent(case: Case, outcome: Outcome, identity: Identity) -> Precedent | N
 def _told(case: Case, path: Path, other: Case, known: KnownFailure) -> Precedent:
     link = known.link or known.intended or other.origin
     intended = known.intended if _workings(case) == _workings(other) else ""
-    return Precedent(path.stem, known.cause or " ".join(other.doc.split()), link, intended)
+    return Precedent(path.stem, known.cause or other.doc_line, link, intended)
 
 
 def _traits(case: Case) -> frozenset[str]:

@@ -1,6 +1,5 @@
 """Check cases one by one, safely: the compiler and the kernels run in a process of their own."""
 
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -164,8 +163,7 @@ def export_texts(
 
     case = received(target, text)
     fault = Fault(outcome.verdict, outcome.message, outcome.quote)
-    table = differences_table(case, outcome.differences, shown=4)
-    table = re.sub(r"(?m)^(run|1) +", "", table) if len(case.inputs) == 1 else table
+    table = differences_table(case, outcome.differences, shown=4, with_runs=len(case.inputs) > 1)
     report = Report(case, expect(case), fault, outcome.blame, outcome.seen_by[0], table, outcome.diff, **told)
     report = replace(report, had_gpu=outcome.device == "gpu", wrong=outcome.differences)
     program = target.cuda_program(case) if outcome.blame in (NVRTC, PTXAS) else None

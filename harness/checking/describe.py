@@ -37,15 +37,18 @@ def requoted(doc: str, outcome: Outcome) -> str:
     return QUOTED_FAILURE.sub(lambda _: str(outcome).partition("\n")[0], doc, count=1)
 
 
-def differences_table(case: Case, differences: Sequence[Difference], shown: int = DIFFERENCES_SHOWN) -> str:
+def differences_table(
+    case: Case, differences: Sequence[Difference], shown: int = DIFFERENCES_SHOWN, with_runs: bool = True
+) -> str:
     if not differences:
         return ""
     rows = [("run", "element", "expected", "actual", "")]
     for wrong in differences[:shown]:
         note = "stray write" if wrong.is_stray else ""
         rows.append((str(wrong.run), wrong.element(case.kernel), wrong.right, str(wrong.actual), note))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    cells = [row if with_runs else row[1:] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     if (more := len(differences) - shown) > 0:
         lines.append(f"and {'at least ' * (len(differences) == DIFFERENCES_KEPT)}{more} more")
     return "\n".join(lines)

@@ -54,7 +54,9 @@ def _told(case: Case, outcome: Outcome, identity: Identity) -> dict[str, Any]:
     """Give the title, the mechanism and the link. What someone has written of the failure comes first."""
     own = (known for known in known_failures(case, identity) if matches(known, case, outcome))
     known, like = next(own, KnownFailure(identity.target, ())), precedent(case, outcome, identity)
-    doc = " ".join(case.doc.split()) if known.title and not QUOTED_FAILURE.search(case.doc) else ""
+    if intended := known.intended or (like and like.intended):
+        raise UsageError(f"there is nothing to report, since upstream regards this as intended: {intended}")
+    doc = case.doc_line if known.title and not QUOTED_FAILURE.search(case.doc) else ""
     return {
         "title": known.title or full_title(case, outcome, identity.target),
         "mechanism": known.cause or doc,

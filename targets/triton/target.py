@@ -1,5 +1,6 @@
 """Triton's back ends. The PTX runs on the emulator and the cubin on the GPU, and AMD's code is only built."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -253,9 +254,10 @@ class TritonTarget(TritonSourceTarget):
 
 def _symptoms(result: Result) -> tuple[object, ...]:
     """Give what two spellings of a kernel have in common, if they show the same bug."""
-    faults = (each.fault and each.fault.verdict for each in (result, *result.observations))
+    faults = filter(None, (each.fault for each in (result, *result.observations)))
+    words = ((each.verdict, re.sub(r"\d+", "", each.message)) for each in faults)
     values = (buffer.tobytes() for each in result.observations for buffer in each.buffers.values())
-    return result.failed_in, *faults, *values
+    return result.failed_in, *words, *values
 
 
 def _has_race(result: Result) -> bool:

@@ -4,6 +4,7 @@ The writer gives each access its own ranges and each value its own name, which d
 """
 
 import ast
+import keyword
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -117,5 +118,5 @@ def _number_anew(kernel: ast.FunctionDef) -> None:
     """Close the gaps in numbered names."""
     parameters = {each.arg for each in kernel.args.args}
     own = [name for name in _stores(kernel) if name not in parameters and re.search(r"_\d+$", name)]
-    names = Names((parameters | {name.id for name in _names(kernel)}) - set(own))
+    names = Names({*keyword.kwlist, *parameters, *(name.id for name in _names(kernel))} - set(own))
     _rename(kernel, {name: names.fresh(name.rpartition("_")[0]) for name in own})

@@ -135,7 +135,7 @@ class TritonLinalgTarget(base.TritonSourceTarget):
         if converted and non_native:
             # The tool has had its chance to fail, but the result is not run.
             raise UnsupportedError(f"the CPU has no {non_native[0]}")
-        if converted and UNSTARTED_REDUCTION.search(converted["linalg"]):
+        if converted and not reply.fault and UNSTARTED_REDUCTION.search(converted["linalg"]):
             raise UnsupportedError("Ascend's back end gives a reduction with a `reduce_mode` its start")
         if reply.running == "run":
             watched = tuple(dict.fromkeys(name for name, _ in converted["before"]))

@@ -50,3 +50,9 @@ def test_the_page_and_the_readme_are_as_the_corpus_has_it():
     readme = (PAGE.parents[1] / "README.md").read_text(encoding="utf-8")
     (counts,) = re.findall(r"(\d+) \[distinct causes\].*?(\d+) are wrong code", readme, re.DOTALL)
     assert counts == (str(len(live)), str(live.count("wrong code")))
+
+
+def test_each_shipped_case_of_a_reported_cause_links_a_report_for_its_export():
+    reported = (cause for cause in causes() if any(each.known.link for each in cause.sightings))
+    live = (each for cause in reported for each in cause.sightings if each.is_live)
+    assert [each.path.stem for each in live if not each.known.link] == []

@@ -47,3 +47,12 @@ def test_what_someone_has_written_of_a_failure_takes_the_place_of_the_made_up_ti
         text = f'"""It counts wrongly."""\ndef kernel(A: i32[1]): A[0] = 1\nknown = [{entry % keys}]'
         tilefuzz("export", write_case(text), "--target", "exporting", "--out", str(n))
         assert (tmp_path / f"{n}/told").read_text() == told
+
+
+def test_a_failure_that_upstream_intends_is_not_exported(tilefuzz, install_target, write_case, tmp_path):
+    install_target("exporting", "exporting:Exporting", EXPORTING)
+    entry = '{"target": "exporting", "verdicts": ["internal-error"], "intended": "https://example.org/7"}'
+    case = write_case(f"def kernel(A: i32[1]): A[0] = 1\nknown = [{entry}]")
+    done = tilefuzz("export", case, "--target", "exporting", "--out", "out", status=2)
+    assert "intended: https://example.org/7" in done.stderr
+    assert not (tmp_path / "out").exists()

@@ -32,6 +32,11 @@ def test_a_load_is_named_after_its_buffer_unless_that_name_is_taken():
     assert tidied(text.format("loaded", "loaded_1")) == text.format("a_1", "b")
 
 
+def test_no_name_becomes_a_keyword():
+    text = "def kernel(A):\n    in_1 = tl.load(A)\n    tl.store(A, in_1)"
+    assert tidied(text) == text
+
+
 def test_a_copy_of_a_variable_that_changes_later_stays():
     text = "def kernel(A):\n    x = 1\n    old = x\n    x = 2\n    tl.store(A, old + x)"
     assert tidied(text) == text
