@@ -16,8 +16,9 @@ _ATOMIC_TYPES = {
     **dict.fromkeys(("atomic_and", "atomic_or", "atomic_xor", "atomic_xchg"), (I32, I64)),
 }
 _KEYWORDS = {"mask": "mask", "other": "other", "sem": "sem", "scope": "scope", "cache_modifier": "cache"}
-# No stage may hold a loop, a barrier or a wait (WarpPipeliner.cpp). A function of the case may have any.
-_NO_STAGE = re.compile(r"\b(?:for|while|debug_barrier|wait_group|function\w*)\b")
+# No stage may hold a loop, a barrier or a wait (WarpPipeliner.cpp). A function of the case may have any,
+# and a sort has loops.
+_NO_STAGE = re.compile(r"\b(?:for|while|debug_barrier|wait_group|function\w*|sort\w*(?=\())\b")
 
 
 def offsets(pointers: ast.expr, base: str) -> str:

@@ -183,7 +183,9 @@ class PipelineWriter(GluonWriter):
         lines = [f"return ring.index({slot}).load({layout})"]
         if ring.arrivals:
             given["arrivals"] = ring.arrivals
-            lines.insert(0, f"hopper.mbarrier.wait(arrivals.index({slot}), trip // {ring.stages} % 2)")
+            # Without `deps`, a ring that nothing reads gives up its memory while TMA still fills it.
+            phase = f"trip // {ring.stages} % 2"
+            lines.insert(0, f"hopper.mbarrier.wait(arrivals.index({slot}), {phase}, deps=[ring])")
         function = self.functions.name("read_slot", Function(dict.fromkeys(given), lines, ring.shape, layout))
         loaded = tiles.reshaped(Value(f"{function}({', '.join(given.values())})"), ring.shape, shape_of(load))
         if isinstance(load, PaddedLoad) and not ring.arrivals and (mask := self.address(load)[1]):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.targets.triton.writing import case_of, text
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
+from tilefuzz.ir.parser import parse
 from tilefuzz.targets.gluon.options import gluon_options
 from tilefuzz.targets.gluon.script import write
 from tilefuzz.targets.gluon.style import LACKING_IDIOMS, GluonStyle, Machine
@@ -143,19 +144,29 @@ def test_an_atomic_takes_a_base_and_offsets_only_where_amd_has_that(dtype, optio
     assert call in written("atomic_add(B[:], A[:])", signature, options, machine=Machine(4, 64, 0, 3))
 
 
-def test_no_stage_of_a_warp_pipeline_holds_a_barrier():
+def test_no_stage_of_a_warp_pipeline_holds_a_barrier_or_a_loop():
     def cuts(body):
         source = written(f"for k in range(4):\n    {body}", schedule="stages", machine=Machine(4, 64, 0, 3))
         return source.count("warp_pipeline_stage"), source.count("sched_barrier")
 
     assert cuts("B[k, :] = A[k, :]") == (2, 0)
     assert cuts("B[k, :] = B[k + 1, :]") == (0, 1)
+    assert cuts("B[k, :] = sort(A[k, :], axis=0)") == (0, 1)
 
 
 def test_a_cluster_keeps_all_in_registers_and_meets_at_its_own_barrier():
     body = written("B[:, :] = B[:, :] + 1.0", shared="swizzled", async_copy=True, machine=Machine(ctas=2))
     assert "hopper.cluster.barrier()" in body
     assert "shared" not in body
+
+
+@pytest.mark.parametrize(("ctas", "trips", "kept"), [(1, 2, 2), (2, 2, 0), (2, 0, 2)])
+def test_the_barrier_of_a_cluster_is_inlined_through_all_its_callers(ctas, trips, kept):
+    call = f"for k in range({trips}):\n        outer(A)" if trips else "outer(A)"
+    helpers = "def inner(A: i32[1]):\n    A[0] = 0\ndef outer(A: i32[1]):\n    inner(A)\n"
+    case = parse(f"format = 2\n{helpers}def kernel(A: i32[1]):\n    {call}")
+    style = GluonStyle(by_name={"noinline": True}, machine=Machine(ctas=ctas))
+    assert write(case, style).function.count("noinline") == kept
 
 
 def test_options_are_drawn_for_each_tensor_that_they_can_bear_on():
