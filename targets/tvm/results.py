@@ -20,11 +20,15 @@ from tilefuzz.targets.tvm.script import Script
 
 @dataclass(frozen=True)
 class Attempt:
-    """One request to the runner. `skipped` has the positions of the steps that were left out."""
+    """One request to the runner. `skipped` has the positions of the steps that were left out.
+
+    `mapping_problem` says why the scheduled kernel must not be launched, if that is so.
+    """
 
     script: Script
     reply: Reply
     skipped: frozenset[int]
+    mapping_problem: str | None = None
 
 
 def result_of(case: Case, attempt: Attempt) -> Result:

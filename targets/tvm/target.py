@@ -95,12 +95,16 @@ class TvmTarget(OutsideTarget):
         result = result_of(case, attempt)
         if result.fault or not self.uses_cuda(case):
             return result
+        if attempt.mapping_problem:
+            # A race on the device would not be TVM's fault, so only the schedule's own result is judged.
+            scheduled = Stage("schedule", stage_kernel(attempt.reply.last("scheduled")))
+            return _unlaunched(replace(result, last_stage=scheduled), attempt.mapping_problem)
         source, host = attempt.reply.last("cuda"), attempt.reply.last("host")
         try:
             program = cuda.program(case, source, host, attempt.script, tag)
         except UnsupportedError as error:
             # What was built and cannot be launched may still be wrong in its last stage.
-            return replace(result, observations=[Observation(fault=Fault(Verdict.UNSUPPORTED, str(error)))])
+            return _unlaunched(result, str(error))
         return Pending(result, CudaProgram(self.nvrtc, program.source, program.job), unit=program.header)
 
     def run(self, cases: Sequence[Case], *, skip_refused: bool = False) -> list[Result]:
@@ -155,10 +159,18 @@ class TvmTarget(OutsideTarget):
         if declined := reply.last("declined"):
             raise UnsupportedError(declined)
         taken = {call.position for call in script.calls}.difference(reply.all("skipped"))
+        problem = None
         if reply.all("scheduled"):
-            require = _require_sound_mapping if on_cuda else _require_no_nested_parallel
-            require(case, stage_kernel(reply.last("scheduled")))
-        return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken)
+            scheduled = stage_kernel(reply.last("scheduled"))
+            if on_cuda:
+                problem = _checked_mapping(case, scheduled)
+            else:
+                _require_no_nested_parallel(case, scheduled)
+        return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken, problem)
+
+
+def _unlaunched(result: Result, reason: str) -> Result:
+    return replace(result, observations=[Observation(fault=Fault(Verdict.UNSUPPORTED, reason))])
 
 
 def _program(case: Case, script: Script) -> dict[str, Any]:
@@ -168,14 +180,17 @@ def _program(case: Case, script: Script) -> dict[str, Any]:
     }
 
 
-def _require_sound_mapping(case: Case, scheduled: Kernel | None) -> None:
-    """Reject a schedule that spreads a kernel over threads in a way for which TVM promises nothing."""
+def _checked_mapping(case: Case, scheduled: Kernel | None) -> str | None:
+    """Reject a schedule that spreads a kernel over threads in a way for which TVM promises nothing.
+
+    If the schedule itself went wrong, that is TVM's fault whatever the mapping, so the problem is returned.
+    """
     if scheduled is None:
         raise UnsupportedError("the scheduled kernel cannot be read, so its thread mapping cannot be checked")
     expected = expect(case)
-    # If the schedule itself went wrong, that is TVM's fault whatever the mapping.
     if (problem := launches.mapping_problem(scheduled, expected)) and not judge_stage(expected, scheduled):
         raise UnsupportedError(problem)
+    return problem
 
 
 def _require_no_nested_parallel(case: Case, scheduled: Kernel | None) -> None:

@@ -117,6 +117,25 @@ def test_a_binding_for_which_tvm_promises_nothing_is_unsupported_or_skipped(tvm)
     assert (outcome.verdict, outcome.skipped_steps) == ("pass", (0,))
 
 
+def test_an_unsound_binding_adds_no_race_to_a_wrong_step(tvm):
+    case = parse("""
+def kernel(A: i32[1], B: i32[1], U: i32[2]):
+    for i in range(2):
+        with block("a"):
+            v = spatial(2, i)
+            U[v] = 0
+    for j in range(2):
+        with block("b"):
+            B[0] = U[0]
+            if j < 1:
+                B[0] = A[j]
+def schedule():
+    cache_read("b", A, "local")
+    bind(i, "threads")""")
+    outcome = check(tvm, on("cuda", case))
+    assert (outcome.verdict, outcome.blame) == ("out-of-bounds", "cache_read")
+
+
 def test_barriers_and_several_launches_run_through_cuda(tvm):
     case = parse("""
 def kernel(A: i32[8], B: i32[8]):
