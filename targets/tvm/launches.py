@@ -20,6 +20,7 @@ from tilefuzz.targets.outside.loops import constant_trips, counts_from_zero
 
 BOUND: tuple[LoopKind, ...] = ("grid", "threads")
 MAX_EXTENTS = {"grid": 2**31 - 1, "threads": 1024}
+ONE_LEVEL = "the CPU has one level of parallel loops; try backend=cuda"
 Path = tuple[For, ...]
 
 
@@ -41,7 +42,7 @@ def nesting_problem(kernel: Kernel) -> str | None:
     """Say why the CPU cannot run a kernel's parallel loops, if one lies in another. See `for_cpu`."""
     pools = [stmt for stmt in find(kernel, For) if stmt.kind == "parallel"]
     is_nested = any(inner.kind == "parallel" for outer in pools for inner in find(outer.body, For))
-    return "the CPU has one level of parallel loops; try backend=cuda" if is_nested else None
+    return ONE_LEVEL if is_nested else None
 
 
 def fits_axis(stmt: For) -> bool:

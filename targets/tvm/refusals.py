@@ -13,3 +13,5 @@ REFUSALS = (
 )
 # What the script's own helper raises for a step that it cannot put to TVM.
 INAPPLICABLE = "InapplicableError"
+# The thread pool has one level: src/target/llvm/codegen_cpu.cc.
+NESTED_PARALLEL = "Nested parallel loop is not supported by threadpool"

@@ -18,13 +18,14 @@ from tilefuzz.targets.outside.errors import UnsupportedError
 from tilefuzz.targets.outside.process import Compiler
 from tilefuzz.targets.outside.target import OutsideTarget, encoded_run
 from tilefuzz.targets.target import CudaProgram, Report, Result, Settings, Stage, is_sampled
+from tilefuzz.targets.tir.errors import tir_fault
 from tilefuzz.targets.tir.stages import signature, stage_kernel, stage_of
 from tilefuzz.targets.tvm import cuda, dialect, launches, threads
 from tilefuzz.targets.tvm.control import as_plain_loops
 from tilefuzz.targets.tvm.export import export, simplest_reproducer
 from tilefuzz.targets.tvm.numerics import require_defined_numerics
 from tilefuzz.targets.tvm.profile import PROFILE, lacked_by, needs_cuda
-from tilefuzz.targets.tvm.refusals import INAPPLICABLE, REFUSALS
+from tilefuzz.targets.tvm.refusals import INAPPLICABLE, NESTED_PARALLEL, REFUSALS
 from tilefuzz.targets.tvm.results import Attempt, result_of
 from tilefuzz.targets.tvm.script import Script, write
 from tilefuzz.targets.tvm.style import DRAWN, PLAIN
@@ -164,8 +165,11 @@ class TvmTarget(OutsideTarget):
             scheduled = stage_kernel(reply.last("scheduled"))
             if on_cuda:
                 problem = _checked_mapping(case, scheduled)
-            else:
+            elif scheduled:
                 _require_no_nested_parallel(case, scheduled)
+            elif (fault := tir_fault(reply, case.kernel, REFUSALS)) and NESTED_PARALLEL in fault.message:
+                # A kernel that cannot be read back leaves it to TVM to notice the nesting.
+                raise UnsupportedError(launches.ONE_LEVEL)
         return Attempt(script, reply, frozenset(range(len(case.schedule))) - taken, problem)
 
 
@@ -193,7 +197,6 @@ def _checked_mapping(case: Case, scheduled: Kernel | None) -> str | None:
     return problem
 
 
-def _require_no_nested_parallel(case: Case, scheduled: Kernel | None) -> None:
-    problem = launches.nesting_problem(scheduled) if scheduled else None
-    if scheduled and problem and not judge_stage(expect(case), scheduled):
+def _require_no_nested_parallel(case: Case, scheduled: Kernel) -> None:
+    if (problem := launches.nesting_problem(scheduled)) and not judge_stage(expect(case), scheduled):
         raise UnsupportedError(problem)

@@ -289,6 +289,23 @@ def test_the_cpu_takes_parallel_loops_side_by_side_but_not_nested(tvm):
     assert check(tvm, pipeline("bind(x, 'grid')", "bind(y, 'threads')")).verdict == "unsupported"
 
 
+def test_nested_parallel_loops_are_unsupported_beside_a_cache_of_run_time_size(tvm):
+    case = parse("""
+def kernel(B: i32[1]):
+    for i in range(1):
+        for j in range(1):
+            with block("a"):
+                v = spatial(1, j)
+                B[v] = 0
+def schedule():
+    bind(j, "threads")
+    cache_write("a", B, "shared")
+    bind(i, "grid")
+options = {"tvm": {"symbolic": "strides"}}""")
+    assert check(tvm, case).verdict == "unsupported"
+    assert check(tvm, case, skip_refused=True).skipped_steps == (0, 2)
+
+
 def test_a_module_that_llvm_rejects_gives_llvms_reason(tvm):
     outcome = check(tvm, example("tvm-equal-conditions"))
     assert outcome.message.endswith("verification failed: Invalid operand types for FCmp instruction")
