@@ -75,7 +75,8 @@ def program(case: Case, source: str, host: Mapping[str, Any] | None, script: Scr
     header, *functions = _FIRST_FUNCTION.split(source, maxsplit=1)
     kernels = _FUNCTION_NAME.sub(rf"case{tag}_\g<0>", "".join(functions))
     expected = expect(case)
-    sizes = {ours[name]: np.int32(size) for name, size in host["sizes"].items()}
+    types = {name: np.dtype(host["types"].get(name, "int32")) for name in host["sizes"]}
+    sizes = {ours[name]: types[name].type(size) for name, size in host["sizes"].items()}
     runs = [{**run.arguments, **_packed(case.kernel, run.arguments), **sizes} for run in expected]
     steps = max(run.steps for run in expected)
     # A schedule may recompute a producer for each element of its consumer, which squares the work.

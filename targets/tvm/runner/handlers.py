@@ -17,7 +17,7 @@ from ...outside.runner.channel import overhead, send
 from ...tir.runner.native import run_guarded
 from ...tir.runner.passes import Changes, pass_instrument
 from ...tir.runner.reader import StageReader, UnreadableError
-from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, kind, operator, variable_of
+from ...tir.runner.reader.nodes import KERNEL_LAUNCHES, kind, operator, spelling, variable_of
 from ...tir.runner.reader.sizes import evaluate
 from .pipelines import BEFORE_PIPELINING, pipeline_problem
 
@@ -195,11 +195,12 @@ def _elements(buffer: Any) -> int:
 
 def _host_program(module: Any, given: dict[str, int]) -> Json | None:
     """Give a host function's launches, scratch buffers and run-time sizes, if it does nothing else."""
-    launches, scratch, sizes = [], {}, dict(given)
+    launches, scratch, sizes, types = [], {}, dict(given), {}
     for node in _statements(module["main"].body):
         if kind(node) == "AllocBuffer":
             scratch[_name(variable_of(node.buffer))] = _elements(node.buffer) * node.buffer.dtype.itemsize
         elif kind(node) == "Bind":
+            types[_name(node.var)] = spelling(node.var)
             try:
                 sizes[_name(node.var)] = evaluate(node.value, lambda var: sizes.get(_name(var)))
             except UnreadableError:
@@ -208,7 +209,7 @@ def _host_program(module: Any, given: dict[str, int]) -> Json | None:
             launches.append(_launch(module, *node.value.args))
         elif kind(node) not in ("SeqStmt", "AttrStmt", "DeclBuffer", "Evaluate"):
             return None
-    return {"launches": launches, "scratch": scratch, "sizes": sizes}
+    return {"launches": launches, "scratch": scratch, "sizes": sizes, "types": types}
 
 
 def _launch(module: Any, entry: Any, *arguments: Any) -> Json:
