@@ -254,7 +254,7 @@ class TritonTarget(TritonSourceTarget):
 
 def _symptoms(result: Result) -> tuple[object, ...]:
     """Give what two spellings of a kernel have in common, if they show the same bug."""
-    faults = filter(None, (each.fault for each in (result, *result.observations)))
+    faults = filter(None, [result.fault, *(each.fault for each in result.observations)])
     words = ((each.verdict, re.sub(r"\d+", "", each.message)) for each in faults)
     values = (buffer.tobytes() for each in result.observations for buffer in each.buffers.values())
     return result.failed_in, *words, *values
