@@ -203,7 +203,7 @@ def test_wrong_code_is_exported_for_a_gpu_with_its_ptx(triton):
     files = exported(triton, example("negative-remainder-wrap"))
     ast.parse(files["repro_bug.py"])
     assert "kernel[(1,)](A, B, -64, 48, num_warps=4)" in files["repro_bug.py"]
-    for fact in ("3.9.0", "without the `tt.divisibility` hints", "is 66, not 18", "ld.global.v4"):
+    for fact in ("3.9.0", "without the `tt.divisibility` hints", "B[17]    18        66", "ld.global.v4"):
         assert fact in files["issue_bug.md"]
 
 

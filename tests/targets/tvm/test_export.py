@@ -56,5 +56,6 @@ def test_the_issue_has_the_version_the_values_and_the_blame(tvm):
     issue = exported(tvm, example("moved-block-keeps-predicate"))["issue_bug.md"]
     headings = [line[4:] for line in issue.splitlines() if line.startswith("### ")]
     assert headings == ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]
-    for fact in (tvm.version, "[10, 20, 30, 40, 50, -6, -7, -8]", "from -6 to 60", "`reverse_compute_at`"):
+    values = "[10, 20, 30, 40, 50, -6, -7, -8]", "`C[5]` should stay -6", "C[5]     -6        60"
+    for fact in (tvm.version, *values, "`reverse_compute_at`"):
         assert fact in issue
