@@ -80,6 +80,17 @@ def test_shapes_and_strides_may_come_at_run_time(tvm, symbolic, text, backend):
     assert verdict(tvm, kernel, symbolic=symbolic, backend=backend) == "pass"
 
 
+def test_a_stride_that_the_host_widens_for_two_kernels_is_passed_in_64_bits(tvm):
+    kernel = """
+    def kernel(A: f32[2, 9], B: f32[2], C: f32[2]):
+        for i in parallel(i64(2)):
+            B[i] = A[i, 8]
+        for j in parallel(i64(2)):
+            C[j] = A[j, 7] + B[1 - j]
+    """
+    assert verdict(tvm, kernel, symbolic="strides", backend="cuda") == "pass"
+
+
 def test_an_exported_script_runs_a_kernel_with_calls_and_run_time_strides(tvm, tvm_python, tmp_path):
     failing = case_of("def kernel(A: u8[2]):\n    A[0] = -A[1] if A[1] == 0 else 1\n", "tvm")
     shown = case_of(CONTROL["calls"], "tvm", symbolic="strides")
