@@ -3,13 +3,12 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tilefuzz.ir.case import Case
 from tilefuzz.targets.gluon.functions import SIGMOID
 from tilefuzz.targets.gluon.pipelines import PipelineWriter
-from tilefuzz.targets.gluon.shapes import called, callee
 from tilefuzz.targets.gluon.statements import add_layouts
 from tilefuzz.targets.gluon.style import GluonStyle
 from tilefuzz.targets.gluon.workspaces import SharedWorkspaces
@@ -48,24 +47,12 @@ def write(case: Case, style: GluonStyle) -> Script:
     for name, each in defined.items():
         lines = [*(workspaces.declarations() if name == "kernel" else ()), *map(ast.unparse, each.body)]
         decorator = "@" + ast.unparse(each.decorator_list[0]).replace("triton.", "gluon.")
-        if style.machine.ctas > 1 and _has_barrier(each, defined):
-            # The verifier of `ttng.cluster_barrier` takes it only in a kernel, so the call must be inlined.
-            decorator = _DECORATORS[True]
         texts.append(_definition(f"{name}({ast.unparse(each.args)})", lines, decorator))
     text = re.sub(r"\btl\.(\w+)", lambda found: renamed.get(found[1], f"gl.{found[1]}"), "\n\n\n".join(texts))
     used = [name for name in _MODULES if re.search(rf"\b{name}\.", text)]
     imports = (*IMPORTS, *(f"from {_LANGUAGE}.{_MODULES[name]} import {name}" for name in used))
     scratch = tuple(each for each in script.scratch if each not in writer.in_shared)
     return replace(script, function=text, imports=imports, scratch=scratch)
-
-
-def _has_barrier(function: ast.FunctionDef, defined: Mapping[str, ast.FunctionDef]) -> bool:
-    """Tell whether a function, or one that it calls, has a barrier."""
-    nodes = list(ast.walk(function))
-    callees = (callee(node, defined) for node in nodes if isinstance(node, ast.stmt))
-    return "debug_barrier" in map(called, nodes) or any(
-        _has_barrier(each, defined) for each in callees if each
-    )
 
 
 def _definition(signature: str, lines: Iterable[str], decorator: str) -> str:

@@ -8,7 +8,6 @@ import pytest
 
 from tests.targets.triton.writing import case_of, text
 from tilefuzz.harness.campaign.draw import Draw, chosen_families
-from tilefuzz.ir.parser import parse
 from tilefuzz.targets.gluon.options import gluon_options
 from tilefuzz.targets.gluon.script import write
 from tilefuzz.targets.gluon.style import LACKING_IDIOMS, GluonStyle, Machine
@@ -158,15 +157,6 @@ def test_a_cluster_keeps_all_in_registers_and_meets_at_its_own_barrier():
     body = written("B[:, :] = B[:, :] + 1.0", shared="swizzled", async_copy=True, machine=Machine(ctas=2))
     assert "hopper.cluster.barrier()" in body
     assert "shared" not in body
-
-
-@pytest.mark.parametrize(("ctas", "trips", "kept"), [(1, 2, 2), (2, 2, 0), (2, 0, 2)])
-def test_the_barrier_of_a_cluster_is_inlined_through_all_its_callers(ctas, trips, kept):
-    call = f"for k in range({trips}):\n        outer(A)" if trips else "outer(A)"
-    helpers = "def inner(A: i32[1]):\n    A[0] = 0\ndef outer(A: i32[1]):\n    inner(A)\n"
-    case = parse(f"format = 2\n{helpers}def kernel(A: i32[1]):\n    {call}")
-    style = GluonStyle(by_name={"noinline": True}, machine=Machine(ctas=ctas))
-    assert write(case, style).function.count("noinline") == kept
 
 
 def test_options_are_drawn_for_each_tensor_that_they_can_bear_on():
