@@ -16,9 +16,7 @@ _RANGE = re.compile(r"tl\.arange\(0, (\d+)\)")
 
 def tidied(text: str) -> str:
     """Tidy the last function of a text, which is the kernel."""
-    *others, last = text.split("\n\n\n")
-    (kernel,) = ast.parse(last).body
-    assert isinstance(kernel, ast.FunctionDef)
+    others, _, kernel = _parts(text)
     _share_ranges(kernel)
     while _drop_a_needless_name(kernel):
         pass
@@ -30,14 +28,20 @@ def tidied(text: str) -> str:
 
 def without_unused(text: str) -> tuple[str, list[int]]:
     """Drop the kernel's parameters that it never names, and give the positions of the rest."""
-    *others, last = text.split("\n\n\n")
-    (kernel,) = ast.parse(last).body
-    assert isinstance(kernel, ast.FunctionDef)
+    others, last, kernel = _parts(text)
     used, parameters = {name.id for name in _names(kernel)}, kernel.args.args
     kept = [position for position, each in enumerate(parameters) if each.arg in used]
     signature = ", ".join(ast.unparse(parameters[position]) for position in kept)
     last = re.sub(r"(?m)^def kernel\(.*", f"def kernel({signature}):", last)
     return "\n\n\n".join([*others, last]), kept
+
+
+def _parts(text: str) -> tuple[list[str], str, ast.FunctionDef]:
+    """Give the texts of the other functions, and the kernel as text and parsed."""
+    *others, last = text.split("\n\n\n")
+    (kernel,) = ast.parse(last).body
+    assert isinstance(kernel, ast.FunctionDef)
+    return others, last, kernel
 
 
 def _names(kernel: ast.FunctionDef) -> list[ast.Name]:

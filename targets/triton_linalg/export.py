@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from itertools import product
 from pathlib import Path
 
 from tilefuzz.targets.outside.export.arrays import Library
@@ -54,6 +53,7 @@ def export(
         host=code,
     )
     # A reader of the issue has the tools in other folders.
-    for name, path in product([name for name in files if name.startswith("issue_")], astuple(tools)):
-        files[name] = files[name].replace(repr(path), repr(Path(path).name))
+    issue = next(name for name in files if name.startswith("issue_"))
+    for path in astuple(tools):
+        files[issue] = files[issue].replace(repr(path), repr(Path(path).name))
     return files
